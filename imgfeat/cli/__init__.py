@@ -1,0 +1,47 @@
+"""The command line: it translates arguments and prints outcomes, and computes nothing."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError
+
+from imgfeat import __version__
+from imgfeat.errors import ImgfeatError
+
+# Each command's module is imported only when it is called, which keeps start-up short.
+_COMMANDS = {
+    "train": "Learn a model from images with a few labelled regions.",
+    "segment": "Turn images into label maps with a model.",
+    "evaluate": "Score a model against labelled images.",
+    "features": "Write each pixel's filter responses, or a model's embedding.",
+    "dataset": "Build a labelled region dataset with honest splits.",
+    "index": "Index an image collection and search it by region.",
+    "studio": "Paint labels, watch the result and search, in a browser.",
+    "compare": "Compare extractors and classifiers on a feature table.",
+    "reproduce": "Repeat the experiments of the two 1999 papers.",
+    "demo": "Train on the bundled sample images and segment them.",
+}
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command; 0 is all done, 1 some inputs failed, 2 a wrong call or nothing done."""
+    app = App(
+        name="imgfeat",
+        help="Segment image folders, build region datasets and search collections.",
+        version=__version__,
+        help_format="plaintext",
+        result_action="return_value",
+    )
+    for position, (name, summary) in enumerate(_COMMANDS.items()):
+        app.command(f"imgfeat.cli.{name}:{name}", name=name, help=summary, sort_key=position)
+    try:
+        return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except (CycloptsError, ImgfeatError, OSError) as error:
+        print(f"imgfeat: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def main() -> None:
+    sys.exit(run())

@@ -1,0 +1,35 @@
+"""Progress and messages on stderr, so that stdout holds results alone."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from imgfeat.errors import Failure
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def exit_status(failures: Iterable[Failure], *, any_done: bool = True) -> int:
+    """Print each failure on a line of its own, and give the status that they amount to."""
+    failures = list(failures)
+    for failure in failures:
+        say(f"imgfeat: {failure.message}")
+    if not any_done:
+        return 2
+    return 1 if failures else 0
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Give a function of (done, total) that draws a bar when stderr is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True, markup=False), transient=True) as bar:
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

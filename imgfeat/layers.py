@@ -1,0 +1,92 @@
+"""Fitted extractors and classifiers as plain arrays: all that a model file and the engine know."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Table = NDArray[np.floating[Any]]  # (sample, feature)
+Activation = Literal["identity", "relu", "tanh", "logistic", "square", "log"]
+
+ACTIVATIONS: dict[Activation, Callable[[Table], Table]] = {
+    "identity": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "tanh": np.tanh,
+    "logistic": lambda x: 0.5 + 0.5 * np.tanh(0.5 * x),
+    "square": np.square,
+    "log": np.log,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """``activation(weights @ x + bias)``."""
+
+    weights: Table  # (output, input)
+    bias: Table  # (output,)
+    activation: Activation = "identity"
+
+    @property
+    def inputs(self) -> int:
+        return int(self.weights.shape[1])
+
+    @property
+    def outputs(self) -> int:
+        return int(self.weights.shape[0])
+
+    def __call__(self, rows: Table) -> Table:
+        return ACTIVATIONS[self.activation](rows @ self.weights.T + self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Prototypes:
+    """The mean of the ``values`` of the points nearest to ``x``; a tie goes to the first point."""
+
+    points: Table  # (prototype, input)
+    values: Table  # (prototype, output)
+    neighbours: int = 1
+
+    @property
+    def inputs(self) -> int:
+        return int(self.points.shape[1])
+
+    @property
+    def outputs(self) -> int:
+        return int(self.values.shape[1])
+
+    def __call__(self, rows: Table) -> Table:
+        from sklearn.neighbors import KDTree  # slow to import, and the engine has its own search
+
+        nearest = KDTree(self.points).query(rows, self.neighbours, return_distance=False)
+        means: Table = self.values[nearest].mean(axis=1)
+        return means
+
+
+Layer = Affine | Prototypes
+Layers = tuple[Layer, ...]
+
+
+def apply_layers(layers: Sequence[Layer], rows: Table) -> Table:
+    for layer in layers:
+        rows = layer(rows)
+    return rows
+
+
+def folded(layers: Sequence[Layer]) -> Layers:
+    """The same mapping, with a linear layer merged into the next where that is less work."""
+    merged: list[Layer] = []
+    for layer in layers:
+        last = merged[-1] if merged else None
+        if (
+            isinstance(last, Affine)
+            and isinstance(layer, Affine)
+            and last.activation == "identity"
+            and last.inputs * layer.outputs <= last.weights.size + layer.weights.size
+        ):
+            bias = layer.weights @ last.bias + layer.bias
+            merged[-1] = Affine(layer.weights @ last.weights, bias, layer.activation)
+        else:
+            merged.append(layer)
+    return tuple(merged)

@@ -1,0 +1,32 @@
+"""Self-contained HTML pages, in which users' text stays text."""
+
+from base64 import b64encode
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from numpy.typing import NDArray
+
+from imgfeat.files import replacing
+
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def inline_picture(rgb: NDArray[np.uint8]) -> str:
+    """A JPEG ``data:`` address for an ``<img>``."""
+    _, encoded = cv2.imencode(".jpg", rgb[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])
+    return "data:image/jpeg;base64," + b64encode(encoded.tobytes()).decode()
+
+
+def write_page(target: Path, template: str, **values: Any) -> None:
+    page = _TEMPLATES.get_template(template).render(values)
+    with replacing(target) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")

@@ -1,0 +1,1 @@
+"""Whole jobs, run on Dask."""

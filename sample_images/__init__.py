@@ -1,0 +1,1 @@
+"""Small openly licensed images with model-labelled regions."""
