@@ -1,0 +1,6 @@
+"""Splitting labelled pixels into learn, validation and test regions that are truly apart."""
+
+from imgfeat.regions.centres import k_centres, nearest_centre
+from imgfeat.regions.roles import SETS, Role
+
+__all__ = ["SETS", "Role", "k_centres", "nearest_centre"]

@@ -1,0 +1,97 @@
+"""How well predicted labels agree with the truth."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.legend import Legend
+
+Confusion = NDArray[Any]  # (256, 256): counts or weights by (true label, predicted label)
+
+
+def confusion(
+    truth: NDArray[Any], predicted: NDArray[Any], weights: NDArray[Any] | None = None
+) -> Confusion:
+    """Count the pairs of labels wherever the truth is not 0."""
+    pairs = truth.astype(np.uint16).ravel() << 8 | predicted.astype(np.uint16).ravel()
+    counts = np.bincount(pairs, None if weights is None else weights.ravel(), 256 * 256)
+    counts[:256] = 0
+    return counts.reshape(256, 256)
+
+
+class ClassScore(NamedTuple):
+    """Shares from 0 to 1; None where there is nothing to divide by."""
+
+    number: int
+    name: str
+    pixels: int  # in the truth
+    iou: float | None
+    precision: float | None
+    recall: float | None
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Shares from 0 to 1. Means are over the classes that occur in the truth."""
+
+    classes: tuple[ClassScore, ...]
+    miou: float
+    accuracy: float
+    balanced_error: float
+
+    @classmethod
+    def of(cls, counts: Confusion, legend: Legend) -> Self:
+        """Score a confusion matrix that holds at least one labelled pixel.
+
+        >>> from imgfeat.legend import LabelClass
+        >>> legend = Legend((LabelClass(1, "a", (0, 0, 0)), LabelClass(2, "b", (9, 9, 9))))
+        >>> Scores.of(confusion(np.array([1, 1, 2, 0]), np.array([1, 2, 2, 2])), legend).miou
+        0.5
+        """
+        hits, true, predicted = np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)
+        union = true + predicted - hits
+        present = true > 0
+        if not present.any():
+            raise ValueError("there is no labelled pixel to score")
+        classes = tuple(
+            ClassScore(
+                number,
+                name,
+                round(float(true[number])),
+                iou=_share(hits[number], union[number]) if present[number] else None,
+                precision=_share(hits[number], predicted[number]),
+                recall=_share(hits[number], true[number]),
+            )
+            for number, name, _ in legend.classes
+        )
+        return cls(
+            classes,
+            miou=float(np.mean(hits[present] / union[present])),
+            accuracy=float(hits.sum() / true.sum()),
+            balanced_error=float(1 - np.mean(hits[present] / true[present])),
+        )
+
+    def table(self) -> str:
+        """A row for each class and a line of totals, for a terminal."""
+        width = max(len("class"), *(len(entry.name) for entry in self.classes))
+        lines = [f"{'class':<{width}}  IoU %  precision %  recall %       pixels"]
+        lines += [
+            f"{entry.name:<{width}}  {percent(entry.iou):>5}  {percent(entry.precision):>11}"
+            f"  {percent(entry.recall):>8}  {entry.pixels:>11,}"
+            for entry in self.classes
+        ]
+        lines.append(
+            f"mIoU {percent(self.miou)}%, accuracy {percent(self.accuracy)}%, "
+            f"balanced error {percent(self.balanced_error)}%"
+        )
+        return "\n".join(lines)
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.1f}"
+
+
+def _share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
