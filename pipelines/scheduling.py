@@ -1,0 +1,156 @@
+"""Where Dask tasks run: on this machine's threads, or on a dask.distributed cluster."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Self
+
+import cv2
+import dask
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
+
+from imgfeat.errors import ImgfeatError
+
+Progress = Callable[[int, int], None]  # (done, total); raising inside it cancels the job
+
+_TASKS_AHEAD_PER_WORKER = 4
+_CONNECT_SECONDS = 10
+
+
+def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
+    """A delayed call whose arguments Dask passes on as they are, unless they are delayed too.
+
+    Plain ``dask.delayed`` takes lists and dataclasses apart to look for tasks, which is slow.
+    """
+    inputs = {place: value for place, value in enumerate(arguments) if isinstance(value, Delayed)}
+    fixed = [None if place in inputs else value for place, value in enumerate(arguments)]
+    call = partial(_call, function, fixed, tuple(inputs))
+    name = getattr(function, "__name__", "task")
+    delayed: Delayed = dask.delayed(call, name=name, traverse=False)(*inputs.values(), pure=False)
+    return delayed
+
+
+def _call(
+    function: Callable[..., Any], fixed: list[Any], places: tuple[int, ...], *inputs: Any
+) -> Any:
+    given = dict(zip(places, inputs, strict=True))
+    return function(*(given.get(place, value) for place, value in enumerate(fixed)))
+
+
+class _SerialLibraries:
+    """Holds BLAS and OpenCV to one thread for as long as any execution is open."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._restore = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._restore.enter_context(threadpool_limits(1, user_api="blas"))
+                self._restore.callback(cv2.setNumThreads, cv2.getNumThreads())
+                cv2.setNumThreads(1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._restore.close()
+
+
+_SERIAL_LIBRARIES = _SerialLibraries()
+
+
+class Execution:
+    """Runs delayed tasks while open: on ``workers`` threads, or on the cluster at ``scheduler``.
+
+    A task must not call back into the execution that runs it.
+    """
+
+    def __init__(self, workers: int | None = None, scheduler: str | None = None) -> None:
+        if workers is not None and workers < 1:
+            raise ImgfeatError(f"workers must be 1 or more, not {workers}.")
+        self._threads: int = workers or CPU_COUNT
+        self.scheduler = scheduler
+        self.workers = self._threads
+        self._client: Any = None
+        self._resources = ExitStack()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as resources:
+            if self.scheduler is not None:
+                self._client = _connect(self.scheduler)
+                resources.callback(self._client.close)
+                self._count_workers()
+            resources.enter_context(_SERIAL_LIBRARIES)
+            self._pool = ThreadPoolExecutor(self._threads, "imgfeat")
+            resources.callback(self._pool.shutdown, wait=False, cancel_futures=True)
+            self._resources = resources.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def compute(self, *tasks: Any) -> tuple[Any, ...]:
+        """Run the tasks as one graph, so that what they share is computed once."""
+        if self._client is not None:
+            return tuple(dask.compute(*tasks, scheduler=self._client))
+        return tuple(dask.compute(*tasks, scheduler="threads", pool=self._pool))
+
+    def stream(self, tasks: Iterable[Delayed]) -> Generator[Any, None, None]:
+        """Give the results of independent tasks in order, drawing only a few tasks ahead."""
+        running: deque[Any] = deque()
+        try:
+            for delayed in tasks:
+                running.append(self._submit(delayed))
+                while running and (running[0].done() or self._is_full(len(running))):
+                    result = running[0].result()
+                    running.popleft()
+                    yield result
+            while running:
+                result = running[0].result()
+                running.popleft()
+                yield result
+        finally:
+            self._abandon(running)
+
+    def _submit(self, delayed: Delayed) -> Any:
+        if self._client is not None:
+            return self._client.compute(delayed)
+        return self._pool.submit(dask.get, dict(delayed.dask), delayed.key)
+
+    def _is_full(self, in_flight: int) -> bool:
+        if in_flight >= _TASKS_AHEAD_PER_WORKER * self.workers and self._client is not None:
+            self._count_workers()  # a batch queue hands out workers long after the start
+        return in_flight >= _TASKS_AHEAD_PER_WORKER * self.workers
+
+    def _count_workers(self) -> None:
+        self.workers = max(1, sum(self._client.nthreads().values()))
+
+    def _abandon(self, running: deque[Any]) -> None:
+        if self._client is not None:
+            self._client.cancel(list(running))
+        else:
+            # Started tasks are waited for, so that nothing is written after the job has ended.
+            wait([future for future in running if not future.cancel()])
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImgfeatError("--scheduler needs: pip install 'imgfeat[cluster]'") from None
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ImgfeatError(
+            f"No Dask scheduler answers at {address} ({error}). "
+            "Give the address that `dask scheduler` printed, such as tcp://127.0.0.1:8786."
+        ) from None
