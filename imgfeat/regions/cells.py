@@ -1,0 +1,104 @@
+"""Labelled pixels as short lists, so that splitting costs by the labels and not by the image."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.legend import Labels
+from imgfeat.windows import Window, tiles
+
+Integers = NDArray[np.int64]
+RoleArray = NDArray[np.uint8]
+
+READ_SIDE = 4096
+_STRIP_PIXELS = 2**20
+_LABEL_BITS, _COL_BITS = 8, 28
+
+
+class Pixels(NamedTuple):
+    """The labelled pixels of a window, row by row."""
+
+    window: Window
+    offset: NDArray[np.int32]  # into the flattened window
+    label: NDArray[np.uint8]
+
+    def coordinates(self, chosen: Any = slice(None)) -> tuple[Integers, Integers]:
+        rows, cols = np.divmod(self.offset[chosen].astype(np.int64), self.window.shape[1])
+        return rows + self.window.top, cols + self.window.left
+
+
+def pixels_of(labels: Labels, window: Window) -> Iterator[Pixels]:
+    """The labelled pixels of a window, in strips that bound the memory of those who use them."""
+    height = max(1, _STRIP_PIXELS // window.shape[1])
+    for start in range(0, len(labels), height):
+        strip = labels[start : start + height]
+        flat = strip.ravel()
+        offset = np.flatnonzero(flat != 0).astype(np.int32)
+        if len(offset):
+            top = window.top + start
+            yield Pixels(window._replace(top=top, bottom=top + len(strip)), offset, flat[offset])
+
+
+def labelled_pixels(shape: tuple[int, int], read: Callable[[Window], Labels]) -> Iterator[Pixels]:
+    for window in tiles(shape, READ_SIDE):
+        yield from pixels_of(read(window), window)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The squares of a grid in which each class occurs. They are single pixels if those are few."""
+
+    side: int
+    keys: Integers  # row, column and label packed together; sorted
+    pixels: Integers  # how many in each
+
+    @classmethod
+    def of(cls, strips: Iterable[Pixels], most: int) -> "Cells":
+        """The finest grid, by doubling, that has at most ``most`` cells."""
+        cells = cls(1, np.zeros(0, np.int64), np.zeros(0, np.int64))
+        for strip in strips:
+            rows, cols = strip.coordinates()
+            keys = _packed(rows // cells.side, cols // cells.side, strip.label)
+            cells = cls.merged([cells, cls(cells.side, *np.unique(keys, return_counts=True))])
+            while len(cells.keys) > most:
+                cells = cls.merged([cells], side=2 * cells.side)
+        return cells
+
+    @classmethod
+    def merged(cls, parts: list["Cells"], side: int = 1) -> "Cells":
+        """All of the parts on one grid, which is at least as coarse as ``side``."""
+        side = max(side, *(part.side for part in parts))
+        keys, slot = np.unique(np.concatenate([p._keys_at(side) for p in parts]), False, True)
+        pixels = np.bincount(slot, np.concatenate([part.pixels for part in parts]))
+        return cls(side, keys, pixels.astype(np.int64))
+
+    @property
+    def labels(self) -> Integers:
+        return self.keys & (1 << _LABEL_BITS) - 1
+
+    @property
+    def places(self) -> Integers:
+        """Row and column in the grid, shape (cell, 2)."""
+        return np.stack(np.divmod(self.keys >> _LABEL_BITS, 1 << _COL_BITS), axis=1)
+
+    def holding(self, strip: Pixels) -> NDArray[np.intp]:
+        """The cell that each pixel lies in."""
+        rows, cols = strip.coordinates()
+        return self.keys.searchsorted(_packed(rows // self.side, cols // self.side, strip.label))
+
+    def covering(self, finer: "Cells") -> NDArray[np.intp]:
+        """The cell that each cell of a part lies in."""
+        return self.keys.searchsorted(finer._keys_at(self.side))
+
+    def _keys_at(self, side: int) -> Integers:
+        if side == self.side:
+            return self.keys
+        rows, cols = (self.places // (side // self.side)).T
+        return _packed(rows, cols, self.labels)
+
+
+def _packed(rows: Integers, cols: Integers, labels: NDArray[Any]) -> Integers:
+    return (rows << _COL_BITS | cols) << _LABEL_BITS | labels

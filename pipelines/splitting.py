@@ -1,0 +1,213 @@
+"""Deciding which labelled pixels learn, validate and test. Only labels steer it, never a score."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.pipelines.scheduling import Execution, task
+from imgfeat.raster import Raster
+from imgfeat.regions import SETS, Role
+from imgfeat.regions.cells import Cells, Integers, Pixels, RoleArray, labelled_pixels
+from imgfeat.regions.sharing import share_out
+from imgfeat.regions.spacing import separate
+from imgfeat.regions.strokes import split_strokes
+from imgfeat.regions.thesis import thesis_roles
+from imgfeat.windows import Window
+
+if TYPE_CHECKING:
+    from imgfeat.annotations import Example
+
+Method = Literal["auto", "images", "strokes", "thesis"]
+Unit = Literal["images", "strokes", "regions"]
+Tally = dict[tuple[int, int], int]  # pixels by (label, role); none is 0
+
+ENOUGH_IMAGES = 5
+_MOST_KEPT_PIXELS = 2**22  # over all images; labels beyond this are read again when needed
+_MOST_CELLS = 2**20  # over all images
+_CELLS_PER_IMAGE = (2_000, 2**17)
+_DIGEST_SIDE = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """What one pass over an image's labels found."""
+
+    example: Example
+    counts: Integers  # (256,) pixels by label
+    labels_digest: str
+    picture_digest: str | None  # None where no other image could be the same
+    kept: tuple[Pixels, ...] | None  # the labelled pixels, if they are few
+
+    def strips(self) -> Iterator[Pixels]:
+        if self.kept is not None:
+            return iter(self.kept)
+        return labelled_pixels(self.example.labels.shape, self.example.labels.read)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One image's share of a split: a single role, or a role for each of its cells."""
+
+    census: Census
+    tally: Tally
+    roles: RoleArray
+    cells: Cells | None = None
+
+    def roles_of(self, strip: Pixels) -> RoleArray:
+        if self.cells is None:
+            return np.broadcast_to(self.roles, strip.label.shape)
+        return self.roles[self.cells.holding(strip)]
+
+    def marked(self) -> Iterator[tuple[Pixels, RoleArray]]:
+        return ((strip, self.roles_of(strip)) for strip in self.census.strips())
+
+
+@dataclass(frozen=True)
+class Split:
+    parts: dict[Census, Part]
+    unit: Unit
+    gap: int | None  # the least distance between two sets in one image, in pixels
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What an earlier split has fixed."""
+
+    tallies: Sequence[Tally] = ()  # of the images that are not split again
+    roles: Mapping[str | None, Role] = field(default_factory=dict)  # by picture digest
+
+
+def take_census(example: Example, images: int, digest_picture: bool) -> Census | Failure:
+    """Count the labels of one of so many images."""
+    counts, digest = np.zeros(256, np.int64), hashlib.sha256()
+    kept, most_kept = [], _MOST_KEPT_PIXELS // images
+    try:
+        for strip in labelled_pixels(example.labels.shape, example.labels.read):
+            counts += np.bincount(strip.label, minlength=256)
+            digest.update(repr(strip.window).encode() + strip.offset.tobytes())
+            digest.update(strip.label.tobytes())
+            if counts.sum() <= most_kept:
+                kept.append(strip)
+        picture = picture_digest(example.raster) if digest_picture else None
+    except ImgfeatError as error:
+        return Failure(example.name, str(error))
+    few = counts.sum() <= most_kept
+    return Census(example, counts, digest.hexdigest(), picture, tuple(kept) if few else None)
+
+
+def picture_digest(raster: Raster) -> str:
+    """The same for the same pixels, whatever the file. A large image is judged by its middle."""
+    top, left = (max(0, (length - _DIGEST_SIDE) // 2) for length in raster.shape)
+    middle = Window(top, left, top + _DIGEST_SIDE, left + _DIGEST_SIDE).grown(0, raster.shape)
+    values = np.ascontiguousarray(raster.read(middle).values)
+    digest = hashlib.sha256(repr(tuple(map(int, raster.shape))).encode())
+    digest.update(values.data)
+    return digest.hexdigest()
+
+
+def censuses_of(examples: Sequence[Example], execution: Execution) -> list[Census | Failure]:
+    shapes = Counter(example.raster.shape for example in examples)
+    tasks = (task(take_census, e, len(examples), shapes[e.raster.shape] > 1) for e in examples)
+    return list(execution.stream(tasks))
+
+
+def split_labels(
+    censuses: Sequence[Census],
+    *,
+    method: Method = "auto",
+    reach: int,
+    seed: int,
+    execution: Execution,
+    earlier: Earlier = Earlier(),
+) -> Split:
+    """Split images that have labelled pixels.
+
+    "auto" holds out whole images if there are enough to score most classes, and else strokes.
+    """
+    scenes = _scenes(censuses)
+    if method == "images" or (method == "auto" and len(scenes) >= ENOUGH_IMAGES):
+        split = _by_image(scenes, seed, earlier)
+        held = totals([part.tally for part in split.parts.values()]) > 0
+        classes, covered = held.any(axis=0).sum(), held.all(axis=0).sum()
+        if method == "images" or covered >= min(classes, max(2, classes / 2)):
+            return split
+    return _within_images(scenes, method, reach, seed, execution, earlier)
+
+
+def totals(tallies: Sequence[Tally]) -> Integers:
+    """Pixels by (set, label); the buffer is left out."""
+    counts = np.zeros((len(Role) + 1, 256), np.int64)
+    for tally in tallies:
+        for (label, role), pixels in tally.items():
+            counts[role, label] += pixels
+    return counts[list(SETS)]
+
+
+def _scenes(censuses: Sequence[Census]) -> list[list[Census]]:
+    """Identical images together, in an order that their file names do not decide."""
+    twins: dict[object, list[Census]] = defaultdict(list)
+    for census in sorted(censuses, key=lambda c: (c.labels_digest, c.picture_digest or "")):
+        twins[census.picture_digest or census].append(census)
+    return list(twins.values())
+
+
+def _by_image(scenes: list[list[Census]], seed: int, earlier: Earlier) -> Split:
+    roles = np.array([earlier.roles.get(scene[0].picture_digest, 0) for scene in scenes], np.uint8)
+    pixels = np.array([sum(census.counts for census in scene) for scene in scenes])
+    settled = totals(earlier.tallies) + [pixels[roles == role].sum(axis=0) for role in SETS]
+    if (free := roles == 0).any():
+        roles[free] = share_out(pixels[free], np.random.default_rng(seed), settled)
+    parts = {
+        census: Part(census, _tally(np.arange(256), role, census.counts), np.array(role))
+        for scene, role in zip(scenes, roles, strict=True)
+        for census in scene
+    }
+    return Split(parts, "images", None)
+
+
+def _within_images(
+    scenes: list[list[Census]],
+    method: Method,
+    reach: int,
+    seed: int,
+    execution: Execution,
+    earlier: Earlier,
+) -> Split:
+    members = [census for scene in scenes for census in scene]
+    most = int(np.clip(_MOST_CELLS // len(members), *_CELLS_PER_IMAGE))
+    found = execution.stream(task(_cells, census, most) for census in members)
+    own = dict(zip(members, found, strict=True))
+    # Identical images share one grid, so a place has the same set in each of them.
+    grids = [Cells.merged([own[census] for census in scene]) for scene in scenes]
+    unit: Unit = "regions"
+    if method == "thesis":
+        dealt = execution.stream(task(thesis_roles, g.places, g.labels, seed) for g in grids)
+        roles, gap = separate(grids, list(dealt), reach=0)
+    else:
+        split = split_strokes(grids, reach=reach, seed=seed, settled=totals(earlier.tallies))
+        roles, unit, gap = split.roles, split.unit, split.gap
+    parts = {}
+    for scene, grid, grid_roles in zip(scenes, grids, roles, strict=True):
+        for census in scene:
+            cells = own[census]
+            cell_roles = grid_roles[grid.covering(cells)]
+            tally = _tally(cells.labels, cell_roles, cells.pixels)
+            parts[census] = Part(census, tally, cell_roles, cells)
+    return Split(parts, unit, gap)
+
+
+def _cells(census: Census, most: int) -> Cells:
+    return Cells.of(census.strips(), most)
+
+
+def _tally(labels: Integers, roles: NDArray[Any], pixels: Integers) -> Tally:
+    counts = np.bincount(labels << 8 | roles, pixels)
+    return {(int(key >> 8), int(key & 255)): int(counts[key]) for key in np.flatnonzero(counts)}
