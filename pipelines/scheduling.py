@@ -1,10 +1,11 @@
 """Where Dask tasks run: on this machine's threads, or on a dask.distributed cluster."""
 
+import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -22,6 +23,10 @@ _TASKS_AHEAD_PER_WORKER = 4
 _CONNECT_SECONDS = 10
 
 
+class ClusterError(ImgfeatError):
+    """The cluster has failed, which is no fault of any one input."""
+
+
 def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
     """A delayed call whose arguments Dask passes on as they are, unless they are delayed too.
 
@@ -31,7 +36,8 @@ def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
     fixed = [None if place in inputs else value for place, value in enumerate(arguments)]
     call = partial(_call, function, fixed, tuple(inputs))
     name = getattr(function, "__name__", "task")
-    delayed: Delayed = dask.delayed(call, name=name, traverse=False)(*inputs.values(), pure=False)
+    key = f"{name}-{os.urandom(16).hex()}"
+    delayed: Delayed = dask.delayed(call, name=name)(*inputs.values(), dask_key_name=key)
     return delayed
 
 
@@ -71,7 +77,7 @@ _SERIAL_LIBRARIES = _SerialLibraries()
 class Execution:
     """Runs delayed tasks while open: on ``workers`` threads, or on the cluster at ``scheduler``.
 
-    A task must not call back into the execution that runs it.
+    A task that has tasks of its own to run is given ``execution.nested`` for them.
     """
 
     def __init__(self, workers: int | None = None, scheduler: str | None = None) -> None:
@@ -82,6 +88,7 @@ class Execution:
         self.workers = self._threads
         self._client: Any = None
         self._resources = ExitStack()
+        self._own_threads: set[int] = set()
 
     def __enter__(self) -> Self:
         with ExitStack() as resources:
@@ -90,7 +97,7 @@ class Execution:
                 resources.callback(self._client.close)
                 self._count_workers()
             resources.enter_context(_SERIAL_LIBRARIES)
-            self._pool = ThreadPoolExecutor(self._threads, "imgfeat")
+            self._pool = ThreadPoolExecutor(self._threads, "imgfeat", self._enrol_thread)
             resources.callback(self._pool.shutdown, wait=False, cancel_futures=True)
             self._resources = resources.pop_all()
         return self
@@ -98,33 +105,76 @@ class Execution:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
+    @property
+    def nested(self) -> "Execution | InPlace":
+        """What a task runs its own tasks on; threads that are idle take a share of them."""
+        return self if self._client is None else InPlace()
+
     def compute(self, *tasks: Any) -> tuple[Any, ...]:
         """Run the tasks as one graph, so that what they share is computed once."""
-        if self._client is not None:
+        if self._client is None:
+            return tuple(dask.compute(*tasks, scheduler="threads", pool=self._pool))
+        with self._explaining_losses():
             return tuple(dask.compute(*tasks, scheduler=self._client))
-        return tuple(dask.compute(*tasks, scheduler="threads", pool=self._pool))
+
+    def keep(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The result of a call, as an argument for many tasks: on a cluster it stays there."""
+        if self._client is None:
+            return function(*arguments)
+        return self._client.persist(task(function, *arguments))
 
     def stream(self, tasks: Iterable[Delayed]) -> Generator[Any, None, None]:
         """Give the results of independent tasks in order, drawing only a few tasks ahead."""
-        running: deque[Any] = deque()
+        running: deque[tuple[Delayed, Any]] = deque()
         try:
             for delayed in tasks:
-                running.append(self._submit(delayed))
-                while running and (running[0].done() or self._is_full(len(running))):
-                    result = running[0].result()
-                    running.popleft()
-                    yield result
+                running.append((delayed, self._submit(delayed)))
+                while running and (running[0][1].done() or self._is_full(len(running))):
+                    yield self._first_result(running)
             while running:
-                result = running[0].result()
-                running.popleft()
-                yield result
+                yield self._first_result(running)
         finally:
-            self._abandon(running)
+            self._abandon([future for _, future in running])
+
+    def _enrol_thread(self) -> None:
+        self._own_threads.add(threading.get_ident())
+
+    def _first_result(self, running: deque[tuple[Delayed, Any]]) -> Any:
+        if threading.get_ident() in self._own_threads:
+            # A worker that only waited for tasks queued behind its own would wait for ever.
+            for place in range(len(running)):
+                delayed, future = running[place]
+                if not running[0][1].done() and future.cancel():
+                    done: Future[Any] = Future()
+                    done.set_result(_run_here(delayed))
+                    running[place] = delayed, done
+        with self._explaining_losses():
+            result = running[0][1].result()
+        running.popleft()
+        return result
+
+    @contextmanager
+    def _explaining_losses(self) -> Iterator[None]:
+        if self._client is None:
+            yield
+            return
+        from distributed import CancelledError, KilledWorker
+
+        try:
+            yield
+        except KilledWorker:
+            raise ClusterError(
+                f"Several workers at {self.scheduler} died on one task. Give them more memory."
+            ) from None
+        except CancelledError:
+            raise ClusterError(
+                f"The scheduler at {self.scheduler} was lost. Start it and run this again."
+            ) from None
 
     def _submit(self, delayed: Delayed) -> Any:
         if self._client is not None:
             return self._client.compute(delayed)
-        return self._pool.submit(dask.get, dict(delayed.dask), delayed.key)
+        return self._pool.submit(_run_here, delayed)
 
     def _is_full(self, in_flight: int) -> bool:
         if in_flight >= _TASKS_AHEAD_PER_WORKER * self.workers and self._client is not None:
@@ -134,12 +184,26 @@ class Execution:
     def _count_workers(self) -> None:
         self.workers = max(1, sum(self._client.nthreads().values()))
 
-    def _abandon(self, running: deque[Any]) -> None:
-        if self._client is not None:
-            self._client.cancel(list(running))
-        else:
+    def _abandon(self, futures: list[Any]) -> None:
+        if self._client is None:
             # Started tasks are waited for, so that nothing is written after the job has ended.
-            wait([future for future in running if not future.cancel()])
+            wait([future for future in futures if not future.cancel()])
+        elif futures and self._client.status == "running":
+            self._client.cancel(futures)
+
+
+class InPlace:
+    """Runs tasks one by one in the calling thread, as a task on a cluster must."""
+
+    def keep(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(*arguments)
+
+    def stream(self, tasks: Iterable[Delayed]) -> Generator[Any, None, None]:
+        yield from map(_run_here, tasks)
+
+
+def _run_here(delayed: Delayed) -> Any:
+    return dask.get(dict(delayed.dask), delayed.key)
 
 
 def _connect(address: str) -> Any:
@@ -150,7 +214,7 @@ def _connect(address: str) -> Any:
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise ImgfeatError(
+        raise ClusterError(
             f"No Dask scheduler answers at {address} ({error}). "
             "Give the address that `dask scheduler` printed, such as tcp://127.0.0.1:8786."
         ) from None

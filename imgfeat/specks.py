@@ -1,0 +1,66 @@
+"""Small regions take the class of their surroundings."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.components import Band, Integers, LabelMap, Regions
+from imgfeat.legend import Labels
+
+
+def drop_specks(labels: LabelMap, *, min_area_px: int, band_rows: int | None = None) -> None:
+    """Relabel, in place, every region of fewer than ``min_area_px`` pixels.
+
+    A speck takes the class with which it shares most border, counting only regions that are
+    large enough; the lower number wins a tie. Specks amid specks follow, from the outside in.
+    Label 0 neither changes nor spreads, so a speck that it cuts off stays as it is.
+    """
+    regions = Regions(labels, band_rows=band_rows)
+    settled = np.zeros(regions.part_count, np.uint8)  # by region; 0 until its class is known
+    is_speck = np.zeros(regions.part_count, bool)
+    postponed = []
+    above = None
+    for band in regions:
+        small = band.areas < min_area_px
+        is_speck[band.regions] = small & (band.classes > 0)
+        settled[band.regions[~small]] = band.classes[~small]
+        contacts = _contacts(band, above, is_speck)
+        # Nearly all specks lie within one band and touch a large region: those need not be kept.
+        at_edge = np.isin(contacts[0], band.regions[band.parts[[0, -1]]])
+        if above is not None:
+            at_edge |= np.isin(contacts[0], above.regions[above.parts[-1]])
+        _settle(contacts[:, ~at_edge & ~is_speck[contacts[1]]], settled)
+        postponed.append(contacts[:, settled[contacts[0]] == 0])
+        above = band
+    contacts = np.hstack(postponed)
+    _settle(contacts[:, ~is_speck[contacts[1]]], settled)
+    while _settle(contacts := contacts[:, settled[contacts[0]] == 0], settled):
+        pass
+    for band in regions:
+        classes = np.where(settled[band.regions] > 0, settled[band.regions], band.classes)
+        labels[band.top : band.top + len(band.labels)] = classes[band.parts]
+
+
+def _contacts(band: Band, above: Band | None, is_speck: NDArray[np.bool_]) -> Integers:
+    """Rows: a speck, a region beside it, and a length of border between them."""
+    sides = []
+    for first, second in (np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:]):
+        border = band.labels[first] != band.labels[second]
+        sides.append(band.regions[[band.parts[first][border], band.parts[second][border]]])
+    if above is not None:
+        seam = np.stack([above.regions[above.parts[-1]], band.regions[band.parts[0]]])
+        sides.append(seam[:, seam[0] != seam[1]])
+    pairs = np.hstack(sides)
+    pairs = np.hstack([pairs[:, is_speck[pairs[0]]], pairs[::-1, is_speck[pairs[1]]]])
+    pairs = pairs[:, np.lexsort(pairs)]
+    starts = np.flatnonzero(np.diff(pairs, prepend=-1).any(axis=0))
+    return np.vstack([pairs[:, starts], np.diff(starts, append=pairs.shape[1])])
+
+
+def _settle(contacts: Integers, settled: Labels) -> bool:
+    """Give each speck the settled class that it touches most; False if there was none."""
+    specks, neighbours, lengths = contacts[:, settled[contacts[1]] > 0]
+    choices, choice_of_contact = np.unique(specks * 256 + settled[neighbours], return_inverse=True)
+    choices = choices[np.lexsort([-np.bincount(choice_of_contact, lengths), choices // 256])]
+    specks, best = np.unique(choices // 256, return_index=True)
+    settled[specks] = choices[best] % 256
+    return len(specks) > 0

@@ -1,0 +1,34 @@
+"""CSV files in which users' text stays text."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from imgfeat.files import replacing
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+WriteRow = Callable[[Iterable[object]], object]
+
+
+def safe_cell(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run; numbers stay numbers.
+
+    >>> [safe_cell(value) for value in ("=1+1", "moss", -2)]
+    ["'=1+1", 'moss', -2]
+    """
+    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
+        return "'" + value
+    return value
+
+
+@contextmanager
+def writing_csv(target: Path, header: Iterable[str]) -> Iterator[WriteRow]:
+    """Give a function that adds a row to a UTF-8 file, which appears whole or not at all."""
+    with (
+        replacing(target) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(safe_cell, header))
+        yield lambda row: writer.writerow(map(safe_cell, row))
