@@ -1,0 +1,52 @@
+"""Finding, reading, showing and writing images."""
+
+from imgfeat.images.display import Display, overlay, thumbnail
+from imgfeat.images.finding import IMAGE_SUFFIXES, find_images, is_zarr
+from imgfeat.images.geometry import Geometry, Georeference
+from imgfeat.images.opening import (
+    ImageFile,
+    MaskFile,
+    MaskPlane,
+    ReadOptions,
+    as_raster,
+    open_image,
+    open_mask,
+    open_raster,
+)
+from imgfeat.images.png import encode_png
+from imgfeat.images.rasters import in_memory
+from imgfeat.images.resampling import resampled
+from imgfeat.images.writing import (
+    write_channel_tiles,
+    write_label_png,
+    write_label_tiles,
+    write_png,
+    write_rgb_tiles,
+)
+
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "Display",
+    "Geometry",
+    "Georeference",
+    "ImageFile",
+    "MaskFile",
+    "MaskPlane",
+    "ReadOptions",
+    "as_raster",
+    "encode_png",
+    "find_images",
+    "in_memory",
+    "is_zarr",
+    "open_image",
+    "open_mask",
+    "open_raster",
+    "overlay",
+    "resampled",
+    "thumbnail",
+    "write_channel_tiles",
+    "write_label_png",
+    "write_label_tiles",
+    "write_png",
+    "write_rgb_tiles",
+]

@@ -1,0 +1,81 @@
+"""Cutting a stream of windows of any size into the square blocks of a file."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.images.geometry import Geometry
+from imgfeat.legend import Legend
+from imgfeat.windows import Window
+
+Tiles = Iterable[tuple[Window, NDArray[Any]]]
+
+
+@dataclass(frozen=True)
+class Output:
+    """Labels if it has a legend, channels if it has names, and otherwise RGB."""
+
+    geometry: Geometry
+    dtype: np.dtype[Any]
+    sample_count: int
+    names: tuple[str, ...] = ()
+    legend: Legend | None = None
+
+
+class Block(NamedTuple):
+    plane: int
+    window: Window
+    values: NDArray[Any]  # (row, col, sample)
+
+
+def blocks(tiles: Tiles, output: Output, side: int) -> Iterator[Block]:
+    """Give each block as soon as it is complete."""
+    rows, cols = output.geometry.shape
+    begun: dict[Window, tuple[NDArray[Any], int]] = {}
+    finished: set[Window] = set()
+    plane, block_count = 0, -(-rows // side) * -(-cols // side)
+    for window, tile in tiles:
+        values = np.atleast_3d(tile)
+        if (
+            values.shape != (*window.shape, output.sample_count)
+            or window.grown(0, (rows, cols)) != window
+        ):
+            raise ValueError(f"a tile of shape {tile.shape} does not fit {window}")
+        tops = range(window.top // side * side, window.bottom, side)
+        for top, left in product(tops, range(window.left // side * side, window.right, side)):
+            block = Window(top, left, min(top + side, rows), min(left + side, cols))
+            if block in finished or plane == output.geometry.plane_count:
+                raise ValueError(f"{window} covers pixels that were already written")
+            shared = Window(*map(max, block[:2], window[:2]), *map(min, block[2:], window[2:]))
+            part = values[shared.relative_to(window).slices]
+            if shared != block:
+                shape = (*block.shape, output.sample_count)
+                whole, filled = begun.pop(block, None) or (np.zeros(shape, output.dtype), 0)
+                whole[shared.relative_to(block).slices] = part
+                if filled + part.size < whole.size:
+                    begun[block] = whole, filled + part.size
+                    continue
+                part = whole
+            finished.add(block)
+            yield Block(plane, block, part)
+        if len(finished) == block_count:
+            plane += 1
+            finished.clear()
+    if plane < output.geometry.plane_count:
+        raise ValueError("the tiles ended before the image was covered")
+
+
+def ome_stack(stack: dict[str, int]) -> dict[str, int]:
+    """The stack on the only two axes that OME has; an unstated one takes whichever is free."""
+    free = [axis for axis in "TZ" if axis not in stack]
+    if len(stack) > 2:  # then the outer axes have to share one
+        *outer, inner = stack.items()
+        return {"Z" if inner[0] == "T" else "T": math.prod(size for _, size in outer)} | ome_stack(
+            dict([inner])
+        )
+    return {axis if axis in "TZ" else free.pop(): size for axis, size in stack.items()}

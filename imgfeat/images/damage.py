@@ -1,0 +1,62 @@
+"""Turning a decoder's complaints, raised or logged, into one error."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from imgfeat import limits
+from imgfeat.errors import ImgfeatError
+
+_logged: ContextVar[list[str]] = ContextVar("logged")
+
+
+class _Listener(logging.Handler):
+    """tifffile logs a broken chain of pages, and goes on with the pages that it found."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.ERROR and record.funcName != "_fromfile":
+            _logged.get([]).append(record.getMessage())
+
+
+logging.getLogger("tifffile").addHandler(_Listener())
+logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
+# Pillow warns of faulty EXIF blocks, which cameras often write and which spoil no pixel.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
+
+
+def damaged(name: object, cause: object) -> ImgfeatError:
+    cause = " ".join(str(cause).split())[:200]
+    return ImgfeatError(f"{name} is damaged or cut short ({cause}). Copy or export it again.")
+
+
+@contextmanager
+def decoding(name: object) -> Iterator[None]:
+    """Blame the file for whatever goes wrong inside; decoders raise errors of every kind."""
+    complaints: list[str] = []
+    token = _logged.set(complaints)
+    try:
+        yield
+    except ImgfeatError:
+        raise
+    except MemoryError as error:
+        raise ImgfeatError(f"{name} does not fit in memory. Save it as a tiled TIFF.") from error
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            raise ImgfeatError(
+                f"{name} cannot be read: {error.strerror}. Check its path and permissions."
+            ) from error
+        raise damaged(name, str(error) or type(error).__name__) from error
+    finally:
+        _logged.reset(token)
+    if complaints:
+        raise damaged(name, complaints[0])
+
+
+def check_decoded_size(name: object, byte_count: int) -> None:
+    if byte_count > limits.MOST_DECODED_BYTES:
+        raise ImgfeatError(
+            f"{name} needs {byte_count / 2**30:,.1f} GiB decoded in one piece; the limit is "
+            f"{limits.MOST_DECODED_BYTES / 2**30:g} GiB. Use a TIFF or OME-Zarr with small tiles."
+        )

@@ -1,0 +1,125 @@
+"""Where an image's pixels lie: its size, stack axes, spacing and place on the map."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Affine = tuple[float, float, float, float, float, float]
+TiffTag = tuple[int, int, int, Any]  # code, type, count, value
+
+_MICROMETRES = {
+    spelling: size
+    for size, spellings in {
+        1e-6: "pm picometer",
+        1e-4: "å angstrom",
+        1e-3: "nm nanometer nanometre",
+        1.0: "um µm μm \\u00b5m micron microns micrometer micrometre",
+        1e3: "mm millimeter millimetre",
+        1e4: "cm centimeter centimetre",
+        1e6: "m meter metre",
+        1e9: "km kilometer kilometre",
+    }.items()
+    for spelling in spellings.split()
+}
+_SECONDS = {
+    spelling: size
+    for size, spellings in {
+        1e-3: "ms msec millisecond",
+        1.0: "s sec second",
+        60.0: "min minute",
+        3600.0: "h hr hour",
+    }.items()
+    for spelling in spellings.split()
+}
+
+
+def spacing_from(steps: dict[str, tuple[Any, Any]]) -> dict[str, float]:
+    """Micrometres or seconds by axis, from (step, unit); what is not a measure is left out.
+
+    >>> spacing_from({"X": ("2", "mm"), "Z": (1, "pixel"), "T": (2, "min")})
+    {'X': 2000.0, 'T': 120.0}
+    """
+    spacing = {}
+    for axis, (step, unit) in steps.items():
+        size = (_SECONDS if axis == "T" else _MICROMETRES).get(str(unit).lower())
+        if size and step is not None and 0 < float(step) < math.inf:
+            spacing[axis] = float(step) * size
+    return spacing
+
+
+@dataclass(frozen=True)
+class Georeference:
+    """The place of an image on a map.
+
+    ``transform`` is (a, b, c, d, e, f) in rasterio's order: map x = a col + b row + c and
+    map y = d col + e row + f, where (0, 0) is the outer corner of the top left pixel.
+    """
+
+    transform: Affine
+    epsg: int | None = None
+    metres_per_unit: float | None = None  # on the ground; None for degrees or an unknown unit
+    crs_tags: tuple[TiffTag, ...] = ()  # the GeoTIFF keys, which define a CRS that has no code too
+
+    @property
+    def crs(self) -> str | None:
+        return f"EPSG:{self.epsg}" if self.epsg else None
+
+    @property
+    def inverse(self) -> Affine:
+        """The transform from map (x, y) to (col, row)."""
+        a, b, c, d, e, f = self.transform
+        area = a * e - b * d
+        return (
+            e / area,
+            -b / area,
+            (b * f - e * c) / area,
+            -d / area,
+            a / area,
+            (d * c - a * f) / area,
+        )
+
+    def to_map(self, points: ArrayLike) -> NDArray[np.float64]:
+        """Map (x, y) of pixel (x, y), which is (col, row); both have shape (..., 2)."""
+        matrix = np.reshape(self.transform, (2, 3))
+        return np.asarray(np.asarray(points) @ matrix[:, :2].T + matrix[:, 2], np.float64)
+
+    def to_pixels(self, points: ArrayLike) -> NDArray[np.float64]:
+        """Pixel (x, y), which is (col, row), of map (x, y); both have shape (..., 2)."""
+        from_corner = np.asarray(points, np.float64) - self.transform[2::3]
+        return np.asarray(from_corner @ np.reshape(self.inverse, (2, 3))[:, :2].T, np.float64)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What an output takes over from its input."""
+
+    shape: tuple[int, int]
+    stack: dict[str, int] = field(default_factory=dict)  # T, Z, or I where the file does not say
+    spacing: dict[str, float] = field(default_factory=dict)  # X, Y, Z in micrometres; T in seconds
+    georeference: Georeference | None = None
+
+    @property
+    def plane_count(self) -> int:
+        return math.prod(self.stack.values())
+
+    @property
+    def pixel_size_um(self) -> float | None:
+        """The side of a square with the area of one pixel."""
+        if "X" not in self.spacing:
+            return None
+        width, height = self.spacing["X"], self.spacing.get("Y", self.spacing["X"])
+        return width if width == height else math.sqrt(width * height)
+
+    def resized(self, shape: tuple[int, int]) -> "Geometry":
+        """The same extent, covered by another number of pixels."""
+        down, across = self.shape[0] / shape[0], self.shape[1] / shape[1]
+        growth = {"Y": down, "X": across}
+        spacing = {axis: step * growth.get(axis, 1) for axis, step in self.spacing.items()}
+        place = self.georeference
+        if place:
+            a, b, c, d, e, f = place.transform
+            place = replace(place, transform=(a * across, b * down, c, d * across, e * down, f))
+        return Geometry(shape, self.stack, spacing, place)

@@ -1,0 +1,85 @@
+"""GeoTIFF tags, to and from a Georeference."""
+
+import math
+from typing import Any
+
+from imgfeat.images.geometry import Affine, Georeference, TiffTag
+
+_SCALE, _TIE_POINTS, _MATRIX = 33550, 33922, 34264
+_KEYS, _KEY_NUMBERS, _KEY_TEXT = 34735, 34736, 34737
+_TEXT, _SHORT, _DOUBLE = 2, 3, 12
+_MODEL, _RASTER_TYPE, _GEOGRAPHIC_CRS, _PROJECTED_CRS, _LINEAR_UNIT = 1024, 1025, 2048, 3072, 3076
+_GEOGRAPHIC, _PIXEL_IS_AREA, _PIXEL_IS_POINT, _USER_DEFINED = 2, 1, 2, 32767
+_METRES = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
+_WEB_MERCATOR, _EARTH_RADIUS_M = 3857, 6378137
+
+
+def read_georeference(tags: Any, shape: tuple[int, int]) -> Georeference | None:
+    """``tags`` are tifffile's. Control points alone give no transform, so no georeference."""
+    transform = _transform(tags)
+    if transform is None:
+        return None
+    a, b, c, d, e, f = transform
+    if not (math.isfinite(sum(transform)) and a * e != b * d):
+        return None
+    directory = list(tags.valueof(_KEYS, ()))
+    inline = [at for at in range(4, len(directory) - 3, 4) if directory[at + 1] == 0]
+    places = {directory[at]: at + 3 for at in inline}
+    keys = {key: directory[at] for key, at in places.items()}
+    if keys.get(_RASTER_TYPE) == _PIXEL_IS_POINT:
+        c, f = c - (a + b) / 2, f - (d + e) / 2
+        directory[places[_RASTER_TYPE]] = _PIXEL_IS_AREA
+    in_degrees = keys.get(_MODEL) == _GEOGRAPHIC
+    code = keys.get(_GEOGRAPHIC_CRS if in_degrees else _PROJECTED_CRS, 0)
+    epsg = code if 0 < code < _USER_DEFINED else None
+    metres = None if in_degrees else _metres_per_unit(keys, epsg)
+    if epsg == _WEB_MERCATOR:  # whose metres are true only at the equator
+        metres = 1 / math.cosh((f + (d * shape[1] + e * shape[0]) / 2) / _EARTH_RADIUS_M)
+    return Georeference((a, b, c, d, e, f), epsg, metres, _crs_tags(tags, directory))
+
+
+def _transform(tags: Any) -> Affine | None:
+    if _MATRIX in tags:
+        a, b, _, c, d, e, _, f = map(float, tags.valueof(_MATRIX)[:8])
+        return a, b, c, d, e, f
+    if _SCALE not in tags or _TIE_POINTS not in tags:
+        return None
+    width, height = map(float, tags.valueof(_SCALE)[:2])
+    col, row, _, x, y = map(float, tags.valueof(_TIE_POINTS)[:5])
+    return width, 0.0, x - col * width, 0.0, -height, y + row * height
+
+
+def _metres_per_unit(keys: dict[int, int], epsg: int | None) -> float | None:
+    if _LINEAR_UNIT in keys or epsg is None:
+        return _METRES.get(keys.get(_LINEAR_UNIT, 0))
+    if 32601 <= epsg <= 32760:  # the UTM zones
+        return 1.0
+    try:  # The code alone implies the unit, which takes the EPSG database to look up.
+        from rasterio import Env
+        from rasterio.crs import CRS
+
+        with Env():
+            return float(CRS.from_epsg(epsg).linear_units_factor[1])
+    except (ImportError, ValueError):
+        return None
+
+
+def _crs_tags(tags: Any, directory: list[int]) -> tuple[TiffTag, ...]:
+    found: list[TiffTag] = []
+    if directory:
+        found.append((_KEYS, _SHORT, len(directory), tuple(directory)))
+    if _KEY_NUMBERS in tags:
+        found.append((_KEY_NUMBERS, _DOUBLE, tags[_KEY_NUMBERS].count, tags.valueof(_KEY_NUMBERS)))
+    if _KEY_TEXT in tags:
+        text = tags.valueof(_KEY_TEXT)
+        found.append((_KEY_TEXT, _TEXT, 0, text.encode() if isinstance(text, str) else text))
+    return tuple(found)
+
+
+def georeference_tags(place: Georeference) -> list[TiffTag]:
+    a, b, c, d, e, f = place.transform
+    if b == d == 0 and a > 0 > e:
+        grid = [(_SCALE, _DOUBLE, 3, (a, -e, 0)), (_TIE_POINTS, _DOUBLE, 6, (0, 0, 0, c, f, 0))]
+        return [*grid, *place.crs_tags]
+    matrix = (a, b, 0, c, d, e, 0, f, 0, 0, 0, 0, 0, 0, 0, 1)
+    return [(_MATRIX, _DOUBLE, 16, matrix), *place.crs_tags]

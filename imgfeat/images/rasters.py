@@ -1,0 +1,206 @@
+"""Stored samples as the channels of an upright picture."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat import limits
+from imgfeat.errors import ImgfeatError
+from imgfeat.images.stored import Stored
+from imgfeat.raster import Patch, Raster
+from imgfeat.windows import Window
+
+_SMALL_BYTES = 2**26
+
+
+class Channels:
+    """Which channels of a file are used, and how they come from its samples."""
+
+    def __init__(self, stored: Stored, choice: str | None) -> None:
+        self.stored = stored
+        self._colours = _colour_table(stored)
+        self._own = tuple(at for at in range(stored.sample_count) if at != stored.alpha)
+        count = 3 if stored.model == "cmyk" else len(self._own)
+        if self._colours is not None:
+            count = self._colours.shape[1]
+        names = _real_names(stored)
+        self.chosen = _choose(stored.name, choice, count, names) if choice else range(count)
+        if len(self.chosen) > limits.MOST_CHANNELS:
+            raise ImgfeatError(
+                f"{stored.name} has {len(self.chosen):,} channels; the limit is "
+                f"{limits.MOST_CHANNELS}. Select some with --channels, or correct --axes."
+            )
+        self._is_all = tuple(self.chosen) == tuple(range(count))
+        self.names = tuple(names[at] for at in self.chosen) if names else None
+        is_byte = self._colours is not None or stored.dtype.kind == "b"
+        self.dtype = np.dtype(np.uint8) if is_byte else stored.dtype.newbyteorder("=")
+
+    def read(self, plane: int, window: Window) -> Patch:
+        stored = self.stored
+        # Whether a pixel holds data can depend on channels that were not chosen.
+        needs_all = stored.model != "plain" or any(
+            mark is not None for mark in (stored.alpha, stored.no_data, stored.clear_colour)
+        )
+        picked = None if needs_all or self._is_all else tuple(self.chosen)
+        samples = stored.read(plane, window, picked)
+        values = samples if stored.alpha is None else samples.take(self._own, axis=2)
+        masks = self._masks(samples, values)
+        if stored.coverage:
+            masks.append(stored.read(plane, window, source=stored.coverage).all(axis=2))
+        values = self._shown(values)
+        if needs_all and not self._is_all:
+            values = values.take(self.chosen, axis=2)
+        if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
+            masks.append(finite.all(axis=2))
+        masks = [mask for mask in masks if not mask.all()]
+        valid = np.ascontiguousarray(np.logical_and.reduce(masks)) if masks else None
+        return Patch(np.ascontiguousarray(values, self.dtype), valid)
+
+    def _masks(self, samples: NDArray[Any], values: NDArray[Any]) -> list[NDArray[np.bool_]]:
+        stored, masks = self.stored, []
+        if stored.alpha is not None:
+            masks.append(samples[..., stored.alpha] > 0)
+        if stored.palette is not None and stored.palette.shape[1] == 4:
+            masks.append((stored.palette[:, 3] > 0).take(samples[..., 0], mode="clip"))
+        if stored.clear_colour is not None:
+            masks.append((values != stored.clear_colour).any(axis=2))
+        if stored.no_data is not None:
+            # Black or white in one band is a real colour; -9999 in one band is a hole.
+            join = np.logical_or if stored.no_data in (0, 255) else np.logical_and
+            differs = values != values.dtype.type(stored.no_data)
+            masks.append(reduce(join, np.moveaxis(differs, 2, 0)))
+        return masks
+
+    def _shown(self, values: NDArray[Any]) -> NDArray[Any]:
+        stored = self.stored
+        if self._colours is not None:
+            return self._colours.take(values[..., 0], axis=0, mode="clip")
+        if values.dtype.kind == "b":
+            return values * np.uint8(255)
+        if stored.model == "min-is-white":
+            values = _inverted(values, stored.bits)
+        if stored.model == "cmyk":
+            light = _inverted(values, stored.bits).astype(np.float32)
+            white = _inverted(np.zeros(1, values.dtype), stored.bits)
+            return np.rint(light[..., :3] * (light[..., 3:4] / white)).astype(values.dtype)
+        if stored.bits and stored.bits < 8:
+            levels = np.rint(np.linspace(0, 255, 2**stored.bits)).astype(np.uint8)
+            return levels.take(values, mode="clip")
+        return values
+
+
+def _inverted(values: NDArray[Any], bits: int | None) -> NDArray[Any]:
+    if values.dtype.kind == "u" and bits:
+        return np.asarray(2**bits - 1 - values)
+    return -values if values.dtype.kind == "f" else ~values
+
+
+def _colour_table(stored: Stored) -> NDArray[np.uint8] | None:
+    if stored.model != "palette" or stored.palette is None:
+        return None
+    colours = stored.palette[:, :3]
+    return np.ascontiguousarray(colours[:, :1] if (colours == colours[:, :1]).all() else colours)
+
+
+def _real_names(stored: Stored) -> tuple[str, ...] | None:
+    """Names that tell every channel apart."""
+    listed = stored.channel_names or ()
+    names = tuple(name.strip() for at, name in enumerate(listed) if at != stored.alpha)
+    count = stored.sample_count - (stored.alpha is not None)
+    is_usable = all(names) and len(names) == len(set(names)) == count
+    return names if is_usable and stored.model in ("plain", "min-is-white") else None
+
+
+def _choose(name: str, choice: str, count: int, names: tuple[str, ...] | None) -> tuple[int, ...]:
+    folded = [known.casefold() for known in names or ()]
+    chosen = []
+    for word in map(str.strip, choice.split(",")):
+        if names and word in names and not (word.isdecimal() and 1 <= int(word) <= count):
+            chosen.append(names.index(word))
+        elif word.isdecimal() and 1 <= int(word) <= count:
+            chosen.append(int(word) - 1)
+        elif folded.count(word.casefold()) == 1:
+            chosen.append(folded.index(word.casefold()))
+        else:
+            known = f", or any of {', '.join(names)}" if names else "; the file names none"
+            raise ImgfeatError(
+                f"{name} has no channel {word!r}. Give --channels numbers from 1 to {count}{known}."
+            )
+    if len(set(chosen)) < len(chosen):
+        raise ImgfeatError(f"--channels {choice} names a channel of {name} twice. Give each once.")
+    return tuple(chosen)
+
+
+@dataclass(frozen=True, eq=False)
+class PlaneRaster:
+    """One plane of a file or an array. It keeps no decoded pixels."""
+
+    channels: Channels
+    plane: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.channels.stored.plane_name(self.plane)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.channels.stored.upright.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.channels.dtype
+
+    @property
+    def channel_count(self) -> int:
+        return len(self.channels.chosen)
+
+    @property
+    def channel_names(self) -> tuple[str, ...] | None:
+        return self.channels.names
+
+    @property
+    def pixel_size_um(self) -> float | None:
+        return self.channels.stored.geometry.pixel_size_um
+
+    def read(self, window: Window) -> Patch:
+        return self.channels.read(self.plane, window)
+
+
+class DerivedRaster:
+    """Describes itself as its source does."""
+
+    def __init__(self, source: Raster) -> None:
+        self.name = source.name
+        self.shape = source.shape
+        self.dtype = source.dtype
+        self.channel_count = source.channel_count
+        self.channel_names = source.channel_names
+        self.pixel_size_um = source.pixel_size_um
+
+
+class HeldRaster(DerivedRaster):
+    def __init__(self, source: Raster) -> None:
+        super().__init__(source)
+        self._whole = source.read(Window.whole(source.shape))
+
+    def read(self, window: Window) -> Patch:
+        values, valid = self._whole
+        if valid is not None:
+            valid = np.ascontiguousarray(valid[window.slices])
+        return Patch(
+            np.ascontiguousarray(values[window.slices]),
+            None if valid is None or valid.all() else valid,
+        )
+
+
+def in_memory(raster: Raster) -> Raster:
+    """Decode once and hold the pixels, unless the image is large and can be read by window."""
+    if isinstance(raster, HeldRaster):
+        return raster
+    rows, cols = raster.shape
+    is_small = rows * cols * raster.channel_count * raster.dtype.itemsize <= _SMALL_BYTES
+    is_whole = isinstance(raster, PlaneRaster) and not raster.channels.stored.by_window
+    return HeldRaster(raster) if is_small or is_whole else raster

@@ -1,0 +1,89 @@
+"""An image at another resolution, the same whichever windows it is read in."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat import limits
+from imgfeat.errors import ImgfeatError
+from imgfeat.images.rasters import DerivedRaster
+from imgfeat.raster import Patch, Raster
+from imgfeat.windows import Window, tiles
+
+_SOURCE_SIDE = 1024  # of the pieces that are read at one time
+
+
+class _Taps(NamedTuple):
+    """What each output pixel along one axis takes from source pixels ``low`` up to ``high``."""
+
+    low: int
+    high: int
+    places: NDArray[np.intp]  # (output, tap), counted from low
+    weights: NDArray[np.float32]
+
+
+def _taps(start: int, stop: int, size: int, source_size: int) -> _Taps:
+    """A triangle as wide as the coarser of the two pixels, as in Pillow's bilinear filter."""
+    step = source_size / size
+    radius = max(step, 1.0)
+    centres = (np.arange(start, stop)[:, None] + 0.5) * step - 0.5
+    places = np.floor(centres - radius).astype(np.intp) + 1 + np.arange(math.ceil(2 * radius))
+    weights = np.maximum(1 - np.abs(places - centres) / radius, 0)
+    weights[(places < 0) | (places >= source_size)] = 0
+    weights /= weights.sum(axis=1, keepdims=True)
+    places = places.clip(0, source_size - 1)
+    low = int(places[0, 0])
+    return _Taps(low, int(places[-1, -1]) + 1, places - low, weights.astype(np.float32))
+
+
+def _blend(values: NDArray[Any], down: _Taps, across: _Taps) -> NDArray[Any]:
+    for taps in down, across:
+        total = values[taps.places[:, 0]] * taps.weights[:, 0, None, None]
+        for places, weights in zip(taps.places.T[1:], taps.weights.T[1:], strict=True):
+            total += values[places] * weights[:, None, None]
+        values = np.ascontiguousarray(total.swapaxes(0, 1))
+    return values
+
+
+class _Resampled(DerivedRaster):
+    def __init__(self, source: Raster, shape: tuple[int, int]) -> None:
+        super().__init__(source)
+        self._source = source
+        self.shape = shape
+        self._scale = math.sqrt(math.prod(shape) / math.prod(source.shape))
+        if source.pixel_size_um:
+            self.pixel_size_um = source.pixel_size_um / self._scale
+
+    def read(self, window: Window) -> Patch:
+        values = np.empty((*window.shape, self.channel_count), self.dtype)
+        valid = np.ones(window.shape, np.bool_)
+        for piece in tiles(window.shape, math.ceil(_SOURCE_SIDE * min(self._scale, 1))):
+            top, left = window.top, window.left
+            down = _taps(top + piece.top, top + piece.bottom, self.shape[0], self._source.shape[0])
+            across = _taps(
+                left + piece.left, left + piece.right, self.shape[1], self._source.shape[1]
+            )
+            patch = self._source.read(Window(down.low, across.low, down.high, across.high))
+            if patch.valid is None:
+                blended = _blend(patch.values, down, across)
+            else:
+                # One minus the missing share is exactly one far from holes, as in the other branch.
+                share = 1 - _blend(~patch.valid[..., None], down, across)
+                blended = _blend(np.where(patch.valid[..., None], patch.values, 0), down, across)
+                blended /= np.maximum(share, 0.5)
+                valid[piece.slices] = share[..., 0] >= 0.5
+            values[piece.slices] = blended if self.dtype.kind == "f" else np.rint(blended)
+        return Patch(values, None if valid.all() else valid)
+
+
+def resampled(raster: Raster, scale: float) -> Raster:
+    """The image with ``round(side * scale)`` pixels a side over the same extent, anti-aliased.
+
+    The type is kept. Pixels that hold no data add nothing to their neighbours.
+    """
+    if not (scale > 0 and math.prod(raster.shape) * scale * scale <= limits.MOST_PIXELS):
+        raise ImgfeatError(f"{raster.name} cannot be scaled by {scale}. Give a scale nearer to 1.")
+    rows, cols = (max(round(side * scale), 1) for side in raster.shape)
+    return raster if (rows, cols) == raster.shape else _Resampled(raster, (rows, cols))

@@ -1,0 +1,206 @@
+"""TIFF in its many kinds: plain, OME, ImageJ and GeoTIFF."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from imgfeat import limits
+from imgfeat.errors import ImgfeatError
+from imgfeat.images.axes import UNSTATED, ArrayPixels, settle_axes
+from imgfeat.images.cache import Version
+from imgfeat.images.geometry import Geometry
+from imgfeat.images.geotiff import read_georeference
+from imgfeat.images.stored import Samples, Stored
+from imgfeat.images.tiff_metadata import read_channel_names, read_spacing
+from imgfeat.images.tiff_pixels import Page, TiffArray
+from imgfeat.windows import Window
+
+GDAL_NO_DATA = 42113
+_ORIENTATION = 274
+_JPEG = COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.APERIO_JP2000_YCBC
+_ALPHA_SAMPLE_SIDE = 256
+
+
+@dataclass(frozen=True)
+class _TiffPixels:
+    """Pickles as a path; each process parses the file once for all the windows that it reads."""
+
+    path: Path
+    axes: str | None
+    shape: tuple[int, int]
+    is_coverage: bool = False
+
+    def read(self, plane: int, window: Window, samples: Samples) -> NDArray[Any]:
+        stored = _parsed(Version.of(self.path), self.axes)
+        source = stored.coverage if self.is_coverage else stored.pixels
+        if source is None or stored.geometry.shape != self.shape:
+            raise ImgfeatError(f"{self.path} changed while it was being read. Run again.")
+        return source.read(plane, window, samples)
+
+
+def open_tiff(path: Path, axes: str | None) -> Stored:
+    stored = _parsed(Version.of(path), axes)
+    pixels = _TiffPixels(path, axes, stored.geometry.shape)
+    coverage = replace(pixels, is_coverage=True) if stored.coverage else None
+    return replace(stored, pixels=pixels, coverage=coverage)
+
+
+@lru_cache(maxsize=32)
+def _parsed(version: Version, given_axes: str | None) -> Stored:
+    path = version.path
+    with tifffile.TiffFile(path) as tiff:
+        if not tiff.pages:
+            raise ValueError("it has no pages")
+        page = tiff.series[0].keyframe
+        no_data = _no_data(page)
+        pixels = _pixels(tiff, path, given_axes, no_data or 0)
+        place = read_georeference(page.tags, pixels.shape)
+        palette = _palette(page)
+        stored = Stored(
+            str(path),
+            pixels,
+            Geometry(pixels.shape, pixels.stack, read_spacing(tiff, page, place), place),
+            pixels.array.dtype,
+            pixels.sample_count,
+            by_window=True,
+            orientation=1 if place else int(page.tags.valueof(_ORIENTATION, 1)),
+            bits=page.bitspersample if page.bitspersample in range(1, 16) else None,
+            model=_model(tiff, page, pixels, palette),
+            palette=palette,
+            no_data=no_data,
+            coverage=_coverage(tiff, path, pixels),
+            channel_names=tuple(name or "" for name in read_channel_names(tiff, page)),
+        )
+        return replace(stored, alpha=_alpha(page, stored))
+
+
+def _pixels(tiff: tifffile.TiffFile, path: Path, given: str | None, fill: float) -> ArrayPixels:
+    first = tiff.series[0]
+    page = first.keyframe
+    if first.kind == "generic" and (tiff.is_ome or tiff.is_imagej):
+        raise ValueError("its pages do not match its description")
+    # Pages appended one by one, and the positions of a plate, are series of one layout.
+    alike = [
+        one for one in tiff.series if one.shape == first.shape and one.keyframe.hash == page.hash
+    ]
+    sizes = [len(alike), *first.shape]
+    letters = UNSTATED + "".join(axis if axis in "TZCSYX" else UNSTATED for axis in first.axes)
+    long_axes = [(axis, size) for axis, size in zip(letters, sizes, strict=True) if size != 1]
+    in_page = [
+        long_axes.pop()[0] if size != 1 else axis
+        for axis, size in zip(page.axes[::-1], page.shape[::-1], strict=True)
+    ]
+    axes = "".join(axis for axis, _ in long_axes) + "".join(in_page[::-1])
+    leading = tuple(size for _, size in long_axes)
+    if not {"Y", "X"} <= set(axes):
+        axes = UNSTATED * len(leading) + page.axes
+    if math.prod(leading) > limits.MOST_PLANES * 10:
+        raise ImgfeatError(f"{path} declares {math.prod(leading):,} pages, too many. Split it.")
+    array = TiffArray(
+        page, [one for series in alike for one in _pages(series, path)], leading, fill
+    )
+    # ImageJ calls any pile of pages "slices", and tifffile any three or four planes "RGB".
+    is_guess = UNSTATED in axes or axes[0] == "S" or (tiff.is_imagej and axes == "ZYX")
+    if is_guess and not (tiff.is_ome or page.is_geotiff):
+        axes = settle_axes(str(path), array.shape, axes, given)
+    return ArrayPixels(array, axes)
+
+
+def _pages(series: tifffile.TiffPageSeries, path: Path) -> list[Page]:
+    first = series.keyframe
+    count = series.size // first.size
+    if count > 1 and not series.is_multifile and series.dataoffset is not None:
+        # The pages follow one another; ImageJ describes only the first of a large stack.
+        offsets = np.array(first.dataoffsets) - first.dataoffsets[0] + series.dataoffset
+        if series.dataoffset + series.nbytes > path.stat().st_size:
+            raise ValueError("the file ends before the stack does")
+        return [
+            Page(path, (offsets + number * first.nbytes).tolist(), first.databytecounts)
+            for number in range(count)
+        ]
+    return [_page(page, path) for page in series]
+
+
+def _page(page: tifffile.TiffPage | tifffile.TiffFrame | None, path: Path) -> Page:
+    if page is None:
+        raise ValueError("some of its pages, or the files that hold them, are missing")
+    home = Path(page.parent.filehandle.path) if page.parent.is_ome else path
+    return Page(home, page.dataoffsets, page.databytecounts, page.jpegtables)
+
+
+def _no_data(page: tifffile.TiffPage) -> float | None:
+    text = page.tags.valueof(GDAL_NO_DATA)
+    if not text or page.dtype is None:
+        return None
+    value = float(text.replace(",", "."))
+    if page.dtype.kind == "f":
+        largest = float(np.finfo(page.dtype).max)
+        return float(np.clip(value, -largest, largest))
+    span = np.iinfo(np.uint8 if page.dtype.kind == "b" else page.dtype)
+    return int(value) if value.is_integer() and span.min <= value <= span.max else None
+
+
+def _palette(page: tifffile.TiffPage) -> NDArray[np.uint8] | None:
+    colours = page.colormap
+    if page.photometric != PHOTOMETRIC.PALETTE or colours is None:
+        return None
+    # The standard asks for 16 bits, but some programs write 8.
+    return np.ascontiguousarray(colours.T >> (8 if colours.max() > 255 else 0), np.uint8)
+
+
+def _model(
+    tiff: tifffile.TiffFile,
+    page: tifffile.TiffPage,
+    pixels: ArrayPixels,
+    palette: NDArray[np.uint8] | None,
+) -> Any:
+    if palette is not None:
+        # A microscopy program stores the colour ramp that it showed intensities in as a palette.
+        is_ramp = np.abs(np.diff(palette.astype(int), axis=0)).max() <= 32
+        is_display = is_ramp and (tiff.is_imagej or tiff.is_ome)
+        return "plain" if is_display or pixels.sample_count > 1 else "palette"
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        return "min-is-white"
+    if page.photometric == PHOTOMETRIC.SEPARATED and pixels.sample_count >= 4:
+        return "cmyk"
+    is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
+    if is_plain or (page.photometric == PHOTOMETRIC.YCBCR and page.compression in _JPEG):
+        return "plain"
+    kind = getattr(page.photometric, "name", page.photometric)
+    raise ImgfeatError(f"{tiff.filehandle.path} holds {kind} colour. Save it as RGB or grey.")
+
+
+def _alpha(page: tifffile.TiffPage, stored: Stored) -> int | None:
+    """The sample that is tagged as alpha, unless it plainly holds measurements.
+
+    GDAL and tifffile tag the fourth of four bands as alpha by default, even if it is infrared or
+    a stain. True alpha is opaque nearly everywhere that it is not clear.
+    """
+    tagged = [at for at, kind in enumerate(page.extrasamples) if kind != EXTRASAMPLE.UNSPECIFIED]
+    if not tagged or stored.sample_count != page.samplesperpixel:
+        return None
+    alpha = page.samplesperpixel - len(page.extrasamples) + tagged[0]
+    rows, cols = stored.geometry.shape
+    middle = Window(rows // 2, cols // 2, rows // 2, cols // 2)
+    window = middle.grown(_ALPHA_SAMPLE_SIDE // 2, (rows, cols))
+    values = stored.pixels.read(0, window, (alpha,))
+    shown = values[values != 0]
+    return alpha if not shown.size or 2 * np.sum(shown == shown.max()) > shown.size else None
+
+
+def _coverage(tiff: tifffile.TiffFile, path: Path, pixels: ArrayPixels) -> ArrayPixels | None:
+    """GDAL's internal mask."""
+    if pixels.stack:
+        return None
+    for series in tiff.series[1:]:
+        page = series.keyframe
+        if page.is_mask and page.shape == pixels.shape:
+            return ArrayPixels(TiffArray(page, [_page(page, path)], (), 0), "YX")
+    return None

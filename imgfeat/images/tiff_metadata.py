@@ -1,0 +1,87 @@
+"""Pixel spacing and channel names, as OME, ImageJ, GDAL and plain TIFF state them."""
+
+import math
+import re
+from typing import Any
+from xml.etree import ElementTree
+
+import tifffile
+
+from imgfeat.images.geometry import Georeference, spacing_from
+
+GDAL_METADATA = 42112
+_X_RESOLUTION, _Y_RESOLUTION = 282, 283
+_UNITS_UM = {2: 25400.0, 3: 10000.0, 4: 1000.0, 5: 1.0}
+_COARSEST_MEASURED_UM = 25400 / 601  # up to 600 dpi is a setting for printers and screens
+
+
+def read_spacing(
+    tiff: tifffile.TiffFile, page: tifffile.TiffPage, place: Georeference | None
+) -> dict[str, float]:
+    if place:
+        a, b, _, d, e, _ = place.transform
+        metres = place.metres_per_unit or 0
+        steps = {"X": math.hypot(a, d), "Y": math.hypot(b, e)}
+        return spacing_from({axis: (step * metres, "m") for axis, step in steps.items()})
+    if (pixels := _ome_pixels(tiff)) is not None:
+        stated = {
+            axis: (pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "um"))
+            for axis in "XYZ"
+        }
+        interval = pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s")
+        return spacing_from({**stated, "T": interval})
+    steps = _resolution_steps(page)
+    imagej = tiff.imagej_metadata or {}
+    unit = imagej.get("unit")
+    spacing = spacing_from(
+        {
+            "X": (steps.get("X"), unit),
+            "Y": (steps.get("Y"), imagej.get("yunit", unit)),
+            "Z": (imagej.get("spacing"), imagej.get("zunit", unit)),
+            "T": (imagej.get("finterval"), imagej.get("tunit", "s")),
+        }
+    )
+    if "X" in spacing:
+        return spacing
+    if aperio := re.search(r"^Aperio.*\|MPP = (\d*\.?\d+)", page.description, re.DOTALL):
+        return spacing_from(dict.fromkeys("XY", (aperio[1], "um")))
+    sizes = {axis: step * _UNITS_UM.get(page.resolutionunit, 0) for axis, step in steps.items()}
+    if all(0 < size < _COARSEST_MEASURED_UM for size in sizes.values()):
+        spacing.update(sizes)
+    return spacing
+
+
+def _resolution_steps(page: tifffile.TiffPage) -> dict[str, float]:
+    steps = {}
+    for axis, code in ("X", _X_RESOLUTION), ("Y", _Y_RESOLUTION):
+        match page.tags.valueof(code):
+            case (pixels, units) if pixels > 0:
+                steps[axis] = units / pixels
+    return steps
+
+
+def read_channel_names(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> list[Any]:
+    """A name or None for each channel, as far as the file lists them."""
+    if (pixels := _ome_pixels(tiff)) is not None:
+        return [channel.get("Name") for channel in pixels.iterfind("{*}Channel")]
+    if imagej := tiff.imagej_metadata:
+        # ImageJ labels slices, not channels: labels name channels if every plane repeats them.
+        labels, count = imagej.get("Labels"), imagej.get("channels", 1)
+        if count == 1 or not isinstance(labels, list):
+            return []
+        titles = [label.partition("\n")[0] for label in labels]
+        is_numbering = any(re.match(r"c:\d+/\d+|.*\.\w{3,4}$", title) for title in titles)
+        repeats = titles == titles[:count] * (len(titles) // count)
+        return titles[:count] if repeats and not is_numbering else []
+    if GDAL_METADATA in page.tags:
+        items = ElementTree.fromstring(page.tags.valueof(GDAL_METADATA))
+        names = {
+            item.get("sample"): item.text for item in items if item.get("role") == "description"
+        }
+        return [names.get(str(band)) for band in range(page.samplesperpixel)]
+    return []
+
+
+def _ome_pixels(tiff: tifffile.TiffFile) -> ElementTree.Element | None:
+    xml = tiff.ome_metadata
+    return ElementTree.fromstring(xml).find("{*}Image/{*}Pixels") if xml else None

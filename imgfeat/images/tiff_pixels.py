@@ -1,0 +1,161 @@
+"""Windows of a TIFF series, from only the tiles or strips that they touch."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+
+from imgfeat import limits
+from imgfeat.errors import ImgfeatError
+from imgfeat.images.cache import shelf_for
+from imgfeat.images.damage import check_decoded_size
+
+_MOST_TILE_CACHE_BYTES = 2**28
+_PAGE_AXES = "PZYXS"  # planar samples, depth, rows, columns, interleaved samples
+
+
+class Page(NamedTuple):
+    """Where the tiles or strips of one page are."""
+
+    path: Path
+    offsets: Sequence[int]
+    byte_counts: Sequence[int]
+    jpeg_tables: bytes | None = None
+
+
+class TiffArray:
+    """Pages of one layout as an array, of shape ``leading`` and then that of a page.
+
+    Each read opens the file for itself, so threads share no position and no handle stays open.
+    """
+
+    def __init__(
+        self, layout: tifffile.TiffPage, pages: list[Page], leading: tuple[int, ...], fill: float
+    ) -> None:
+        if layout.dtype is None:
+            raise ValueError("its samples are of an unknown type")
+        self.shape = (*leading, *layout.shape)
+        self.dtype = np.dtype(np.uint8) if layout.dtype.kind == "b" else layout.dtype
+        self._pages, self._leading, self._fill = pages, leading, fill
+        self._decode = layout.decode
+        self._jpeg_header = layout.jpegheader
+        self._extent = layout.shaped
+        self._axes = "P" + layout.axes[1:] if layout.axes[0] == "S" else layout.axes
+        self._raw_dtype = self.dtype.newbyteorder(layout.parent.byteorder)
+        self._is_tiled = layout.is_tiled
+        self._is_raw = (
+            layout.compression == layout.predictor == layout.fillorder == 1
+            and layout.bitspersample == 8 * self.dtype.itemsize
+            and not (layout.is_tiled or layout.is_subsampled or layout.imagedepth > 1)
+        )
+        rows, cols, samples = self._extent[2:]
+        self._block = (
+            (1, layout.tiledepth, layout.tilelength, layout.tilewidth, samples)
+            if layout.is_tiled
+            else (1, 1, min(layout.rowsperstrip or rows, rows), cols, samples)
+        )
+        self._grid = tuple(-(-n // side) for n, side in zip(self._extent, self._block, strict=True))
+        self._block_bytes = math.prod(self._block) * self.dtype.itemsize
+        self._check()
+
+    def _check(self) -> None:
+        if not self._is_raw:
+            check_decoded_size(self._pages[0].path, self._block_bytes)
+        if len(self._pages) != math.prod(self._leading):
+            raise ValueError("some of its pages are missing")
+        sizes = {path: path.stat().st_size for path in {page.path for page in self._pages}}
+        for page in self._pages:
+            if min(len(page.offsets), len(page.byte_counts)) < math.prod(self._grid):
+                raise ValueError("it has too few tiles or strips for its size")
+            if max(map(int.__add__, page.offsets, page.byte_counts)) > sizes[page.path]:
+                raise ValueError("the file ends before the picture does")
+            if self._is_raw and all(page.byte_counts):
+                if math.prod(self._extent) * self.dtype.itemsize > sizes[page.path]:
+                    raise ValueError("the file is too small for the size that it declares")
+
+    def __getitem__(self, key: tuple[slice, ...]) -> NDArray[Any]:
+        shape = [part.stop - part.start for part in key]
+        check_decoded_size(self._pages[0].path, math.prod(shape) * self.dtype.itemsize)
+        depth = len(self._leading)
+        given = dict(zip(self._axes, key[depth:], strict=True))
+        box = [given.get(axis, slice(0, 1)) for axis in _PAGE_AXES]
+        places = list(product(*(range(part.start, part.stop) for part in key[:depth])))
+        out = np.empty([len(places), *(part.stop - part.start for part in box)], self.dtype)
+        for target, place in zip(out, places, strict=True):
+            number = int(np.ravel_multi_index(place, self._leading)) if place else 0
+            with self._pages[number].path.open("rb", buffering=0) as file:
+                if self._is_raw:
+                    self._read_rows(file, self._pages[number], box, target)
+                else:
+                    self._read_blocks(file, number, box, target, len(places))
+        return out.reshape(shape)
+
+    def _overlaps(
+        self, box: list[slice]
+    ) -> Iterator[tuple[int, tuple[slice, ...], tuple[slice, ...]]]:
+        """For each block in the box: its number, and what they share within it and within the box."""
+        by_axis = []
+        for axis, (part, side) in enumerate(zip(box, self._block, strict=True)):
+            stride = math.prod(self._grid[axis + 1 :])
+            spans = []
+            for step in range(part.start // side, -(-part.stop // side)):
+                origin = step * side
+                low, high = max(part.start, origin), min(part.stop, origin + side)
+                in_box = slice(low - part.start, high - part.start)
+                spans.append((step * stride, slice(low - origin, high - origin), in_box))
+            by_axis.append(spans)
+        for spans_of_block in product(*by_axis):
+            steps, in_block, within_box = zip(*spans_of_block, strict=True)
+            yield sum(steps), in_block, within_box
+
+    def _read_rows(self, file: BinaryIO, page: Page, box: list[slice], out: NDArray[Any]) -> None:
+        """Uncompressed strips, which may be as large as the image, are read only in part."""
+        cols, samples = self._extent[3:]
+        pixel_bytes = samples * self.dtype.itemsize
+        for index, (_, _, rows, columns, wanted), in_box in self._overlaps(box):
+            if not page.byte_counts[index]:
+                out[in_box] = self._fill
+                continue
+            block = np.empty((rows.stop - rows.start, out.shape[3], samples), self._raw_dtype)
+            start = page.offsets[index] + (rows.start * cols + columns.start) * pixel_bytes
+            for row, line in enumerate([block] if out.shape[3] == cols else block):
+                file.seek(start + row * cols * pixel_bytes)
+                if file.readinto(line) != line.nbytes:  # type: ignore[attr-defined]
+                    raise ValueError("the file ends before the picture does")
+            out[in_box] = block[..., wanted]
+
+    def _read_blocks(
+        self, file: BinaryIO, number: int, box: list[slice], out: NDArray[Any], page_count: int
+    ) -> None:
+        page = self._pages[number]
+        # Room for the full width of these rows serves the windows beside and below this one.
+        block_rows = out.shape[2] // self._block[2] + 2
+        band = page_count * len(out) * block_rows * self._grid[3] * self._block_bytes
+        limit = _MOST_TILE_CACHE_BYTES if self._is_tiled else limits.MOST_DECODED_BYTES
+        is_whole = out.shape[2:4] == self._extent[2:4]
+        shelf = None if is_whole else shelf_for(self, min(2 * band, limit))
+        for index, in_block, in_box in self._overlaps(box):
+            if not page.byte_counts[index]:
+                out[in_box] = self._fill
+                continue
+            decode = partial(self._decoded, file, page, index)
+            out[in_box] = (shelf.fetch((number, index), decode) if shelf else decode())[in_block]
+
+    def _decoded(self, file: BinaryIO, page: Page, index: int) -> NDArray[Any]:
+        file.seek(page.offsets[index])
+        encoded = file.read(page.byte_counts[index])
+        try:
+            block = self._decode(
+                encoded, index, jpegtables=page.jpeg_tables, jpegheader=self._jpeg_header
+            )[0]
+        except NotImplementedError as error:
+            raise ImgfeatError(
+                f"{page.path} is a kind of TIFF that cannot be read ({error}). Save it with LZW."
+            ) from error
+        return np.asarray(block)[np.newaxis]
