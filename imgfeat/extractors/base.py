@@ -1,0 +1,105 @@
+"""What every extractor shares: checked input, and a transform that is its exported layers."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.layers import Affine, Layer, Layers, Table, apply_layers
+
+UNLABELLED = -1
+FLOATS = (np.float64, np.float32)
+Classes = NDArray[np.intp]  # per row, 0..k-1 or UNLABELLED
+
+_BLOCK_ROWS = 4096
+
+
+class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A transformer whose ``fit`` leaves its whole mapping in ``layers_``."""
+
+    layers_: Layers
+
+    def layers(self) -> Layers:
+        """The fitted mapping as plain arrays, from raw columns to extracted features."""
+        check_is_fitted(self, "layers_")
+        return self.layers_
+
+    def transform(self, X: ArrayLike) -> Table:
+        return mapped(self.layers(), validate_data(self, X, dtype=FLOATS, reset=False))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.layers_[-1].outputs
+
+
+def mapped(layers: Sequence[Layer], rows: Table) -> Table:
+    """``apply_layers`` by blocks, so that a long table is never copied to double precision."""
+    starts = range(0, len(rows), _BLOCK_ROWS)
+    return np.concatenate([apply_layers(layers, rows[at : at + _BLOCK_ROWS]) for at in starts])
+
+
+def numbered(labels: ArrayLike) -> tuple[NDArray[Any], Classes]:
+    """The sorted class names and each row's number among them; -1 stays -1."""
+    labels = np.asarray(labels)
+    known = labels != (str(UNLABELLED) if labels.dtype.kind == "U" else UNLABELLED)
+    classes = np.full(len(labels), UNLABELLED, np.intp)
+    names, classes[known] = np.unique(labels[known], return_inverse=True)
+    return names, classes
+
+
+def centre_and_scale(rows: Table, *, by_column: bool = True) -> tuple[Table, Table]:
+    """Column means, and divisors that give unit variance to each column or to their average."""
+    centre = rows.mean(axis=0, dtype=np.float64)
+    variance = np.zeros_like(centre)
+    for at in range(0, len(rows), _BLOCK_ROWS):
+        offsets = rows[at : at + _BLOCK_ROWS] - centre
+        variance += np.einsum("rf,rf->f", offsets, offsets) / len(rows)
+    variance[variance <= np.square(np.finfo(rows.dtype).eps * 4 * centre)] = 0  # only rounding
+    if not by_column:
+        variance[:] = variance.mean()
+    return centre, np.sqrt(np.where(variance > 0, variance, 1))
+
+
+def on_raw_columns(layers: Sequence[Affine], centre: Table, scale: Table) -> Layers:
+    """Layers made for ``(x - centre) / scale``, rewritten to take ``x``."""
+    first, *rest = layers
+    weights = first.weights / scale
+    return (Affine(weights, first.bias - weights @ centre, first.activation), *rest)
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """A private generator; ``None`` draws fresh entropy and leaves NumPy's global state alone."""
+    if random_state is None:
+        return np.random.default_rng()
+    return np.random.default_rng(check_random_state(random_state).randint(2**31))
+
+
+def drawn(numbers: Classes, most: int, rng: np.random.Generator) -> Classes:
+    """At most ``most`` of ``numbers``, without repeats."""
+    return numbers if len(numbers) <= most else rng.choice(numbers, most, replace=False)
+
+
+def require_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ImgfeatError(f"There is no {option} {value!r}. Choose from {', '.join(choices)}.")
+
+
+def require_at_least(least: float, **options: Any) -> None:
+    for option, value in options.items():
+        if not (isinstance(value, Real) and float(value) >= least):
+            raise ImgfeatError(f"{option} is {value!r}. Give a number of at least {least}.")
+
+
+def require_columns(dimensions: int, columns: int) -> None:
+    require_at_least(1, dimensions=dimensions)
+    if dimensions > columns:
+        raise ImgfeatError(
+            f"A linear mapping cannot make {dimensions} features from {columns} feature(s). "
+            "Ask for fewer dimensions."
+        )

@@ -1,0 +1,129 @@
+"""Scatter matrices, separability criteria and the linear mappings that follow from them.
+
+Equation numbers are those of van der Werf's thesis.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg, sparse
+
+from imgfeat.extractors.base import Classes, numbered, require_choice
+from imgfeat.layers import Table
+
+Criterion = Literal["J1", "J2", "J3"]
+CRITERIA = ("J1", "J2", "J3")
+
+_LEAST_RIDGE = 1e-10  # of a column's variance: keeps a singular scatter solvable
+_LEAST_EIGENVALUE = 1e-7
+
+
+def class_means(rows: Table, classes: Classes) -> Table:
+    """(class, feature) for classes 0..k-1; unlabelled rows are left out."""
+    (known,) = np.nonzero(classes >= 0)
+    members = sparse.csr_array(
+        (np.ones(len(known), rows.dtype), (classes[known], known)),
+        shape=(classes.max() + 1, len(rows)),
+    )
+    means: Table = (members @ rows) / np.bincount(classes[known])[:, None]
+    return means
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """Second-order statistics of labelled rows, equations (5) to (7)."""
+
+    means: Table  # (class, feature)
+    priors: Table  # (class,)
+    within: Table
+
+    @classmethod
+    def of(cls, rows: Table, classes: Classes, *, balanced: bool = False) -> "Scatter":
+        """``balanced`` gives every class the same prior instead of its share of the rows."""
+        means = class_means(rows, classes)
+        counts = np.bincount(classes[classes >= 0])
+        priors = np.full(len(counts), 1 / len(counts)) if balanced else counts / counts.sum()
+        within = np.zeros((rows.shape[1],) * 2)
+        for number, mean in enumerate(means):
+            offsets = rows[classes == number] - mean
+            within += offsets.T @ offsets * (priors[number] / counts[number])
+        return cls(means, priors, within)
+
+    @property
+    def centre(self) -> Table:
+        return self.priors @ self.means
+
+    @property
+    def between(self) -> Table:
+        offsets = self.means - self.centre
+        return (offsets.T * self.priors) @ offsets
+
+    @property
+    def mixture(self) -> Table:
+        return self.within + self.between
+
+    def regularised(self, share: float, noise_variance: float = 0) -> "Scatter":
+        """As if each column had noise of ``share`` times its variance, plus ``noise_variance``."""
+        variances = np.diag(self.mixture)
+        ridge = max(share, _LEAST_RIDGE) * np.where(variances > 0, variances, 1) + noise_variance
+        return Scatter(self.means, self.priors, self.within + np.diag(ridge))
+
+    def discriminants(self) -> tuple[Table, Table]:
+        """Non-zero eigenvalues of (between, within), largest first, and their column vectors.
+
+        The vectors have unit within-class variance. There are at most k - 1.
+        """
+        values, vectors = linalg.eigh(self.between, self.within)
+        count = min(len(self.means) - 1, int((values > _LEAST_EIGENVALUE).sum()))
+        return values[::-1][:count], _signed(vectors[:, ::-1][:, :count])
+
+
+def separability(rows: ArrayLike, labels: ArrayLike, criterion: Criterion = "J1") -> float:
+    """Criterion (8), (9) or (10) of between-class against within-class scatter.
+
+    J2 is taken in the Fisher subspace, since it is zero with more than k - 1 features.
+
+    >>> round(separability([[0.0], [2.0], [4.0], [6.0]], [0, 0, 1, 1]), 6)
+    4.0
+    """
+    require_choice("criterion", criterion, CRITERIA)
+    scatter = Scatter.of(np.asarray(rows, np.float64), numbered(labels)[1]).regularised(0)
+    if criterion == "J3":
+        return float(np.trace(scatter.between) / np.trace(scatter.within))
+    values = scatter.discriminants()[0]
+    return float(values.prod() if criterion == "J2" and len(values) else values.sum())
+
+
+def principal_directions(covariance: Table) -> Table:
+    """Unit eigenvectors as columns, by falling variance."""
+    return _signed(linalg.eigh(covariance)[1][:, ::-1])
+
+
+def fisher_directions(scatter: Scatter, dimensions: int) -> Table:
+    """(feature, dimension): the discriminants, then principal directions of what they leave.
+
+    All have unit within-class variance, and their outputs are uncorrelated.
+    """
+    found = scatter.discriminants()[1][:, :dimensions]
+    if found.shape[1] == dimensions:
+        return found
+    patterns = scatter.within @ found  # what each discriminant explains of the columns
+    rest = principal_directions(scatter.within - patterns @ patterns.T)
+    rest = rest[:, : dimensions - found.shape[1]]
+    rest = rest - found @ (patterns.T @ rest)
+    return np.hstack([found, rest / deviations(rest, scatter.within)])
+
+
+def deviations(directions: Table, covariance: Table) -> Table:
+    """The standard deviation along each column of ``directions``; 1 where there is none."""
+    variances = np.einsum("fd,fd->d", directions, covariance @ directions)
+    return np.sqrt(np.where(variances > 1e-12 * variances.max(), variances, 1))
+
+
+def _signed(vectors: Table) -> Table:
+    """An eigenvector's sign is arbitrary: make its largest entry positive."""
+    largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
+    signed: Table = vectors * np.sign(largest)
+    return signed

@@ -1,0 +1,109 @@
+"""Training a diabolo in rounds with fresh samples (thesis 3.2.2 and 5.3.1)."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from imgfeat.extractors.base import Classes, drawn
+from imgfeat.extractors.fullbatch import Watch, descend, line_search
+from imgfeat.extractors.loss import Examples, Loss
+from imgfeat.extractors.minibatch import adamw, minibatches
+
+Optimiser = Literal["adamw", "adaptive", "momentum", "conjugate", "lbfgs"]
+
+_MOST_IDLE_ROUNDS = 3
+_MINIBATCH_CHECKS = 10  # looks at the validation set per run
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The options of ``Diabolo`` that steer the optimiser."""
+
+    optimiser: Optimiser
+    steps: int
+    rate: float
+    momentum: float
+    batch_size: int
+    weight_decay: float
+    input_noise: float
+    patience: int | None
+    rounds: int
+    round_rows: tuple[int, int] | None
+    validation_share: float
+
+    def run(
+        self, loss: Loss, learn: Examples, validation: Examples | None, rng: np.random.Generator
+    ) -> tuple[int, float]:
+        """Train the loss's network. Gives the steps taken and the last round's validation loss."""
+        steps = idle = 0
+        for _ in range(self.rounds):
+            learning, checking = self._samples(learn, validation, rng)
+            check = None
+            if len(checking):
+                check = partial(loss, (validation or learn).whole(checking), gradient=False)
+            watch = Watch(loss.network, check, every=self._check_every(), patience=self.patience)
+            with np.errstate(over="ignore", invalid="ignore"):  # a step too far is undone
+                self._optimise(loss, learn, learning, self.steps - steps, watch, rng)
+                watch.restore()
+            steps += watch.steps
+            idle = 0 if watch.best_step else idle + 1
+            if steps >= self.steps or idle == _MOST_IDLE_ROUNDS:
+                break
+        return steps, watch.least
+
+    def _check_every(self) -> int:
+        if self.optimiser != "adamw":
+            return 1
+        return max(1, min(self.steps // _MINIBATCH_CHECKS, (self.patience or self.steps) // 2))
+
+    def _samples(
+        self, learn: Examples, validation: Examples | None, rng: np.random.Generator
+    ) -> tuple[Classes, Classes]:
+        """Row numbers to learn from and to validate on, in ``validation`` if there is one."""
+        learning = _by_class(learn.classes)
+        checking = _by_class(validation.classes) if validation else []
+        if validation is None and self.validation_share:
+            for number, rows in enumerate(map(rng.permutation, learning)):
+                count = min(math.ceil(len(rows) * self.validation_share), len(rows) - 1)
+                learning[number] = rows[count:]
+                checking.append(rows[:count])
+        if self.round_rows:
+            learning = [drawn(rows, self.round_rows[0], rng) for rows in learning]
+            checking = [drawn(rows, self.round_rows[1], rng) for rows in checking]
+        return np.concatenate(learning), np.concatenate([np.empty(0, np.intp), *checking])
+
+    def _optimise(
+        self,
+        loss: Loss,
+        learn: Examples,
+        picked: Classes,
+        steps: int,
+        watch: Watch,
+        rng: np.random.Generator,
+    ) -> None:
+        if self.optimiser == "adamw":
+            batches = minibatches(
+                learn, picked, size=self.batch_size, noise=self.input_noise, rng=rng
+            )
+            adamw(loss, batches, steps=steps, rate=self.rate, decay=self.weight_decay, watch=watch)
+            return
+        objective = partial(loss, learn.whole(picked))
+        if self.optimiser in ("conjugate", "lbfgs"):
+            line_search(loss.network, objective, self.optimiser, steps=steps, watch=watch)
+            return
+        descend(
+            loss.network,
+            objective,
+            steps=steps,
+            rate=self.rate,
+            momentum=self.momentum,
+            adaptive=self.optimiser == "adaptive",
+            watch=watch,
+        )
+
+
+def _by_class(classes: Classes) -> list[Classes]:
+    return [np.flatnonzero(classes == number) for number in np.unique(classes)]
