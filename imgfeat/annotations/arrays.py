@@ -1,0 +1,68 @@
+"""Images and labels that are already arrays."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.annotations.classes_file import checked_list
+from imgfeat.annotations.drawing import Drawing, Mark, check_size
+from imgfeat.annotations.labelled import Example, LabelledImages
+from imgfeat.annotations.masks import MaskCanvas, mask_marks
+from imgfeat.annotations.numbering import Numbering
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import as_raster
+from imgfeat.raster import Raster
+from imgfeat.windows import Window
+
+
+def labelled_arrays(
+    images: Any,
+    labels: Any,
+    *,
+    names: Sequence[str] | None = None,
+    background: str | None = None,
+    channel_axis: int = -1,
+) -> LabelledImages:
+    """Pair one image with its 2-D label array, or a list of images with a list of them.
+
+    Arrays may be NumPy, Dask or zarr. ``names[n - 1]`` names label n, and 0 is unlabelled unless
+    ``background`` names its class.
+    """
+    images, labels = _listed(images), _listed(labels)
+    if len(images) != len(labels) or not images:
+        raise ImgfeatError(
+            f"There are {len(images)} images and {len(labels)} label arrays. Give one for each."
+        )
+    digits = len(str(len(images) - 1))
+    titles = [f"image {position:0{digits}}" for position in range(len(images))]
+    rasters = [as_raster(image, channel_axis=channel_axis) for image in images]
+    drawings = []
+    for title, raster, array in zip(titles, rasters, labels, strict=True):
+        if getattr(array, "ndim", None) != 2:
+            raise ImgfeatError(f"The labels of {title} are not a 2-D array of class numbers.")
+        stored = as_raster(array)
+        check_size("The array", stored.shape, title, raster.shape)
+        canvas = MaskCanvas(f"The array for {title}", stored.shape, partial(_values, stored))
+        drawings.append(Drawing(canvas, mask_marks(canvas)))
+    entries = [Mark(name, number) for number, name in enumerate(names or (), 1)]
+    listed = checked_list("The list of names", entries) if entries else None
+    numbering = Numbering("The label array", drawings, listed=listed, background=background)
+    if all(map(numbering.is_blank, drawings)):
+        raise ImgfeatError("The label arrays hold only zeros. Label a few regions of each class.")
+    examples = (
+        Example(title, None, raster, numbering.labels(f"The array for {title}", drawing))
+        for title, raster, drawing in zip(titles, rasters, drawings, strict=True)
+    )
+    return LabelledImages(numbering.legend, tuple(examples))
+
+
+def _values(stored: Raster, window: Window) -> NDArray[Any]:
+    values, valid = stored.read(window)
+    return values[..., 0] if valid is None else np.where(valid, values[..., 0], np.int64(-1))
+
+
+def _listed(arrays: Any) -> list[Any]:
+    return list(arrays) if isinstance(arrays, list | tuple) else [arrays]

@@ -1,0 +1,96 @@
+"""Lists of classes: one name a line, or the labelmap.txt of VOC and CVAT."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from imgfeat.annotations.documents import read_text
+from imgfeat.annotations.drawing import Mark
+from imgfeat.errors import ImgfeatError
+from imgfeat.limits import MOST_CLASSES
+
+FILE_NAMES = ("classes.txt", "labelmap.txt", "class_names.txt", "label_names.txt")
+_IGNORED_NAMES = ("__ignore__", "ignored", "void")
+_COLOUR_LINE = re.compile(r"(.*?):\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3})\s*(?::.*)?", re.A)
+
+
+@dataclass(frozen=True)
+class ClassList:
+    """Named classes with their numbers; number 0, if there, is the background."""
+
+    source: str
+    entries: tuple[Mark, ...]
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name share.
+
+    >>> name_key(" Tumor") == name_key("tumor"), name_key("_background_")
+    (True, 'background')
+    """
+    key = unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+    return "background" if key in ("_background_", "__background__") else key
+
+
+def find_classes_file(labels: Path) -> Path | None:
+    """The list inside the labels folder, else beside it, else beside the folder that holds it."""
+    labels = labels.absolute()
+    for folder in (labels, *labels.parents[:2]):
+        for name in FILE_NAMES:
+            if (folder / name).is_file():
+                return folder / name
+    return None
+
+
+def read_classes(path: Path) -> ClassList:
+    """Line n names label n; a labelmap or a list that opens with ``_background_`` counts from 0."""
+    lines = [line.strip() for line in read_text(path).splitlines()]
+    if any(_COLOUR_LINE.fullmatch(line) for line in lines):
+        return checked_list(str(path), _labelmap_entries(path, lines))
+    if lines[:1] == ["__ignore__"]:  # LabelMe gives it the number -1
+        del lines[0]
+    first = 0 if lines[:1] in (["_background_"], ["__background__"]) else 1
+    entries = [Mark(name, number) for number, name in enumerate(lines, first) if name]
+    return checked_list(str(path), entries)
+
+
+def _labelmap_entries(path: Path, lines: list[str]) -> list[Mark]:
+    rows = []
+    for position, line in enumerate(lines, 1):
+        match = _COLOUR_LINE.fullmatch(line)
+        if not line or (line.startswith("#") and not match):
+            continue
+        if not match or not match[1].strip() or max(map(int, match.groups()[1:])) > 255:
+            raise ImgfeatError(
+                f"{path}, line {position}: {line[:60]!r} is not a class and its colour. "
+                "Write it as name:red,green,blue:: with values up to 255."
+            )
+        rows.append((match[1].strip(), (int(match[2]), int(match[3]), int(match[4]))))
+    first = 0 if rows[0][1] == (0, 0, 0) or name_key(rows[0][0]) == "background" else 1
+    return [
+        Mark(name, number, colour, ignored=name_key(name) in _IGNORED_NAMES)
+        for number, (name, colour) in enumerate(rows, first)
+    ]
+
+
+def checked_list(source: str, entries: list[Mark]) -> ClassList:
+    if not entries:
+        raise ImgfeatError(f"{source} names no classes. Write one name on each line.")
+    if (
+        max(entry.number or 0 for entry in entries if not entry.ignored or entry is entries[0])
+        > MOST_CLASSES
+    ):
+        raise ImgfeatError(f"{source} has more than {MOST_CLASSES} classes. Merge some of them.")
+    names, colours = set(), set()
+    for entry in entries:
+        key = name_key(entry.name or "")
+        if key in names:
+            raise ImgfeatError(f"{source} lists {entry.name!r} twice. Give each class one name.")
+        if entry.colour and entry.colour in colours:
+            raise ImgfeatError(
+                f"{source} gives {entry.name!r} another class's colour. Give each its own."
+            )
+        names.add(key)
+        colours.add(entry.colour)
+    return ClassList(source, tuple(entries))

@@ -1,0 +1,39 @@
+"""The label formats. Adding one is a module with a ``read`` function, and a line here."""
+
+from importlib import import_module
+from pathlib import Path
+
+from imgfeat.annotations import masks
+from imgfeat.annotations.drawing import Annotation
+
+# Modules with the suffixes of their files. ``read(path)`` gives a file's annotations, or None if
+# it is of another format. JSON is parsed once, for ``read(path, document)``.
+FORMATS = {
+    "imgfeat.annotations.labelme": (".json",),
+    "imgfeat.annotations.coco": (".json",),
+    "imgfeat.annotations.geojson": (".geojson", ".json"),
+    "imgfeat.annotations.imagej": (".roi", ".zip"),
+    "imgfeat.annotations.ilastik": (".ilp",),
+}
+
+
+def document_suffixes() -> set[str]:
+    return {suffix for suffixes in FORMATS.values() for suffix in suffixes}
+
+
+def read_annotations(path: Path) -> list[Annotation] | None:
+    """The annotations in a file; None if it is of no known format. Pictures are masks."""
+    suffix = path.suffix.lower()
+    if suffix not in document_suffixes():
+        return masks.read(path)
+    parsed = []
+    if suffix.endswith("json"):
+        from imgfeat.annotations.schema import read_json  # pydantic is slow to import
+
+        parsed.append(read_json(path))
+    for name, suffixes in FORMATS.items():
+        if suffix in suffixes:
+            annotations: list[Annotation] | None = import_module(name).read(path, *parsed)
+            if annotations is not None:
+                return annotations
+    return None

@@ -1,0 +1,215 @@
+"""GeoJSON: QuPath's in pixels, and that of a GIS in map coordinates or degrees."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
+from imgfeat.annotations.placing import check_in_pixels, from_map
+from imgfeat.annotations.schema import Byte, Name, Position, Record, checked
+from imgfeat.annotations.shapes import (
+    Area,
+    Dots,
+    Points,
+    Shape,
+    Stroke,
+    check_vertices,
+    drawing_of,
+    largest_first,
+    overlap,
+)
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import ImageFile
+from imgfeat.windows import Window
+
+# The attributes that may hold a feature's class, best first; letter case does not matter.
+CLASS_KEYS = (
+    *("classification", "class", "class_name", "classname", "label", "category", "landcover"),
+    *("cover", "species", "type", "class_id", "name"),
+)
+_NOT_A_CLASS = "Region*"  # QuPath's frame around an area of work
+
+
+class _Geometry(Record):
+    plane: dict[str, int] = Field(default_factory=dict)
+
+
+class _Point(_Geometry):
+    type: Literal["Point"]
+    coordinates: Position
+
+
+class _Line(_Geometry):
+    type: Literal["MultiPoint", "LineString"]
+    coordinates: list[Position]
+
+
+class _Rings(_Geometry):
+    type: Literal["MultiLineString", "Polygon"]
+    coordinates: list[list[Position]]
+
+
+class _Polygons(_Geometry):
+    type: Literal["MultiPolygon"]
+    coordinates: list[list[list[Position]]]
+
+
+_Simple = Annotated[_Point | _Line | _Rings | _Polygons, Field(discriminator="type")]
+
+
+class _Collection(_Geometry):
+    type: Literal["GeometryCollection"]
+    geometries: list[_Simple]
+
+
+class _Feature(Record):
+    geometry: Annotated[_Simple | _Collection, Field(discriminator="type")] | None = None
+    properties: Annotated[dict[str, Any], BeforeValidator(lambda found: found or {})] = {}  # noqa: RUF012
+
+
+class _Class(Record):
+    name: Name | None = None
+    names: list[Name] = Field(default_factory=list)
+    color: tuple[Byte, Byte, Byte] | None = None
+    colorRGB: int | None = None
+
+
+class _CrsName(Record):
+    name: str
+
+
+class _Crs(Record):
+    properties: _CrsName
+
+
+class _File(Record):
+    features: list[_Feature]
+    crs: _Crs | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    mark: Mark
+    kind: str
+    rings: tuple[Points, ...]
+    plane: tuple[int, int]  # time and depth
+
+
+def read(path: Path, document: Any) -> list[Annotation] | None:
+    if isinstance(document, dict) and document.get("type") == "Feature":
+        document = [document]
+    if isinstance(document, list) and all(
+        isinstance(f, dict) and "geometry" in f for f in document
+    ):
+        document = {"features": document}
+    if not isinstance(document, dict) or "features" not in document:
+        return None
+    file = checked(path, document, _File, "GeoJSON")
+    qupath = any({"objectType", "object_type"} & f.properties.keys() for f in file.features)
+    parts = list(_parts(path, file.features, qupath))
+    if not parts:
+        return [Annotation(path, lambda image: [])]
+    check_vertices(path, sum(len(ring) for part in parts for ring in part.rings))
+    layer = _Layer(path, parts, file.crs.properties.name if file.crs else None, qupath)
+    return [Annotation(path, layer.draw, touches=layer.touches)]
+
+
+def _parts(path: Path, features: list[_Feature], qupath: bool) -> Iterator[_Part]:
+    """Features without a class are not labels, unless none has one."""
+    attributes = [
+        {key.casefold(): value for key, value in f.properties.items() if value not in (None, "")}
+        for f in features
+    ]
+    key = next((key for key in CLASS_KEYS if any(key in found for found in attributes)), None)
+    if (
+        key is None
+        and not qupath
+        and (others := {k for found in attributes for k in found} - {"id", "fid"})
+    ):
+        raise ImgfeatError(
+            f"{path} has no class attribute. Rename the one that holds the classes to 'class'; "
+            f"it has {', '.join(map(repr, sorted(others)[:8]))}."
+        )
+    for feature, found in zip(features, attributes, strict=True):
+        if feature.geometry is None or (key and key not in found):
+            continue
+        mark = _mark(path, found[key]) if key else Mark("object")
+        whole = feature.geometry
+        for geometry in whole.geometries if isinstance(whole, _Collection) else [whole]:
+            landmark = qupath and key != "classification" and "Point" in geometry.type
+            if mark.name != _NOT_A_CLASS and not landmark:
+                plane = whole.plane.get("t", 0), whole.plane.get("z", 0)
+                yield from (_Part(mark, geometry.type, rings, plane) for rings in _rings(geometry))
+
+
+def _mark(path: Path, value: Any) -> Mark:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    found = checked(path, value if isinstance(value, dict) else {"name": value}, _Class, "GeoJSON")
+    colour = found.color
+    if found.colorRGB is not None:
+        colour = (found.colorRGB >> 16 & 255, found.colorRGB >> 8 & 255, found.colorRGB & 255)
+    name = found.name or ": ".join(found.names) or "object"
+    return Mark(name, value if isinstance(value, int) else None, colour)
+
+
+def _rings(geometry: _Point | _Line | _Rings | _Polygons) -> list[tuple[Points, ...]]:
+    """For each separate piece, its lines; only a polygon with holes has several."""
+    if isinstance(geometry, _Point):
+        pieces = [[[geometry.coordinates]]]
+    elif isinstance(geometry, _Line):
+        pieces = [[geometry.coordinates]]
+    elif isinstance(geometry, _Polygons):
+        pieces = geometry.coordinates
+    elif geometry.type == "Polygon":
+        pieces = [geometry.coordinates]
+    else:
+        pieces = [[line] for line in geometry.coordinates]
+    return [tuple(np.array(ring) for ring in piece if ring) for piece in pieces if any(piece)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Layer:
+    path: Path
+    parts: list[_Part]
+    crs: str | None
+    in_pixels: bool
+
+    @cached_property
+    def _vertices(self) -> Points:
+        return np.concatenate([ring for part in self.parts for ring in part.rings])
+
+    def _from_map(self, image: ImageFile) -> Points | None:
+        return None if self.in_pixels else from_map(self.path, self._vertices, image, self.crs)
+
+    def touches(self, image: ImageFile) -> bool:
+        return self._from_map(image) is not None
+
+    def draw(self, image: ImageFile) -> list[Drawing]:
+        pixels = self._from_map(image)
+        if pixels is None:
+            pixels = self._vertices
+            check_in_pixels(self.path, pixels, image, self.crs)
+        ends = np.cumsum([len(ring) for part in self.parts for ring in part.rings])
+        placed = iter(np.split(pixels, ends))
+        by_plane = defaultdict(list)
+        for part in self.parts:
+            shape = _shape(part.kind, tuple(next(placed) for _ in part.rings))
+            if overlap(shape.box, Window.whole(image.shape)):
+                by_plane[plane_number(self.path, image, *part.plane)].append((part.mark, shape))
+        return [
+            drawing_of(self.path, image.shape, largest_first(marked), plane=plane)
+            for plane, marked in by_plane.items()
+        ]
+
+
+def _shape(kind: str, rings: tuple[Points, ...]) -> Shape:
+    if "Polygon" in kind:
+        return Area(rings)
+    return Stroke(rings[0]) if "Line" in kind else Dots(rings[0])

@@ -1,0 +1,133 @@
+"""ImageJ ROIs, singly or as the ROI Manager's ZIP. A ROI's class is its name, else its group."""
+
+import re
+import struct
+import zipfile
+import zlib
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
+
+from imgfeat.annotations.documents import check_bytes
+from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
+from imgfeat.annotations.shapes import (
+    Area,
+    Dots,
+    Oval,
+    Points,
+    Shape,
+    Stroke,
+    check_vertices,
+    drawing_of,
+    largest_first,
+    overlap,
+)
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import ImageFile
+from imgfeat.windows import Window
+
+_AUTOMATIC_NAME = re.compile(r"\d{3,}(-\d+)+")  # slice, row and column
+_COPY_COUNTER = re.compile(r"(-\d+)+$")  # how the ROI Manager keeps names apart
+_LINES = (ROI_TYPE.LINE, ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.ANGLE)
+_DAMAGE = (
+    *(OSError, ValueError, TypeError, IndexError, EOFError, RuntimeError, OverflowError),
+    *(struct.error, zipfile.BadZipFile, zlib.error),
+)
+
+
+def read(path: Path) -> list[Annotation] | None:
+    try:
+        rois = [
+            roi
+            for roi in map(ImagejRoi.frombytes, _contents(path))
+            if roi.subtype not in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.ARROW, ROI_SUBTYPE.IMAGE)
+        ]
+        lines = [_lines(roi) for roi in rois]
+    except ImgfeatError:
+        raise
+    except _DAMAGE as error:
+        raise ImgfeatError(
+            f"{path} is not a readable ImageJ ROI file ({error!r:.80}). Save it again from ImageJ."
+        ) from None
+    check_vertices(path, sum(len(line) for parts in lines for line in parts))
+    shaped = [(roi, _shape(roi, parts)) for roi, parts in zip(rois, lines, strict=True)]
+    return [Annotation(path, partial(_draw, path, shaped))] if rois else None
+
+
+def _contents(path: Path) -> list[bytes]:
+    check_bytes(path, path.stat().st_size)
+    if path.suffix.lower() == ".roi":
+        return [path.read_bytes()]
+    with zipfile.ZipFile(path) as archive:
+        members = [
+            member
+            for member in archive.infolist()
+            if member.filename.lower().endswith(".roi") and "__MACOSX/" not in member.filename
+        ]
+        check_bytes(path, sum(member.file_size for member in members))
+        return [archive.read(member) for member in members]
+
+
+def _lines(roi: ImagejRoi) -> list[Points]:
+    found = roi.coordinates(multi=True)
+    # With sub-pixel coordinates, roifile gives one bare array even when asked for a list.
+    lines = [np.asarray(line, float) for line in (found if isinstance(found, list) else [found])]
+    lines = [line.reshape(-1, 2) for line in lines if line.size]
+    if not lines or not all((np.abs(line) < 1e9).all() for line in lines):
+        raise ValueError("a ROI has no valid points")
+    if not 0 <= roi.float_stroke_width < 1e6:
+        raise ValueError("a ROI has no valid width")
+    return lines
+
+
+def _shape(roi: ImagejRoi, lines: list[Points]) -> Shape:
+    # ImageJ measures areas along pixel edges, but lines and points from pixel centres.
+    if roi.roitype == ROI_TYPE.POINT:
+        return Dots(lines[0] + 0.5)
+    if roi.roitype in _LINES:
+        return Stroke(lines[0] + 0.5, max(roi.float_stroke_width or roi.stroke_width, 1))
+    if roi.roitype == ROI_TYPE.OVAL and not roi.composite:
+        return Oval(roi.left, roi.top, roi.right, roi.bottom)
+    return Area(tuple(lines))
+
+
+def _mark(path: Path, roi: ImagejRoi) -> Mark:
+    name = " ".join(roi.name.split())
+    if name and not _AUTOMATIC_NAME.fullmatch(name) and name != path.stem:
+        return Mark(_COPY_COUNTER.sub("", name) or name)
+    return Mark(f"group {roi.group}", roi.group) if roi.group else Mark("object")
+
+
+def _draw(path: Path, rois: list[tuple[ImagejRoi, Shape]], image: ImageFile) -> list[Drawing]:
+    by_plane = defaultdict(list)
+    for roi, shape in rois:
+        if not overlap(shape.box, Window.whole(image.shape)):
+            raise ImgfeatError(
+                f"{path} has a ROI, {roi.name!r}, outside the {image.shape[1]}x{image.shape[0]} "
+                f"pixels of {image.path}. Use the image that it was drawn on."
+            )
+        by_plane[_plane(path, roi, image)].append((_mark(path, roi), shape))
+    return [
+        drawing_of(path, image.shape, largest_first(marked), plane=plane)
+        for plane, marked in by_plane.items()
+    ]
+
+
+def _plane(path: Path, roi: ImagejRoi, image: ImageFile) -> int:
+    if len(image.planes) == 1:
+        return 0
+    if roi.t_position or roi.z_position:
+        return plane_number(path, image, max(roi.t_position - 1, 0), max(roi.z_position - 1, 0))
+    # Older versions keep the slice only in the automatic name. Slices count channels too.
+    named = re.fullmatch(r"(\d{4,})-\d{4,}-\d{4,}(-\d+)?", roi.name)
+    position = roi.position or (int(named[1]) if named else 0)
+    channels = image.planes[0].channel_count if image.planes[0].channel_count != 3 else 1
+    if not 0 < position <= len(image.planes) * channels:
+        raise ImgfeatError(
+            f"{path} does not place the ROI {roi.name!r} on a plane of {image.path}. "
+            "Set its position in the ROI Manager."
+        )
+    return (position - 1) // channels

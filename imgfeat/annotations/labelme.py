@@ -1,0 +1,151 @@
+"""LabelMe JSON. Shapes cover the pixels that LabelMe's own export gives them."""
+
+import base64
+import io
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from imgfeat.annotations.drawing import IGNORED, Annotation, Drawing, Mark
+from imgfeat.annotations.orientation import upright
+from imgfeat.annotations.schema import Name, Position, Record, Side, checked
+from imgfeat.annotations.shapes import (
+    Bitmap,
+    Covered,
+    Points,
+    Shape,
+    box_around,
+    check_vertices,
+    drawing_of,
+    overlap,
+)
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import ImageFile
+from imgfeat.windows import Window
+
+_LINE_WIDTH, _POINT_RADIUS = 10, 5
+_CELL = 2048
+_FARTHEST = 2**20  # Pillow walks along the whole of an outline, on the canvas or off it
+_POINT_COUNTS = {"rectangle": 2, "circle": 2, "line": 2, "linestrip": 2, "mask": 2}
+
+
+class _Shape(Record):
+    label: Name
+    points: list[Position]
+    shape_type: (
+        Literal[
+            "polygon",
+            "oriented_rectangle",
+            "rectangle",
+            "circle",
+            "line",
+            "linestrip",
+            "point",
+            "points",
+            "mask",
+        ]
+        | None
+    ) = None
+    mask: str | None = None
+
+
+class _File(Record):
+    shapes: list[_Shape]
+    imagePath: str | None = None
+    imageHeight: Side | None = None
+    imageWidth: Side | None = None
+
+
+def read(path: Path, document: Any) -> list[Annotation] | None:
+    if not isinstance(document, dict) or "shapes" not in document:
+        return None
+    file = checked(path, document, _File, "LabelMe JSON")
+    check_vertices(path, sum(len(shape.points) for shape in file.shapes))
+    marked = [
+        (IGNORED if shape.label == "__ignore__" else Mark(shape.label), _shape(path, shape))
+        for shape in file.shapes
+    ]
+    size = (file.imageHeight, file.imageWidth) if file.imageHeight and file.imageWidth else None
+    # Old versions name the JSON file itself when the image is embedded in it.
+    named = file.imagePath and not file.imagePath.lower().endswith(".json")
+    return [Annotation(path, partial(_draw, path, size, marked), file.imagePath if named else None)]
+
+
+def _draw(
+    path: Path, size: tuple[int, int] | None, marked: list[tuple[Mark, Shape]], image: ImageFile
+) -> list[Drawing]:
+    return [upright(drawing_of(path, size or image.shape, marked), path, image)]
+
+
+def _shape(path: Path, shape: _Shape) -> Shape:
+    kind, points = shape.shape_type or "polygon", np.array(shape.points)
+    if len(points) < _POINT_COUNTS.get(kind, 1) or np.abs(points).max() > _FARTHEST:
+        raise ImgfeatError(
+            f"{path} has a {kind} of {shape.label!r} whose points are missing or far off the "
+            "image. Draw it again."
+        )
+    if kind == "mask":
+        left, top = points.min(axis=0).astype(int).tolist()
+        return Bitmap.of(_embedded_mask(path, shape), top, left)
+    if kind == "circle":
+        radius = np.hypot(*(points[1] - points[0]))
+        return _Drawn("ellipse", np.array([points[0] - radius, points[0] + radius]))
+    if kind == "rectangle":
+        return _Drawn("rectangle", np.array([points.min(axis=0), points.max(axis=0)]))
+    if kind in ("point", "points"):
+        return _Drawn("points", points)
+    return _Drawn("line" if kind in ("line", "linestrip") else "polygon", points)
+
+
+def _embedded_mask(path: Path, shape: _Shape) -> Covered:
+    try:
+        with Image.open(io.BytesIO(base64.b64decode(shape.mask or "")), formats=["PNG"]) as picture:
+            return np.asarray(picture.convert("L")) > 0
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        raise ImgfeatError(
+            f"{path} has a damaged mask of {shape.label!r}. Draw it again."
+        ) from None
+
+
+@dataclass(frozen=True, eq=False)
+class _Drawn:
+    """A shape as Pillow draws it, which is how LabelMe does: outlines count as inside."""
+
+    kind: str
+    points: Points
+
+    @property
+    def box(self) -> Window:
+        return box_around(self.points, _LINE_WIDTH if self.kind in ("line", "points") else 1)
+
+    def covered(self, window: Window) -> Covered:
+        covered = np.zeros(window.shape, bool)
+        # Pillow's rounding depends on the origin, so the origins are fixed and not the window's.
+        for top in range(window.top - window.top % _CELL, window.bottom, _CELL):
+            for left in range(window.left - window.left % _CELL, window.right, _CELL):
+                cell = Window(top, left, top + _CELL, left + _CELL)
+                part = overlap(cell, window) or cell
+                inner = part.relative_to(cell)
+                canvas = Image.new("L", (inner.right, inner.bottom))
+                self._paint(ImageDraw.Draw(canvas), left, top)
+                pixels = canvas.crop((inner.left, inner.top, inner.right, inner.bottom))
+                covered[part.relative_to(window).slices] = np.asarray(pixels)
+        return covered
+
+    def _paint(self, pen: ImageDraw.ImageDraw, left: int, top: int) -> None:
+        def placed(points: Points) -> list[int]:
+            return list((points.astype(int) - (left, top)).ravel().tolist())
+
+        if self.kind == "points":
+            for point in self.points:
+                pen.ellipse(placed(np.array([point - _POINT_RADIUS, point + _POINT_RADIUS])), 1, 1)
+        elif self.kind == "line":
+            pen.line(placed(self.points), 1, _LINE_WIDTH)
+        elif self.kind == "polygon":
+            pen.polygon(placed(np.concatenate([self.points, self.points[:1]])), 1, 1)
+        else:
+            getattr(pen, self.kind)(placed(self.points), 1, 1)

@@ -1,0 +1,181 @@
+"""From a path of images and a path of labels to examples."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from imgfeat.annotations.classes_file import find_classes_file, read_classes
+from imgfeat.annotations.drawing import Annotation, Drawing
+from imgfeat.annotations.finding import find_files, is_folder, roots
+from imgfeat.annotations.formats import document_suffixes, read_annotations
+from imgfeat.annotations.labelled import Example, LabelledImages
+from imgfeat.annotations.numbering import Numbering
+from imgfeat.annotations.pairing import ImageNames
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.images import ImageFile, ReadOptions, open_image
+from imgfeat.legend import Legend
+
+_AS_STORED = ReadOptions()
+
+
+def load_labelled(
+    images: Path,
+    labels: Path,
+    *,
+    classes: Path | None = None,
+    background: str | None = None,
+    legend: Legend | None = None,
+    options: ReadOptions = _AS_STORED,
+) -> LabelledImages:
+    """Pair images with labels of any supported format; each path is a file or a folder.
+
+    ``classes`` defaults to a list found in or near ``labels``. ``background`` makes zero or
+    undrawn pixels a class; "none" keeps them unlabelled. With ``legend``, the labels are read in
+    an existing model's numbering. Files that cannot be used become failures, unless none can.
+    """
+    images, labels = roots(Path(images), Path(labels))
+    classes = classes or find_classes_file(labels)
+    listed = read_classes(Path(classes)) if classes else None
+    loader = _Loader(images, labels, options)
+    placed = loader.placed()
+    drawings = [drawing for entry in placed for drawing in entry.drawings]
+    numbering = Numbering(labels, drawings, listed=listed, background=background, legend=legend)
+    examples: list[Example] = []
+    for entry in placed:
+        with loader.skipping(entry.source):
+            examples.extend(list(_examples(entry, numbering)))
+    if not examples or all(map(numbering.is_blank, drawings)):
+        raise loader.nothing_usable()
+    taken = {example.path for example in examples} | loader.unreadable
+    return LabelledImages(
+        numbering.legend,
+        tuple(sorted(examples, key=lambda example: example.name)),
+        tuple(path for path in loader.image_names if path not in taken),
+        tuple(loader.failures),
+    )
+
+
+@dataclass(frozen=True)
+class _Placed:
+    name: str
+    image: ImageFile
+    source: Path
+    drawings: list[Drawing]
+
+
+def _examples(entry: _Placed, numbering: Numbering) -> Iterator[Example]:
+    image = entry.image
+    for drawing in entry.drawings:
+        # A blank mask shows pure background, but a blank plane of a stack was not looked at.
+        if numbering.is_blank(drawing) and (image.stack or not numbering.has_background):
+            continue
+        name = entry.name
+        if image.stack:
+            position = np.unravel_index(drawing.plane, tuple(image.stack.values()))
+            name += "#" + "".join(
+                f"{axis}{index:0{len(str(size - 1))}}"
+                for (axis, size), index in zip(image.stack.items(), position, strict=True)
+            )
+        labels = numbering.labels(entry.source, drawing)
+        yield Example(name, image.path, image.planes[drawing.plane], labels, drawing.plane)
+
+
+@dataclass
+class _Loader:
+    """Pairs the files and keeps the list of those that could not be used."""
+
+    images: Path
+    labels: Path
+    options: ReadOptions
+    failures: list[Failure] = field(default_factory=list)
+    unreadable: set[Path] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.image_names, self._label_names = find_files(self.images, self.labels)
+        self._index = ImageNames(self.image_names)
+
+    @contextmanager
+    def skipping(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except ImgfeatError as error:
+            self.failures.append(Failure(self._label_names[path], str(error)))
+
+    def nothing_usable(self) -> ImgfeatError:
+        if self.failures:
+            more = len(self.failures) - 1
+            return ImgfeatError(self.failures[0].message + (f" ({more} more failed.)" * bool(more)))
+        return ImgfeatError(
+            f"{self.labels} holds no labels for {self.images}. Label a few regions in masks or "
+            f"{', '.join(sorted(document_suffixes()))} files that are named after the images."
+        )
+
+    def placed(self) -> list[_Placed]:
+        by_image: dict[Path, list[Annotation]] = defaultdict(list)
+        for path in self._label_names:
+            with self.skipping(path):
+                for annotation in self._annotations(path):
+                    with self.skipping(path):
+                        for image in self._images_of(annotation):
+                            by_image[image].append(annotation)
+        placed = []
+        for image, annotations in by_image.items():
+            with self.skipping(annotations[0].path):
+                placed.append(self._place(image, annotations))
+        if not placed:
+            raise self.nothing_usable()
+        return placed
+
+    def _annotations(self, path: Path) -> list[Annotation]:
+        annotations = read_annotations(path)
+        if annotations is None and (
+            not is_folder(self.labels) or self.labels.resolve() != self.images.resolve()
+        ):
+            raise ImgfeatError(
+                f"{path} is in no known label format. Export masks, LabelMe, COCO or GeoJSON."
+            )
+        return annotations or []
+
+    def _images_of(self, annotation: Annotation) -> list[Path]:
+        found = self._index.matches(annotation, self._label_names[annotation.path])
+        one_file_each = not is_folder(self.images) and not is_folder(self.labels)
+        if not found and one_file_each and not annotation.one_of_many:
+            return list(self.image_names)
+        if len(found) != 1 and annotation.touches:
+            overlapped = [path for path in self.image_names if self._touches(annotation, path)]
+            if overlapped:
+                return overlapped
+        if len(found) > 1:
+            raise ImgfeatError(
+                f"{annotation.path} fits both {found[0]} and {found[1]}. "
+                f"Name it after one of them, as {found[0].name}{annotation.path.suffix}."
+            )
+        if not found and is_folder(self.images):
+            wanted = f" {annotation.image_name!r}" if annotation.image_name else " of its name"
+            raise ImgfeatError(
+                f"{annotation.path} has no image{wanted} in {self.images}. Add or rename the image."
+            )
+        return found
+
+    def _touches(self, annotation: Annotation, path: Path) -> bool:
+        with suppress(ImgfeatError):
+            return bool(annotation.touches and annotation.touches(open_image(path, self.options)))
+        return False
+
+    def _place(self, path: Path, annotations: list[Annotation]) -> _Placed:
+        if len(annotations) > 1:
+            raise ImgfeatError(
+                f"{path} has labels in both {annotations[0].path} and {annotations[1].path}. "
+                "Keep one, or give that file as the labels."
+            )
+        try:
+            image = open_image(path, self.options)
+        except ImgfeatError:
+            self.unreadable.add(path)
+            raise
+        annotation = annotations[0]
+        return _Placed(self.image_names[path], image, annotation.path, annotation.draw(image))

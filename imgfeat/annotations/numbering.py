@@ -1,0 +1,256 @@
+"""One legend for all the label files, and each file's way into it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from imgfeat.annotations.classes_file import ClassList, name_key
+from imgfeat.annotations.conventions import Convention, convention_of
+from imgfeat.annotations.drawing import UNDRAWN, Canvas, Drawing, Mark
+from imgfeat.errors import ImgfeatError
+from imgfeat.legend import Colour, LabelClass, Labels, Legend, default_colour
+from imgfeat.limits import MOST_CLASSES
+from imgfeat.windows import Window
+
+NO_BACKGROUND = "none"
+
+
+@dataclass(frozen=True)
+class NumberedLabels:
+    """A canvas whose codes are translated as they are read."""
+
+    canvas: Canvas
+    numbers: Mapping[int, int]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.canvas.shape
+
+    def read(self, window: Window) -> Labels:
+        codes = self.canvas.read(window)
+        if codes.dtype == np.uint8:
+            table = np.zeros(256, np.uint8)
+            table[list(self.numbers)] = list(self.numbers.values())
+            return table[codes]
+        known, numbers = map(np.array, zip(*sorted(self.numbers.items()), strict=True))
+        places = np.searchsorted(known, codes).clip(max=len(known) - 1)
+        labels: Labels = numbers.astype(np.uint8)[places]
+        labels[known[places] != codes] = 0
+        return labels
+
+
+class Numbering:
+    """Matches marks to classes by name, number or colour, never by order of appearance.
+
+    The classes are those of ``legend`` if given, else of ``listed``, else those that were drawn.
+    """
+
+    def __init__(
+        self,
+        source: object,
+        drawings: Collection[Drawing],
+        *,
+        listed: ClassList | None,
+        background: str | None,
+        legend: Legend | None = None,
+    ) -> None:
+        marks = {mark for drawing in drawings for mark in drawing.marks.values()}
+        convention = convention_of(marks, listed, legend)
+        self._listed, self._of_model = listed, legend is not None
+        self._meanings = {
+            mark: _as_listed(convention.meanings.get(mark, mark), listed) for mark in marks
+        }
+        drawn = {mark for mark in self._meanings.values() if mark != UNDRAWN and not mark.ignored}
+        zero = background or _own_background(drawings, listed, convention)
+        if zero and name_key(zero) == NO_BACKGROUND:
+            zero = None
+        if legend is None:
+            classes = _listed_classes(listed, drawn) if listed else _drawn_classes(source, drawn)
+            if not zero and not background and UNDRAWN in self._meanings.values():
+                _check_zero(source, classes, marks, listed, convention)
+            legend = _with_background(source, classes, zero, listed)
+        self.legend = legend
+        self._by_name = {name_key(entry.name): entry.number for entry in legend.classes}
+        self._zero = legend.background or self._by_name.get(name_key(zero or ""), 0)
+        if background and not zero:
+            self._zero = 0
+
+    def labels(self, source: object, drawing: Drawing) -> NumberedLabels:
+        numbers = {code: self._number(source, mark) for code, mark in drawing.marks.items()}
+        return NumberedLabels(drawing.canvas, numbers)
+
+    def is_blank(self, drawing: Drawing) -> bool:
+        meanings = (self._meanings[mark] for mark in drawing.marks.values())
+        return all(mark == UNDRAWN or mark.ignored for mark in meanings)
+
+    @property
+    def has_background(self) -> bool:
+        return bool(self._zero)
+
+    def _number(self, source: object, stored: Mark) -> int:
+        mark = self._meanings[stored]
+        if mark.ignored:
+            return 0
+        if mark == UNDRAWN:
+            return self._zero
+        if mark.name is not None and name_key(mark.name) in self._by_name:
+            return self._by_name[name_key(mark.name)]
+        by_number = mark.name is None or (
+            self._of_model and f"class {mark.number}" in self._by_name
+        )
+        # A background that took a free number must not swallow a value that the list lacks.
+        is_spare = self._listed is not None and mark.number == self.legend.background
+        if by_number and mark.number in self.legend.numbers and not is_spare:
+            return mark.number
+        if mark.name is None and mark.number is None and not self._listed:
+            for entry in self.legend.classes:
+                if entry.colour == mark.colour:
+                    return entry.number
+        raise ImgfeatError(f"{source} holds {_described(mark)}, {self._remedy(mark)}")
+
+    def _remedy(self, mark: Mark) -> str:
+        if self._listed and mark.name is None and mark.number is None:
+            return f"which {self._listed.source} does not list. Add a line name:red,green,blue::"
+        if self._listed and (not self._of_model or mark not in self._listed.entries):
+            return f"which {self._listed.source} does not list. Add it there, or give --classes."
+        return f"which is not one of the model's classes ({', '.join(self.legend.names)})."
+
+
+def _described(mark: Mark) -> str:
+    if mark.name is not None:
+        return f"the class {mark.name!r}"
+    if mark.number is not None:
+        return f"the value {mark.number}"
+    return f"the colour {','.join(map(str, mark.colour or ()))}"
+
+
+def _as_listed(mark: Mark, listed: ClassList | None) -> Mark:
+    """The mark with the name and number that the list gives it."""
+    if listed is None or mark.ignored or mark == UNDRAWN:
+        return mark
+    for entry in listed.entries:
+        if mark.name is not None:
+            same = name_key(mark.name) == name_key(entry.name or "")
+        elif mark.number is not None:
+            same = mark.number == entry.number
+        else:
+            same = mark.colour == entry.colour
+        if same:
+            return replace(entry, colour=entry.colour or mark.colour)
+    return mark
+
+
+def _own_background(
+    drawings: Collection[Drawing], listed: ClassList | None, convention: Convention
+) -> str | None:
+    for entry in listed.entries if listed else ():
+        if not entry.ignored and (entry.number == 0 or entry.colour == (0, 0, 0)):
+            return entry.name
+    stated = {drawing.background for drawing in drawings if drawing.background}
+    return convention.background or min(stated, default=None)
+
+
+def _class(number: int, name: str, colours: Collection[Colour | None]) -> LabelClass:
+    # Black is how maps show pixels without data, so no class may have it.
+    colour = min((c for c in colours if c and any(c)), default=default_colour(number))
+    return LabelClass(number, "background" if name == "_background_" else name, colour)
+
+
+def _listed_classes(listed: ClassList, drawn: set[Mark]) -> list[LabelClass]:
+    return [
+        _class(
+            entry.number,
+            entry.name,
+            [entry.colour, *(mark.colour for mark in drawn if mark.name == entry.name)],
+        )
+        for entry in listed.entries
+        if entry.number and entry.name and not entry.ignored
+    ]
+
+
+def _drawn_classes(source: object, drawn: set[Mark]) -> list[LabelClass]:
+    """Mask values keep their numbers, and so do named classes whose files all agree on them."""
+    by_value: dict[int, list[Mark]] = {}
+    by_name: dict[str, list[Mark]] = {}
+    for mark in drawn:
+        if mark.name is None and mark.number is not None:
+            by_value.setdefault(mark.number, []).append(mark)
+        else:
+            name = mark.name or "#" + bytes(mark.colour or ()).hex()
+            by_name.setdefault(name_key(name), []).append(replace(mark, name=name))
+    if len(by_value) + len(by_name) > MOST_CLASSES or max(by_value, default=0) > MOST_CLASSES:
+        raise ImgfeatError(f"{source} has more than {MOST_CLASSES} classes. Merge some of them.")
+    if by_value and by_name:
+        raise ImgfeatError(
+            f"{source} has both numbered masks and named classes such as {min(by_name)!r}. "
+            "Give --classes, a file whose line n names label n."
+        )
+    classes = [_class(n, f"class {n}", [m.colour for m in group]) for n, group in by_value.items()]
+    groups = [by_name[key] for key in sorted(by_name, key=lambda key: _natural(key))]
+    for number, group in zip(_own_numbers(groups) or count(1), groups, strict=False):
+        name = min(mark.name or "" for mark in group)
+        classes.append(_class(number, name, [mark.colour for mark in group]))
+    return classes
+
+
+def _natural(key: str) -> tuple[str, int, str]:
+    """Sorts "value 85" before "value 170"."""
+    word = key.rstrip("0123456789") if key[:1] != "#" else key
+    return word, len(key), key
+
+
+def _own_numbers(groups: list[list[Mark]]) -> list[int] | None:
+    stated = [{mark.number or 0 for mark in group} for group in groups]
+    numbers = [max(found) for found in stated]
+    agreed = all(len(found) == 1 for found in stated) and len(set(numbers)) == len(numbers)
+    return numbers if agreed and all(0 < number <= MOST_CLASSES for number in numbers) else None
+
+
+def _check_zero(
+    source: object,
+    classes: list[LabelClass],
+    marks: set[Mark],
+    listed: ClassList | None,
+    convention: Convention,
+) -> None:
+    """Stop where zero could as well be a class as unlabelled."""
+    if len(classes) == 1:
+        raise ImgfeatError(
+            f"{source} marks a single class, {classes[0].name!r}. If all the rest is background, "
+            "give --background NAME; otherwise label a second class."
+        )
+    if convention.doubt:
+        raise ImgfeatError(
+            f"In {source}, {convention.doubt}, so 0 may be a class or unlabelled. "
+            f"Give --background NAME, or --background {NO_BACKGROUND}."
+        )
+    values = {mark.number for mark in marks if mark.name is None and mark.colour is None}
+    if (
+        listed
+        and name_key(classes[0].name) == "background"
+        and max(values - {255, None}, default=0) == classes[-1].number - 1  # type: ignore[type-var]
+    ):
+        raise ImgfeatError(
+            f"{listed.source} starts with {classes[0].name!r} and no mask holds its last label, so "
+            "it may count from 0. If so, write its first line as _background_; "
+            f"otherwise give --background {NO_BACKGROUND}."
+        )
+
+
+def _with_background(
+    source: object, classes: list[LabelClass], name: str | None, listed: ClassList | None
+) -> Legend:
+    classes = sorted(classes)
+    if name is None:
+        return Legend(tuple(classes))
+    for entry in classes:
+        if name_key(entry.name) == name_key(name):
+            return Legend(tuple(classes), entry.number)
+    taken = [entry.number for entry in classes]
+    after = max(taken, default=0) + 1
+    number = after if after <= MOST_CLASSES else min(set(range(1, after + 1)) - set(taken))
+    if number > MOST_CLASSES:
+        raise ImgfeatError(f"{source} has more than {MOST_CLASSES} classes. Merge some of them.")
+    return Legend(tuple(sorted([*classes, _class(number, name.strip(), [])])), number)

@@ -1,0 +1,53 @@
+"""Labels that were drawn on a photograph's stored pixels, before its EXIF turn."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from imgfeat.annotations.drawing import Canvas, Codes, Drawing, check_size
+from imgfeat.images import Geometry, ImageFile
+from imgfeat.images.rasters import PlaneRaster
+from imgfeat.images.stored import Samples, Stored
+from imgfeat.windows import Window
+
+
+@dataclass(frozen=True)
+class _AsPixels:
+    canvas: Canvas
+
+    def read(self, plane: int, window: Window, samples: Samples) -> Codes:
+        return self.canvas.read(window)
+
+
+@dataclass(frozen=True)
+class _Turned:
+    """Turned by the same code that turns the image."""
+
+    stored: Stored
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.stored.upright.shape
+
+    def read(self, window: Window) -> Codes:
+        return np.ascontiguousarray(self.stored.read(0, window))
+
+
+def upright(
+    drawing: Drawing, source: object, image: ImageFile, *, as_stored: bool = False
+) -> Drawing:
+    """The drawing as it lies on the upright image, whose size it must have.
+
+    Labels are taken to be upright, unless their size shows that they are not or their program
+    is known to ignore EXIF (``as_stored``).
+    """
+    shape, raster = drawing.canvas.shape, image.planes[0]
+    if isinstance(raster, PlaneRaster) and (as_stored or shape != image.shape):
+        pixels = raster.channels.stored
+        if shape == pixels.geometry.shape:
+            stored = replace(
+                pixels, name=str(source), pixels=_AsPixels(drawing.canvas), geometry=Geometry(shape)
+            )
+            return replace(drawing, canvas=_Turned(stored))
+    check_size(source, shape, image.path, image.shape)
+    return drawing

@@ -1,0 +1,214 @@
+"""Vector labels, drawn only where they are read.
+
+Positions are (x, y) with pixel edges at whole numbers, so the first pixel's centre is (0.5, 0.5).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from math import ceil, floor
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.annotations.drawing import UNDRAWN, Codes, Drawing, Mark
+from imgfeat.errors import ImgfeatError
+from imgfeat.limits import MOST_CLASSES, MOST_VERTICES
+from imgfeat.windows import Window
+
+Points = NDArray[np.float64]  # (point, 2), as x and y
+Covered = NDArray[np.bool_]  # (row, col)
+
+_CROSSINGS_AT_ONCE = 2**20
+
+
+class Shape(Protocol):
+    @property
+    def box(self) -> Window:
+        """Holds every pixel that the shape covers; it may reach beyond the image."""
+
+    def covered(self, window: Window) -> Covered:
+        """The window lies inside ``box``. The result does not depend on where it was cut."""
+
+
+def box_around(points: Points, margin: float = 0) -> Window:
+    (left, top), (right, bottom) = points.min(axis=0) - margin, points.max(axis=0) + margin
+    return Window(floor(top), floor(left), floor(bottom) + 1, floor(right) + 1)
+
+
+def overlap(one: Window, other: Window) -> Window | None:
+    top, left = max(one.top, other.top), max(one.left, other.left)
+    bottom, right = min(one.bottom, other.bottom), min(one.right, other.right)
+    return Window(top, left, bottom, right) if top < bottom and left < right else None
+
+
+def check_vertices(source: object, count: int) -> None:
+    if count > MOST_VERTICES:
+        raise ImgfeatError(
+            f"{source} has more than {MOST_VERTICES:,} vertices for one image. "
+            "Simplify the outlines, or export them as a mask."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Area:
+    """The pixels whose centres lie inside an odd number of the rings, so holes stay empty."""
+
+    rings: tuple[Points, ...]
+
+    @property
+    def box(self) -> Window:
+        return box_around(np.concatenate(self.rings))
+
+    def covered(self, window: Window) -> Covered:
+        start = np.concatenate(self.rings)
+        end = np.concatenate([np.roll(ring, -1, axis=0) for ring in self.rings])
+        # Each edge runs downwards, so that two areas that share it cut it at the same pixels.
+        rising = (start[:, 1] > end[:, 1])[:, None]
+        start, end = np.where(rising, end, start), np.where(rising, start, end)
+        first, last = np.ceil([start[:, 1] - 0.5, end[:, 1] - 0.5]).clip(window.top, window.bottom)
+        spans = (last - first).astype(np.int64)
+        flips = np.zeros((window.shape[0], window.shape[1] + 1), np.uint8)
+        crossing = np.flatnonzero(spans)
+        for edges in np.array_split(crossing, ceil(spans.sum() / _CROSSINGS_AT_ONCE) or 1):
+            edge = np.repeat(edges, spans[edges])
+            before = np.repeat(np.cumsum(spans[edges]) - spans[edges], spans[edges])
+            rows = first[edge].astype(np.int64) + np.arange(len(edge)) - before
+            (x0, y0), (x1, y1) = start[edge].T, end[edge].T
+            x = x0 + (rows + 0.5 - y0) * (x1 - x0) / (y1 - y0)
+            cols = np.ceil(x - 0.5).clip(window.left, window.right).astype(np.int64)
+            np.bitwise_xor.at(flips, (rows - window.top, cols - window.left), np.uint8(1))
+        return np.bitwise_xor.accumulate(flips, axis=1)[:, :-1].view(bool)
+
+
+@dataclass(frozen=True, eq=False)
+class Stroke:
+    """The pixels whose centres lie within half of ``width`` of a line through the points."""
+
+    points: Points
+    width: float = 1
+
+    @property
+    def box(self) -> Window:
+        return box_around(self.points, self.width / 2)
+
+    def covered(self, window: Window) -> Covered:
+        covered = np.zeros(window.shape, bool)
+        for start, end in pairwise([*self.points, self.points[-1]]):
+            if part := overlap(box_around(np.array([start, end]), self.width / 2), window):
+                y, x = _centres(part)
+                x, y, (dx, dy) = x - start[0], y - start[1], end - start
+                along = ((x * dx + y * dy) / max(dx * dx + dy * dy, 1e-12)).clip(0, 1)
+                # The nudge gives a line along pixel edges one row of pixels, not two.
+                distance = np.hypot(x - along * dx - 1e-6, y - along * dy - 2e-6)
+                covered[part.relative_to(window).slices] |= distance < self.width / 2
+        return covered
+
+
+@dataclass(frozen=True, eq=False)
+class Dots:
+    """The pixels that hold the points."""
+
+    points: Points
+
+    @property
+    def box(self) -> Window:
+        return box_around(self.points)
+
+    def covered(self, window: Window) -> Covered:
+        cols, rows = (np.floor(self.points).astype(np.int64) - (window.left, window.top)).T
+        inside = (rows >= 0) & (rows < window.shape[0]) & (cols >= 0) & (cols < window.shape[1])
+        covered = np.zeros(window.shape, bool)
+        covered[rows[inside], cols[inside]] = True
+        return covered
+
+
+@dataclass(frozen=True)
+class Oval:
+    """The pixels whose centres lie inside the upright ellipse that fills the bounds."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def box(self) -> Window:
+        return box_around(np.array([[self.left, self.top], [self.right, self.bottom]]))
+
+    def covered(self, window: Window) -> Covered:
+        y, x = _centres(window)
+        width, height = self.right - self.left, self.bottom - self.top
+        x, y = (2 * x - self.left - self.right) * height, (2 * y - self.top - self.bottom) * width
+        return np.hypot(x, y) < abs(width * height)
+
+
+@dataclass(frozen=True, eq=False)
+class Bitmap:
+    """Set pixels, placed with their first at (top, left) and kept eight to a byte."""
+
+    bits: NDArray[np.uint8]
+    box: Window
+
+    @classmethod
+    def of(cls, pixels: Covered, top: int, left: int) -> "Bitmap":
+        box = Window(top, left, top + pixels.shape[0], left + pixels.shape[1])
+        return cls(np.packbits(pixels, axis=1), box)
+
+    def covered(self, window: Window) -> Covered:
+        rows, cols = window.relative_to(self.box).slices
+        return np.unpackbits(self.bits[rows], axis=1)[:, cols].view(bool)
+
+
+def _centres(window: Window) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    return np.arange(window.top, window.bottom)[:, None] + 0.5, np.arange(
+        window.left, window.right
+    ) + 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class ShapeCanvas:
+    """Shapes painted in order, each with its code."""
+
+    shape: tuple[int, int]
+    shapes: tuple[Shape, ...]
+    codes: tuple[int, ...]
+
+    @cached_property
+    def _boxes(self) -> NDArray[np.int64]:
+        return np.array([shape.box for shape in self.shapes], np.int64).reshape(-1, 4)
+
+    def read(self, window: Window) -> Codes:
+        canvas = np.zeros(window.shape, np.uint8)
+        parts = self._boxes.clip(window[:2] * 2, window[2:] * 2)
+        for index in np.flatnonzero((parts[:, :2] < parts[:, 2:]).all(axis=1)):
+            part = Window(*parts[index].tolist())
+            covered = self.shapes[index].covered(part)
+            canvas[part.relative_to(window).slices][covered] = self.codes[index]
+        return canvas
+
+
+def drawing_of(
+    source: object,
+    shape: tuple[int, int],
+    marked: Sequence[tuple[Mark, Shape]],
+    *,
+    plane: int = 0,
+    background: str | None = None,
+) -> Drawing:
+    """Later shapes cover earlier ones."""
+    codes = {mark: code for code, mark in enumerate(dict.fromkeys(m for m, _ in marked), 1)}
+    if len(codes) > MOST_CLASSES + 1:
+        raise ImgfeatError(
+            f"{source} has more than {MOST_CLASSES} classes. Give every object of a class one name."
+        )
+    canvas = ShapeCanvas(shape, tuple(s for _, s in marked), tuple(codes[m] for m, _ in marked))
+    marks = {0: UNDRAWN} | {code: mark for mark, code in codes.items()}
+    return Drawing(canvas, marks, plane, background)
+
+
+def largest_first(marked: Sequence[tuple[Mark, Shape]]) -> list[tuple[Mark, Shape]]:
+    """The order for formats without one of their own, in which a shape inside another shows."""
+    return sorted(marked, key=lambda pair: -np.prod(pair[1].box.shape, dtype=float))
