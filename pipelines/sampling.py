@@ -62,6 +62,9 @@ class Marked(Protocol):
     """An image whose labelled pixels each have a role."""
 
     @property
+    def name(self) -> str: ...
+
+    @property
     def tally(self) -> Tally: ...
 
     def marked(self) -> Iterator[tuple[Pixels, RoleArray]]: ...
@@ -112,6 +115,8 @@ def sample_of(
     execution: Execution,
 ) -> Sample:
     """Draw from split images, given by example number. Their order, not the numbers, seeds it."""
+    if per_class < 1:
+        raise ImgfeatError(f"per_class must be 1 or more, not {per_class}.")
     tallies = [part.tally for part in parts.values()]
     quotas = _quotas(tallies, per_class, np.random.default_rng(seed))
     tasks = (
@@ -151,6 +156,8 @@ def draw(part: Marked, example: int, quota: Tally, seed: Sequence[int]) -> Point
                 np.full(len(rows), part.tally[key] / quota[key], np.float32),
             )
             drawn.append(points)
+    if any(len(left) for left in ahead.values()):
+        raise ImgfeatError(f"The labels of {part.name} are not as they were counted. Start again.")
     return Points.joined(drawn)
 
 

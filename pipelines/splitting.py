@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.legend import Labels
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.raster import Raster
 from imgfeat.regions import SETS, Role
-from imgfeat.regions.cells import Cells, Integers, Pixels, RoleArray, labelled_pixels
+from imgfeat.regions.cells import Cells, Integers, Pixels, RoleArray, labelled_pixels, pixels_of
 from imgfeat.regions.sharing import share_out
 from imgfeat.regions.spacing import separate
 from imgfeat.regions.strokes import split_strokes
@@ -42,7 +43,8 @@ class Census:
 
     example: Example
     counts: Integers  # (256,) pixels by label
-    labels_digest: str
+    footprint_digest: str  # of which pixels are labelled
+    labels_digest: str  # of their labels, in that order
     picture_digest: str | None  # None where no other image could be the same
     kept: tuple[Pixels, ...] | None  # the labelled pixels, if they are few
 
@@ -61,10 +63,21 @@ class Part:
     roles: RoleArray
     cells: Cells | None = None
 
+    @property
+    def name(self) -> str:
+        return self.census.example.name
+
     def roles_of(self, strip: Pixels) -> RoleArray:
         if self.cells is None:
             return np.broadcast_to(self.roles, strip.label.shape)
         return self.roles[self.cells.holding(strip)]
+
+    def roles_in(self, window: Window, labels: Labels) -> RoleArray:
+        """The roles of a window whose labels are given; 0 where there is no label."""
+        roles = np.zeros(labels.shape, np.uint8)
+        for strip in pixels_of(labels, window):
+            np.put(roles[strip.window.top - window.top :], strip.offset, self.roles_of(strip))
+        return roles
 
     def marked(self) -> Iterator[tuple[Pixels, RoleArray]]:
         return ((strip, self.roles_of(strip)) for strip in self.census.strips())
@@ -87,29 +100,31 @@ class Earlier:
 
 def take_census(example: Example, images: int, digest_picture: bool) -> Census | Failure:
     """Count the labels of one of so many images."""
-    counts, digest = np.zeros(256, np.int64), hashlib.sha256()
+    counts, footprint, labels = np.zeros(256, np.int64), hashlib.sha256(), hashlib.sha256()
     kept, most_kept = [], _MOST_KEPT_PIXELS // images
     try:
         for strip in labelled_pixels(example.labels.shape, example.labels.read):
             counts += np.bincount(strip.label, minlength=256)
-            digest.update(repr(strip.window).encode() + strip.offset.tobytes())
-            digest.update(strip.label.tobytes())
+            footprint.update(np.array(strip.window, "<i8").tobytes() + strip.offset.tobytes())
+            labels.update(strip.label.tobytes())
             if counts.sum() <= most_kept:
                 kept.append(strip)
         picture = picture_digest(example.raster) if digest_picture else None
     except ImgfeatError as error:
         return Failure(example.name, str(error))
-    few = counts.sum() <= most_kept
-    return Census(example, counts, digest.hexdigest(), picture, tuple(kept) if few else None)
+    few = tuple(kept) if counts.sum() <= most_kept else None
+    return Census(example, counts, footprint.hexdigest(), labels.hexdigest(), picture, few)
 
 
 def picture_digest(raster: Raster) -> str:
     """The same for the same pixels, whatever the file. A large image is judged by its middle."""
     top, left = (max(0, (length - _DIGEST_SIDE) // 2) for length in raster.shape)
     middle = Window(top, left, top + _DIGEST_SIDE, left + _DIGEST_SIDE).grown(0, raster.shape)
-    values = np.ascontiguousarray(raster.read(middle).values)
+    values = raster.read(middle).values
+    if all((part == part[..., :1]).all() for part in (values[::16, ::16], values)):
+        values = values[..., :1]  # grey, saved as RGB
     digest = hashlib.sha256(repr(tuple(map(int, raster.shape))).encode())
-    digest.update(values.data)
+    digest.update(np.ascontiguousarray(values).data)
     return digest.hexdigest()
 
 
@@ -154,7 +169,7 @@ def totals(tallies: Sequence[Tally]) -> Integers:
 def _scenes(censuses: Sequence[Census]) -> list[list[Census]]:
     """Identical images together, in an order that their file names do not decide."""
     twins: dict[object, list[Census]] = defaultdict(list)
-    for census in sorted(censuses, key=lambda c: (c.labels_digest, c.picture_digest or "")):
+    for census in sorted(censuses, key=lambda c: (c.footprint_digest, c.picture_digest or "")):
         twins[census.picture_digest or census].append(census)
     return list(twins.values())
 
@@ -166,7 +181,7 @@ def _by_image(scenes: list[list[Census]], seed: int, earlier: Earlier) -> Split:
     if (free := roles == 0).any():
         roles[free] = share_out(pixels[free], np.random.default_rng(seed), settled)
     parts = {
-        census: Part(census, _tally(np.arange(256), role, census.counts), np.array(role))
+        census: Part(census, tally_of(np.arange(256), role, census.counts), np.array(role))
         for scene, role in zip(scenes, roles, strict=True)
         for census in scene
     }
@@ -199,7 +214,7 @@ def _within_images(
         for census in scene:
             cells = own[census]
             cell_roles = grid_roles[grid.covering(cells)]
-            tally = _tally(cells.labels, cell_roles, cells.pixels)
+            tally = tally_of(cells.labels, cell_roles, cells.pixels)
             parts[census] = Part(census, tally, cell_roles, cells)
     return Split(parts, unit, gap)
 
@@ -208,6 +223,6 @@ def _cells(census: Census, most: int) -> Cells:
     return Cells.of(census.strips(), most)
 
 
-def _tally(labels: Integers, roles: NDArray[Any], pixels: Integers) -> Tally:
-    counts = np.bincount(labels << 8 | roles, pixels)
+def tally_of(labels: NDArray[Any], roles: NDArray[Any], pixels: Integers | None = None) -> Tally:
+    counts = np.bincount(labels.astype(np.int64) << 8 | roles, pixels)
     return {(int(key >> 8), int(key & 255)): int(counts[key]) for key in np.flatnonzero(counts)}

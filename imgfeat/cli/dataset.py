@@ -1,0 +1,81 @@
+"""imgfeat dataset"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter, validators
+
+from imgfeat.cli import options
+from imgfeat.cli.terminal import exit_status, progress_bar, say
+
+dataset = App(name="dataset", help="Build a labelled region dataset with honest splits.")
+
+
+@dataset.command
+def build(
+    images: Path,
+    labels: Path,
+    /,
+    *,
+    output: options.Output,
+    classes: options.Classes = None,
+    background: options.Background = None,
+    split: Literal["auto", "images", "strokes", "thesis"] | None = None,
+    seed: options.Seed | None = None,
+    bank: str | None = None,
+    samples: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    copy: bool | None = None,
+    fresh: options.Flag = False,
+    axes: options.Axes = None,
+    channels: options.Channels = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> int:
+    """Split labelled images into learn, validation and test sets, and write them as a folder.
+
+    Run it again after adding images: the earlier ones keep their sets.
+
+    Parameters
+    ----------
+    images
+        An image, or a folder of images.
+    labels
+        Their labels: a file or a folder, in any supported format.
+    split
+        What to hold out. auto, the default, takes whole images if there are enough, and else
+        strokes; thesis takes 30, 3 and 1 k-centres regions of each class in each image.
+    bank
+        The filter bank that describes the samples: default, thesis or dino.
+    samples
+        Parquet rows per image, class and set.
+    copy
+        Keep copies of the images in the dataset, in place of their paths.
+    fresh
+        Forget the split and the options of an existing dataset.
+    """
+    from imgfeat.pipelines.dataset import build_dataset
+    from imgfeat.pipelines.dataset.page import PAGE, counts_table
+
+    with progress_bar("Building") as progress:
+        built = build_dataset(
+            images,
+            labels,
+            output,
+            classes=classes,
+            background=background,
+            split=split,
+            seed=seed,
+            bank=bank,
+            samples=samples,
+            copy=copy,
+            fresh=fresh,
+            axes=axes,
+            channels=channels,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    print(counts_table(built.manifest), built.description, *built.notes, sep="\n")
+    unchanged = f", {built.reused} unchanged" * bool(built.reused)
+    say(f"Images in {output}: {len(built.manifest.images)}{unchanged}. See {output / PAGE}")
+    return exit_status(built.failures)

@@ -1,0 +1,43 @@
+"""Small pictures of label maps that are only ever seen a window at a time."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from imgfeat.legend import Labels
+from imgfeat.windows import Window
+
+PICTURE_SIDE = 400
+
+
+class Piece(NamedTuple):
+    top: int
+    left: int
+    labels: Labels
+
+
+def _step(shape: tuple[int, int]) -> int:
+    return max(1, max(shape) // PICTURE_SIDE)
+
+
+def piece_of(labels: Labels, window: Window, shape: tuple[int, int]) -> Piece:
+    """A window of a map of this shape, reduced so that thin strokes stay in sight."""
+    step = _step(shape)
+    rows, cols = (
+        np.unique(np.arange(-(start % step), length, step).clip(0))
+        for start, length in zip(window[:2], window.shape, strict=True)
+    )
+    corner = labels[np.ix_(rows, cols)]
+    anywhere = np.maximum.reduceat(np.maximum.reduceat(labels, cols, axis=1), rows, axis=0)
+    return Piece(window.top // step, window.left // step, np.where(corner > 0, corner, anywhere))
+
+
+def miniature(pieces: list[Piece], shape: tuple[int, int], size: tuple[int, ...]) -> Labels:
+    """The pieces of a map put together, at ``size`` (rows, cols)."""
+    whole = np.zeros([-(-length // _step(shape)) for length in shape], np.uint8)
+    for top, left, labels in pieces:
+        target = whole[top : top + labels.shape[0], left : left + labels.shape[1]]
+        np.copyto(target, labels, where=labels > 0)
+    resized = cv2.resize(whole, (size[1], size[0]), interpolation=cv2.INTER_NEAREST_EXACT)
+    return np.asarray(resized, np.uint8)

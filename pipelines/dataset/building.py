@@ -1,0 +1,256 @@
+"""Building a dataset from images and labels, or bringing one up to date with them."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from dask.delayed import Delayed
+from pydantic import ValidationError
+
+from imgfeat.annotations import Example, LabelledImages, load_labelled
+from imgfeat.describing import Describer
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.pipelines.dataset.entries import Source, Writer
+from imgfeat.pipelines.dataset.folder import Workshop
+from imgfeat.pipelines.dataset.manifest import (
+    FORMAT,
+    VERSION,
+    Entry,
+    Manifest,
+    Settings,
+    checksum,
+    digest_of,
+    is_dataset,
+    read_manifest,
+    write_manifest,
+)
+from imgfeat.pipelines.dataset.page import write_dataset_page
+from imgfeat.pipelines.dataset.sets import Sets, assign_sets, whole_image_sets
+from imgfeat.pipelines.sampling import described, notes_on, nothing_labelled
+from imgfeat.pipelines.scheduling import Execution, Progress, task
+from imgfeat.pipelines.splitting import Method, take_census
+from imgfeat.scaling import glance_at
+
+_MOST_GLANCES = 64
+_SAMPLES_PER_CLASS, _SAMPLES_PER_IMAGE = 20_000, (50, 2_000)
+
+
+@dataclass(frozen=True)
+class Built:
+    """How a build ended."""
+
+    folder: Path
+    manifest: Manifest
+    description: str  # what is held out
+    notes: tuple[str, ...]
+    reused: int  # images whose files were current
+    failures: tuple[Failure, ...]
+
+
+def build_dataset(
+    images: str | PathLike[str],
+    labels: str | PathLike[str],
+    output: str | PathLike[str],
+    *,
+    classes: str | PathLike[str] | None = None,
+    background: str | None = None,
+    split: Method | None = None,
+    seed: int | None = None,
+    bank: str | None = None,
+    samples: int | None = None,
+    copy: bool | None = None,
+    fresh: bool = False,
+    axes: str | None = None,
+    channels: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Built:
+    """Split labelled images into learn, validation and test sets, and write them to ``output``.
+
+    If ``output`` is a dataset already, its images keep their sets, only what has changed is
+    computed, and settings left as None stay as they were. ``fresh`` forgets all of that.
+    ``samples`` is the number of Parquet rows per image, class and set.
+    """
+    workshop = Workshop(Path(output).resolve())
+    asked = {"split": split, "seed": seed, "bank": bank, "samples": samples, "copies": copy}
+    asked = {
+        k: v for k, v in (asked | {"axes": axes, "channels": channels}).items() if v is not None
+    }
+    with workshop.opened(), Execution(workers, scheduler) as execution:
+        last = read_manifest(workshop.target) if is_dataset(workshop.target) and not fresh else None
+        settings = _settings(asked, last, workshop.target)
+        with workshop.hiding_from(Path(images), Path(labels)):
+            labelled = load_labelled(
+                Path(images).absolute(),
+                Path(labels).absolute(),
+                classes=None if classes is None else Path(classes),
+                background=background,
+                options=settings.reading,
+            )
+        if last is None and samples is None:
+            fewest, most = _SAMPLES_PER_IMAGE
+            share = _SAMPLES_PER_CLASS // len(labelled.examples)
+            settings = settings.model_copy(update={"samples": min(max(share, fewest), most)})
+        return _Build(workshop, labelled, settings, last, execution, progress).run()
+
+
+def _settings(asked: dict[str, Any], last: Manifest | None, folder: Path) -> Settings:
+    start = {"split": "auto", "seed": 0, "bank": "default", "samples": 1, "copies": False}
+    start = last.settings.model_dump() if last else start | {"axes": None, "channels": None}
+    for name in ("split", "seed") if last else ():
+        if asked.get(name, start[name]) != start[name]:
+            raise ImgfeatError(
+                f"{folder} was built with --{name} {start[name]}, and its split is fixed. "
+                "Add --fresh to split it anew."
+            )
+    try:
+        return Settings.model_validate(start | asked)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ImgfeatError(f"{first['loc'][0]}={first['input']!r}: {first['msg']}.") from None
+
+
+@dataclass
+class _Build:
+    workshop: Workshop
+    labelled: LabelledImages
+    settings: Settings
+    last: Manifest | None
+    execution: Execution
+    progress: Progress | None
+
+    def __post_init__(self) -> None:
+        self.failures = list(self.labelled.failures)
+        self.earlier = {entry.name: entry for entry in self.last.images} if self.last else {}
+        self.reads_alike = bool(self.last and self.last.settings.reading == self.settings.reading)
+        self.steps = 0
+
+    def run(self) -> Built:
+        target, draft = self.workshop.target, self.workshop.draft
+        sources = self._sources()
+        describer = self._describer(sources)
+        sets = assign_sets(
+            sources, self.last, target, self.settings, describer.reach, self.execution
+        )
+        stored = json.loads(describer.to_json())
+        recipe = digest_of([stored, self.settings.model_dump(exclude={"copies"})])
+        writer = Writer(target, draft, self.labelled.legend, describer, self.settings, recipe)
+        pairs = zip(sources, sets.parts, strict=True)
+        entries: list[Entry] = self._results(task(writer.write, *pair) for pair in pairs)
+        self._check_few_leave(entries)
+        if self.settings.copies:
+            done = {entry.name for entry in entries}
+            files = {s.path: s for s in sources if s.census.example.name in done}
+            list(self.execution.stream(task(writer.copy_image, s) for s in files.values()))
+        manifest = self._manifest(entries, sets, describer)
+        description, notes = described(manifest.tallies, sets.unit, sets.gap), self._notes(manifest)
+        write_manifest(draft, manifest)
+        write_dataset_page(draft, manifest, target.name, description, notes)
+        self.workshop.publish(outdated=_products(target))
+        reused = sum(
+            entry.name in self.earlier and entry.products == self.earlier[entry.name].products
+            for entry in entries
+        )
+        return Built(target, manifest, description, notes, reused, tuple(self.failures))
+
+    def _results(self, tasks: Iterable[Delayed]) -> list[Any]:
+        """Of one of the two passes over the images."""
+        results = []
+        for result in self.execution.stream(tasks):
+            (self.failures if isinstance(result, Failure) else results).append(result)
+            self.steps += 1
+            if self.progress is not None:
+                self.progress(self.steps, 2 * len(self.labelled.examples))
+        if not results:
+            raise nothing_labelled(self.failures)
+        return results
+
+    def _sources(self) -> list[Source]:
+        examples = self.labelled.examples
+        paths = list({example.path: None for example in examples})
+        sums = dict(
+            zip(paths, self.execution.stream(task(checksum, p) for p in paths), strict=True)
+        )
+        return self._results(
+            task(
+                _source, e, sums[e.path], self.earlier.get(e.name), self.reads_alike, len(examples)
+            )
+            for e in examples
+        )
+
+    def _describer(self, sources: Sequence[Source]) -> Describer:
+        """The last one if it will do, so that old and new samples are on one scale."""
+        if self.last and self.reads_alike and self.last.settings.bank == self.settings.bank:
+            return Describer.from_json(json.dumps(self.last.describer))
+        some = sorted(sources, key=lambda source: source.picture_digest)[:_MOST_GLANCES]
+        glances = self.execution.stream(task(glance_at, s.census.example.raster) for s in some)
+        return Describer.from_glances(list(glances), self.settings.bank)
+
+    def _leaving(self, entries: Sequence[Entry]) -> list[str]:
+        """The images of the last build that are not here, under their name or another."""
+        names, pictures = {e.name for e in entries}, {e.picture_digest for e in entries}
+        absent = (entry for entry in self.earlier.values() if entry.name not in names)
+        return [entry.name for entry in absent if entry.picture_digest not in pictures]
+
+    def _check_few_leave(self, entries: Sequence[Entry]) -> None:
+        if 2 * len(leaving := self._leaving(entries)) > len(self.earlier):
+            raise ImgfeatError(
+                f"{self.workshop.target} holds {len(leaving)} images that these inputs lack, such "
+                f"as {leaving[0]}. Give old and new images together, or replace it with --fresh."
+            )
+
+    def _manifest(self, entries: Sequence[Entry], sets: Sets, describer: Describer) -> Manifest:
+        legend, present = self.labelled.legend, {entry.picture_digest for entry in entries}
+        former = whole_image_sets(self.last)
+        return Manifest.model_validate(
+            {
+                "format": FORMAT,
+                "version": VERSION,
+                "classes": [entry._asdict() for entry in legend.classes],
+                "background": legend.background,
+                "settings": self.settings,
+                "unit": sets.unit,
+                "gap_px": sets.gap,
+                "features": describer.names,
+                "describer": json.loads(describer.to_json()),
+                "images": entries,
+                "former": {digest: former[digest] for digest in sorted(former.keys() - present)},
+            }
+        )
+
+    def _notes(self, manifest: Manifest) -> tuple[str, ...]:
+        notes = notes_on(manifest.tallies, manifest.legend)
+        if leaving := self._leaving(manifest.images):
+            more = f" and {len(leaving) - 1} more" * (len(leaving) > 1)
+            notes += (f"Left out, as no longer among the labelled images: {leaving[0]}{more}.",)
+        return notes
+
+
+def _source(
+    example: Example, sha256: str, last: Entry | None, reads_alike: bool, images: int
+) -> Source | Failure:
+    assert example.path is not None
+    if any("\ud800" <= letter <= "\udfff" for letter in str(example.path)):
+        return Failure(example.name, f"{str(example.path)!a} is not a Unicode name. Rename it.")
+    known = last.picture_digest if last and reads_alike and last.image.sha256 == sha256 else None
+    census = take_census(example, images, digest_picture=known is None)
+    if isinstance(census, Failure):
+        return census
+    if not census.counts.any():
+        return Failure(example.name, f"{example.path} has no labelled pixel. Label some.")
+    census = replace(census, picture_digest=census.picture_digest or known)
+    return Source(census, example.path.parent.resolve() / example.path.name, sha256, last)
+
+
+def _products(folder: Path) -> set[str]:
+    """The files that the last build made; if its manifest is damaged, those that it could have."""
+    try:
+        return {file.path for entry in read_manifest(folder).images for file in entry.products}
+    except ImgfeatError:
+        hexadecimal = "[0-9a-f]" * 16
+        made = [f"samples/{hexadecimal}.parquet", f"previews/{hexadecimal}.jpg"]
+        return {path.relative_to(folder).as_posix() for kind in made for path in folder.glob(kind)}

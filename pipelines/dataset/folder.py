@@ -1,0 +1,98 @@
+"""Replacing a dataset's folder so that a kill at any moment leaves a whole dataset or none."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.pipelines.dataset.manifest import is_dataset
+
+
+class Workshop:
+    """A hidden folder beside the dataset, which holds the next one and briefly the last."""
+
+    def __init__(self, target: Path) -> None:
+        self.target = target
+        self._home = target.with_name(f".{target.name}.imgfeat-build")
+        self.draft, self._old = self._home / "draft", self._home / "old"
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Keep other builds out, and clear up after one that was killed."""
+        self._check_target()
+        self._home.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self._home / "lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise ImgfeatError(f"{self.target} is being built already. Wait for that.") from None
+        try:
+            self._tidy()
+            self._check_target()
+            self.draft.mkdir()
+            yield
+        finally:
+            try:
+                self._tidy()
+                shutil.rmtree(self._home, ignore_errors=True)
+            finally:
+                lock.release()
+
+    @contextmanager
+    def hiding_from(self, *inputs: Path) -> Iterator[None]:
+        """While the inputs are listed, keep a dataset that lies among them out of sight."""
+        if self.target.exists() and any(path.resolve() in self.target.parents for path in inputs):
+            self.target.rename(self._old)
+        try:
+            yield
+        finally:
+            self._restore()
+
+    def publish(self, outdated: Collection[str]) -> None:
+        """Swap the draft in. Whatever else was in the folder stays, apart from ``outdated``."""
+        if self.target.exists():
+            for folder, subfolders, files in os.walk(self.target):
+                links = [name for name in subfolders if Path(folder, name).is_symlink()]
+                for path in (Path(folder, name) for name in files + links):
+                    name = path.relative_to(self.target).as_posix()
+                    if name not in outdated and not os.path.lexists(self.draft / name):
+                        carry(path, self.draft / name)
+            self.target.rename(self._old)
+        self.draft.rename(self.target)
+
+    def _check_target(self) -> None:
+        empty = self.target.is_dir() and not any(self.target.iterdir())
+        if self.target.exists() and not empty and not is_dataset(self.target):
+            raise ImgfeatError(
+                f"{self.target} exists and is not a dataset, so it is left alone. "
+                "Choose a new or empty folder."
+            )
+        if Path.cwd().is_relative_to(self.target):
+            raise ImgfeatError(f"{self.target} is replaced whole. Run the build from outside it.")
+
+    def _restore(self) -> None:
+        if self._old.exists() and not self.target.exists():
+            self._old.rename(self.target)
+
+    def _tidy(self) -> None:
+        self._restore()
+        if self._old.exists():
+            # Renamed first, so that a half-deleted dataset is never put back.
+            shutil.rmtree(self.draft, ignore_errors=True)
+            self._old.rename(self.draft)
+        if self.draft.exists():
+            shutil.rmtree(self.draft)
+
+
+def carry(source: Path, target: Path) -> None:
+    """Put a file of the last dataset into the next, without copying where links are possible."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)  # a cluster may run a task twice
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except (OSError, NotImplementedError):
+        shutil.copy2(source, target, follow_symlinks=False)

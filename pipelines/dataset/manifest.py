@@ -1,0 +1,194 @@
+"""What a dataset's ``manifest.json`` holds, and the checks made on reading it."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Annotated, Final, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import ReadOptions, is_zarr
+from imgfeat.legend import LabelClass, Legend
+from imgfeat.limits import MOST_ANNOTATION_BYTES, MOST_CLASSES, MOST_PIXELS
+from imgfeat.pipelines.splitting import Method, Tally, Unit
+from imgfeat.regions import Role
+
+MANIFEST = "manifest.json"
+FORMAT: Final = "imgfeat-dataset"
+VERSION: Final = 1
+
+SetName = Literal["learn", "validation", "test", "buffer"]
+SET_NAMES: dict[int, SetName] = {1: "learn", 2: "validation", 3: "test", 4: "buffer"}
+
+_Byte = Annotated[int, Field(ge=0, le=255)]
+_Number = Annotated[int, Field(ge=1, le=255)]
+_Count = Annotated[int, Field(ge=1, le=MOST_PIXELS)]
+_Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+_Text = Annotated[str, Field(pattern=r"^[^\x00]+$")]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class File(_Record):
+    path: _Text  # relative to the dataset's folder
+    sha256: _Digest
+
+    @classmethod
+    def of(cls, folder: Path, path: str) -> Self:
+        return cls(path=path, sha256=checksum(folder / path))
+
+    def is_intact(self, folder: Path) -> bool:
+        return checksum(folder / self.path) == self.sha256
+
+
+class Class(_Record):
+    number: _Number
+    name: _Text
+    colour: tuple[_Byte, _Byte, _Byte]
+
+
+class Entry(_Record):
+    """One labelled plane."""
+
+    name: _Text
+    image: File
+    plane: Annotated[int, Field(ge=0)]
+    shape: tuple[_Count, _Count]
+    labels: File
+    split: File
+    samples: File
+    preview: File
+    pixels: dict[SetName, dict[_Number, _Count]]  # by class number
+    picture_digest: _Digest  # equal for identical images
+    footprint_digest: _Digest  # equal while the same pixels are labelled
+    recipe_digest: _Digest  # equal while the four files would come out the same
+
+    @property
+    def products(self) -> tuple[File, ...]:
+        return self.labels, self.split, self.samples, self.preview
+
+    @property
+    def tally(self) -> Tally:
+        return {
+            (number, Role[name.upper()].value): pixels
+            for name, by_class in self.pixels.items()
+            for number, pixels in by_class.items()
+        }
+
+    @model_validator(mode="after")
+    def _stays_inside(self) -> Self:
+        for file in self.products:
+            if Path(file.path).anchor or ".." in Path(file.path).parts:
+                raise ValueError(f"{file.path!r} lies outside the dataset")
+        if not self.tally:
+            raise ValueError("an image has no labelled pixels")
+        return self
+
+
+class Settings(_Record):
+    """What a build was asked for; the next build of the same folder starts from these."""
+
+    split: Method
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    bank: _Text
+    samples: _Count  # per image, class and set
+    copies: bool
+    axes: _Text | None
+    channels: _Text | None
+
+    @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions(self.axes, self.channels)
+
+
+class Manifest(_Record):
+    format: Literal["imgfeat-dataset"]
+    version: Literal[1]
+    classes: Annotated[tuple[Class, ...], Field(min_length=1, max_length=MOST_CLASSES)]
+    background: _Number | None
+    settings: Settings
+    unit: Unit
+    gap_px: _Count | None
+    features: tuple[_Text, ...]
+    describer: JsonValue
+    images: Annotated[tuple[Entry, ...], Field(min_length=1)]
+    # Sets by picture digest of whole images that have left, in case they come back.
+    former: dict[_Digest, Literal["learn", "validation", "test"]]
+
+    @property
+    def legend(self) -> Legend:
+        classes = (LabelClass(entry.number, entry.name, entry.colour) for entry in self.classes)
+        return Legend(tuple(sorted(classes)), self.background)
+
+    @property
+    def tallies(self) -> list[Tally]:
+        return [entry.tally for entry in self.images]
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        numbers = {entry.number for entry in self.classes}
+        used = {number for tally in self.tallies for number, _ in tally} | {self.background}
+        if len(numbers) < len(self.classes) or not used <= numbers | {None}:
+            raise ValueError("class numbers are repeated or not listed")
+        if len({entry.name for entry in self.images}) < len(self.images):
+            raise ValueError("two images have one name")
+        if self.unit == "images" and any(len(entry.pixels) > 1 for entry in self.images):
+            raise ValueError("a whole image is in two sets")
+        return self
+
+
+def is_dataset(path: Path) -> bool:
+    """Whether a folder claims to be a dataset; it may still be damaged."""
+    manifest = Path(path, MANIFEST)
+    return (
+        manifest.is_file()
+        and manifest.stat().st_size <= MOST_ANNOTATION_BYTES
+        and f'"{FORMAT}"'.encode() in manifest.read_bytes()
+    )
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if not is_dataset(folder):
+        raise ImgfeatError(
+            f"{folder} is not a dataset: it has no imgfeat {MANIFEST}. "
+            "Make one with `imgfeat dataset build`, or give images and labels."
+        )
+    path, remedy = folder / MANIFEST, "Restore it, or run `imgfeat dataset build --fresh`."
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise ImgfeatError(f"{path} is not JSON in UTF-8 ({error}). {remedy}") from None
+    version = content.get("version") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > VERSION:
+        raise ImgfeatError(
+            f"{path} has format version {version}, but this imgfeat reads up to {VERSION}. "
+            "Upgrade imgfeat."
+        )
+    try:
+        return Manifest.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the top"
+        raise ImgfeatError(f"{path} is damaged at {where!r}: {first['msg']}. {remedy}") from None
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+
+def checksum(path: Path) -> str:
+    """SHA-256 of a file, or of a Zarr store's names and files; "" if it is neither."""
+    if path.is_file():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    if not is_zarr(path):
+        return ""
+    files = {each.relative_to(path).as_posix(): each for each in path.rglob("*") if each.is_file()}
+    return digest_of([(name, checksum(files[name])) for name in sorted(files)])
+
+
+def digest_of(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()

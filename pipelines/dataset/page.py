@@ -1,0 +1,65 @@
+"""A dataset's class counts, as text and as a page with a picture of each image's split."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from imgfeat.legend import LabelClass
+from imgfeat.pages import write_page
+from imgfeat.pipelines.dataset.manifest import SET_NAMES, Manifest
+from imgfeat.pipelines.dataset.masks import SET_LEGEND
+
+PAGE = "index.html"
+
+
+class ClassCount(NamedTuple):
+    label: LabelClass
+    images: int
+    pixels: list[int]  # by set, and the buffer
+
+
+def class_counts(manifest: Manifest) -> list[ClassCount]:
+    tallies = manifest.tallies
+    return [
+        ClassCount(
+            label,
+            sum(any((label.number, role) in tally for role in SET_NAMES) for tally in tallies),
+            [sum(tally.get((label.number, role), 0) for tally in tallies) for role in SET_NAMES],
+        )
+        for label in manifest.legend.classes
+    ]
+
+
+def counts_table(manifest: Manifest) -> str:
+    """Pixels by class and set, for a terminal."""
+    rows = [("class", "images", *SET_NAMES.values())]
+    rows += [
+        (label.name, *(f"{count:,}" for count in (images, *pixels)))
+        for label, images, pixels in class_counts(manifest)
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
+    )
+
+
+def write_dataset_page(
+    folder: Path, manifest: Manifest, name: str, description: str, notes: Sequence[str]
+) -> None:
+    groups = {"Images": manifest.images}
+    if manifest.unit == "images":
+        groups = {
+            f"{title.capitalize()} images": tuple(e for e in manifest.images if title in e.pixels)
+            for title in reversed(SET_NAMES.values())
+        }
+    write_page(
+        folder / PAGE,
+        "dataset.html",
+        name=name,
+        description=description,
+        notes=notes,
+        manifest=manifest,
+        counts=class_counts(manifest),
+        sets=SET_LEGEND.classes,
+        groups=groups,
+    )
