@@ -1,0 +1,1 @@
+"""The fused tile path: filters, network, classifier and smoothing over cached rows."""

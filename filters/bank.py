@@ -1,0 +1,162 @@
+"""Banks: which filters read which planes at which resolutions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.filters.colour import plane_names
+from imgfeat.filters.custom import filter_named
+from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
+from imgfeat.filters.responses import FAMILIES, READY_MADE
+from imgfeat.filters.window import RADIUS
+
+DEFAULT_LEVELS = 5
+_COARSEST_GRID = 6
+DINO_FEATURES = 384
+DINO_GRID = 3
+# Features that depend on the whole image, and that the caller supplies.
+SUPPLIED = {"row": ("row",), "dino": tuple(f"dino({index})" for index in range(DINO_FEATURES))}
+
+
+class Entry(NamedTuple):
+    """A filter on one plane of one pyramid level.
+
+    It is computed every ``2**grid`` pixels, and interpolated linearly between them.
+    """
+
+    filter: str
+    plane: int = 0
+    level: int = 0
+    grid: int = 0
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        if self.filter in FAMILIES:
+            return FAMILIES[self.filter].names
+        return SUPPLIED.get(self.filter) or filter_named(self.filter).names
+
+    @property
+    def reach(self) -> int:
+        """Filter, pyramid blur and interpolation together, in pixels."""
+        if self.filter in SUPPLIED:
+            return (1 << self.grid) - 1
+        halo = RADIUS if self.filter in FAMILIES else filter_named(self.filter).halo
+        return (halo << self.level) + 2 * ((1 << self.level) - 1) + (1 << self.grid) - 1
+
+
+@dataclass(frozen=True)
+class Bank:
+    channels: tuple[str, ...]
+    entries: tuple[Entry, ...]
+
+    def __post_init__(self) -> None:
+        planes = len(plane_names(self.channels))
+        for entry in self.entries:
+            sparsest = _COARSEST_GRID if entry.filter in SUPPLIED else MOST_SKIPPED_LEVELS
+            if not (
+                all(type(number) is int for number in entry[1:])
+                and 0 <= entry.plane < (planes if entry.filter in FAMILIES else 1)
+                and 0 <= entry.level <= entry.grid <= min(entry.level + sparsest, _COARSEST_GRID)
+            ):
+                raise ValueError(f"{entry} is out of range")
+        if self.finest_grid > MOST_SKIPPED_LEVELS:
+            raise ValueError(f"a bank needs a grid of {MOST_SKIPPED_LEVELS} or finer")
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Such as ``intensity.gabor(0.35,45)@4``: the plane, the feature, the level's pixel size."""
+        planes = plane_names(self.channels)
+        return tuple(
+            (f"{planes[entry.plane]}." if entry.filter in FAMILIES else "")
+            + (name if entry.filter in SUPPLIED else f"{name}@{1 << entry.level}")
+            for entry in self.entries
+            for name in entry.names
+        )
+
+    @cached_property
+    def reach(self) -> int:
+        return max(entry.reach for entry in self.entries)
+
+    @cached_property
+    def levels(self) -> int:
+        """Of the pyramid, which also guides smoothing on the finest grid."""
+        return max(self.finest_grid, *(entry.level for entry in self.entries)) + 1
+
+    @cached_property
+    def finest_grid(self) -> int:
+        return min(entry.grid for entry in self.entries)
+
+    @cached_property
+    def coarsest_grid(self) -> int:
+        return max(entry.grid for entry in self.entries)
+
+    @cached_property
+    def unfused(self) -> tuple[Entry, ...]:
+        return tuple(entry for entry in self.entries if entry.filter not in FAMILIES)
+
+    @cached_property
+    def owners(self) -> NDArray[np.intp]:
+        """For each feature, the index of its entry."""
+        return np.repeat(np.arange(len(self.entries)), [len(e.names) for e in self.entries])
+
+    @cached_property
+    def feature_grids(self) -> NDArray[np.int64]:
+        return np.array([entry.grid for entry in self.entries])[self.owners]
+
+    @cached_property
+    def by_grid(self) -> NDArray[np.int64]:
+        """For each grid, how many features it has and then their indices."""
+        table = np.zeros((self.coarsest_grid + 1, len(self.names) + 1), np.int64)
+        for grid, row in enumerate(table):
+            indices = np.flatnonzero(self.feature_grids == grid)
+            row[: len(indices) + 1] = len(indices), *indices
+        return table
+
+    @cached_property
+    def steps(self) -> NDArray[np.int64]:
+        """The table for `feature_row`; the stacks of `unfused` follow the pyramid's."""
+        rows = []
+        for entry in self.entries:
+            if entry.filter in FAMILIES:
+                family = list(FAMILIES).index(entry.filter)
+                source = family, entry.level, entry.plane, entry.grid - entry.level
+            else:
+                source = READY_MADE, self.levels + self.unfused.index(entry), 0, 0
+            rows.append((*source, entry.grid, len(entry.names)))
+        return np.array(rows, np.int64)
+
+    def thinned(self, grid: int) -> "Bank":
+        """The same features, none computed more often than every ``2**grid`` pixels."""
+        entries = tuple(entry._replace(grid=max(entry.grid, grid)) for entry in self.entries)
+        return replace(self, entries=entries)
+
+
+def bank_named(name: str, channels: Sequence[str], *, levels: int = DEFAULT_LEVELS) -> Bank:
+    """``thesis``, ``default`` or ``dino``, then any number of ``+FILTER``.
+
+    >>> len(bank_named("thesis", ("red", "green", "blue")).names)
+    37
+    """
+    base, *additions = name.split("+")
+    if base not in ("default", "thesis", "dino"):
+        raise LookupError(f"there is no bank named {base!r}; choose default, thesis or dino")
+    colours = [("statistics", plane) for plane in range(1, len(plane_names(channels)))]
+    filters = [("statistics", 0), ("dct", 0), ("gabor", 0), ("wavelet", 0), *colours]
+    if base == "thesis":
+        levels, entries = 1, [Entry(*each) for each in filters]
+    else:
+        entries = [
+            Entry(family, plane, level, min(level + FAMILIES[family].smooth, max(levels - 1, 1)))
+            for level in range(levels)
+            for family, plane in [*filters, ("shape", 0)]
+        ]
+    for addition in dict.fromkeys(additions):
+        filter_named(addition)
+        entries += [Entry(addition, 0, level, level) for level in range(levels)]
+    if base == "dino":
+        entries.append(Entry("dino", grid=DINO_GRID))
+    return Bank(tuple(channels), tuple(entries))

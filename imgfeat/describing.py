@@ -1,0 +1,137 @@
+"""From an image's pixels to features, for training and prediction alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.engine.network import Network, pack
+from imgfeat.engine.tile import Tile, read_tile
+from imgfeat.errors import ImgfeatError
+from imgfeat.filters.bank import Bank, bank_named
+from imgfeat.layers import Layers
+from imgfeat.raster import Raster
+from imgfeat.scaling import Glance, Scaling, Survey, glance_at, learn_scaling
+from imgfeat.windows import Window, tiles
+
+TILE_SIDE = 1024
+
+
+@dataclass(frozen=True)
+class Describer:
+    """A filter bank, and the scaling of the images that it reads."""
+
+    bank: Bank
+    scaling: Scaling
+
+    @classmethod
+    def fitted(cls, rasters: Sequence[Raster], bank: str = "default") -> Self:
+        return cls.from_glances([glance_at(raster) for raster in rasters], bank)
+
+    @classmethod
+    def from_glances(cls, glances: Sequence[Glance], bank: str = "default") -> Self:
+        """As `fitted`, for callers that take the glances in parallel."""
+        scaling = learn_scaling(glances)
+        try:
+            return cls(bank_named(bank, scaling.channels), scaling)
+        except LookupError as error:
+            raise ImgfeatError(f"--bank {bank}: {error}.") from error
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.bank.names
+
+    @property
+    def reach(self) -> int:
+        """How many pixels away a pixel can still change a feature."""
+        return self.bank.reach
+
+    def to_json(self) -> str:
+        from imgfeat.model_file import describer_to_json
+
+        return describer_to_json(self)
+
+    @staticmethod
+    def from_json(text: str) -> "Describer":
+        from imgfeat.model_file import describer_from_json
+
+        return describer_from_json(text)
+
+    def survey(self, raster: Raster) -> Survey:
+        """Check that an image fits, and settle its scaling once for all its tiles."""
+        return self.scaling.survey(raster)
+
+    def tile(self, raster: Raster, window: Window, survey: Survey | None = None) -> Tile:
+        return read_tile(self.bank, self.scaling, raster, window, survey or self.survey(raster))
+
+    def at(
+        self,
+        raster: Raster,
+        rows: NDArray[np.integer],
+        cols: NDArray[np.integer],
+        survey: Survey | None = None,
+    ) -> NDArray[np.float32]:
+        """Features of shape (point, feature); NaN where there is no data."""
+        survey = survey or self.survey(raster)
+        rows, cols = np.asarray(rows, np.int64), np.asarray(cols, np.int64)
+        if ((rows < 0) | (rows >= raster.shape[0]) | (cols < 0) | (cols >= raster.shape[1])).any():
+            raise ImgfeatError(f"A point lies outside {raster.name}, of shape {raster.shape}.")
+        features = np.empty((len(rows), len(self.names)), np.float32)
+        for group, window in nearby_groups(rows, cols):
+            tile = self.tile(raster, window, survey)
+            features[group] = tile.features_at(rows[group], cols[group])
+        return features
+
+    def run(
+        self,
+        raster: Raster,
+        window: Window,
+        survey: Survey | None = None,
+        *,
+        layers: Layers = (),
+        stride: int = 1,
+    ) -> NDArray[np.float32]:
+        """The features, or ``layers`` of them, at every ``stride``-th pixel from a window's corner.
+
+        The shape is (output, row, col), with NaN where there is no data. It is quickest when the
+        stride and the corner are multiples of ``2 ** bank.finest_grid``.
+        """
+        survey = survey or self.survey(raster)
+        network = packed(self.bank, tuple(layers))
+        places = stride | window.top | window.left | 1 << self.bank.finest_grid
+        grid = (places & -places).bit_length() - 1
+        shape = tuple(-(-length // stride) for length in window.shape)
+        result = np.empty((network.outputs, *shape), np.float32)
+        for part in tiles(shape, max(TILE_SIDE // stride, 1)):
+            top, left = window.top + part.top * stride, window.left + part.left * stride
+            rows, cols = ((length - 1) * stride + 1 for length in part.shape)
+            wanted = Window(top, left, top + rows, left + cols)
+            tile = self.tile(raster, wanted, survey)
+            region, inside = tile.covering(wanted, grid), wanted.relative_to(tile.window)
+            outputs = tile.run(network, grid, region).planes
+            step, target = stride >> grid, result[:, *part.slices]
+            target[...] = outputs[:, ::step, (inside.left >> grid) - region.left :: step]
+            if tile.valid is not None:
+                target[:, ~tile.valid[inside.slices][::stride, ::stride]] = np.nan
+        return result
+
+
+@lru_cache(maxsize=16)
+def packed(bank: Bank, layers: Layers) -> Network:
+    return pack(bank, layers)
+
+
+def nearby_groups(
+    rows: NDArray[np.integer], cols: NDArray[np.integer]
+) -> list[tuple[NDArray[np.intp], Window]]:
+    """The points of each tile that holds any, with the box around them."""
+    cells = (rows.astype(np.int64) // TILE_SIDE << 32) + cols // TILE_SIDE
+    order = np.argsort(cells, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(cells[order])) + 1) if len(order) else []
+    boxes = [
+        (rows[at].min(), cols[at].min(), rows[at].max() + 1, cols[at].max() + 1) for at in groups
+    ]
+    return [(group, Window(*map(int, box))) for group, box in zip(groups, boxes, strict=True)]

@@ -1,0 +1,129 @@
+"""From class probabilities on a grid to a label at every pixel."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.filters.buffers import ADDRESS, PITCH, PLANE_PITCH, Stack, address_of
+from imgfeat.filters.compiling import kernel
+from imgfeat.filters.lanes import LANES, Floats, Int, Running, floats_at, vector_code
+from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
+from imgfeat.legend import Labels
+from imgfeat.windows import Window
+
+
+class Decision(NamedTuple):
+    labels: Labels
+    counts: NDArray[np.int64]  # pixels of each class
+    doubt: float  # the sum of uncertainty
+    probabilities: NDArray[np.float32]  # (class, row, col); empty unless asked for
+    uncertainty: NDArray[np.float32]  # 1 minus the best class's lead; empty unless asked for
+
+
+def decide(
+    scores: Stack,
+    grid: int,
+    window: Window,
+    numbers: NDArray[np.float32],
+    *,
+    probabilities: bool,
+    uncertainty: bool,
+) -> Decision:
+    """Interpolate ``scores`` over a window, in pixels from their first sample; ties go to the first."""
+    count, (rows, cols) = len(numbers), window.shape
+    labels = np.empty((rows, cols), np.uint8)
+    chances = np.empty((count * probabilities, rows, cols), np.float32)
+    doubts = np.empty((rows * uncertainty, cols), np.float32)
+    spare = Stack.reused("decided_row", count + 2, 1, cols + LANES)
+    tallies = np.zeros((count + 1, LANES), np.float32)
+    counts = np.zeros(count + 1)
+    addresses = address_of(numbers), address_of(tallies)
+    _decide(
+        scores.layout, (grid, *window), addresses, spare.layout, labels, counts, chances, doubts
+    )
+    return Decision(labels, counts[:-1].astype(np.int64), float(counts[-1]), chances, doubts)
+
+
+@vector_code
+def _best_classes(
+    upper: Floats,
+    lower: Floats,
+    plane_pitch: Int,
+    lower_eighths: Int,
+    grid: Int,
+    skipped: Int,
+    cols: Int,
+    count: Int,
+    numbers: Floats,
+    out: Floats,
+    out_pitch: Int,
+    tallies: Floats,
+) -> None:
+    """Write rows of labels, uncertainty and each class's probability, and add to the tallies."""
+    lowness = lower_eighths.spread() * 2.0**-MOST_SKIPPED_LEVELS
+    for level in range(MOST_SKIPPED_LEVELS + 1):
+        lefts = [lane >> level for lane in range(LANES)]
+        rights = [-(-lane >> level) for lane in range(LANES)]
+        rightness = [lane / 2**level % 1 for lane in range(LANES)]
+        with grid.equals(level):
+            for col in cols.steps(LANES):
+                best, second, label = (Running(lowness.like(-1)) for _ in range(3))
+                for index in count.steps():
+                    offset = index * plane_pitch + (col >> level)
+                    chance = (upper + offset).load()
+                    if level:
+                        chance += ((lower + offset).load() - chance) * lowness
+                        left = chance.pick(lefts)
+                        chance = left + (chance.pick(rights) - left) * rightness
+                    (out + (index + 2) * out_pitch + col).store(chance)
+                    label.now = chance.if_above(best.now, (numbers + index).spread(), label.now)
+                    second.now = second.now.maximum(chance.minimum(best.now))
+                    best.now = best.now.maximum(chance)
+                (out + col).store(label.now)
+                (out + out_pitch + col).store((second.now - best.now + 1).maximum(0))
+    for col in cols.steps(LANES):
+        place = col.spread() + range(LANES)
+        inside = (place - skipped.spread() + 1).minimum(cols.spread() - place)
+        labels = inside.if_above(0, (out + col).load(), 0)
+        for index in count.steps():
+            tally = tallies + index * LANES
+            tally.store(tally.load() + abs(labels - (numbers + index).spread()).if_above(0, 0, 1))
+        tally = tallies + count * LANES
+        tally.store(tally.load() + inside.if_above(0, (out + out_pitch + col).load(), 0))
+
+
+@kernel
+def _decide(
+    scores: NDArray[np.int64],
+    place: tuple[int, int, int, int, int],
+    addresses: tuple[int, int],
+    spare: NDArray[np.int64],
+    labels: Labels,
+    totals: NDArray[np.float64],
+    probabilities: NDArray[np.float32],
+    uncertainty: NDArray[np.float32],
+) -> None:
+    grid, top, left, bottom, right = place
+    numbers, tallies = addresses
+    skipped, cols, pitch = left % (1 << grid), right - left, spare[PLANE_PITCH]
+    for row in range(bottom - top):
+        beyond = (top + row) % (1 << grid)
+        upper = scores[ADDRESS] + ((top + row) >> grid) * scores[PITCH] + (left >> grid)
+        _best_classes(
+            upper, upper + (scores[PITCH] if beyond else 0), scores[PLANE_PITCH],
+            beyond << (MOST_SKIPPED_LEVELS - grid), grid, skipped, skipped + cols,
+            len(totals) - 1, numbers, spare[ADDRESS], pitch, tallies,
+        )  # fmt: skip
+        results = floats_at(spare[ADDRESS] + skipped)
+        for col in range(cols):
+            labels[row, col] = np.int32(results[col])
+        for col in range(cols if len(uncertainty) else 0):
+            uncertainty[row, col] = results[pitch + col]
+        for index in range(len(probabilities)):
+            for col in range(cols):
+                probabilities[index, row, col] = results[(index + 2) * pitch + col]
+        if row % 32 == 31 or top + row == bottom - 1:  # before float32 tallies lose count
+            for at in range(len(totals) * LANES):
+                totals[at // LANES] += floats_at(tallies)[at]
+                floats_at(tallies)[at] = 0

@@ -1,0 +1,120 @@
+"""Edge-aware smoothing of class probabilities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.filters.buffers import (
+    ADDRESS,
+    COLS,
+    PITCH,
+    PLANE_PITCH,
+    ROWS,
+    Stack,
+    address_of,
+)
+from imgfeat.filters.compiling import kernel
+from imgfeat.filters.lanes import LANES, Floats, Int, Running, vector_code
+
+WIDEST_GAP = 32
+
+
+@dataclass(frozen=True)
+class Smoothing:
+    """For each gap in turn, down and then across, mix in the two samples that far away.
+
+    Each has weight ``0.5 / (1 + edge * d**2)`` beside the sample's own 1, where d is the difference
+    in colour. With no edges, gaps 1, 2, 4... amount to a bell of variance ``sum(gap**2) / 2``.
+    """
+
+    gaps: tuple[int, ...] = ()
+    edge: float = 0.0
+
+    @property
+    def reach(self) -> int:
+        """In samples."""
+        return sum(self.gaps)
+
+    def __call__(self, scores: Stack, guide: NDArray[np.int64], guide_planes: int) -> Stack:
+        """``guide`` is the layout of planes that start at the same sample; ``scores`` is used up."""
+        if not self.gaps:
+            return scores
+        count, rows, cols = scores.planes.shape
+        other = Stack.reused("smoothed", count, rows, cols)
+        row = Stack.reused("smoothed_row", count, 1, cols)
+        edge = np.array([self.edge], np.float32)
+        counts = count, guide_planes if self.edge else 0, address_of(edge)
+        _smooth(scores.layout, other.layout, row.layout, guide, np.array(self.gaps), counts)
+        return other if len(self.gaps) % 2 else scores
+
+
+@vector_code
+def _mix(
+    source: Floats,
+    source_pitch: Int,
+    before: Int,
+    after: Int,
+    guide: Floats,
+    guide_pitch: Int,
+    guide_before: Int,
+    guide_after: Int,
+    guide_planes: Int,
+    edge: Floats,
+    gap: Int,
+    cols: Int,
+    count: Int,
+    out: Floats,
+    out_pitch: Int,
+) -> None:
+    """Mix one row with its neighbours at two offsets; ``gap`` is how far they lie along the row."""
+    for col in cols.steps(LANES):
+        place = col.spread() + range(LANES)
+        # Positive where the neighbour is inside the row; outside, a sample stands in for it.
+        insides = place - gap.spread() + 1, cols.spread() - gap.spread() - place
+        weights = []
+        for offset, inside in zip((guide_before, guide_after), insides, strict=True):
+            distance = Running(place.like(0))
+            for plane in guide_planes.steps():
+                here = guide + plane * guide_pitch + col
+                step = (here + offset).load() - here.load()
+                distance.now += step * step
+            weights.append(inside.if_above(0, distance.now * edge.spread() * 2 + 2, 2))
+        early, late = weights  # each the reciprocal of a weight, which saves two divisions
+        share = place.like(1) / (early * late + early + late)
+        for plane in count.steps():
+            here = source + plane * source_pitch + col
+            own = here.load()
+            mixed = own
+            for offset, inside, weight in zip((before, after), insides, (late, early), strict=True):
+                mixed += inside.if_above(0, (here + offset).load() - own, 0) * (weight * share)
+            (out + plane * out_pitch + col).store(mixed)
+
+
+@kernel
+def _smooth(
+    source: NDArray[np.int64],
+    target: NDArray[np.int64],
+    spare: NDArray[np.int64],
+    guide: NDArray[np.int64],
+    gaps: NDArray[np.int64],
+    counts: tuple[int, int, int],
+) -> None:
+    count, guide_planes, edge = counts
+    rows, cols, pitch, plane_pitch = source[ROWS], source[COLS], source[PITCH], source[PLANE_PITCH]
+    here, there = source[ADDRESS], target[ADDRESS]
+    for gap in gaps:
+        for row in range(rows):
+            up, down = -gap if row >= gap else 0, gap if row + gap < rows else 0
+            guide_row = guide[ADDRESS] + row * guide[PITCH]
+            _mix(
+                here + row * pitch, plane_pitch, up * pitch, down * pitch,
+                guide_row, guide[PLANE_PITCH], up * guide[PITCH], down * guide[PITCH],
+                guide_planes, edge, 0, cols, count, spare[ADDRESS], spare[PLANE_PITCH],
+            )  # fmt: skip
+            _mix(
+                spare[ADDRESS], spare[PLANE_PITCH], -gap, gap,
+                guide_row, guide[PLANE_PITCH], -gap, gap,
+                guide_planes, edge, gap, cols, count, there + row * pitch, plane_pitch,
+            )  # fmt: skip
+        here, there = there, here

@@ -1,0 +1,122 @@
+"""A window of an image, read with its surroundings and made ready for the filters."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.engine import no_data
+from imgfeat.engine.network import Network
+from imgfeat.engine.streaming import stream
+from imgfeat.filters.bank import Bank, Entry
+from imgfeat.filters.buffers import ADDRESS, PITCH, Stack, address_of
+from imgfeat.filters.custom import filter_named
+from imgfeat.filters.lanes import LANES
+from imgfeat.filters.points import features_at
+from imgfeat.filters.pyramid import Pyramid, build_pyramid, samples
+from imgfeat.raster import Raster
+from imgfeat.scaling import Scaling, Survey
+from imgfeat.windows import Window
+
+_COMPILED_TYPES = (np.uint8, np.uint16, np.float32)
+
+
+@dataclass(frozen=True)
+class Tile:
+    """It lives in this thread's buffers, until the thread reads another."""
+
+    bank: Bank
+    window: Window  # what was read; its corner lies on the bank's coarsest grid
+    valid: NDArray[np.bool_] | None
+    pyramid: Pyramid
+    stacks: NDArray[np.int64]
+    unfused: list[NDArray[np.float32]]  # the memory that the last rows of `stacks` point into
+
+    def features_at(
+        self, rows: NDArray[np.integer], cols: NDArray[np.integer]
+    ) -> NDArray[np.float32]:
+        """Shape (point, feature), for places in the image; NaN where there is no data."""
+        rows, cols = rows - self.window.top, cols - self.window.left
+        features = features_at(self.bank, self.stacks, rows, cols)
+        if self.valid is not None:
+            features[~self.valid[rows, cols]] = np.nan
+        return features
+
+    def covering(self, window: Window, grid: int) -> Window:
+        """The samples of a grid that span a window of the image, counted from this tile's corner."""
+        top, left, bottom, right = window.relative_to(self.window)
+        coarsest = self.bank.coarsest_grid
+        left = left >> coarsest << coarsest
+        return Window(top >> grid, left >> grid, samples(bottom, grid), samples(right, grid))
+
+    def run(self, network: Network, grid: int, region: Window) -> Stack:
+        out = Stack.reused("outputs", network.outputs, *region.shape)
+        stream(self.bank, network, self.stacks, grid, region, out.layout)
+        return out
+
+    def guide(self, grid: int, region: Window) -> NDArray[np.int64]:
+        """The layout of the image's planes over a region of a grid."""
+        layout = self.pyramid.stacks[grid].copy()
+        layout[ADDRESS] += region.top * layout[PITCH] + region.left
+        return cast(NDArray[np.int64], layout)
+
+
+def read_tile(bank: Bank, scaling: Scaling, raster: Raster, wanted: Window, survey: Survey) -> Tile:
+    """Read enough to give every feature inside ``wanted`` its value in the whole image."""
+    window = _surroundings(wanted, bank.reach, bank, raster.shape)
+    patch = raster.read(window)
+    if patch.valid is not None and window != Window.whole(raster.shape):
+        window = _surroundings(wanted, no_data.REACHES_READ * bank.reach, bank, raster.shape)
+        patch = raster.read(window)
+    values, offsets = scaling.select(raster.name, patch, survey), survey.offsets
+    if values.dtype not in _COMPILED_TYPES:
+        # Centred first, as float32 would round away small differences between large values.
+        with np.errstate(over="ignore", invalid="ignore"):
+            values, offsets = (values - offsets).astype(np.float32), offsets * 0
+    if patch.valid is not None:
+        values = no_data.filled(values, patch.valid, bank.reach, offsets)
+    pyramid = build_pyramid(
+        values,
+        offsets.astype(np.float32),
+        survey.gains.astype(np.float32),
+        is_rgb=scaling.is_rgb,
+        levels=bank.levels,
+    )
+    stacks, unfused = pyramid.stacks, []
+    for entry in bank.unfused:
+        if entry.filter == "dino":
+            from imgfeat.pretrained import dino_planes
+
+            planes = dino_planes(scaling, raster, survey, window)
+        else:
+            planes = _unfused_planes(entry, pyramid, window, raster.shape)
+        _, rows, cols = planes.shape
+        unfused.append(np.concatenate([planes.ravel(), np.zeros(LANES)], dtype=np.float32))
+        stacks = np.vstack([stacks, (address_of(unfused[-1]), cols, rows * cols, rows, cols)])
+    return Tile(bank, window, patch.valid, pyramid, stacks, unfused)
+
+
+def _surroundings(wanted: Window, reach: int, bank: Bank, shape: tuple[int, int]) -> Window:
+    top, left, bottom, right = wanted.grown(reach, shape)
+    grid = bank.coarsest_grid
+    return Window(top >> grid << grid, left >> grid << grid, bottom, right)
+
+
+def _unfused_planes(
+    entry: Entry, pyramid: Pyramid, window: Window, shape: tuple[int, int]
+) -> NDArray[np.floating]:
+    rows, cols = (samples(length, entry.grid) for length in window.shape)
+    if entry.filter == "row":
+        heights = (window.top + (np.arange(rows) << entry.grid) + 0.5) / shape[0]
+        return np.broadcast_to(heights[:, None], (1, rows, cols))
+    custom, step = filter_named(entry.filter), 1 << (entry.grid - entry.level)
+    planes = pyramid.planes(entry.level)
+    responses = custom(planes)
+    if responses.shape != (len(custom.names), *planes.shape[1:]):
+        raise ValueError(
+            f"filter {entry.filter!r} gave shape {responses.shape} for planes {planes.shape}; "
+            "it must give one plane of the same size for each of its names"
+        )
+    beyond = np.pad(responses, ((0, 0), (0, step), (0, step)), "edge")
+    return beyond[:, : rows * step : step, : cols * step : step]

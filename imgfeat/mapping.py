@@ -1,0 +1,72 @@
+"""A function of windows applied to a whole image, given as a path or an array."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.describing import TILE_SIDE
+from imgfeat.images import as_raster, in_memory, open_image
+from imgfeat.raster import Raster
+from imgfeat.scaling import Survey
+from imgfeat.windows import Window, tiles
+
+
+@dataclass(frozen=True)
+class Mapper:
+    function: Callable[[Raster, Window, Survey], NDArray[Any]]  # gives (*depth, row, col)
+    survey: Callable[[Raster], Survey]
+    depth: tuple[int, ...]
+    dtype: np.dtype[Any]
+    pixel_size_um: float | None
+
+    def __call__(self, image: Any, channel_axis: int, workers: int | None) -> Any:
+        """Shape (*stack, row, col, *depth); lazy for a Dask array."""
+        if isinstance(image, str | os.PathLike):
+            file = open_image(Path(image))
+            planes = [self._computed(plane, workers) for plane in file.planes]
+            return np.stack(planes).reshape(*file.stack.values(), *planes[0].shape)
+        raster = as_raster(image, channel_axis=channel_axis)
+        if hasattr(image, "__dask_graph__"):
+            return self._lazy(raster)
+        return self._computed(raster, workers)
+
+    def _window(self, raster: Raster, window: Window, survey: Survey) -> NDArray[Any]:
+        result = self.function(raster, window, survey)
+        return np.moveaxis(result, 0, -1) if self.depth else result
+
+    def _computed(self, raster: Raster, workers: int | None) -> NDArray[Any]:
+        raster = in_memory(raster)
+        survey, windows = self.survey(raster), list(tiles(raster.shape, TILE_SIDE))
+        if len(windows) == 1:
+            return self._window(raster, windows[0], survey)
+        import dask
+
+        result = np.empty((*raster.shape, *self.depth), self.dtype)
+
+        def fill(index: int) -> None:
+            result[windows[index].slices] = self._window(raster, windows[index], survey)
+
+        graph = {("tile", index): (fill, index) for index in range(len(windows))}
+        dask.threaded.get(graph, list(graph), num_workers=workers)
+        return result
+
+    def _lazy(self, raster: Raster) -> Any:
+        import dask.array
+
+        def block(survey: Survey, block_info: Any = None) -> NDArray[Any]:
+            (top, bottom), (left, right), *_ = block_info[None]["array-location"]
+            return self._window(raster, Window(top, left, bottom, right), survey)
+
+        shape = (*raster.shape, *self.depth)
+        return dask.array.map_blocks(
+            block,
+            dask.delayed(lambda: self.survey(raster))(),
+            name=f"imgfeat-{os.urandom(16).hex()}",
+            chunks=dask.array.core.normalize_chunks((TILE_SIDE, TILE_SIDE, *self.depth), shape),
+            meta=np.empty((0,) * len(shape), self.dtype),
+        )

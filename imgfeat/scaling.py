@@ -1,0 +1,188 @@
+"""Which channels a model reads, and how their values are brought to a common scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.filters.colour import GREY, RGB
+from imgfeat.raster import Patch, Raster
+from imgfeat.windows import Window
+
+_GLANCE_PIXELS = 128**2
+_GLANCE_WINDOW = 256
+_GLANCE_WINDOWS_A_SIDE = 6
+# An image with less contrast than this, relative to the training images, may simply be empty:
+# stretching it would invent objects. The correction fades out between the two ratios.
+_EMPTY_CONTRAST, _FAINT_CONTRAST = 0.3, 0.5
+
+
+class Survey(NamedTuple):
+    """How one image is read: ``(values[..., channels] - offsets) * gains``."""
+
+    channels: tuple[int, ...]
+    offsets: NDArray[np.float64]
+    gains: NDArray[np.float64]
+
+
+class Glance(NamedTuple):
+    """An even sample of one image's pixels, and what the image says of its channels."""
+
+    name: str
+    pixels: NDArray[np.float64]  # (pixel, channel)
+    depth: str
+    channel_names: tuple[str, ...] | None
+
+
+def depth_of(dtype: np.dtype[Any]) -> str:
+    return "float" if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit"
+
+
+def glance_at(raster: Raster) -> Glance:
+    """The sample depends on the image alone, never on how it is tiled."""
+
+    def spans(length: int) -> list[tuple[int, int]]:
+        if length <= _GLANCE_WINDOW * _GLANCE_WINDOWS_A_SIDE:
+            return [(0, length)]
+        starts = np.linspace(0, length - _GLANCE_WINDOW, _GLANCE_WINDOWS_A_SIDE).astype(int)
+        return [(start, start + _GLANCE_WINDOW) for start in starts.tolist()]
+
+    windows = [
+        Window(top, left, bottom, right)
+        for top, bottom in spans(raster.shape[0])
+        for left, right in spans(raster.shape[1])
+    ]
+    area = sum(window.shape[0] * window.shape[1] for window in windows)
+    step = int((area / _GLANCE_PIXELS) ** 0.5) | 1  # odd, so as not to lock on to JPEG blocks
+    samples = []
+    for window in windows:
+        values, valid = raster.read(window)
+        pixels = values[::step, ::step].reshape(-1, raster.channel_count)
+        samples.append(pixels if valid is None else pixels[valid[::step, ::step].ravel()])
+    pixels = np.concatenate(samples).astype(np.float64)
+    return Glance(raster.name, pixels, depth_of(raster.dtype), raster.channel_names)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Learned from the training images, whose values it gives mean 0 and deviation 1.
+
+    With ``per_image``, each image is first moved to the training images' typical mean and contrast.
+    """
+
+    channels: tuple[str, ...]
+    named: bool  # the files named their channels, so other files' names must match
+    depth: str
+    means: tuple[float, ...]
+    deviations: tuple[float, ...]
+    typical_contrast: float  # within one image, in deviations
+    per_image: bool = False
+
+    @property
+    def is_rgb(self) -> bool:
+        return self.channels == RGB
+
+    def survey(self, raster: Raster) -> Survey:
+        chosen = self._choose(raster.name, raster.channel_count, raster.channel_names)
+        self._check_depth(raster.name, depth_of(raster.dtype))
+        survey = Survey(chosen, np.array(self.means), 1 / np.array(self.deviations))
+        return self.equalised(survey, glance_at(raster)) if self.per_image else survey
+
+    def equalised(self, survey: Survey, glance: Glance) -> Survey:
+        """``survey`` corrected for one image's own mean and contrast."""
+        if not len(glance.pixels):
+            return survey
+        intensity = (glance.pixels[:, survey.channels] - survey.offsets) @ survey.gains
+        intensity /= len(survey.channels)
+        ratio = max(float(intensity.std()) / self.typical_contrast, 1e-9)
+        trust = float(np.interp(ratio, (_EMPTY_CONTRAST, _FAINT_CONTRAST), (0, 1)))
+        offsets = survey.offsets + trust * intensity.mean() / survey.gains
+        return survey._replace(offsets=offsets, gains=survey.gains / ratio**trust)
+
+    def select(self, name: str, patch: Patch, survey: Survey) -> NDArray[Any]:
+        """The model's channels of a patch, in the model's order."""
+        values = patch.values
+        if survey.channels == tuple(range(values.shape[2])):
+            return values
+        if self.channels == GREY and not _is_grey(values, patch.valid):
+            raise ImgfeatError(
+                f"{name} is in colour, but this model learned from grey images. "
+                "Pick one channel with --channels, or train on colour images."
+            )
+        return np.take(values, survey.channels, axis=2)
+
+    def _choose(self, name: str, count: int, names: tuple[str, ...] | None) -> tuple[int, ...]:
+        if (self.is_rgb and count == 1) or (self.channels == GREY and count in (1, 3)):
+            return (0,) * len(self.channels)
+        names = _comparable(names)
+        wanted = _comparable(self.channels)
+        if names and wanted and set(wanted) <= set(names):
+            return tuple(names.index(channel) for channel in wanted)
+        if count != len(self.channels):
+            raise ImgfeatError(
+                f"{name} has {count} channel{'s' * (count > 1)}, but this model needs "
+                f"{len(self.channels)} ({', '.join(self.channels)}). "
+                "Select some with --channels, or train on images like this one."
+            )
+        if names and self.named:
+            raise ImgfeatError(
+                f"{name} has channels {', '.join(names)}, but this model needs "
+                f"{', '.join(self.channels)}. Rename them in the file, or train on such images."
+            )
+        return tuple(range(count))
+
+    def _check_depth(self, name: str, depth: str) -> None:
+        if depth != self.depth:
+            raise ImgfeatError(
+                f"{name} is {depth}, but this model's training images are {self.depth}. "
+                f"Convert it to {self.depth} on their scale, or train on {depth} images."
+            )
+
+
+def learn_scaling(glances: Sequence[Glance]) -> Scaling:
+    """The widest image sets the channels; grey ones among RGB are read as equal RGB."""
+    coloured = [glance for glance in glances if not _is_grey(glance.pixels[None], None)]
+    widest = max(coloured or glances, key=lambda glance: glance.pixels.shape[1])
+    count = widest.pixels.shape[1] if coloured else 1
+    named = count > 1 and _comparable(widest.channel_names) not in (None, RGB)
+    channels = {1: GREY, 3: RGB}.get(count) or tuple(f"channel{n + 1}" for n in range(count))
+    if named and widest.channel_names:
+        channels = widest.channel_names
+    scaling = Scaling(channels, named, widest.depth, (), (), 1.0)
+
+    samples = []
+    for glance in glances:
+        scaling._check_depth(glance.name, glance.depth)
+        chosen = scaling._choose(glance.name, glance.pixels.shape[1], glance.channel_names)
+        samples += [glance.pixels[:, chosen]] if len(glance.pixels) else []
+    if not samples:
+        raise ImgfeatError(f"{widest.name} holds no data: every pixel is NaN or transparent.")
+    pixels = np.concatenate(samples)
+    # RGB shares one scale, so that grey stays grey.
+    axis = None if scaling.is_rgb else 0
+    means = np.broadcast_to(pixels.mean(axis), count)
+    deviations = np.broadcast_to(pixels.std(axis), count)
+    deviations = np.where(deviations > 0, deviations, 1.0)
+    contrast = np.median([(sample / deviations).mean(axis=1).std() for sample in samples])
+    return replace(
+        scaling,
+        means=tuple(means.tolist()),
+        deviations=tuple(deviations.tolist()),
+        typical_contrast=float(contrast) or 1.0,
+    )
+
+
+def _comparable(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """Names that can tell channels apart, without letter case."""
+    folded = tuple(name.strip().casefold() for name in names or ())
+    return folded if folded and len(set(folded)) == len(folded) else None
+
+
+def _is_grey(values: NDArray[Any], valid: NDArray[np.bool_] | None) -> bool:
+    if values.shape[2] != 3:
+        return bool(values.shape[2] == 1)
+    differs = (values[..., 0] != values[..., 1]) | (values[..., 0] != values[..., 2])
+    return not (differs if valid is None else differs & valid).any()
