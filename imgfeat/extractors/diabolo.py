@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Literal, Self, get_args
+from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,17 +19,29 @@ from imgfeat.extractors.scatter import (
     fisher_directions,
     principal_directions,
 )
-from imgfeat.extractors.start import Shape, linear_start, random_start, with_noise
+from imgfeat.extractors.start import (
+    Shape,
+    linear_start,
+    nguyen_widrow_start,
+    random_start,
+    with_noise,
+)
 from imgfeat.extractors.targets import Strategy, Targets, class_targets
 from imgfeat.extractors.training import Optimiser, Schedule
 from imgfeat.layers import Activation, Affine, Layers, Table, apply_layers
 
-Start = Literal["fisher", "pca", "minor", "random"]
+Start = Literal["fisher", "pca", "minor", "random", "nguyen-widrow"]
 
 _ACTIVATIONS = ("relu", "tanh", "logistic", "identity")
 _UNITS_PER_DIMENSION, _LEAST_UNITS = 6, 32
 _SAMPLE_ROWS = 12_000  # enough for class means and scatter matrices
 _START_RIDGE = 1e-4
+
+
+class _Parts(NamedTuple):
+    encoder: list[Affine]
+    decoder: list[Affine]
+    head: list[Affine]
 
 
 @dataclass(eq=False, repr=False)
@@ -60,8 +72,8 @@ class Diabolo(Extractor):
         Give each column unit variance. Otherwise all columns share one scale.
     start, start_spread, start_noise
         Begin as the ``fisher`` mapping (``pca`` without labels), ``pca``, the ``minor``
-        components, or ``random``. The spread is the standard deviation at the hidden units, and
-        the noise a share of each layer's mean absolute weight.
+        components, small ``random`` weights, or MATLAB's ``nguyen-widrow`` ones. The spread is the
+        standard deviation at the hidden units, the noise a share of a layer's mean absolute weight.
     optimiser, steps, rate
         ``adamw`` on minibatches; or on all rows, the thesis's ``adaptive`` descent, plain
         ``momentum``, ``conjugate`` gradients or ``lbfgs``. ``steps`` covers all rounds.
@@ -130,6 +142,8 @@ class Diabolo(Extractor):
         self._check_options()
         rng, device = base.generator(self.random_state), Device(self.device)
         warm = self.warm_start and hasattr(self, "layers_")
+        if warm and self._layout() != self._fitted_layout:
+            raise ImgfeatError("A warm start cannot change the network's layers. Fit afresh.")
         rows, classes = self._checked(X, y, first=not warm)
         sample = _sample(classes, rng)
         if not warm:
@@ -142,26 +156,29 @@ class Diabolo(Extractor):
         learn = self._examples(inputs, classes, targets, basis, device, rng)
         held_out = None
         if validation is not None:
-            rows, classes = self._checked(*validation, first=False)
+            rows, classes = self._checked(*validation, first=False, learning=False)
+            if targets is not None and (learn.classes >= 0).all():  # no row learns to be itself
+                rows, classes = _labelled(rows, classes)
             inputs = network_inputs(rows, self.centre_, self.scale_)
             held_out = self._examples(inputs, classes, targets, basis, device, rng)
         self._train(parts, basis, learn, held_out, rng)
+        self._fitted_layout: object = self._layout()
         self.targets_ = None if targets is None else self._unscaled(targets.points)
         return self
 
     def head_layers(self) -> Layers:
         """The head of ``cross_entropy``: from features to a log-probability for each class."""
         self.layers()
-        if not self._parts[2]:
+        if not self._parts.head:
             raise ImgfeatError("This diabolo has no head. Fit it with labels and cross_entropy.")
-        return tuple(self._parts[2])
+        return tuple(self._parts.head)
 
     def reconstruct(self, features: ArrayLike) -> Table:
         """The decoder's output for extracted features, in the units of the targets."""
         self.layers()
-        if not self._parts[1]:
+        if not self._parts.decoder:
             raise ImgfeatError("This diabolo has no decoder. Fit it with other targets than none.")
-        return self._unscaled(apply_layers(self._parts[1], np.asarray(features, np.float64)))
+        return self._unscaled(apply_layers(self._parts.decoder, np.asarray(features, np.float64)))
 
     @property
     def _classifies(self) -> bool:
@@ -193,7 +210,9 @@ class Diabolo(Extractor):
         if self.targets == "none" and not self.cross_entropy:
             raise ImgfeatError("Without targets there is nothing to learn. Set cross_entropy.")
 
-    def _checked(self, X: ArrayLike, y: ArrayLike | None, *, first: bool) -> tuple[Table, Classes]:
+    def _checked(
+        self, X: ArrayLike, y: ArrayLike | None, *, first: bool, learning: bool = True
+    ) -> tuple[Table, Classes]:
         """Rows and class numbers. Only the ``first`` table may bring new columns and classes."""
         if y is None or (self.targets == "inputs" and not self.cross_entropy):
             rows = validate_data(self, X, dtype=FLOATS, reset=first)
@@ -201,7 +220,7 @@ class Diabolo(Extractor):
         else:
             rows, y = validate_data(self, X, y, dtype=FLOATS, reset=first)
         names, classes = base.numbered(y)
-        if first:
+        if first or (learning and not len(self.classes_)):
             self.classes_ = names
         elif len(strangers := names[~np.isin(names, self.classes_)]):
             raise ImgfeatError(
@@ -212,8 +231,8 @@ class Diabolo(Extractor):
             classes = np.append(np.searchsorted(self.classes_, names), UNLABELLED)[classes]
         if self._classifies and not len(names):
             raise ImgfeatError(f"Targets {self.targets!r} need labelled rows. Give y as well.")
-        if self._classifies and (classes < 0).any():
-            return rows[classes >= 0], classes[classes >= 0]
+        if len(names) and (self._classifies or self.unlabelled_share == 0):
+            return _labelled(rows, classes)
         return rows, classes
 
     def _statistics(
@@ -237,6 +256,9 @@ class Diabolo(Extractor):
         )
         return [*encoder, (self.dimensions, self.bottleneck)], decoder
 
+    def _layout(self) -> object:
+        return self._shapes(), self.targets if self._classifies else "columns"
+
     def _first_parts(
         self,
         rows: Table,
@@ -244,8 +266,7 @@ class Diabolo(Extractor):
         scatter: Scatter | None,
         targets: Targets | None,
         rng: np.random.Generator,
-    ) -> tuple[list[Affine], ...]:
-        """Starting layers of the encoder, the decoder and the head."""
+    ) -> _Parts:
         goals = rows
         if targets is not None:
             goals = targets.points[targets.assigned(rows, classes, rng)]
@@ -254,6 +275,8 @@ class Diabolo(Extractor):
         encoder, decoder = self._shapes()
         if self.start == "random":
             layers = random_start(rows.shape[1], [*encoder, *decoder], goals.shape[1], rng)
+        elif self.start == "nguyen-widrow":
+            layers = nguyen_widrow_start(rows, [*encoder, *decoder], goals.shape[1], rng)
         else:
             mapping = self._linear_mapping(rows, scatter)
             codes = np.column_stack([mapping(rows), np.ones(len(rows))])
@@ -261,13 +284,8 @@ class Diabolo(Extractor):
             back = Affine(best[:, :-1], best[:, -1])
             layers = linear_start(mapping, back, [*encoder, *decoder], spread=self.start_spread)
             layers = with_noise(layers, self.start_noise, rng)
-        count = len(self.classes_) if self.cross_entropy else 0
-        head = random_start(self.dimensions, [], count, rng) if count else []
-        return (
-            layers[: len(encoder)],
-            [] if self.targets == "none" else layers[len(encoder) :],
-            head,
-        )
+        depth = len(encoder)
+        return _Parts(layers[:depth], [] if self.targets == "none" else layers[depth:], [])
 
     def _linear_mapping(self, rows: Table, scatter: Scatter | None) -> Affine:
         """Step 1 of the start, scaled to unit variance under the noise of training."""
@@ -302,11 +320,6 @@ class Diabolo(Extractor):
         rng: np.random.Generator,
     ) -> Examples:
         goals, goal_of = None, classes
-        if basis is not None:  # unlabelled validation rows say nothing about class targets
-            if (classes < 0).all():
-                raise ImgfeatError("The validation rows have no labels. Give their labels too.")
-            if (classes < 0).any():
-                inputs, classes = inputs[classes >= 0], classes[classes >= 0]
         if targets is not None:
             goals = device.put(targets.points if basis is None else targets.points @ basis)
             goal_of = targets.assigned(inputs[:, :-1], classes, rng)
@@ -315,14 +328,14 @@ class Diabolo(Extractor):
 
     def _train(
         self,
-        parts: tuple[list[Affine], ...],
+        parts: _Parts,
         basis: Table | None,
         learn: Examples,
         validation: Examples | None,
         rng: np.random.Generator,
     ) -> None:
         encoder, decoder, head = parts
-        if self.cross_entropy and len(self.classes_) and not head:  # switched on at a warm start
+        if self.cross_entropy and len(self.classes_) and not head:
             head = random_start(encoder[-1].outputs, [], len(self.classes_), rng)
         outputs = decoder[-1].outputs if decoder else 1
         network = Network(learn.device, encoder, _turned(decoder, basis, back=False), head)
@@ -332,12 +345,15 @@ class Diabolo(Extractor):
         if not np.isfinite(learn.device.get(network.weights)).all():
             raise ImgfeatError(f"Training diverged at rate {self.rate}. Lower the rate.")
         decoder = _turned(network.decoder.layers(), basis, back=True)
-        self._parts: tuple[list[Affine], ...] = (
-            network.encoder.layers(),
-            decoder,
-            network.head.layers(),
-        )
-        self.layers_ = base.on_raw_columns(self._parts[0], self.centre_, self.scale_)
+        self._parts: _Parts = _Parts(network.encoder.layers(), decoder, network.head.layers())
+        self.layers_ = base.on_raw_columns(self._parts.encoder, self.centre_, self.scale_)
+
+
+def _labelled(rows: Table, classes: Classes) -> tuple[Table, Classes]:
+    known = classes >= 0
+    if not known.any():
+        raise ImgfeatError("The validation rows have no labels. Give their labels too.")
+    return (rows, classes) if known.all() else (rows[known], classes[known])
 
 
 def _sample(classes: Classes, rng: np.random.Generator) -> Classes:

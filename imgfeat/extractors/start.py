@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from imgfeat.layers import Activation, Affine
+from imgfeat.layers import Activation, Affine, Table
 
 Shape = Sequence[tuple[int, Activation]]  # units and activation of each layer before the output
 
@@ -45,6 +45,29 @@ def random_start(inputs: int, shape: Shape, outputs: int, rng: np.random.Generat
     for (before, _), (units, activation) in pairwise(chain):
         values = rng.uniform(-1, 1, (units, before + 1)) / np.sqrt(before)
         layers.append(Affine(values[:, :-1], values[:, -1], activation))
+    return layers
+
+
+def nguyen_widrow_start(
+    rows: Table, shape: Shape, outputs: int, rng: np.random.Generator
+) -> list[Affine]:
+    """The rule of MATLAB's ``newff`` for tanh units, which is the thesis's random start.
+
+    The sloping parts of a layer's units, from -2 to 2, are spread over the range of its inputs.
+    Linear layers get uniform weights and biases between -1 and 1.
+    """
+    low, high = rows.min(axis=0), rows.max(axis=0)
+    middle, reach = (high + low) / 2, np.where(high > low, (high - low) / 2, 1)
+    layers = []
+    chain: Shape = [*shape, (outputs, "identity")]
+    for units, activation in chain:
+        weights, bias = rng.uniform(-1, 1, (units, len(middle))), rng.uniform(-1, 1, units)
+        if activation != "identity":
+            length = 2 * 0.7 * units ** (1 / len(middle))
+            weights *= length / np.linalg.norm(weights, axis=1, keepdims=True) / reach
+            bias = length * np.linspace(-1, 1, units) * np.sign(weights[:, 0]) - weights @ middle
+        layers.append(Affine(weights, bias, activation))
+        middle, reach = np.zeros(units), np.ones(units)
     return layers
 
 
