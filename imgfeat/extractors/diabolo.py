@@ -220,7 +220,7 @@ class Diabolo(Extractor):
         else:
             rows, y = validate_data(self, X, y, dtype=FLOATS, reset=first)
         names, classes = base.numbered(y)
-        if first or (learning and not len(self.classes_)):
+        if first or (learning and not len(getattr(self, "classes_", ()))):
             self.classes_ = names
         elif len(strangers := names[~np.isin(names, self.classes_)]):
             raise ImgfeatError(

@@ -115,7 +115,6 @@ def test_batches_are_balanced_and_only_their_inputs_are_noisy():
         *({"targets": name, "dimensions": 2} for name in ["k-means", "k-centres"]),
         *({"optimiser": name} for name in ["adaptive", "conjugate", "lbfgs"]),
         *({"start": name} for name in ["pca", "minor", "random"]),
-        {"start": "nguyen-widrow", "activation": "tanh"},
         {"targets": "none", "cross_entropy": 1},
         {"encoder": (8, 8), "decoder": (), "activation": "tanh"},
     ],
@@ -124,6 +123,13 @@ def test_batches_are_balanced_and_only_their_inputs_are_noisy():
 def test_every_variant_untangles_what_fisher_cannot(options):
     assert error(Fisher(1), *MOONS) > 0.1
     assert error(Diabolo(1, steps=800, input_noise=0.1).set_params(**options), *MOONS) < 0.03
+
+
+def test_the_nguyen_widrow_start_spreads_units_evenly_over_the_inputs_range():
+    network = Diabolo(1, encoder=(5,), activation="tanh", start="nguyen-widrow", steps=0)
+    first = network.fit(np.linspace(10, 18, 50)[:, None]).layers()[0]
+    assert_allclose(np.sort(-first.bias / first.weights[:, 0]), [10, 12, 14, 16, 18], atol=1e-4)
+    assert_allclose(np.abs(first.weights) * 4, 2 * 0.7 * 5, rtol=1e-5)
 
 
 def test_unlabelled_rows_are_trained_towards_themselves_and_labelled_to_their_class():
