@@ -1,1 +1,6 @@
-"""Small openly licensed images with model-labelled regions."""
+"""Small openly licensed images with model-labelled regions; README.md has the credits."""
+
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+NAMES = ("palace", "astronaut", "textures")  # each holds images/, labels/ and labelmap.txt
