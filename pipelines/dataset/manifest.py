@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Final, Literal, Self
 
@@ -180,14 +181,15 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def checksum(path: Path) -> str:
-    """SHA-256 of a file, or of a Zarr store's names and files; "" if it is neither."""
-    if path.is_file():
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    if not is_zarr(path):
-        return ""
-    files = {each.relative_to(path).as_posix(): each for each in path.rglob("*") if each.is_file()}
-    return digest_of([(name, checksum(files[name])) for name in sorted(files)])
+    """SHA-256 of a file, or of a Zarr store's names and files; "" if neither can be read there."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        if is_zarr(path):
+            files = {f.relative_to(path).as_posix(): f for f in path.rglob("*") if f.is_file()}
+            return digest_of([(name, checksum(files[name])) for name in sorted(files)])
+    return ""
 
 
 def digest_of(facts: object) -> str:

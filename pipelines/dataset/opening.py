@@ -65,7 +65,7 @@ def _check_files(folder: Path, manifest: Manifest) -> None:
     faults = [(f.path, found) for f in files if (found := checksum(folder / f.path)) != f.sha256]
     if faults:
         name, found = faults[0]
-        fault = "has changed since the dataset was built" if found else "is missing"
+        fault = "has changed since the dataset was built" if found else "is missing or unreadable"
         more = f" ({len(faults) - 1} more files are missing or changed)" * (len(faults) > 1)
         remedy = "Restore it" if found else "Move the dataset and its images together"
         raise ImgfeatError(
