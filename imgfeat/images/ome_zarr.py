@@ -16,7 +16,7 @@ _AXIS_TYPES = {"channel": "C", "time": "T"}
 
 
 def open_zarr(path: Path, given_axes: str | None) -> Stored:
-    node = zarr.open(path, mode="r")
+    node = zarr.open(path.absolute(), mode="r")
     if isinstance(node, zarr.Array):
         stated = "".join(map(_letter, getattr(node.metadata, "dimension_names", None) or ()))
         assumed = (

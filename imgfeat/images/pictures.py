@@ -1,5 +1,6 @@
 """JPEG, WebP, BMP and GIF. Of an animation, the first frame is the image."""
 
+import math
 import struct
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +20,8 @@ from imgfeat.images.whole import WholePixels
 
 _ORIENTATION = 274
 _END_OF_IMAGE = b"\xff\xd9"
-_MOST_JPEG_PIXELS_PER_BYTE = 512  # a block of 64 takes at least one bit
+# The best that each coding can do. WebP has no such bound, but its sides have a low one.
+_MOST_PIXELS_PER_BYTE = {"Jpeg": 512, "Bmp": 512, "Gif": 4096, "WebP": math.inf}
 
 
 def open_picture(path: Path, file: BinaryIO, kind: str) -> Stored:
@@ -28,14 +30,14 @@ def open_picture(path: Path, file: BinaryIO, kind: str) -> Stored:
     cols, rows = image.size
     count = len(image.getbands())
     decode = partial(_decode_with_pillow, kind=kind)
+    if rows * cols > path.stat().st_size * _MOST_PIXELS_PER_BYTE[kind]:
+        raise ValueError(f"the file is too small to hold {cols} x {rows} pixels")
     if kind == "Jpeg":
-        if rows * cols > path.stat().st_size * _MOST_JPEG_PIXELS_PER_BYTE:
-            raise ValueError(f"the file is too small to hold {cols} x {rows} pixels")
         decode = partial(_decode_jpeg, scan_start=file.tell(), cmyk=image.mode == "CMYK")
     clear = image.info.get("transparency")
     return Stored(
         str(path),
-        WholePixels(path, (rows, cols, count), decode),
+        WholePixels(path.absolute(), (rows, cols, count), decode),
         Geometry((rows, cols)),
         np.dtype(np.uint8),
         count,

@@ -30,7 +30,7 @@ def open_png(path: Path, file: BinaryIO) -> Stored:
     clear = chunks.get(b"tRNS")
     stored = Stored(
         str(path),
-        WholePixels(path, (rows, cols, count), _decode),
+        WholePixels(path.absolute(), (rows, cols, count), _decode),
         Geometry((rows, cols)),
         np.dtype(np.uint16 if bits == 16 else np.uint8),
         count,

@@ -46,10 +46,10 @@ class _TiffPixels:
 
 
 def open_tiff(path: Path, axes: str | None) -> Stored:
-    stored = _parsed(Version.of(path), axes)
-    pixels = _TiffPixels(path, axes, stored.geometry.shape)
+    stored = _parsed(Version.of(path.absolute()), axes)
+    pixels = _TiffPixels(path.absolute(), axes, stored.geometry.shape)
     coverage = replace(pixels, is_coverage=True) if stored.coverage else None
-    return replace(stored, pixels=pixels, coverage=coverage)
+    return replace(stored, name=str(path), pixels=pixels, coverage=coverage)
 
 
 @lru_cache(maxsize=32)

@@ -1,5 +1,6 @@
 """Pixel spacing and channel names, as OME, ImageJ, GDAL and plain TIFF state them."""
 
+import html
 import math
 import re
 from typing import Any
@@ -78,7 +79,7 @@ def read_channel_names(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> list
         names = {
             item.get("sample"): item.text for item in items if item.get("role") == "description"
         }
-        return [names.get(str(band)) for band in range(page.samplesperpixel)]
+        return [html.unescape(names.get(str(band)) or "") for band in range(page.samplesperpixel)]
     return []
 
 

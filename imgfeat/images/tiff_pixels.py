@@ -17,6 +17,8 @@ from imgfeat.images.cache import shelf_for
 from imgfeat.images.damage import check_decoded_size
 
 _MOST_TILE_CACHE_BYTES = 2**28
+_BOUNDED_CODINGS = 1, 5, 7, 8, 32773, 32946  # none, LZW, JPEG, PackBits and two codes for deflate
+_BEST_RATIO = 4096
 _PAGE_AXES = "PZYXS"  # planar samples, depth, rows, columns, interleaved samples
 
 
@@ -49,6 +51,8 @@ class TiffArray:
         self._axes = "P" + layout.axes[1:] if layout.axes[0] == "S" else layout.axes
         self._raw_dtype = self.dtype.newbyteorder(layout.parent.byteorder)
         self._is_tiled = layout.is_tiled
+        is_bounded = layout.compression in _BOUNDED_CODINGS and layout.bitspersample >= 8
+        self._best_ratio = _BEST_RATIO if is_bounded else math.inf
         self._is_raw = (
             layout.compression == layout.predictor == layout.fillorder == 1
             and layout.bitspersample == 8 * self.dtype.itemsize
@@ -75,9 +79,11 @@ class TiffArray:
                 raise ValueError("it has too few tiles or strips for its size")
             if max(map(int.__add__, page.offsets, page.byte_counts)) > sizes[page.path]:
                 raise ValueError("the file ends before the picture does")
-            if self._is_raw and all(page.byte_counts):
-                if math.prod(self._extent) * self.dtype.itemsize > sizes[page.path]:
-                    raise ValueError("the file is too small for the size that it declares")
+            # Empty blocks stand for no data. Even the best codings spend some bytes on the rest.
+            filled = np.count_nonzero(page.byte_counts) / len(page.byte_counts)
+            declared = filled * math.prod(self._extent) * self.dtype.itemsize
+            if declared > sizes[page.path] * (1 if self._is_raw else self._best_ratio):
+                raise ValueError("the file is too small for the size that it declares")
 
     def __getitem__(self, key: tuple[slice, ...]) -> NDArray[Any]:
         shape = [part.stop - part.start for part in key]
@@ -99,7 +105,7 @@ class TiffArray:
     def _overlaps(
         self, box: list[slice]
     ) -> Iterator[tuple[int, tuple[slice, ...], tuple[slice, ...]]]:
-        """For each block in the box: its number, and what they share within it and within the box."""
+        """For each block under the box: its number, and the overlap within each of the two."""
         by_axis = []
         for axis, (part, side) in enumerate(zip(box, self._block, strict=True)):
             stride = math.prod(self._grid[axis + 1 :])

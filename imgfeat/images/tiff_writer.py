@@ -99,10 +99,9 @@ def _map_tags(output: Output) -> Iterator[TiffTag]:
     if output.legend or output.names:
         yield GDAL_NO_DATA, _TEXT, 0, "0" if output.legend else "nan"
     if output.names:
-        items = "".join(  # GDAL unescapes these values twice
-            f'<Item name="DESCRIPTION" sample="{band}" role="description">{escape(escape(name))}</Item>'
-            for band, name in enumerate(output.names)
-        )
+        item = '<Item name="DESCRIPTION" sample="{}" role="description">{}</Item>'
+        names = [escape(escape(name)) for name in output.names]  # GDAL unescapes them twice
+        items = "".join(item.format(band, name) for band, name in enumerate(names))
         yield GDAL_METADATA, _TEXT, 0, f"<GDALMetadata>{items}</GDALMetadata>".encode()
 
 

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from image_reading import noise, whole
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import Display, as_raster, display, overlay, resampled, thumbnail
+from imgfeat.legend import LabelClass, Legend
+from imgfeat.windows import tiles
+
+SCALES = [0.07, 0.25, 0.5, 0.73, 1.6]
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_resampling_equals_pillows_antialiased_filter(scale):
+    values = noise(90, 1100, dtype=np.float32)
+    raster = resampled(as_raster(values), scale)
+    expected = Image.fromarray(values).resize(raster.shape[::-1], Image.Resampling.BILINEAR)
+    assert raster.shape == (round(90 * scale), round(1100 * scale))
+    assert_allclose(whole(raster).values[..., 0], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_resampling_does_not_depend_on_the_windows(scale, dtype):
+    values = np.ma.masked_array(noise(90, 120, 3, dtype=dtype))
+    values[20:45, 30:60] = np.ma.masked
+    raster = resampled(as_raster(values), scale)
+    expected = whole(raster)
+    for window in tiles(raster.shape, 13):
+        part = raster.read(window)
+        assert_array_equal(part.values, expected.values[window.slices], strict=True)
+        assert np.all((True if part.valid is None else part.valid) == expected.valid[window.slices])
+
+
+def test_holes_do_not_spoil_their_resampled_neighbours():
+    values = np.full((40, 40), 7, np.float32)
+    values[10:20, 10:30] = np.nan
+    small, valid = whole(resampled(as_raster(values), 0.5))
+    assert_array_equal(valid, ~np.isnan(values[::2, ::2]))
+    assert_allclose(small[valid], 7, rtol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [0, -1, np.nan, np.inf, 1e6])
+def test_senseless_scales_are_refused(scale):
+    with pytest.raises(ImgfeatError, match="cannot be scaled"):
+        resampled(as_raster(noise(9, 9)), scale)
+
+
+def test_a_thumbnail_made_in_pieces_averages_areas(monkeypatch):
+    monkeypatch.setattr(display, "_SOURCE_SIDE", 32)
+    rgb = noise(80, 120, 3)
+    expected = rgb.reshape(20, 4, 30, 4, 3).mean(axis=(1, 3))
+    assert_allclose(thumbnail(as_raster(rgb), 30), expected, atol=0.51)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 9])
+@pytest.mark.parametrize("side", [30, 500])
+def test_dim_images_are_stretched_and_holes_are_black(count, side):
+    values = np.tile(np.linspace(300, 400, 60)[:, None], (40, 1, count))
+    values[:10] = np.nan
+    shown = thumbnail(as_raster(values), side)
+    assert shown.shape == ((20, 30, 3) if side == 30 else (40, 60, 3))
+    assert shown[0].max() == shown[-1, 0].max() == 0
+    assert shown[-1, -1].min() == 255
+
+
+def test_one_display_gives_every_tile_the_same_contrast():
+    raster = as_raster(np.arange(1600, dtype=np.uint16).reshape(40, 40))
+    show = Display.fitted(raster)
+    for window in tiles(raster.shape, 16):
+        assert_array_equal(show(raster.read(window)), thumbnail(raster, 40)[window.slices])
+
+
+def test_overlay_tints_only_labelled_pixels():
+    legend = Legend((LabelClass(2, "moss", (200, 0, 100)),))
+    shown = overlay(np.full((1, 2, 3), 100, np.uint8), np.array([[0, 2]], np.uint8), legend)
+    assert shown.tolist() == [[[100, 100, 100], [145, 55, 100]]]

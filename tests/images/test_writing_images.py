@@ -1,0 +1,144 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import tifffile
+from image_reading import noise, whole
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from pytest import approx
+
+from imgfeat import images
+from imgfeat.images import Geometry, open_image, open_mask, tiff_writer
+from imgfeat.legend import LabelClass, Legend
+from imgfeat.windows import Window, tiles
+
+LEGEND = Legend((LabelClass(1, "rock", (200, 10, 0)), LabelClass(3, "moss", (0, 99, 7))))
+NAMES = ("a <b> & 'c' \"d\"", "Flechte ü 砂")
+SHAPE = (300, 530)
+LABELS = noise(*SHAPE) % 4
+
+pytestmark = pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
+
+
+def cut(planes, side=200):
+    return ((tile, plane[tile.slices]) for plane in planes for tile in tiles(plane.shape, side))
+
+
+def write_channels(path, planes, geometry):
+    channels_first = ((tile, np.moveaxis(values, 2, 0)) for tile, values in cut(planes))
+    images.write_channel_tiles(path, channels_first, geometry, NAMES)
+
+
+@pytest.mark.parametrize("side", [77, 256, 1000, None])
+def test_labels_open_in_pillow_with_numbers_and_colours(tmp_path, side):
+    if side:
+        images.write_label_tiles(tmp_path / "l", cut([LABELS], side), Geometry(SHAPE), LEGEND)
+    else:
+        images.write_label_png(tmp_path / "l", LABELS, LEGEND)
+    with Image.open(tmp_path / "l") as image:
+        assert_array_equal(image, LABELS)
+        assert_array_equal(image.convert("RGB"), LEGEND.palette[LABELS])
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3), (1, 1, 4)])
+def test_png_opens_in_pillow(tmp_path, shape):
+    images.write_png(tmp_path / "p.png", noise(*shape)[:, ::-1])
+    assert_array_equal(Image.open(tmp_path / "p.png"), noise(*shape)[:, ::-1])
+
+
+@pytest.mark.parametrize("suffix", ["tif", "zarr"])
+@pytest.mark.parametrize("stack", [{}, {"T": 2}, {"T": 2, "Z": 3}])
+@pytest.mark.parametrize("kind", ["labels", "rgb", "channels"])
+def test_outputs_keep_values_axes_and_spacing(tmp_path, suffix, stack, kind):
+    path, shape = tmp_path / f"out.{suffix}", (40, 530)
+    spacing = {"X": 0.25, "Y": 0.5, **dict.fromkeys(stack, 2.0)}
+    geometry = Geometry(shape, stack, spacing)
+    if kind == "labels":
+        planes = noise(geometry.plane_count, *shape) % 4
+        images.write_label_tiles(path, cut(planes), geometry, LEGEND)
+    elif kind == "rgb":
+        planes = noise(geometry.plane_count, *shape, 3)
+        images.write_rgb_tiles(path, cut(planes), geometry)
+    else:
+        planes = noise(geometry.plane_count, *shape, 2, dtype=np.float32)
+        write_channels(path, planes, geometry)
+        assert open_image(path).planes[0].channel_names == NAMES
+    assert open_image(path).geometry == geometry
+    assert_array_equal([whole(plane) for plane in open_mask(path).planes], planes, strict=True)
+    if suffix == "tif":
+        stored = np.moveaxis(planes, 3, 1) if kind == "channels" else planes
+        with tifffile.TiffFile(path) as tiff:
+            assert tiff.series[0].axes.startswith("".join(stack))
+            assert_array_equal(tiff.asarray().reshape(stored.shape), stored)
+
+
+@pytest.mark.parametrize("suffix", ["tif", "zarr"])
+@pytest.mark.parametrize("stack", [{"I": 2}, {"Z": 2, "T": 3}, {"I": 2, "T": 2, "Z": 2}])
+def test_unusual_stacks_keep_every_plane(tmp_path, suffix, stack):
+    geometry = Geometry((8, 9), stack, {"X": 1.0, "Y": 1.0})
+    planes = noise(geometry.plane_count, 8, 9)
+    images.write_label_tiles(tmp_path / f"l.{suffix}", cut(planes), geometry, LEGEND)
+    found = [whole(plane) for plane in open_mask(tmp_path / f"l.{suffix}").planes]
+    assert sorted(map(bytes, found)) == sorted(map(bytes, planes))
+
+
+@pytest.mark.parametrize("crs", ["EPSG:32633", "EPSG:4326", "+proj=laea +lat_0=5 +lon_0=7"])
+@pytest.mark.parametrize("shear", [0, 0.1])
+def test_gdal_places_outputs_where_the_input_lies(tmp_path, crs, shear):
+    rasterio = pytest.importorskip("rasterio")
+    transform = rasterio.Affine(0.5, shear, 10, shear, -0.5, 50)
+    profile = {"crs": crs, "transform": transform, "dtype": "uint8"}
+    with rasterio.open(tmp_path / "in.tif", "w", "GTiff", 1060, 600, 1, **profile) as out:
+        out.update_tags(AREA_OR_POINT="Point")
+    geometry = open_image(tmp_path / "in.tif").geometry.resized(SHAPE)
+    bands = noise(*SHAPE, 2, dtype=np.float32)
+    images.write_label_tiles(tmp_path / "labels.tif", cut([LABELS]), geometry, LEGEND)
+    write_channels(tmp_path / "bands.tif", [bands], geometry)
+    with (
+        rasterio.open(tmp_path / "in.tif") as source,
+        rasterio.open(tmp_path / "labels.tif") as labels,
+        rasterio.open(tmp_path / "bands.tif") as channels,
+    ):
+        for output in labels, channels:
+            assert output.crs == source.crs
+            assert_allclose(output.transform, transform * transform.scale(2))
+        assert (labels.nodata, labels.colormap(1)[3]) == (0, (0, 99, 7, 255))
+        assert_array_equal(labels.read(1), LABELS)
+        assert channels.descriptions == open_image(channels.name).planes[0].channel_names == NAMES
+        assert_array_equal(np.moveaxis(channels.read(), 0, 2), bands)
+    images.write_label_tiles(tmp_path / "labels.zarr", cut([LABELS]), geometry, LEGEND)
+    place = open_image(tmp_path / "labels.zarr").georeference
+    assert place.transform == approx(geometry.georeference.transform)
+    assert place.epsg == geometry.georeference.epsg
+
+
+def test_bigtiff_is_used_only_when_needed(tmp_path, monkeypatch):
+    for is_big in False, True:
+        images.write_label_tiles(tmp_path / "l.tif", cut([LABELS]), Geometry(SHAPE), LEGEND)
+        with tifffile.TiffFile(tmp_path / "l.tif") as tiff:
+            assert tiff.is_bigtiff == is_big
+            assert_array_equal(tiff.asarray(), LABELS)
+        monkeypatch.setattr(tiff_writer, "_LARGEST_CLASSIC_BYTES", 1000)
+
+
+def test_a_large_image_is_never_held(tmp_path):
+    shape, tile = (8000, 8000), np.ones((1000, 1000), np.uint8)
+    stream = ((window, tile) for window in tiles(shape, 1000))
+    tracemalloc.start()
+    images.write_label_tiles(tmp_path / "l.tif", stream, Geometry(shape), LEGEND)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8e6
+    assert open_mask(tmp_path / "l.tif").read(Window(6900, 6900, 8000, 8000)).all()
+
+
+@pytest.mark.parametrize("suffix", ["tif", "zarr"])
+def test_an_unfinished_write_leaves_the_old_output_and_nothing_else(tmp_path, suffix):
+    path, geometry = tmp_path / f"l.{suffix}", Geometry(SHAPE)
+    for labels in LABELS[::-1], LABELS:
+        images.write_label_tiles(path, cut([labels]), geometry, LEGEND)
+    with pytest.raises(ValueError, match="ended before"):
+        images.write_label_tiles(path, list(cut([LABELS * 0]))[:-1], geometry, LEGEND)
+    assert list(tmp_path.iterdir()) == [path]
+    assert_array_equal(whole(open_mask(path)), LABELS)
