@@ -1,0 +1,1 @@
+"""The region index: how regions are described, stored and found."""

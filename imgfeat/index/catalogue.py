@@ -1,0 +1,97 @@
+"""The indexed planes: where each comes from, and how much of each class it holds."""
+
+import json
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Ids = NDArray[np.int64]
+
+SCHEMA = pa.schema(
+    [
+        ("id", pa.int64()),
+        ("path", pa.binary()),  # file names need not be valid text
+        ("origin", pa.string()),
+        ("place", pa.string()),
+        ("rows", pa.int64()),
+        ("cols", pa.int64()),
+        ("regions", pa.int64()),
+        ("shares", pa.list_(pa.float64())),
+    ]
+)
+
+
+class Plane(NamedTuple):
+    """An image, or one plane of a stack. The planes of one file have consecutive ids."""
+
+    id: int
+    path: str  # as the manifest spells it
+    origin: str  # changes with the file, and with the options that it is read with
+    place: dict[str, int]  # in its stack, from 0; empty for a single plane
+    rows: int
+    cols: int
+    regions: int
+    shares: list[float]  # of the pixels that hold data, in the order of the legend
+
+
+def as_table(planes: Sequence[Plane]) -> pa.Table:
+    rows = [
+        plane._asdict() | {"path": os.fsencode(plane.path), "place": json.dumps(plane.place)}
+        for plane in planes
+    ]
+    return pa.Table.from_pylist(rows, SCHEMA)
+
+
+class Catalogue:
+    """Planes in order of id, held by column."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self._table = table.sort_by("id").combine_chunks()
+        self.ids: Ids = self._table["id"].to_numpy()
+        self.regions: Ids = self._table["regions"].to_numpy()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, position: int) -> Plane:
+        row = self._table.slice(position, 1).to_pylist()[0]
+        return Plane(**row | {"path": os.fsdecode(row["path"]), "place": json.loads(row["place"])})
+
+    def positions(self, ids: Ids) -> NDArray[np.intp]:
+        """-1 for an id that is not listed."""
+        positions = np.searchsorted(self.ids, ids).clip(max=len(self) - 1)
+        return np.where(self.ids[positions] == ids, positions, -1)
+
+    @cached_property
+    def file_numbers(self) -> Ids:
+        """For each plane, a number that it shares with the other planes of its file."""
+        numbers: Ids = self._table["path"].combine_chunks().dictionary_encode().indices.to_numpy()
+        return numbers
+
+    @cached_property
+    def shares(self) -> NDArray[np.float64]:
+        """Shape (plane, class)."""
+        values: NDArray[np.float64] = self._table["shares"].combine_chunks().flatten().to_numpy()
+        return values.reshape(len(self), len(values) // max(len(self), 1))
+
+    @cached_property
+    def pixels(self) -> Ids:
+        pixels: Ids = self._table["rows"].to_numpy() * self._table["cols"].to_numpy()
+        return pixels
+
+    def files(self) -> dict[str, tuple[str, range]]:
+        """The origin and the ids of each file, by its path."""
+        files: dict[str, tuple[str, range]] = {}
+        paths = map(os.fsdecode, self._table["path"].to_pylist())
+        origins = self._table["origin"].to_pylist()
+        for path, origin, number in zip(paths, origins, self.ids.tolist(), strict=True):
+            files[path] = (
+                origin,
+                range(files[path][1].start if path in files else number, number + 1),
+            )
+        return files
