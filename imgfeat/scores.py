@@ -1,5 +1,6 @@
 """How well predicted labels agree with the truth."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -75,18 +76,21 @@ class Scores:
 
     def table(self) -> str:
         """A row for each class and a line of totals, for a terminal."""
-        width = max(len("class"), *(len(entry.name) for entry in self.classes))
-        lines = [f"{'class':<{width}}  IoU %  precision %  recall %       pixels"]
-        lines += [
-            f"{entry.name:<{width}}  {percent(entry.iou):>5}  {percent(entry.precision):>11}"
-            f"  {percent(entry.recall):>8}  {entry.pixels:>11,}"
-            for entry in self.classes
-        ]
-        lines.append(
-            f"mIoU {percent(self.miou)}%, accuracy {percent(self.accuracy)}%, "
+        rows = [["class", "IoU %", "precision %", "recall %", "pixels"]]
+        for _, name, pixels, *shares in self.classes:
+            rows.append([name, *map(percent, shares), f"{pixels:,}"])
+        return (
+            f"{text_table(rows)}\nmIoU {percent(self.miou)}%, accuracy {percent(self.accuracy)}%, "
             f"balanced error {percent(self.balanced_error)}%"
         )
-        return "\n".join(lines)
+
+
+def text_table(rows: Sequence[Sequence[str]]) -> str:
+    """Aligned columns: the first to the left, the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
+    )
 
 
 def percent(share: float | None) -> str:

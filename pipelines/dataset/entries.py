@@ -11,7 +11,7 @@ from PIL import Image
 
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import in_memory, overlay, thumbnail
+from imgfeat.images import in_memory, thumbnail
 from imgfeat.legend import Labels, Legend
 from imgfeat.pipelines.dataset.folder import carry
 from imgfeat.pipelines.dataset.manifest import SET_NAMES, Entry, File, SetName, Settings, digest_of
@@ -20,7 +20,7 @@ from imgfeat.pipelines.sampling import draw
 from imgfeat.pipelines.splitting import Census, Part, Tally
 from imgfeat.raster import Raster
 from imgfeat.regions import Role
-from imgfeat.regions.miniature import PICTURE_SIDE, Piece, miniature, piece_of
+from imgfeat.regions.miniature import PICTURE_SIDE, Piece, miniature, painted, piece_of
 from imgfeat.windows import Window
 
 
@@ -132,8 +132,9 @@ class Writer:
 
         classes = write(paths[0], example.labels.read, self.legend)
         sets = write(paths[1], lambda w: part.roles_in(w, example.labels.read(w)), SET_LEGEND)
-        panels = [overlay(rgb, classes, self.legend), overlay(rgb, sets, SET_LEGEND)]
-        Image.fromarray(np.hstack(panels)).save(paths[3], quality=85)
+        gutter = np.full((len(rgb), 4, 3), 255, np.uint8)
+        panels = [painted(rgb, classes, self.legend), gutter, painted(rgb, sets, SET_LEGEND)]
+        Image.fromarray(np.hstack(panels)).save(paths[3], quality=80, subsampling=0)
 
     def _write_samples(
         self, path: Path, raster: Raster, part: Part | StoredSplit, salt: int

@@ -8,6 +8,7 @@ from imgfeat.legend import LabelClass
 from imgfeat.pages import write_page
 from imgfeat.pipelines.dataset.manifest import SET_NAMES, Manifest
 from imgfeat.pipelines.dataset.masks import SET_LEGEND
+from imgfeat.scores import text_table
 
 PAGE = "index.html"
 
@@ -37,10 +38,7 @@ def counts_table(manifest: Manifest) -> str:
         (label.name, *(f"{count:,}" for count in (images, *pixels)))
         for label, images, pixels in class_counts(manifest)
     ]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
-    )
+    return text_table(rows)
 
 
 def write_dataset_page(

@@ -139,7 +139,7 @@ def test_whole_images_are_chosen_so_that_every_set_has_a_rare_class(seed):
     sample = sampled(labels, seed=seed)
     assert sample.unit == "images"
     assert len(set(zip(sample.points.example, sample.points.role, strict=True))) == 20
-    assert shares(sample)[:3].T == pytest.approx(np.array([[0.6, 0.2, 0.2]] * 2 + [[1 / 3] * 3]))
+    assert pytest.approx(np.array([[0.6, 0.2, 0.2]] * 2 + [[1 / 3] * 3])) == shares(sample)[:3].T
     assert "4 of 20 for the test and 4 for validation" in sample.description
 
 

@@ -1,0 +1,176 @@
+"""Scoring a model against labelled images."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_labelled
+from imgfeat.describing import TILE_SIDE
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.images import ReadOptions, in_memory, thumbnail
+from imgfeat.legend import Labels, Legend
+from imgfeat.model import Model
+from imgfeat.model_file import load
+from imgfeat.pipelines.evaluation_report import Evaluation, ImageScore, Worst
+from imgfeat.pipelines.scheduling import Execution, Progress, task
+from imgfeat.regions.miniature import PICTURE_SIDE, Piece, miniature, piece_of
+from imgfeat.scores import confusion
+from imgfeat.windows import Window, tiles
+
+_WORST_SHOWN = 6
+_BLOCK_SIDE = 2 * TILE_SIDE
+
+
+class _Block(NamedTuple):
+    """What one window of one image gave."""
+
+    pairs: NDArray[np.intp]  # 256 * true + predicted, for the pairs that occur
+    pixels: NDArray[np.int64]
+    pieces: list[tuple[Piece, Piece]]  # true and predicted, if they are to be shown
+
+
+def evaluate(
+    model: Model | str | PathLike[str],
+    images: Any,
+    labels: Any,
+    *,
+    classes: str | PathLike[str] | None = None,
+    background: str | None = None,
+    html: str | PathLike[str] | None = None,
+    axes: str | None = None,
+    channels: str | None = None,
+    channel_axis: int = -1,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Evaluation:
+    """Compare a model's maps with the labelled pixels of images, and write a page to ``html``.
+
+    ``images`` and ``labels`` are two paths, two arrays or two lists of arrays. Classes in files
+    are matched to the model's by name or colour; arrays hold the model's numbers.
+    """
+    if html is not None and Path(html).suffix.lower() not in (".html", ".htm"):
+        raise ImgfeatError(f"{html} is no name for a page. End it with .html.")
+    model = model if isinstance(model, Model) else load(Path(model))
+    if isinstance(labels, str | PathLike):
+        labelled = load_labelled(
+            Path(images),
+            Path(labels),
+            classes=None if classes is None else Path(classes),
+            background=background,
+            legend=model.legend,
+            options=ReadOptions(axes, channels),
+        )
+    else:
+        labelled = _labelled_arrays(images, labels, model.legend, background, channel_axis)
+    with Execution(workers, scheduler) as execution:
+        comparer = _Comparer(execution.keep(_itself, model), execution)
+        evaluation = comparer.scored(labelled, progress)
+        if html is not None:
+            examples = {example.name: example for example in labelled.examples}
+            worst = [comparer.shown(examples[s.name], s) for s in evaluation.worst(_WORST_SHOWN)]
+            evaluation.write_page(Path(html), worst)
+    return evaluation
+
+
+def _labelled_arrays(
+    images: Any, labels: Any, legend: Legend, background: str | None, channel_axis: int
+) -> LabelledImages:
+    known = dict(zip(legend.numbers, legend.names, strict=True))
+    names = [known.get(number, f"unused label {number}") for number in range(1, max(known) + 1)]
+    zero = background or known.get(legend.background or 0, "none")
+    found = labelled_arrays(images, labels, names=names, background=zero, channel_axis=channel_axis)
+    return replace(found, legend=legend)
+
+
+@dataclass(frozen=True)
+class _Comparer:
+    model: Any  # the model, or its place on the cluster
+    execution: Execution
+
+    def scored(self, labelled: LabelledImages, progress: Progress | None) -> Evaluation:
+        total, legend = np.zeros((256, 256), np.int64), labelled.legend
+        scores, failures = [], list(labelled.failures)
+        for example, blocks in self._compared(labelled.examples, progress, shown=False):
+            if isinstance(blocks, Failure):
+                failures.append(blocks)
+                continue
+            counts = np.zeros_like(total)
+            for block in blocks:
+                counts.ravel()[block.pairs] += block.pixels
+            if counts.any():
+                total += counts
+                scores.append(ImageScore.of(example.name, counts, legend))
+        if not scores:
+            cause = failures[0].message if failures else "No pixel is labelled. Label some."
+            raise ImgfeatError(f"No image could be scored. {cause}")
+        return Evaluation(legend, total, tuple(scores), len(labelled.unlabelled), tuple(failures))
+
+    def shown(self, example: Example, score: ImageScore) -> Worst:
+        ((_, blocks),) = self._compared([example], None, shown=True)
+        if isinstance(blocks, Failure):
+            raise ImgfeatError(blocks.message)
+        rgb, shape = thumbnail(example.raster, PICTURE_SIDE), example.raster.shape
+        true, predicted = zip(*(pair for block in blocks for pair in block.pieces), strict=True)
+        maps = (miniature(pieces, shape, rgb.shape) for pieces in (true, predicted))
+        return Worst(score, rgb, *maps)
+
+    def _compared(
+        self, examples: Sequence[Example], progress: Progress | None, *, shown: bool
+    ) -> Iterator[tuple[Example, list[_Block] | Failure]]:
+        work = [(e, window) for e in examples for window in tiles(e.raster.shape, _BLOCK_SIDE)]
+        results = self.execution.stream(task(_compare, self.model, *job, shown) for job in work)
+
+        def reported() -> Iterator[tuple[Example, Any]]:
+            for done, ((example, _), result) in enumerate(zip(work, results, strict=True), 1):
+                if progress is not None:
+                    progress(done, len(work))
+                yield example, result
+
+        for _, group in groupby(reported(), key=lambda pair: pair[0].name):
+            (example, *_), blocks = zip(*group, strict=True)
+            failure = next((block for block in blocks if isinstance(block, Failure)), None)
+            yield example, failure or list(blocks)
+
+
+def _itself(model: Model) -> Model:
+    return model
+
+
+def _compare(model: Model, example: Example, block: Window, shown: bool) -> _Block | Failure:
+    """Only the surroundings of labelled pixels are predicted, unless the map is to be shown."""
+    shape = example.raster.shape
+    try:
+        truth = example.labels.read(block)
+        predicted = np.zeros_like(truth)
+        if shown or truth.any():
+            raster = in_memory(example.raster) if block.shape == shape else example.raster
+            survey = model.survey(raster)
+            for part in tiles(block.shape, TILE_SIDE) if shown else _labelled_boxes(truth):
+                window = part.relative_to(Window(-block.top, -block.left, 0, 0))
+                predicted[part.slices] = model.predict(raster, window, survey).labels
+    except ImgfeatError as error:
+        return Failure(example.name, str(error))
+    counts = confusion(truth, predicted).ravel()
+    pairs = np.flatnonzero(counts)
+    if unknown := set((pairs >> 8).tolist()).difference(model.legend.numbers):
+        message = (
+            f"{example.name} has label {min(unknown)}, which is not one of the model's classes."
+        )
+        return Failure(example.name, message)
+    pieces = [(piece_of(truth, block, shape), piece_of(predicted, block, shape))] if shown else []
+    return _Block(pairs, counts[pairs], pieces)
+
+
+def _labelled_boxes(truth: Labels) -> Iterator[Window]:
+    for tile in tiles(truth.shape, TILE_SIDE):
+        rows, cols = (np.flatnonzero(truth[tile.slices].any(axis)).tolist() for axis in (1, 0))
+        if rows:
+            top, left = tile.top, tile.left
+            yield Window(top + rows[0], left + cols[0], top + rows[-1] + 1, left + cols[-1] + 1)
