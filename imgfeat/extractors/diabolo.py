@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import validate_data
 
+from imgfeat.devices import Device, one_thread
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import base
 from imgfeat.extractors.base import FLOATS, UNLABELLED, Classes, Extractor
 from imgfeat.extractors.loss import Examples, Loss
-from imgfeat.extractors.network import Device, Network, network_inputs
+from imgfeat.extractors.network import Network, network_inputs
 from imgfeat.extractors.scatter import (
     Scatter,
     deviations,
@@ -79,8 +80,9 @@ class Diabolo(Extractor):
         ``momentum``, ``conjugate`` gradients or ``lbfgs``. ``steps`` covers all rounds.
     momentum
         For ``adaptive`` and ``momentum``.
-    batch_size, weight_decay, input_noise
-        For ``adamw``. The noise is in standard deviations of the scaled columns.
+    batch_size, weight_decay, input_noise, input_blend
+        For ``adamw``. The noise is in standard deviations of the scaled columns, for all or for
+        each. Each row is also moved up to ``input_blend`` of the way to another row.
     balanced, unlabelled_share
         Weight classes equally; the weight of unlabelled rows (``None``: their share of the rows).
     patience
@@ -92,7 +94,7 @@ class Diabolo(Extractor):
     warm_start
         Go on from the last fit's weights and scaling.
     device
-        ``cpu`` runs on NumPy; any other torch device, such as ``cuda``, on torch.
+        A torch device, such as ``cpu`` or ``cuda``.
 
     Attributes
     ----------
@@ -120,7 +122,8 @@ class Diabolo(Extractor):
     momentum: float = 0.9
     batch_size: int = 256
     weight_decay: float = 0.01
-    input_noise: float = 0.3
+    input_noise: float | Sequence[float] = 0.3
+    input_blend: float = 0.0
     balanced: bool = True
     unlabelled_share: float | None = 0.25
     patience: int | None = None
@@ -185,8 +188,8 @@ class Diabolo(Extractor):
         return self.targets in ("classes", "none")
 
     @property
-    def _noise(self) -> float:
-        return self.input_noise if self.optimiser == "adamw" else 0.0
+    def _noise(self) -> Table:
+        return np.asarray(self.input_noise if self.optimiser == "adamw" else 0.0, np.float64)
 
     def _unscaled(self, outputs: Table) -> Table:
         return outputs if self._classifies else outputs * self.scale_ + self.centre_
@@ -199,8 +202,9 @@ class Diabolo(Extractor):
         base.require_choice("optimiser", self.optimiser, get_args(Optimiser))
         for name in "dimensions", "targets_per_class", "batch_size", "rounds":
             base.require_at_least(1, **{name: getattr(self, name)})
-        for name in "steps", "rate", "cross_entropy", "input_noise", "start_noise", "weight_decay":
+        for name in "steps", "rate", "cross_entropy", "input_blend", "start_noise", "weight_decay":
             base.require_at_least(0, **{name: getattr(self, name)})
+        base.require_at_least(0, input_noise=float(np.min(self.input_noise)))
         base.require_at_least(1e-6, start_spread=self.start_spread)
         for units in (*(self.encoder or ()), *(self.decoder or ())):
             base.require_at_least(1, **{"A hidden layer's size": units})
@@ -341,7 +345,8 @@ class Diabolo(Extractor):
         network = Network(learn.device, encoder, _turned(decoder, basis, back=False), head)
         schedule = Schedule(**{field.name: getattr(self, field.name) for field in fields(Schedule)})
         loss = Loss(network, outputs, self.cross_entropy)
-        self.n_iter_, self.validation_loss_ = schedule.run(loss, learn, validation, rng)
+        with one_thread():
+            self.n_iter_, self.validation_loss_ = schedule.run(loss, learn, validation, rng)
         if not np.isfinite(learn.device.get(network.weights)).all():
             raise ImgfeatError(f"Training diverged at rate {self.rate}. Lower the rate.")
         decoder = _turned(network.decoder.layers(), basis, back=True)

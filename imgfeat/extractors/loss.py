@@ -4,19 +4,22 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from imgfeat.devices import Device
 from imgfeat.extractors.base import Classes
-from imgfeat.extractors.network import Array, Device, Network
+from imgfeat.extractors.network import Network
 from imgfeat.layers import Table
 
 
 class Batch(NamedTuple):
     """Labelled rows come first."""
 
-    inputs: Array  # (row, feature + 1)
-    goals: Array  # (row, output)
-    classes: Array  # of the labelled rows
-    shares: Array | None = None  # of the loss, by row; None where all are equal
+    inputs: Tensor  # (row, feature + 1)
+    goals: Tensor  # (row, output)
+    classes: Tensor  # of the labelled rows
+    shares: Tensor | None = None  # of the loss, by row; None where all are equal
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,23 +27,21 @@ class Examples:
     """Rows to learn from or to validate on."""
 
     device: Device
-    inputs: Array  # (row, feature + 1)
+    inputs: Tensor  # (row, feature + 1)
     classes: Classes
-    goals: Array | None  # (target, output); None where every row is its own goal
+    goals: Tensor | None  # (target, output); None where every row is its own goal
     goal_of: Classes
     balanced: bool
     unlabelled_share: float | None  # None for their share of the rows
 
-    def batch(self, picked: Array, classes: Array, goal_of: Array) -> Batch:
+    def batch(self, picked: Tensor, classes: Tensor, goal_of: Tensor) -> Batch:
         """``classes`` and ``goal_of`` cover the labelled rows, with which ``picked`` starts."""
-        inputs = self.inputs[picked]
+        inputs = self.inputs.index_select(0, picked)
         labelled = 0 if self.goals is None else len(classes)
-        if self.goals is None or labelled < len(picked):
-            goals = inputs[:, :-1] * 1  # a copy, since the inputs may get noise
-            if self.goals is not None:
-                goals[:labelled] = self.goals[goal_of]
-        else:
-            goals = self.goals[goal_of]
+        goals = inputs[labelled:, :-1].clone()  # since the inputs may get noise
+        if self.goals is not None:
+            targets = self.goals.index_select(0, goal_of)
+            goals = torch.cat([targets, goals]) if len(goals) else targets
         return Batch(inputs, goals, classes)
 
     def whole(self, picked: Classes) -> Batch:
@@ -95,14 +96,14 @@ class Loss:
             term, errors = self._surprise(codes[:, : len(batch.classes)], batch, value)
             loss += term
             if gradient and slopes is not None:
-                slopes[:, : len(batch.classes)] += network.head.backward(errors)
+                slopes[:, : len(batch.classes)].add_(network.head.backward(errors))
             elif gradient:
                 slopes = network.head.backward(errors)
-        if gradient:
+        if slopes is not None:
             network.encoder.backward(slopes, to_inputs=False)
         return loss
 
-    def _square_error(self, codes: Array, batch: Batch, value: bool) -> tuple[float, Array]:
+    def _square_error(self, codes: Tensor, batch: Batch, value: bool) -> tuple[float, Tensor]:
         errors = self.network.decoder.forward(codes).T
         errors -= batch.goals
         if batch.shares is None:
@@ -110,23 +111,18 @@ class Loss:
             loss = float(flat @ flat) / len(errors) if value else 0.0
             errors *= 2 / (self.outputs * len(errors))
         else:
-            loss = float(self.network.device.xp.einsum("ro,ro->r", errors, errors) @ batch.shares)
+            loss = float(errors.square().sum(dim=1) @ batch.shares)
             errors *= batch.shares[:, None] * (2 / self.outputs)
         return loss / self.outputs, errors.T
 
-    def _surprise(self, codes: Array, batch: Batch, value: bool) -> tuple[float, Array]:
-        device, count = self.network.device, len(batch.classes)
-        xp = device.xp
-        shares = (
-            1 / count if batch.shares is None else batch.shares[:count] / batch.shares[:count].sum()
-        )
-        truth = batch.classes, xp.arange(count, device=device.name)
-        scores = self.network.head.forward(codes)[:-1]
-        scores -= xp.amax(scores, axis=0)
-        errors = xp.exp(xp.clip(scores, -40, None))  # smaller ones would be slow subnormals
-        totals = errors.sum(axis=0)
-        loss = float(((xp.log(totals) - scores[truth]) * shares).sum()) if value else 0.0
-        errors /= totals
-        errors[truth] -= 1
+    def _surprise(self, codes: Tensor, batch: Batch, value: bool) -> tuple[float, Tensor]:
+        count = len(batch.classes)
+        shares: Tensor | float = 1 / count
+        if batch.shares is not None:
+            shares = batch.shares[:count] / batch.shares[:count].sum()
+        logs, truth = self.network.head.forward(codes)[:-1].log_softmax(0), batch.classes[None]
+        loss = -float((logs.gather(0, truth) * shares).sum()) if value else 0.0
+        errors = logs.clamp_(min=-40).softmax(0)  # smaller ones would be slow subnormals
+        errors.scatter_(0, truth, errors.gather(0, truth) - 1)
         errors *= shares * self.cross_entropy
         return loss * self.cross_entropy, errors

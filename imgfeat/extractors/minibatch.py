@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+import torch
 
 from imgfeat.extractors.base import Classes
 from imgfeat.extractors.fullbatch import Watch
 from imgfeat.extractors.loss import Batch, Examples, Loss
+from imgfeat.layers import Table
 
 _MOMENTUM, _SQUARE_MOMENTUM, _EPSILON = 0.9, 0.99, 1e-8
 _RISING_SHARE = 0.2
@@ -17,9 +19,15 @@ _NOISE_POOL = 2**17  # values beyond one batch; a slice may start at any of them
 
 
 def minibatches(
-    examples: Examples, picked: Classes, *, size: int, noise: float, rng: np.random.Generator
+    examples: Examples,
+    picked: Classes,
+    *,
+    size: int,
+    noise: Table,
+    blend: float,
+    rng: np.random.Generator,
 ) -> Iterator[Batch]:
-    """Endless batches drawn with replacement. Noise goes on the inputs, never on the goals."""
+    """Endless batches drawn with replacement. Only the inputs are disturbed, never the goals."""
     put = examples.device.put
     labelled, unlabelled = examples.parts(picked)
     size = min(size, max(len(picked) * 2, 2))
@@ -27,17 +35,18 @@ def minibatches(
     own = min(own, size - 1) if len(labelled) else size
     draw_labelled = _class_draws(labelled, examples, size - own, rng)
     values = size * examples.inputs.shape[1]
-    pool = put(rng.standard_normal(values + _NOISE_POOL if noise else 0, np.float32) * noise)
+    pool = put(rng.standard_normal(values + _NOISE_POOL, np.float32))
+    deviations = put(np.append(np.broadcast_to(noise, examples.inputs.shape[1] - 1), 0.0))
     while True:
         known = next(draw_labelled)
         rows = put(np.hstack([known, rng.choice(unlabelled, (_STEPS_DRAWN_AT_ONCE, own))]))
         classes, goal_of = put(examples.classes[known]), put(examples.goal_of[known])
+        blends = put(rng.uniform(0, blend, (*rows.shape, 1)))
         for step, at in enumerate(rng.integers(_NOISE_POOL, size=len(known)).tolist()):
             batch = examples.batch(rows[step], classes[step], goal_of[step])
-            if noise:
-                inputs = batch.inputs
-                inputs += pool[at : at + values].reshape(size, -1)
-                inputs[:, -1] = 1
+            if blend:
+                batch.inputs.lerp_(batch.inputs.roll(at % size, 0), blends[step])
+            batch.inputs.addcmul_(pool[at : at + values].view(size, -1), deviations)
             yield batch
 
 
@@ -46,25 +55,18 @@ def adamw(
 ) -> None:
     """Loshchilov and Hutter's AdamW, in place on the network's one weight vector."""
     device, weights, gradient = loss.network.device, loss.network.weights, loss.network.gradient
-    mean, square, change = (device.zeros(len(weights)) for _ in range(3))
+    mean, square, root = (device.zeros(len(weights)) for _ in range(3))
     for step, batch in enumerate(islice(batches, steps), 1):
         loss(batch, value=False)
         gradient += 1e-15  # a dead unit's moments would otherwise decay into slow subnormals
-        mean *= _MOMENTUM
-        mean += gradient
-        gradient *= gradient
-        square *= _SQUARE_MOMENTUM
-        square += gradient
+        torch.add(gradient, mean, alpha=_MOMENTUM, out=mean)
+        square.mul_(_SQUARE_MOMENTUM).addcmul_(gradient, gradient)
         # Both are plain decaying sums; these factors turn them into unbiased averages.
         to_mean = (1 - _MOMENTUM) / (1 - _MOMENTUM**step)
         to_root = math.sqrt((1 - _SQUARE_MOMENTUM) / (1 - _SQUARE_MOMENTUM**step))
         now = rate * one_cycle((step - 0.5) / steps)
-        device.xp.sqrt(square, out=change)
-        change += _EPSILON / to_root
-        device.xp.divide(mean, change, out=change)
-        change *= now * to_mean / to_root
-        weights *= 1 - now * decay
-        weights -= change
+        torch.sqrt(square, out=root).add_(_EPSILON / to_root)
+        weights.mul_(1 - now * decay).addcdiv_(mean, root, value=-now * to_mean / to_root)
         if watch():
             break
 

@@ -1,48 +1,19 @@
-"""Dense layers with back-propagation, on NumPy or, for an accelerator, on torch.
+"""Dense layers with back-propagation, on torch tensors.
 
-These networks are so small that a framework's bookkeeping costs as much as their arithmetic.
+These networks are so small that autograd's bookkeeping costs as much as their arithmetic.
 All weights live in one vector, so an optimiser's step is a few array operations. Signals are
 (unit, row) with a last unit that is always one, so the products take care of the biases.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from imgfeat.errors import ImgfeatError
+from imgfeat.devices import Device
 from imgfeat.layers import Activation, Affine, Table
-
-Array = Any  # a NumPy array or a torch tensor
-
-
-class Device:
-    """Where arrays live. ``xp`` is NumPy for ``cpu``, and torch for any other of its devices."""
-
-    def __init__(self, name: str = "cpu") -> None:
-        self.name = name
-        self.xp: Any = np
-        if name != "cpu":
-            import torch
-
-            self.xp = torch
-            try:
-                self.zeros(1)
-            except (AssertionError, RuntimeError) as error:  # a build without CUDA asserts
-                cause = str(error).splitlines()[0]
-                raise ImgfeatError(f"Device {name!r} is not usable ({cause}). Use cpu.") from error
-
-    def put(self, array: NDArray[Any]) -> Array:
-        if array.dtype.kind == "f":
-            array = array.astype(np.float32, copy=False)
-        return self.xp.asarray(array, device=self.name)
-
-    def get(self, array: Array) -> Table:
-        return np.asarray(self.xp.asarray(array, device="cpu")).astype(np.float64)
-
-    def zeros(self, *shape: int) -> Array:
-        return self.xp.zeros(shape, dtype=self.xp.float32, device=self.name)
 
 
 class Stack:
@@ -51,37 +22,35 @@ class Stack:
     def __init__(self, device: Device, *, by_row: bool) -> None:
         self.device = device
         self.by_row = by_row  # the output lies in memory as targets do, and has no constant unit
-        self.weights: list[Array] = []  # (output, input + 1)
-        self.gradients: list[Array] = []
+        self.weights: list[Tensor] = []  # (output, input + 1)
+        self.gradients: list[Tensor] = []
         self.activations: list[Activation] = []
-        self._signals: list[Array] = []
-        self._buffers: dict[int, tuple[list[Array], list[Array]]] = {}
+        self._signals: list[Tensor] = []
+        self._buffers: dict[int, tuple[list[Tensor], list[Tensor]]] = {}
 
-    def forward(self, inputs: Array) -> Array:
-        xp = self.device.xp
+    def forward(self, inputs: Tensor) -> Tensor:
         self._signals = [inputs, *self._buffers_for(inputs.shape[1])[0]]
         for number, weights in enumerate(self.weights):
             sums = self._signals[number + 1][: len(weights)]
-            xp.matmul(weights, self._signals[number], out=sums)
-            _activate(xp, self.activations[number], sums)
+            torch.mm(weights, self._signals[number], out=sums)
+            _activate(self.activations[number], sums)
         return self._signals[-1]
 
-    def backward(self, slopes: Array, *, to_inputs: bool = True) -> Array:
+    def backward(self, slopes: Tensor, *, to_inputs: bool = True) -> Tensor:
         """From the loss's slopes at the outputs to those at the inputs."""
-        xp = self.device.xp
         earlier = self._buffers_for(slopes.shape[1])[1]
         for number in reversed(range(len(self.weights))):
             _chain(self.activations[number], self._signals[number + 1][: len(slopes)], slopes)
-            xp.matmul(slopes, self._signals[number].T, out=self.gradients[number])
+            torch.mm(slopes, self._signals[number].T, out=self.gradients[number])
             if number or to_inputs:
-                slopes = xp.matmul(self.weights[number][:, :-1].T, slopes, out=earlier[number])
+                slopes = torch.mm(self.weights[number][:, :-1].T, slopes, out=earlier[number])
         return slopes
 
     def layers(self) -> list[Affine]:
         arrays = zip(map(self.device.get, self.weights), self.activations, strict=True)
         return [Affine(both[:, :-1].copy(), both[:, -1].copy(), kind) for both, kind in arrays]
 
-    def _buffers_for(self, rows: int) -> tuple[list[Array], list[Array]]:
+    def _buffers_for(self, rows: int) -> tuple[list[Tensor], list[Tensor]]:
         if rows not in self._buffers:
             zeros = self.device.zeros
             signals = [zeros(len(weights) + 1, rows) + 1 for weights in self.weights]
@@ -127,26 +96,20 @@ def network_inputs(rows: Table, centre: Table, scale: Table) -> NDArray[np.float
     return inputs
 
 
-def _activate(xp: Any, activation: Activation, sums: Array) -> None:
+def _activate(activation: Activation, sums: Tensor) -> None:
     if activation == "relu":
-        xp.clip(sums, 0, None, out=sums)
-    elif activation == "tanh":
-        xp.tanh(sums, out=sums)
+        sums.relu_()
+    elif activation == "tanh":  # torch's own is seven times slower on some processors
+        sums.mul_(2).sigmoid_().mul_(2).sub_(1)
     elif activation == "logistic":
-        sums *= 0.5
-        xp.tanh(sums, out=sums)
-        sums += 1
-        sums *= 0.5
+        sums.sigmoid_()
 
 
-def _chain(activation: Activation, outputs: Array, slopes: Array) -> None:
+def _chain(activation: Activation, outputs: Tensor, slopes: Tensor) -> None:
     """Multiply ``slopes`` by the activation's derivative, with ``outputs`` as scratch space."""
     if activation == "relu":
-        slopes *= outputs > 0
-    elif activation != "identity":
-        if activation == "logistic":  # o(1 - o), where tanh has 1 - o²
-            slopes *= outputs
-        else:
-            outputs *= outputs
-        outputs *= slopes
-        slopes -= outputs
+        slopes *= outputs.sign_()
+    elif activation == "tanh":
+        slopes.addcmul_(slopes, outputs.square_(), value=-1)
+    elif activation == "logistic":
+        slopes *= outputs.addcmul_(outputs, outputs, value=-1)

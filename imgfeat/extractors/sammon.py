@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 from sklearn.utils.validation import validate_data
 
+from imgfeat.devices import Device, one_thread
 from imgfeat.extractors import base
 from imgfeat.extractors.base import Extractor
 from imgfeat.extractors.fullbatch import Watch, line_search
-from imgfeat.extractors.network import Device, Network, network_inputs
+from imgfeat.extractors.network import Network, network_inputs
 from imgfeat.extractors.scatter import deviations, principal_directions
 from imgfeat.extractors.start import random_start
 from imgfeat.layers import Affine, Table
@@ -55,8 +56,9 @@ class Sammon(Extractor):
         inputs = network_inputs(rows, centre, scale)
         network = Network(Device(), self._first_layers(inputs[:, :-1], hidden, rng))
         objective = partial(_network_stress, network, inputs, pdist(inputs))
-        line_search(network, objective, "lbfgs", steps=self.steps, watch=Watch(network))
-        self.stress_ = objective()
+        with one_thread():
+            line_search(network, objective, "lbfgs", steps=self.steps, watch=Watch(network))
+            self.stress_ = objective()
         first, last = network.encoder.layers()
         in_table_units = Affine(last.weights * scale[0], last.bias * scale[0])
         self.layers_ = base.on_raw_columns([first, in_table_units], centre, scale)
@@ -81,10 +83,10 @@ def _stress(wanted: Table, found: Table) -> tuple[float, Table]:
 
 
 def _network_stress(network: Network, inputs: Table, wanted: Table) -> float:
-    features = network.encoder.forward(inputs.T)[:-1].astype(np.float64)
+    features = network.device.get(network.encoder.forward(network.device.put(inputs).T)[:-1])
     found = pdist(features.T)
     stress, slopes = _stress(wanted, found)
     pulls = squareform(slopes / np.maximum(found, 1e-12))
     slopes = features * pulls.sum(axis=0) - features @ pulls
-    network.encoder.backward(slopes.astype(np.float32), to_inputs=False)
+    network.encoder.backward(network.device.put(slopes), to_inputs=False)
     return stress

@@ -64,7 +64,7 @@ class Scatter:
     def mixture(self) -> Table:
         return self.within + self.between
 
-    def regularised(self, share: float, noise_variance: float = 0) -> "Scatter":
+    def regularised(self, share: float, noise_variance: Table | float = 0) -> "Scatter":
         """As if each column had noise of ``share`` times its variance, plus ``noise_variance``."""
         variances = np.diag(self.mixture)
         ridge = max(share, _LEAST_RIDGE) * np.where(variances > 0, variances, 1) + noise_variance

@@ -1,6 +1,7 @@
 """Training a diabolo in rounds with fresh samples (thesis 3.2.2 and 5.3.1)."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -28,7 +29,8 @@ class Schedule:
     momentum: float
     batch_size: int
     weight_decay: float
-    input_noise: float
+    input_noise: float | Sequence[float]
+    input_blend: float
     patience: int | None
     rounds: int
     round_rows: tuple[int, int] | None
@@ -45,9 +47,8 @@ class Schedule:
             if len(checking):
                 check = partial(loss, (validation or learn).whole(checking), gradient=False)
             watch = Watch(loss.network, check, every=self._check_every(), patience=self.patience)
-            with np.errstate(over="ignore", invalid="ignore"):  # a step too far is undone
-                self._optimise(loss, learn, learning, self.steps - steps, watch, rng)
-                watch.restore()
+            self._optimise(loss, learn, learning, self.steps - steps, watch, rng)
+            watch.restore()
             steps += watch.steps
             idle = 0 if watch.best_step else idle + 1
             if steps >= self.steps or idle == _MOST_IDLE_ROUNDS:
@@ -85,8 +86,9 @@ class Schedule:
         rng: np.random.Generator,
     ) -> None:
         if self.optimiser == "adamw":
+            noise, blend = np.asarray(self.input_noise), self.input_blend
             batches = minibatches(
-                learn, picked, size=self.batch_size, noise=self.input_noise, rng=rng
+                learn, picked, size=self.batch_size, noise=noise, blend=blend, rng=rng
             )
             adamw(loss, batches, steps=steps, rate=self.rate, decay=self.weight_decay, watch=watch)
             return

@@ -8,12 +8,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris, make_moons
 
 from imgfeat.classifiers import NearestNeighbours
+from imgfeat.devices import Device
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import PCA, THESIS_TRAINING, Diabolo, Fisher
 from imgfeat.extractors.fullbatch import Watch, descend
 from imgfeat.extractors.loss import Examples, Loss
 from imgfeat.extractors.minibatch import adamw, minibatches, one_cycle
-from imgfeat.extractors.network import Device, Network, network_inputs
+from imgfeat.extractors.network import Network, network_inputs
 from imgfeat.extractors.start import random_start
 from imgfeat.layers import Affine, apply_layers
 
@@ -30,7 +31,9 @@ def error(extractor, rows, labels):
 
 def examples(classes, *, balanced=True, share=0.25):
     inputs = network_inputs(ROWS, ROWS.mean(axis=0), ROWS.std(axis=0))
-    return Examples(Device(), inputs, classes, np.eye(3, 4, dtype="f4"), classes, balanced, share)
+    return Examples(
+        Device(), torch.tensor(inputs), classes, torch.eye(3, 4), classes, balanced, share
+    )
 
 
 def small_loss(activation):
@@ -48,12 +51,12 @@ def torch_loss(flat, batch, activation):
         both = parts[number].reshape(sizes[number])
         return values @ both[:, :-1].T + both[:, -1]
 
-    codes = squash(layer(1, squash(layer(0, torch.tensor(batch.inputs[:, :-1])))))
-    squares = (layer(3, squash(layer(2, codes))) - torch.tensor(batch.goals)).square().mean(1)
+    codes = squash(layer(1, squash(layer(0, batch.inputs[:, :-1]))))
+    squares = (layer(3, squash(layer(2, codes))) - batch.goals).square().mean(1)
     count = len(batch.classes)
-    shares = torch.ones(150) / 150 if batch.shares is None else torch.tensor(batch.shares)
+    shares = torch.ones(150) / 150 if batch.shares is None else batch.shares
     surprise = torch.nn.functional.cross_entropy(
-        layer(4, codes[:count]), torch.tensor(batch.classes), reduction="none"
+        layer(4, codes[:count]), batch.classes, reduction="none"
     )
     return squares @ shares + 0.7 * surprise @ shares[:count] / shares[:count].sum()
 
@@ -62,7 +65,7 @@ def torch_loss(flat, batch, activation):
 @pytest.mark.parametrize("activation", ["relu", "tanh", "logistic"])
 def test_loss_and_gradient_agree_with_autograd(activation, classes):
     loss, batch = small_loss(activation), examples(classes).whole(np.arange(150))
-    flat = torch.tensor(loss.network.weights, requires_grad=True)
+    flat = loss.network.weights.clone().requires_grad_()
     expected = torch_loss(flat, batch, activation)
     expected.backward()
     assert loss(batch) == pytest.approx(expected.item(), rel=1e-5)
@@ -71,7 +74,7 @@ def test_loss_and_gradient_agree_with_autograd(activation, classes):
 
 def test_adamw_agrees_with_torch():
     loss, batch = small_loss("tanh"), examples(SOME_LABELS).whole(np.arange(150))
-    flat = torch.tensor(loss.network.weights, requires_grad=True)
+    flat = loss.network.weights.clone().requires_grad_()
     reference = torch.optim.AdamW([flat], betas=(0.9, 0.99), weight_decay=0.1)
     for step in range(20):
         reference.param_groups[0]["lr"] = 0.05 * one_cycle((step + 0.5) / 20)
@@ -87,7 +90,7 @@ def test_adaptive_descent_undoes_a_rise_and_speeds_up_after_a_fall():
 
     def bowl():
         network.gradient[:] = network.weights
-        tried.append(network.weights[0])
+        tried.append(float(network.weights[0]))
         return network.weights[0] ** 2 / 2
 
     descend(network, bowl, steps=3, rate=2.5, momentum=0.9, adaptive=True, watch=Watch(network))
@@ -98,7 +101,7 @@ def test_adaptive_descent_undoes_a_rise_and_speeds_up_after_a_fall():
 def test_batches_are_balanced_and_only_their_inputs_are_noisy():
     classes = np.repeat([0, 1, 2, -1], [100, 8, 2, 40])
     rng = np.random.default_rng(0)
-    batches = minibatches(examples(classes), np.arange(150), size=40, noise=0.5, rng=rng)
+    batches = minibatches(examples(classes), np.arange(150), size=40, noise=0.5, blend=0, rng=rng)
     noise = []
     for batch in islice(batches, 100):
         assert np.bincount(batch.classes).tolist() == [10, 10, 10]
@@ -189,14 +192,12 @@ def test_one_seed_gives_one_model_even_in_threads():
     assert not np.allclose(other, alone)
 
 
-@pytest.mark.parametrize("device", ["cpu:0", "cuda"])
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("optimiser", ["adamw", "adaptive", "lbfgs"])
-def test_torch_devices_train_the_same_network(device, optimiser):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
+def test_a_gpu_trains_the_same_network(optimiser):
     network = Diabolo(steps=10, cross_entropy=1, optimiser=optimiser, validation_share=0.2)
     expected = network.fit_transform(ROWS, SOME_LABELS)
-    found = network.set_params(device=device).fit_transform(ROWS, SOME_LABELS)
+    found = network.set_params(device="cuda").fit_transform(ROWS, SOME_LABELS)
     assert_allclose(found, expected, atol=2e-3)
 
 

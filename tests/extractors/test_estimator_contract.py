@@ -66,13 +66,11 @@ def test_a_wrong_name_lists_the_right_ones():
         classifier_named("svm")
 
 
-def test_names_load_without_scikit_learn_and_training_without_torch():
+def test_names_load_without_scikit_learn_or_torch():
     code = """
 import sys
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS
 assert "sklearn" not in sys.modules
-from imgfeat.extractors import Diabolo
-Diabolo(steps=2).fit([[0, 1], [1, 0], [2, 2]], [0, 1, -1])
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
