@@ -13,13 +13,16 @@ from numpy.typing import NDArray
 from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_labelled
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import ReadOptions, in_memory, thumbnail
+from imgfeat.images import ReadOptions, thumbnail
 from imgfeat.legend import Labels, Legend
 from imgfeat.model import Model
 from imgfeat.model_file import load
 from imgfeat.pipelines.evaluation_report import Evaluation, ImageScore, Worst
 from imgfeat.pipelines.scheduling import Execution, Progress, task
+from imgfeat.pipelines.segmenting.tiling import check_tiling
+from imgfeat.raster import Raster
 from imgfeat.regions.miniature import PICTURE_SIDE, Piece, miniature, piece_of
+from imgfeat.rescaling import Rescaled, working_scale
 from imgfeat.scores import confusion
 from imgfeat.windows import Window, tiles
 
@@ -35,6 +38,24 @@ class _Block(NamedTuple):
     pieces: list[tuple[Piece, Piece]]  # true and predicted, if they are to be shown
 
 
+@dataclass(frozen=True)
+class _Reader:
+    model: Model
+    scale: float | None
+
+    def labels(self, raster: Raster, block: Window, boxes: list[Window]) -> Labels:
+        """What `segment` gives in some boxes of a block, and 0 around them."""
+        labels, model = np.zeros(block.shape, np.uint8), self.model
+        if boxes:
+            image = Rescaled.of(raster, working_scale(raster, model.pixel_size_um, self.scale))
+            survey = model.survey(image.working)
+            for box in boxes:
+                window = box.relative_to(Window(-block.top, -block.left, 0, 0))
+                prediction = model.predict(image.working, image.working_window(window), survey)
+                labels[box.slices] = image.restored(prediction.labels, window)
+        return labels
+
+
 def evaluate(
     model: Model | str | PathLike[str],
     images: Any,
@@ -43,6 +64,7 @@ def evaluate(
     classes: str | PathLike[str] | None = None,
     background: str | None = None,
     html: str | PathLike[str] | None = None,
+    scale: float | None = None,
     axes: str | None = None,
     channels: str | None = None,
     channel_axis: int = -1,
@@ -57,6 +79,7 @@ def evaluate(
     """
     if html is not None and Path(html).suffix.lower() not in (".html", ".htm"):
         raise ImgfeatError(f"{html} is no name for a page. End it with .html.")
+    check_tiling(None, scale)
     model = model if isinstance(model, Model) else load(Path(model))
     if isinstance(labels, str | PathLike):
         labelled = load_labelled(
@@ -70,7 +93,7 @@ def evaluate(
     else:
         labelled = _labelled_arrays(images, labels, model.legend, background, channel_axis)
     with Execution(workers, scheduler) as execution:
-        comparer = _Comparer(execution.keep(_itself, model), execution)
+        comparer = _Comparer(execution.keep(_Reader, model, scale), execution)
         evaluation = comparer.scored(labelled, progress)
         if html is not None:
             examples = {example.name: example for example in labelled.examples}
@@ -91,7 +114,7 @@ def _labelled_arrays(
 
 @dataclass(frozen=True)
 class _Comparer:
-    model: Any  # the model, or its place on the cluster
+    reader: Any  # a _Reader, or its place on the cluster
     execution: Execution
 
     def scored(self, labelled: LabelledImages, progress: Progress | None) -> Evaluation:
@@ -125,7 +148,7 @@ class _Comparer:
         self, examples: Sequence[Example], progress: Progress | None, *, shown: bool
     ) -> Iterator[tuple[Example, list[_Block] | Failure]]:
         work = [(e, window) for e in examples for window in tiles(e.raster.shape, _BLOCK_SIDE)]
-        results = self.execution.stream(task(_compare, self.model, *job, shown) for job in work)
+        results = self.execution.stream(task(_compare, self.reader, *job, shown) for job in work)
 
         def reported() -> Iterator[tuple[Example, Any]]:
             for done, ((example, _), result) in enumerate(zip(work, results, strict=True), 1):
@@ -139,27 +162,17 @@ class _Comparer:
             yield example, failure or list(blocks)
 
 
-def _itself(model: Model) -> Model:
-    return model
-
-
-def _compare(model: Model, example: Example, block: Window, shown: bool) -> _Block | Failure:
-    """Only the surroundings of labelled pixels are predicted, unless the map is to be shown."""
+def _compare(reader: _Reader, example: Example, block: Window, shown: bool) -> _Block | Failure:
     shape = example.raster.shape
     try:
         truth = example.labels.read(block)
-        predicted = np.zeros_like(truth)
-        if shown or truth.any():
-            raster = in_memory(example.raster) if block.shape == shape else example.raster
-            survey = model.survey(raster)
-            for part in tiles(block.shape, TILE_SIDE) if shown else _labelled_boxes(truth):
-                window = part.relative_to(Window(-block.top, -block.left, 0, 0))
-                predicted[part.slices] = model.predict(raster, window, survey).labels
+        boxes = list(tiles(block.shape, TILE_SIDE) if shown else _labelled_boxes(truth))
+        predicted = reader.labels(example.raster, block, boxes)
     except ImgfeatError as error:
         return Failure(example.name, str(error))
     counts = confusion(truth, predicted).ravel()
     pairs = np.flatnonzero(counts)
-    if unknown := set((pairs >> 8).tolist()).difference(model.legend.numbers):
+    if unknown := set((pairs >> 8).tolist()).difference(reader.model.legend.numbers):
         message = (
             f"{example.name} has label {min(unknown)}, which is not one of the model's classes."
         )

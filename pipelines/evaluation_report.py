@@ -123,7 +123,7 @@ class Evaluation:
         if absent := [entry.name for entry in self.scores.classes if not entry.pixels]:
             notes.append(f"Not in these labels, so left out of the means: {', '.join(absent)}.")
         if self.unlabelled:
-            notes.append(f"Images without labels, and so not scored: {self.unlabelled}.")
+            notes.append(f"Images without usable labels, and so not scored: {self.unlabelled}.")
         return notes
 
     def as_json(self) -> dict[str, Any]:

@@ -203,16 +203,17 @@ def described(tallies: Sequence[Tally], unit: Unit, gap: int | None) -> str:
 def notes_on(tallies: Sequence[Tally], legend: Legend) -> tuple[str, ...]:
     """What each class that is too small to split does to the scores."""
     counts = totals(tallies)
-    notes = (_note(name, *counts[:, number]) for number, name, _ in legend.classes)
+    by_name = {name: counts[:, number] for number, name, _ in legend.classes}
+    notes = [_note(name, *pixels) for name, pixels in by_name.items() if pixels.any()]
+    if absent := [name for name, pixels in by_name.items() if not pixels.any()]:
+        notes.append(f"Never labelled, so neither learned nor scored: {', '.join(absent)}.")
     return tuple(note for note in notes if note)
 
 
 def _note(name: str, learn: int, validation: int, test: int) -> str | None:
     remedy = "Label it in more places."
-    if not learn and (validation or test):
-        return f"'{name}' occurs only in held-out images, so it cannot be learned. {remedy}"
     if not learn:
-        return f"'{name}' has no labelled pixels, so it is neither learned nor scored."
+        return f"'{name}' occurs only in held-out images, so it cannot be learned. {remedy}"
     if not test:
         return (
             f"'{name}' is too small to split: it is learned, but it has no held-out score "

@@ -17,6 +17,7 @@ def evaluate(
     html: Path | None = None,
     classes: options.Classes = None,
     background: options.Background = None,
+    scale: float | None = None,
     axes: options.Axes = None,
     channels: options.Channels = None,
     workers: options.Workers = None,
@@ -34,6 +35,8 @@ def evaluate(
         Their labels: a file or a folder, in any supported format.
     html
         Write a page with the scores and the worst images to this .html file.
+    scale
+        Work at this share of the width and height, as `imgfeat segment --scale` does.
     """
     from imgfeat.pipelines import evaluation
 
@@ -45,6 +48,7 @@ def evaluate(
             classes=classes,
             background=background,
             html=html,
+            scale=scale,
             axes=axes,
             channels=channels,
             workers=workers,

@@ -101,4 +101,5 @@ class Cells:
 
 
 def _packed(rows: Integers, cols: Integers, labels: NDArray[Any]) -> Integers:
-    return (rows << _COL_BITS | cols) << _LABEL_BITS | labels
+    keys: Integers = (rows << _COL_BITS | cols) << _LABEL_BITS | labels
+    return keys

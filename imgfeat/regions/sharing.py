@@ -35,7 +35,8 @@ def share_out(
     dealt = np.repeat([0, 1, 2], [count - 2 * held_out, held_out, held_out])
     draws = (rng.permutation(dealt) for _ in range(_DRAWS))
     sets = min(draws, key=lambda drawn: float(_cost(earlier + _members(drawn) @ shares)))
-    return np.array(SETS, np.uint8)[_improved(sets, shares, earlier)]
+    roles: RoleArray = np.array(SETS, np.uint8)[_improved(sets, shares, earlier)]
+    return roles
 
 
 def _members(sets: NDArray[Any]) -> _Shares:

@@ -64,11 +64,11 @@ def _room(cells: Cells, roles: RoleArray, widest: int) -> Integers:
     """How far each held-out cell is, at least, from the sets before its own."""
     side = max(cells.side, _COARSE_SIDE)
     places = cells.places // (side // cells.side)
-    room = np.full(len(roles), widest)
+    room: Integers = np.full(len(roles), widest)
     for role in (Role.VALIDATION, Role.TEST):
         own = roles == role
         room[own] = _clearance(places[own], places[roles < role], side, widest)
-    return np.maximum(room, WINDOW)
+    return room.clip(WINDOW)
 
 
 def _clearance(places: Integers, others: Integers, side: int, limit: int) -> Integers:
@@ -89,7 +89,8 @@ def _clearance(places: Integers, others: Integers, side: int, limit: int) -> Int
             free[close[:, 0], close[:, 1]] = 0
             rows, cols = (places[own] - low).T
             steps[own] = cv2.distanceTransform(free, cv2.DIST_C, 3)[rows, cols]
-    return np.clip((steps - 1) * side + 1, 0, limit)
+    bound: Integers = np.clip((steps - 1) * side + 1, 0, limit)
+    return bound
 
 
 def grouped(keys: NDArray[Any]) -> list[NDArray[np.intp]]:

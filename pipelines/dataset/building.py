@@ -159,7 +159,7 @@ class _Build:
 
     def _results(self, tasks: Iterable[Delayed]) -> list[Any]:
         """Of one of the two passes over the images."""
-        results = []
+        results: list[Any] = []
         for result in self.execution.stream(tasks):
             (self.failures if isinstance(result, Failure) else results).append(result)
             self.steps += 1

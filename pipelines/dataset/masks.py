@@ -52,7 +52,7 @@ class Mask:
 
     def read(self, window: Window) -> Labels:
         mask = open_mask(self.path)
-        if (mask.shape, mask.sample_count, mask.dtype) != (self.shape, 1, np.uint8):
+        if (mask.shape, mask.sample_count, mask.dtype) != (self.shape, 1, np.dtype(np.uint8)):
             raise ImgfeatError(
                 f"{self.path} is not the mask that its manifest describes. Build the dataset again."
             )

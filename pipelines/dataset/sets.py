@@ -8,7 +8,7 @@ from imgfeat.pipelines.dataset.entries import Source
 from imgfeat.pipelines.dataset.manifest import Manifest, Settings
 from imgfeat.pipelines.dataset.masks import Mask, StoredSplit
 from imgfeat.pipelines.scheduling import Execution
-from imgfeat.pipelines.splitting import Earlier, Method, Part, Tally, Unit, split_labels
+from imgfeat.pipelines.splitting import Census, Earlier, Method, Part, Tally, Unit, split_labels
 from imgfeat.regions import Role
 
 
@@ -35,7 +35,7 @@ def assign_sets(
         for source, part in zip(sources, stored, strict=True)
         if part and source.picture_digest not in unsettled
     }
-    parts: dict[object, Part | StoredSplit] = {**kept}
+    parts: dict[Census, Part | StoredSplit] = {**kept}
     unit, gaps = (last.unit, [last.gap_px]) if last else ("strokes", [])
     if unsettled:
         split = split_labels(
@@ -46,7 +46,7 @@ def assign_sets(
             execution=execution,
             earlier=_earlier(sources, last, [part.tally for part in kept.values()]),
         )
-        parts.update(split.parts.items())
+        parts.update(split.parts)
         unit = split.unit if unit == "strokes" else unit
         gaps.append(split.gap)
     gap = min(filter(None, gaps), default=None)
