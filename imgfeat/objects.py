@@ -3,10 +3,8 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -16,43 +14,14 @@ import numpy as np
 
 from imgfeat.components import LabelMap, Regions
 from imgfeat.files import replacing
+from imgfeat.images import Geometry
 from imgfeat.legend import Legend
 from imgfeat.object_shapes import MOMENTS, Moments, by_region, ellipses, ring_moments
 from imgfeat.outlines import Rings, trace
-from imgfeat.spreadsheets import WriteRow, writing_csv
+from imgfeat.spreadsheets import WriteRow, length_in_unit, writing_csv
 
 _HOLE_BYTES_IN_MEMORY = 2**24
 _DECIMALS = 4
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where the pixels lie in the world, as far as that is known."""
-
-    pixel_size_um: float | None = None
-    # x = a * col + b * row + c and y = d * col + e * row + f, from the image's top left corner
-    transform: Sequence[float] | None = None
-    crs: str | None = None
-
-    @property
-    def unit(self) -> tuple[str, float] | None:
-        """The unit of lengths, metres on a map and micrometres elsewhere, and a pixel's side."""
-        if self.pixel_size_um is None:
-            return None
-        return ("m", self.pixel_size_um / 1e6) if self.transform else ("um", self.pixel_size_um)
-
-    def on_map(self, x: Any, y: Any) -> tuple[Any, Any]:
-        if self.transform is None:
-            return x, y
-        a, b, c, d, e, f = self.transform
-        return a * x + b * y + c, d * x + e * y + f
-
-    @cached_property
-    def mirrors(self) -> bool:
-        if self.transform is None:
-            return False
-        a, b, _, d, e, _ = self.transform
-        return a * e < b * d
 
 
 class ObjectWriter:
@@ -64,11 +33,11 @@ class ObjectWriter:
         outlines: IO[bytes],
         holes: IO[bytes],
         legend: Legend,
-        placement: Placement,
+        geometry: Geometry,
     ) -> None:
         self._write_row, self._outlines, self._holes = write_row, outlines, holes
         self._classes = {entry.number: entry for entry in legend.classes}
-        self._placement = placement
+        self._geometry = geometry
         # A hole closes before its object does, and there can be millions: they wait on disk.
         self._waiting: dict[int, list[tuple[int, int]]] = defaultdict(list)
         self._count = 0
@@ -82,9 +51,9 @@ class ObjectWriter:
             regions = by_region(np.concatenate([unfinished, ring_moments(rings)]))
             is_closed = np.isin(regions["region"], rings.regions[rings.is_outer])
             unfinished = regions[~is_closed]
-            columns = _measure(regions[is_closed], labels.shape, self._placement)
+            columns = _measure(regions[is_closed], self._geometry)
             rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-            for region, is_outer, text in _ring_texts(rings, self._placement):
+            for region, is_outer, text in _ring_texts(rings, self._geometry):
                 if is_outer:
                     self._write(region, text, dict(zip(columns, next(rows), strict=True)), position)
                 else:
@@ -105,10 +74,10 @@ class ObjectWriter:
             "objectType": "annotation",
             "classification": {"name": entry.name, "color": entry.colour},
         }
-        geometry: dict[str, Any] = {"type": "Polygon"}
+        polygon: dict[str, Any] = {"type": "Polygon"}
         if position:
-            geometry["plane"] = {"c": -1, "z": position.get("Z", 0), "t": position.get("T", 0)}
-        feature = json.dumps({"type": "Feature", "properties": properties, "geometry": geometry})
+            polygon["plane"] = {"c": -1, "z": position.get("Z", 0), "t": position.get("T", 0)}
+        feature = json.dumps({"type": "Feature", "properties": properties, "geometry": polygon})
         separator = b",\n" if self._count > 1 else b"\n"
         self._outlines.write(separator + feature[:-2].encode() + b', "coordinates": [' + rings)
         for place, length in self._waiting.pop(region, ()):
@@ -119,13 +88,13 @@ class ObjectWriter:
 
 @contextmanager
 def writing_objects(
-    table: Path, outlines: Path, legend: Legend, placement: Placement, axes: Sequence[str] = ()
+    table: Path, outlines: Path, legend: Legend, geometry: Geometry
 ) -> Iterator[ObjectWriter]:
-    """Write a CSV and a GeoJSON file; ``axes`` names the axes of a stack."""
+    """Write a CSV and a GeoJSON file for an image of this geometry."""
     collection: dict[str, Any] = {"type": "FeatureCollection"}
-    if placement.crs:
-        collection["crs"] = {"type": "name", "properties": {"name": placement.crs}}
-    header = ["object", *axes, "class", *_measure(np.zeros(0, MOMENTS), (0, 0), placement)]
+    if geometry.georeference and geometry.georeference.crs:
+        collection["crs"] = {"type": "name", "properties": {"name": geometry.georeference.crs}}
+    header = ["object", *geometry.stack, "class", *_measure(np.zeros(0, MOMENTS), geometry)]
     with (
         writing_csv(table, header) as write_row,
         replacing(outlines) as draft,
@@ -133,15 +102,17 @@ def writing_objects(
         SpooledTemporaryFile(_HOLE_BYTES_IN_MEMORY, dir=draft.parent) as holes,
     ):
         file.write(json.dumps(collection)[:-1].encode() + b', "features": [')
-        yield ObjectWriter(write_row, file, holes, legend, placement)
+        yield ObjectWriter(write_row, file, holes, legend, geometry)
         file.write(b"\n]}\n")
 
 
-def _measure(regions: Moments, shape: tuple[int, ...], placement: Placement) -> dict[str, Any]:
+def _measure(regions: Moments, geometry: Geometry) -> dict[str, Any]:
     area, perimeter = regions["area"].round(), regions["perimeter"]
     major, minor, direction = ellipses(regions)
     left, top, right, bottom = (regions[side] for side in ("left", "top", "right", "bottom"))
-    at_edge = (left == 0) | (top == 0) | (bottom == shape[0]) | (right == shape[1])
+    at_edge = (
+        (left == 0) | (top == 0) | (bottom == geometry.shape[0]) | (right == geometry.shape[1])
+    )
     lengths = {"perimeter": perimeter, "major_axis": major, "minor_axis": minor}
     columns = {
         "label": regions["label"],
@@ -159,25 +130,30 @@ def _measure(regions: Moments, shape: tuple[int, ...], placement: Placement) -> 
         "touches_edge": at_edge.astype(int),
     }
     columns = {name: column.round(_DECIMALS) for name, column in columns.items()}
-    if placement.unit:
-        unit, side = placement.unit
+    if geometry.pixel_size_um:
+        side, unit = length_in_unit(geometry.pixel_size_um, geometry.georeference is not None)
         decimals = _DECIMALS + max(0, math.ceil(-2 * math.log10(side))) + 2
         columns[f"area_{unit}2"] = (area * side**2).round(decimals)
         columns |= {f"{name}_{unit}": (px * side).round(decimals) for name, px in lengths.items()}
-    if placement.transform:
-        columns["map_x"], columns["map_y"] = placement.on_map(regions["x"], regions["y"])
+    if geometry.georeference:
+        centres = np.column_stack([regions["x"], regions["y"]])
+        columns["map_x"], columns["map_y"] = geometry.georeference.to_map(centres).T
     return columns
 
 
-def _ring_texts(rings: Rings, placement: Placement) -> Iterator[tuple[int, bool, bytes]]:
+def _ring_texts(rings: Rings, geometry: Geometry) -> Iterator[tuple[int, bool, bytes]]:
     """For each region: its number, whether its outer ring is here, and its rings as JSON."""
-    points = np.column_stack(placement.on_map(rings.cols, rings.rows))
+    points: Any = np.column_stack([rings.cols, rings.rows])
+    is_mirrored = False
+    if place := geometry.georeference:
+        a, b, _, d, e, _ = place.transform
+        points, is_mirrored = place.to_map(points), a * e < b * d
     starts, ends, outer = rings.starts.tolist(), rings.ends.tolist(), rings.is_outer.tolist()
     for region, members in groupby(range(len(starts)), rings.regions.tolist().__getitem__):
         numbers, texts = list(members), []
         for ring in numbers:
             corners = points[starts[ring] : ends[ring]]
-            if outer[ring] == placement.mirrors:  # GeoJSON: outer rings anticlockwise, holes not
+            if outer[ring] == is_mirrored:  # GeoJSON: outer rings anticlockwise, holes not
                 corners = corners[::-1]
             values = corners.ravel().tolist()
             texts.append(

@@ -22,6 +22,11 @@ def safe_cell(value: object) -> object:
     return value
 
 
+def length_in_unit(micrometres: float, is_mapped: bool) -> tuple[float, str]:
+    """Tables give lengths on a map in metres, and others in micrometres."""
+    return (micrometres / 1e6, "m") if is_mapped else (micrometres, "um")
+
+
 @contextmanager
 def writing_csv(target: Path, header: Iterable[str]) -> Iterator[WriteRow]:
     """Give a function that adds a row to a UTF-8 file, which appears whole or not at all."""

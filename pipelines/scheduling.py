@@ -106,7 +106,7 @@ class Execution:
         self._resources.close()
 
     @property
-    def nested(self) -> "Execution | InPlace":
+    def nested(self) -> "Runner":
         """What a task runs its own tasks on; threads that are idle take a share of them."""
         return self if self._client is None else InPlace()
 
@@ -122,6 +122,10 @@ class Execution:
         if self._client is None:
             return function(*arguments)
         return self._client.persist(task(function, *arguments))
+
+    def share(self, value: Any) -> Any:
+        """A value as an argument for many tasks, which a cluster is sent only once."""
+        return self.keep(_itself, value)
 
     def stream(self, tasks: Iterable[Delayed]) -> Generator[Any, None, None]:
         """Give the results of independent tasks in order, drawing only a few tasks ahead."""
@@ -200,6 +204,13 @@ class InPlace:
 
     def stream(self, tasks: Iterable[Delayed]) -> Generator[Any, None, None]:
         yield from map(_run_here, tasks)
+
+
+Runner = Execution | InPlace
+
+
+def _itself(value: Any) -> Any:
+    return value
 
 
 def _run_here(delayed: Delayed) -> Any:

@@ -7,8 +7,9 @@ from rasterio.features import rasterize
 from scipy import ndimage
 from skimage import measure
 
+from imgfeat.images import Geometry, Georeference
 from imgfeat.legend import LabelClass, Legend
-from imgfeat.objects import Placement, writing_objects
+from imgfeat.objects import writing_objects
 from imgfeat.specks import drop_specks
 
 LEGEND = Legend(tuple(LabelClass(n, name, (n, 0, 0)) for n, name in enumerate(["a", "=b", "c"], 1)))
@@ -23,9 +24,9 @@ def blobs(seed, sigma, shape=(41, 53)):
     return scores.argmax(axis=0).astype(np.uint8)
 
 
-def written(folder, labels, band_rows=None, placement=None):
+def written(folder, labels, band_rows=None, geometry=None):
     table, outlines = folder / "o.csv", folder / "o.geojson"
-    with writing_objects(table, outlines, LEGEND, placement or Placement()) as writer:
+    with writing_objects(table, outlines, LEGEND, geometry or Geometry(labels.shape)) as writer:
         writer.add(labels, {}, band_rows=band_rows)
     with table.open(newline="") as file:
         return list(csv.DictReader(file)), json.loads(outlines.read_text())
@@ -79,8 +80,10 @@ def test_rings_are_closed_simple_and_wound_as_geojson_asks(tmp_path, band_rows):
 def test_objects_on_a_map_are_in_its_coordinates_and_in_metres(tmp_path):
     labels = np.zeros((8, 8), np.uint8)
     labels[2:4, 1:5] = 2
-    placement = Placement(0.5e6, (0.5, 0, 1000, 0, -0.5, 2000), "EPSG:32631")
-    (row,), collection = written(tmp_path, labels, placement=placement)
+    geometry = Geometry(
+        (8, 8), {}, {"X": 0.5e6}, Georeference((0.5, 0, 1000, 0, -0.5, 2000), 32631)
+    )
+    (row,), collection = written(tmp_path, labels, geometry=geometry)
     assert (row["class"], row["area_m2"]) == ("'=b", "2.0")
     assert (row["map_x"], row["map_y"]) == ("1001.5", "1998.5")
     (feature,) = collection["features"]

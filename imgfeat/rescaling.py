@@ -1,0 +1,74 @@
+"""Working at another resolution, with results at the image's own."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import in_memory, resampled
+from imgfeat.raster import Raster
+from imgfeat.windows import Window
+
+_SAME_SIZE_RATIO = 1.05  # calibrations differ by this much, and resampling would only blur
+MOST_ENLARGEMENT = 8
+_MOST_AUTOMATIC_REDUCTION = 64
+_HELD_PIXELS = 2**21
+
+
+def working_scale(raster: Raster, pixel_size_um: float | None, scale: float | None = None) -> float:
+    """``scale`` if given; otherwise what brings a known pixel size to ``pixel_size_um``."""
+    if scale is not None:
+        return scale
+    if not (raster.pixel_size_um and pixel_size_um):
+        return 1.0
+    ratio = raster.pixel_size_um / pixel_size_um
+    if not 1 / _MOST_AUTOMATIC_REDUCTION <= ratio <= MOST_ENLARGEMENT:
+        raise ImgfeatError(
+            f"{raster.name} has pixels of {raster.pixel_size_um:g} µm, too far from this model's "
+            f"{pixel_size_um:g} µm to resample. If its calibration is wrong, give --scale 1."
+        )
+    return 1.0 if 1 / _SAME_SIZE_RATIO <= ratio <= _SAME_SIZE_RATIO else ratio
+
+
+class Rescaled(NamedTuple):
+    """An image, decoded once, and the same image as the model is to see it."""
+
+    source: Raster
+    working: Raster
+
+    @classmethod
+    def of(cls, raster: Raster, scale: float) -> "Rescaled":
+        source = in_memory(raster)
+        working = resampled(source, scale)
+        is_small = working.shape[0] * working.shape[1] <= _HELD_PIXELS
+        return cls(source, in_memory(working) if is_small else working)
+
+    @property
+    def is_resampled(self) -> bool:
+        return self.working.shape != self.source.shape
+
+    def working_window(self, window: Window) -> Window:
+        """The part of the working image that a window of the source takes its results from."""
+        if not self.is_resampled:
+            return window
+        rows, cols = self._nearest(window)
+        return Window(int(rows[0]), int(cols[0]), int(rows[-1]) + 1, int(cols[-1]) + 1)
+
+    def restored(self, result: NDArray[Any], window: Window, *, no_data: float = 0) -> NDArray[Any]:
+        """Results (..., row, col) of the working window, at each of the source window's pixels."""
+        if not self.is_resampled:
+            return result
+        rows, cols = self._nearest(window)
+        result = result.take(cols - cols[0], axis=-1).take(rows - rows[0], axis=-2)
+        if (valid := self.source.read(window).valid) is not None:
+            result[..., ~valid] = no_data
+        return result
+
+    def _nearest(self, window: Window) -> list[NDArray[np.int64]]:
+        return [
+            (2 * np.arange(span.start, span.stop) + 1) * working // (2 * source)
+            for span, working, source in zip(
+                window.slices, self.working.shape, self.source.shape, strict=True
+            )
+        ]

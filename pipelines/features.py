@@ -1,0 +1,166 @@
+"""Each pixel's filter responses, or a model's embedding, as images with named channels."""
+
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from imgfeat.describing import Describer
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import ImageFile, ReadOptions, open_image, write_channel_tiles
+from imgfeat.layers import Layers
+from imgfeat.model import Model
+from imgfeat.model_file import load
+from imgfeat.pipelines.scheduling import Execution, Progress, Runner, task
+from imgfeat.pipelines.segmenting.folders import Entry, FolderRun, Outcome
+from imgfeat.pipelines.segmenting.naming import with_ending
+from imgfeat.pipelines.segmenting.safety import find_inputs
+from imgfeat.pipelines.segmenting.sinks import Tile
+from imgfeat.pipelines.segmenting.tiling import check_tiling, even_tiles, float_ending, tile_side
+from imgfeat.raster import Raster
+from imgfeat.rescaling import Rescaled, working_scale
+from imgfeat.scaling import Glance, Survey, depth_of, glance_at
+from imgfeat.windows import Window
+
+_GLANCES = 16
+
+
+def write_features(
+    images: Path | str,
+    out: Path | str,
+    *,
+    bank: str | None = None,
+    model: Model | Path | str | None = None,
+    scale: float | None = None,
+    axes: str | None = None,
+    channels: str | None = None,
+    zarr: bool = False,
+    tile: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> Outcome:
+    """Write float32 images to ``out/features``: a bank's responses, or a model's embedding.
+
+    Without a model, images with the same channels and bit depth share one intensity scaling,
+    taken from a few of them, so that their features can be compared.
+    """
+    check_tiling(tile, scale)
+    if bank is not None and model is not None:
+        raise ImgfeatError("A model has its own bank. Give --bank or --model, not both.")
+    if not (model is None or isinstance(model, Model)):
+        model = load(model)
+    reading, out = ReadOptions(axes, channels), Path(out).absolute()
+    inputs, bank = find_inputs(Path(images), out), bank or "default"
+    with Execution(workers, scheduler) as execution:
+        describers = {} if model else _fit(inputs.values(), reading, bank, execution)
+        job = _FeaturesJob(out, reading, model, bank, describers, scale, tile, zarr)
+        with FolderRun(job, inputs, progress).completed(execution) as outcome:
+            return outcome
+
+
+def _kind(raster: Raster) -> str:
+    return repr((raster.channel_count, depth_of(raster.dtype), sorted(raster.channel_names or ())))
+
+
+def _fit(
+    paths: Iterable[str], reading: ReadOptions, bank: str, execution: Execution
+) -> dict[str, Describer]:
+    """A describer for each kind of image."""
+    kinds: dict[str, list[str]] = {}
+    for path in paths:
+        with suppress(ImgfeatError):  # it is reported when its turn comes
+            kinds.setdefault(_kind(open_image(Path(path), reading).planes[0]), []).append(path)
+    describers = {}
+    for kind, members in kinds.items():
+        tasks = (task(_glance, path, reading) for path in members[:: -(-len(members) // _GLANCES)])
+        if glances := [glance for glance in execution.stream(tasks) if glance]:
+            describers[kind] = Describer.from_glances(glances, bank)
+    return describers
+
+
+def _glance(path: str, reading: ReadOptions) -> Glance | None:
+    with suppress(ImgfeatError):
+        planes = open_image(Path(path), reading).planes
+        glance = glance_at(planes[len(planes) // 2])
+        return glance if len(glance.pixels) else None
+    return None
+
+
+class _Plane(NamedTuple):
+    describer: Describer
+    layers: Layers
+    image: Rescaled
+    survey: Survey
+
+
+def _prepared(describer: Describer, layers: Layers, raster: Raster, scale: float) -> _Plane:
+    image = Rescaled.of(raster, scale)
+    return _Plane(describer, layers, image, describer.survey(image.working))
+
+
+def _described(plane: _Plane, window: Window) -> Tile:
+    describer, layers, image, survey = plane
+    features = describer.run(image.working, image.working_window(window), survey, layers=layers)
+    return window, image.restored(features, window, no_data=np.nan)
+
+
+@dataclass(frozen=True)
+class _FeaturesJob:
+    kind: ClassVar[str] = "features"
+    products: ClassVar[tuple[str, ...]] = ("features",)
+    most_pixels_in_a_task: ClassVar[int] = 2**20
+
+    out: Path
+    reading: ReadOptions
+    model: Model | None
+    bank: str
+    describers: dict[str, Describer]
+    scale: float | None
+    tile: int | None
+    zarr: bool
+
+    def settings(self, name: str) -> str:
+        return self._settings
+
+    @cached_property
+    def _settings(self) -> str:
+        describers = [describer.to_json() for describer in self.describers.values()]
+        fingerprint = self.model and self.model.fingerprint
+        return repr((fingerprint, self.bank, describers, self.reading, self.scale, self.zarr))
+
+    def run(
+        self, image: ImageFile, entry: Entry, runner: Runner, progress: Progress | None
+    ) -> tuple[list[str], None]:
+        describer, layers, names = self._extractor(image)
+        scale = working_scale(image.planes[0], self.model and self.model.pixel_size_um, self.scale)
+        windows = even_tiles(image.shape, tile_side(self.tile, scale, len(names)))
+        planes = (
+            runner.keep(_prepared, describer, layers, raster, scale) for raster in image.planes
+        )
+        tasks = (task(_described, plane, window) for plane in planes for window in windows)
+
+        def reported(tiles: Iterable[Tile]) -> Iterable[Tile]:
+            for done, tile in enumerate(tiles, 1):
+                if progress is not None:
+                    progress(done, len(windows) * len(image.planes))
+                yield tile
+
+        path = f"features/{with_ending(entry.stem, float_ending(image, self.zarr))}"
+        with closing(runner.stream(tasks)) as tiles:
+            write_channel_tiles(self.out / path, reported(tiles), image.geometry, names)
+        return [path], None
+
+    def _extractor(self, image: ImageFile) -> tuple[Describer, Layers, tuple[str, ...]]:
+        if self.model is not None:
+            encoder = self.model.encoder
+            names = tuple(f"embedding {number + 1}" for number in range(encoder[-1].outputs))
+            return self.model.describer, encoder, names
+        describer = self.describers.get(_kind(image.planes[0]))
+        if describer is None:  # no image like it could be read, and this says why
+            describer = Describer.fitted(image.planes[:1], self.bank)
+        return describer, (), describer.names

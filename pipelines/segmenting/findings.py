@@ -1,0 +1,88 @@
+"""What a run remembers of each image, for the summary and the report."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from imgfeat.images import ImageFile, as_raster, overlay, thumbnail
+from imgfeat.legend import Labels, Legend
+from imgfeat.pages import inline_picture
+from imgfeat.pipelines.segmenting.pieces import Piece
+from imgfeat.raster import Raster
+
+PICTURE_SIDE = 320
+# The report reads a smaller image again if it shows it; a larger one is sampled as it goes by.
+_MOST_PIXELS_READ_TWICE = 2**22
+
+
+class Findings(NamedTuple):
+    shape: tuple[int, int]
+    stack: dict[str, int]
+    pixel_size_um: float | None
+    is_mapped: bool
+    scale: float
+    counts: list[list[int]]  # pixels of each class, by plane
+    uncertainty: float | None  # the mean; None where no pixel holds data
+    novelty: float | None
+    picture: str | None
+
+
+class Tally:
+    """Adds up the pieces of one image."""
+
+    def __init__(self, image: ImageFile, legend: Legend) -> None:
+        self._image, self._legend = image, legend
+        self._numbers = list(legend.numbers)
+        self._counts = np.zeros((len(image.planes), len(legend.classes)), np.int64)
+        self._doubt = self._novelty = self._judged = 0.0
+        self._step = 0
+        if math.prod(image.shape) > _MOST_PIXELS_READ_TWICE:
+            self._step = max(image.shape) // (2 * PICTURE_SIDE)
+            shape, raster = [-(-side // self._step) for side in image.shape], image.planes[0]
+            self._pixels = np.ma.zeros((*shape, raster.channel_count), raster.dtype)
+            self._labels = np.zeros(shape, np.uint8)
+
+    def preview_step(self, plane: int) -> int:
+        return self._step if plane == shown_plane(self._image) else 0
+
+    def add(self, plane: int, piece: Piece) -> None:
+        self._doubt += piece.doubt
+        self._novelty += piece.novelty
+        self._judged += piece.judged
+        if piece.counts is not None:
+            self._counts[plane] += piece.counts[self._numbers]
+        if piece.preview is not None:
+            (values, valid), labels = piece.preview
+            top, left = -(-piece.window.top // self._step), -(-piece.window.left // self._step)
+            place = np.s_[top : top + labels.shape[0], left : left + labels.shape[1]]
+            self._pixels[place], self._labels[place] = values, labels
+            if valid is not None:
+                missing = np.broadcast_to(~valid[..., None], values.shape)
+                self._pixels[place] = np.ma.masked_array(values, missing)
+
+    def findings(self, scale: float) -> Findings:
+        image, pixels = self._image, int(self._counts.sum())
+        return Findings(
+            image.shape,
+            image.stack,
+            image.geometry.pixel_size_um,
+            image.georeference is not None,
+            round(scale, 4),
+            self._counts.tolist(),
+            round(self._doubt / pixels, 4) if pixels else None,
+            round(self._novelty / self._judged, 3) if pixels else None,
+            picture(as_raster(self._pixels), self._labels, self._legend) if self._step else None,
+        )
+
+
+def shown_plane(image: ImageFile) -> int:
+    return len(image.planes) // 2
+
+
+def picture(raster: Raster, labels: Labels, legend: Legend) -> str:
+    """A small overlay, as an address for a page."""
+    rgb = thumbnail(raster, PICTURE_SIDE)
+    small = cv2.resize(labels, rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return inline_picture(overlay(rgb, np.asarray(small, np.uint8), legend))

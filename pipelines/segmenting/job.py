@@ -1,0 +1,182 @@
+"""One image, from its file to its label map and whatever else was asked for."""
+
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from imgfeat.images import (
+    ImageFile,
+    ReadOptions,
+    write_channel_tiles,
+    write_label_png,
+    write_label_tiles,
+    write_png,
+    write_rgb_tiles,
+)
+from imgfeat.model import Model
+from imgfeat.pipelines.scheduling import Progress, Runner, task
+from imgfeat.pipelines.segmenting.findings import Findings, Tally
+from imgfeat.pipelines.segmenting.folders import Entry
+from imgfeat.pipelines.segmenting.masks import Masks
+from imgfeat.pipelines.segmenting.naming import with_ending
+from imgfeat.pipelines.segmenting.pieces import (
+    Piece,
+    Recipe,
+    dressed,
+    finished,
+    predicted,
+    prepared,
+)
+from imgfeat.pipelines.segmenting.sinks import Tile, Writer, assembled, feeding, label_sheet
+from imgfeat.pipelines.segmenting.tiling import (
+    even_tiles,
+    fits_png,
+    float_ending,
+    tile_side,
+    wants_zarr,
+)
+from imgfeat.rescaling import working_scale
+from imgfeat.windows import Window
+
+
+@dataclass(frozen=True)
+class SegmentJob:
+    kind: ClassVar[str] = "segment"
+    most_pixels_in_a_task: ClassVar[int] = 2**25
+
+    model: Model
+    out: Path
+    products: tuple[str, ...]
+    reading: ReadOptions
+    masks: Masks | None
+    min_area: int
+    scale: float | None
+    tile: int | None
+    zarr: bool
+
+    def settings(self, name: str) -> str:
+        return self._settings + (self.masks.stamp(name) if self.masks else "")
+
+    @cached_property
+    def _settings(self) -> str:
+        return repr((self.model.fingerprint, self.reading, self.min_area, self.scale, self.zarr))
+
+    def run(
+        self, image: ImageFile, entry: Entry, runner: Runner, progress: Progress | None
+    ) -> tuple[list[str], Findings]:
+        scale = working_scale(image.planes[0], self.model.pixel_size_um, self.scale)
+        recipe = Recipe(self.model, self.products, scale, self.min_area)
+        floats = len(self.model.legend.classes) if "probabilities" in self.products else 0
+        windows = even_tiles(image.shape, tile_side(self.tile, scale, floats))
+        masks = self.masks.planes(entry.name, image) if self.masks else [None] * len(image.planes)
+        tally = Tally(image, self.model.legend)
+        planes = [
+            (recipe, raster, mask, tally.preview_step(number))
+            for number, (raster, mask) in enumerate(zip(image.planes, masks, strict=True))
+        ]
+        paths, writers = self._writers(image, entry.stem)
+        if len(planes) == len(windows) == 1:  # most files: spared the cost of tasks and threads
+            piece = finished(prepared(*planes[0]), windows[0])
+            tally.add(0, piece)
+            for product, write in writers.items():
+                write([(piece.window, piece.arrays[product])])
+            return paths, tally.findings(scale)
+        passes = 2 if self.min_area > 1 and len(windows) > 1 else 1
+        with ExitStack() as stack:
+            sinks = {key: stack.enter_context(feeding(write)) for key, write in writers.items()}
+            pieces = stack.enter_context(closing(self._pieces(planes, windows, runner)))
+            for done, piece in enumerate(pieces):
+                tally.add(done // (passes * len(windows)), piece)
+                for product, array in piece.arrays.items():
+                    sinks[product]((piece.window, array))
+                if progress is not None:
+                    progress(done + 1, passes * len(windows) * len(planes))
+        return paths, tally.findings(scale)
+
+    def _pieces(
+        self, planes: Sequence[tuple[Any, ...]], windows: list[Window], runner: Runner
+    ) -> Generator[Piece, None, None]:
+        """Plane after plane; with specks to drop, each tile's labels follow in a second piece."""
+        if len(windows) == 1:
+            tasks = (task(finished, task(prepared, *plane), windows[0]) for plane in planes)
+            yield from runner.stream(tasks)
+            return
+        kept = (runner.keep(prepared, *plane) for plane in planes)
+        if self.min_area <= 1:
+            yield from runner.stream(task(finished, plane, at) for plane in kept for at in windows)
+            return
+        from imgfeat.specks import drop_specks
+
+        for plane in kept:
+            with label_sheet(windows[-1][2:], self.out / "labels") as sheet:
+                with closing(runner.stream(task(predicted, plane, at) for at in windows)) as pieces:
+                    for piece in pieces:
+                        sheet[piece.window.slices] = piece.arrays.pop("labels")
+                        yield piece._replace(counts=None)
+                drop_specks(sheet, min_area_px=self.min_area)
+                tasks = (task(dressed, plane, at, sheet[at.slices].copy()) for at in windows)
+                yield from runner.stream(tasks)
+
+    def _writers(self, image: ImageFile, stem: str) -> tuple[list[str], dict[str, Writer]]:
+        """The paths within the output folder, and what writes each product's tiles there."""
+        legend, geometry = self.model.legend, image.geometry
+        is_zarr = wants_zarr(image, self.zarr)
+        is_png = not is_zarr and fits_png(image)
+        paths: list[str] = []
+
+        def target(product: str, ending: str) -> Path:
+            paths.append(f"{product}/{with_ending(stem, ending)}")
+            return self.out / paths[-1]
+
+        writers: dict[str, Writer] = {}
+        for product in self.products:
+            if product == "objects":
+                files = target(product, ".csv"), target(product, ".geojson")
+                writers[product] = partial(self._write_objects, *files, image)
+            elif product in ("probabilities", "uncertainty"):
+                path = target(product, float_ending(image, self.zarr))
+                writers[product] = partial(self._write_floats, product, path, image)
+            elif is_png:
+                writers[product] = partial(self._write_png, target(product, ".png"), image)
+            else:
+                path = target(product, ".zarr" if is_zarr else ".tif")
+                writers[product] = (
+                    partial(write_label_tiles, path, geometry=geometry, legend=legend)
+                    if product == "labels"
+                    else partial(write_rgb_tiles, path, geometry=geometry)
+                )
+        return paths, writers
+
+    def _write_png(self, path: Path, image: ImageFile, tiles: Iterable[Tile]) -> None:
+        pixels = assembled(tiles, image.shape)
+        if pixels.ndim == 2:
+            write_label_png(path, pixels, self.model.legend)
+        else:
+            write_png(path, pixels)
+
+    def _write_floats(
+        self, product: str, path: Path, image: ImageFile, tiles: Iterable[Tile]
+    ) -> None:
+        names = self.model.legend.names if product == "probabilities" else (product,)
+        planes = ((window, tile.reshape(-1, *window.shape)) for window, tile in tiles)
+        write_channel_tiles(path, planes, image.geometry, names)
+
+    def _write_objects(
+        self, table: Path, outlines: Path, image: ImageFile, tiles: Iterable[Tile]
+    ) -> None:
+        from imgfeat.objects import writing_objects
+
+        positions = np.ndindex(*image.stack.values())
+        with (
+            writing_objects(table, outlines, self.model.legend, image.geometry) as objects,
+            label_sheet(image.shape, table.parent) as sheet,
+        ):
+            for window, labels in tiles:
+                sheet[window.slices] = labels
+                if window[2:] == image.shape:
+                    objects.add(sheet, dict(zip(image.stack, next(positions), strict=True)))

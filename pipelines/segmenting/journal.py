@@ -1,0 +1,162 @@
+"""What an output folder holds and what it was made from, so that a run can be taken up again.
+
+The journal is a file of JSON lines: a version, then the top-level names that imgfeat has claimed
+in the folder and a record for each finished image. A later line replaces an earlier one.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from stat import S_ISDIR, S_ISREG
+from typing import Any, NamedTuple, Self
+
+from filelock import FileLock, Timeout
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.files import replacing
+
+VERSION = 1
+_CLAIM = re.compile(r"[a-z]+(\.[a-z]+)?")
+
+
+class Record(NamedTuple):
+    name: str  # of the input, relative to the input folder
+    stem: str
+    origin: str  # a digest of the input's stamp, the model and the options that change results
+    outputs: dict[str, str]  # the stamp of each file, by its path within the output folder
+    findings: Any  # whatever the job wants to remember, as JSON
+
+
+def stamp(path: Path | str) -> str:
+    """Changes whenever a file, or anything in a folder, does; empty if there is no such thing."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 - this runs for every file, and pathlib is slow
+        if not S_ISDIR(status.st_mode):
+            return f"{status.st_size}:{status.st_mtime_ns}"
+        count = size = times = 0
+        for inner in Path(path).rglob("*"):
+            if S_ISREG((status := inner.stat()).st_mode):
+                count, size, times = count + 1, size + status.st_size, times + status.st_mtime_ns
+        return f"{size}:{times}:{count}"
+    except OSError:
+        return ""
+
+
+def claims_in(folder: Path, kind: str = "*") -> set[str]:
+    """The names in a folder that earlier runs have written to."""
+    claims: set[str] = set()
+    for path in (folder / ".imgfeat").glob(f"{kind}.jsonl"):
+        with path.open("rb") as file:
+            headers = (_parsed(line) for line in file if line.startswith(b"{"))
+            claims.update(name for header in headers if header for name in _claims(header))
+    return claims
+
+
+class Journal:
+    """The open journal of an output folder, which no other run can use meanwhile."""
+
+    def __init__(self, folder: Path, kind: str) -> None:
+        self._folder, self._path = folder, folder / ".imgfeat" / f"{kind}.jsonl"
+        self._places: dict[str, int] = {}  # records stay on disk, so memory stays flat
+        self._claimed: set[str] = set()
+        self._replaced = 0
+
+    def __enter__(self) -> Self:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as resources:
+            try:
+                resources.enter_context(FileLock(self._path.with_suffix(".lock"), timeout=0))
+            except Timeout:
+                raise ImgfeatError(
+                    f"Another run is writing to {self._folder}. Wait, or choose another folder."
+                ) from None
+            self._file = resources.enter_context(self._path.open("a+b"))
+            self._read()
+            self._resources = resources.pop_all()
+        return self
+
+    def __exit__(self, *problem: object) -> None:
+        with self._resources:
+            if not any(problem) and self._replaced > len(self._places):
+                self._compact()
+
+    def claim(self, names: Iterable[str]) -> None:
+        self._claimed.update(names)
+        self._append([self._header()])
+
+    def covers(self, path: str) -> bool:
+        """Whether a recorded path lies in a claimed folder, as it does unless it was edited."""
+        parts = Path(path).parts
+        return len(parts) > 1 and parts[0] in self._claimed and ".." not in parts
+
+    def add(self, records: Iterable[Record]) -> None:
+        """No fsync: an output that a power cut has lost no longer has its recorded stamp."""
+        self._append(records)
+
+    def find(self, name: str) -> Record | None:
+        if name not in self._places:
+            return None
+        self._file.seek(self._places[name])
+        return Record(*json.loads(self._file.readline()))
+
+    def _header(self) -> dict[str, Any]:
+        return {"version": VERSION, "claims": sorted(self._claimed)}
+
+    def _append(self, entries: Iterable[Record | dict[str, Any]]) -> None:
+        place = self._file.seek(0, os.SEEK_END)
+        for entry in entries:
+            self._index(entry[0] if isinstance(entry, Record) else None, place)
+            place += self._file.write(json.dumps(entry).encode() + b"\n")
+        self._file.flush()
+
+    def _index(self, name: str | None, place: int) -> None:
+        self._replaced += name is None or name in self._places
+        if name is not None:
+            self._places[name] = place
+
+    def _read(self) -> None:
+        place = self._file.seek(0)
+        line = b"\n"
+        for line in self._file:
+            match _parsed(line):
+                case {"version": int(version)} if version > VERSION:
+                    raise ImgfeatError(
+                        f"{self._folder} was written by a newer imgfeat (format {version}). "
+                        "Upgrade, or choose another folder."
+                    )
+                case dict(header):
+                    self._claimed.update(_claims(header))
+                    self._index(None, place)
+                case [str(name), str(), str(), dict(), _]:
+                    self._index(name, place)
+            place += len(line)
+        if not line.endswith(b"\n"):  # a kill cut it short
+            self._file.write(b"\n")
+
+    def _lines(self) -> Iterator[bytes]:
+        yield json.dumps(self._header()).encode() + b"\n"
+        for place in self._places.values():
+            self._file.seek(place)
+            yield self._file.readline()
+
+    def _compact(self) -> None:
+        with replacing(self._path) as draft, draft.open("wb") as file:
+            file.writelines(self._lines())
+            self._file.close()  # Windows replaces no open file
+
+
+def _parsed(line: bytes) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _claims(header: dict[str, Any]) -> list[str]:
+    match header:
+        case {"claims": list(claims)}:
+            return [name for name in claims if isinstance(name, str) and _CLAIM.fullmatch(name)]
+    return []

@@ -1,0 +1,123 @@
+"""Masks: the pixels to keep, as a picture or as shapes, for every image or one for each."""
+
+import os
+import posixpath
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import IMAGE_SUFFIXES, ImageFile, MaskFile, is_zarr, open_mask
+from imgfeat.pipelines.segmenting.journal import stamp
+from imgfeat.pipelines.segmenting.naming import stem_key
+from imgfeat.windows import Window
+
+if TYPE_CHECKING:
+    from imgfeat.annotations.drawing import Canvas
+
+_SHAPE_SUFFIXES = ".geojson", ".json", ".roi", ".zip"
+
+
+@dataclass(frozen=True)
+class Masks:
+    """A mask file, or a folder in which each has the relative name of its image."""
+
+    root: Path
+    by_stem: dict[str, list[Path]] | None = None  # None when the root is the only mask
+
+    @classmethod
+    def at(cls, root: Path) -> "Masks":
+        if not root.exists():
+            raise ImgfeatError(f"--mask {root} does not exist. Give a mask or a folder of them.")
+        root = root.absolute()
+        if root.is_file() or is_zarr(root):
+            return cls(root)
+        by_stem = defaultdict(list)
+        for folder, subfolders, files in os.walk(root):
+            stores = [name for name in subfolders if is_zarr(Path(folder, name))]
+            subfolders[:] = set(subfolders) - set(stores)
+            suffixes = IMAGE_SUFFIXES + _SHAPE_SUFFIXES
+            for name in sorted(
+                stores + [name for name in files if name.lower().endswith(suffixes)]
+            ):
+                path = Path(folder, name)
+                by_stem[stem_key(path.relative_to(root).with_suffix("").as_posix())].append(path)
+        return cls(root, dict(by_stem))
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.root, *(path for paths in (self.by_stem or {}).values() for path in paths)]
+
+    def candidates(self, name: str) -> list[Path]:
+        if self.by_stem is None:
+            return [self.root]
+        keys = stem_key(name), stem_key(posixpath.splitext(name)[0])
+        return self.by_stem.get(keys[0]) or self.by_stem.get(keys[1], [])
+
+    def stamp(self, name: str) -> str:
+        return repr([(str(path), stamp(path)) for path in self.candidates(name)])
+
+    def planes(self, name: str, image: ImageFile) -> list["Mask"]:
+        """A mask for each plane of an image; a mask of one plane serves them all."""
+        paths = self.candidates(name)
+        if not paths:
+            raise ImgfeatError(f"{image.path} has no mask in {self.root}. Add one of its name.")
+        if len(paths) > 1:
+            raise ImgfeatError(f"{image.path} has two masks, {paths[0]} and {paths[1]}. Keep one.")
+        if paths[0].suffix.lower() in _SHAPE_SUFFIXES:
+            masks = _drawn(paths[0], image)
+        else:
+            masks = _painted(paths[0], image)
+        if len(masks) == 1:
+            return list(masks.values()) * len(image.planes)
+        return [masks.get(plane, Mask(None)) for plane in range(len(image.planes))]
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    canvas: "Canvas | None"  # None keeps nothing
+    kept_indices: NDArray[np.bool_] | None = None  # of a palette, where index 0 need not be black
+
+    def keeps(self, window: Window) -> NDArray[np.bool_]:
+        if self.canvas is None:
+            return np.zeros(window.shape, bool)
+        codes = self.canvas.read(window)
+        return (
+            codes > 0 if self.kept_indices is None else self.kept_indices.take(codes, mode="clip")
+        )
+
+
+def _drawn(path: Path, image: ImageFile) -> dict[int, Mask]:
+    from imgfeat.annotations.formats import read_annotations
+
+    annotations = read_annotations(path) or []
+    drawings = annotations[0].draw(image) if len(annotations) == 1 else []
+    if not any(drawing.marks for drawing in drawings):
+        raise ImgfeatError(
+            f"{path} outlines no part of {image.path}. Give GeoJSON, LabelMe or ImageJ shapes "
+            "around the part to keep."
+        )
+    return {drawing.plane: Mask(drawing.canvas) for drawing in drawings}
+
+
+def _painted(path: Path, image: ImageFile) -> dict[int, Mask]:
+    from imgfeat.annotations.masks import MaskCanvas
+
+    if path.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif"):
+        raise ImgfeatError(f"{path} is a JPEG, whose black is not exact. Save the mask as PNG.")
+    file = open_mask(path)
+    if file.shape != image.shape or len(file.planes) not in (1, len(image.planes)):
+        raise ImgfeatError(
+            f"The mask {path} is {_size(file)}, but {image.path} is {_size(image)}. "
+            "Make it the size of the image."
+        )
+    kept = None if file.palette is None else np.asarray(file.palette.any(axis=1))
+    return {plane: Mask(MaskCanvas.of(file, plane), kept) for plane in range(len(file.planes))}
+
+
+def _size(file: ImageFile | MaskFile) -> str:
+    return "x".join(map(str, (*file.shape[::-1], *file.stack.values())))

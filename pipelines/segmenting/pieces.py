@@ -1,0 +1,137 @@
+"""What one task makes of one tile."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.images import Display, overlay
+from imgfeat.legend import Labels
+from imgfeat.model import Model, Prediction
+from imgfeat.pipelines.segmenting.masks import Mask
+from imgfeat.raster import Patch, Raster
+from imgfeat.rescaling import Rescaled
+from imgfeat.scaling import Survey
+from imgfeat.windows import Window
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What is wanted of each plane of one image."""
+
+    model: Model
+    products: tuple[str, ...]
+    scale: float
+    min_area: int
+
+
+class Plane(NamedTuple):
+    """What the tiles of one plane share."""
+
+    recipe: Recipe
+    image: Rescaled
+    survey: Survey
+    mask: Mask | None
+    display: Display | None
+    preview_step: int  # 0 unless the report's picture is to be gathered from this plane's tiles
+
+
+class Piece(NamedTuple):
+    window: Window
+    arrays: dict[str, NDArray[Any]]  # by product
+    counts: NDArray[np.int64] | None = None  # by label, once the labels are final
+    doubt: float = 0.0
+    novelty: float = 0.0
+    judged: int = 0  # the pixels that novelty is summed over
+    preview: tuple[Patch, Labels] | None = None
+
+
+def prepared(recipe: Recipe, raster: Raster, mask: Mask | None, preview_step: int) -> Plane:
+    image = Rescaled.of(raster, recipe.scale)
+    survey = recipe.model.survey(image.working)
+    display = Display.fitted(image.source) if "overlays" in recipe.products else None
+    return Plane(recipe, image, survey, mask, display, preview_step)
+
+
+def finished(plane: Plane, window: Window) -> Piece:
+    """Everything for a tile; specks can be dropped only if it is the whole plane."""
+    piece = predicted(plane, window)
+    labels, counts = piece.arrays["labels"], piece.counts
+    if plane.recipe.min_area > 1:
+        from imgfeat.specks import drop_specks
+
+        drop_specks(labels, min_area_px=plane.recipe.min_area)
+        counts = None
+    final = dressed(plane, window, labels, counts)
+    return piece._replace(
+        arrays=piece.arrays | final.arrays, counts=final.counts, preview=final.preview
+    )
+
+
+def predicted(plane: Plane, window: Window) -> Piece:
+    """The model's reading, at the input's size and within the mask."""
+    image, products = plane.image, plane.recipe.products
+    kept = None if plane.mask is None else plane.mask.keeps(window)
+    if kept is not None and kept.all():
+        kept = None
+    is_altered = image.is_resampled or kept is not None
+    if kept is not None and not kept.any():
+        prediction = _nothing(plane, image.working_window(window).shape)
+    else:
+        prediction = plane.recipe.model.predict(
+            image.working,
+            image.working_window(window),
+            plane.survey,
+            probabilities="probabilities" in products,
+            uncertainty="uncertainty" in products or is_altered,
+        )
+    arrays = {
+        product: image.restored(array, window)
+        for product in ("labels", "probabilities", "uncertainty")
+        if (array := getattr(prediction, product)) is not None
+    }
+    judged = int(prediction.counts[1:].sum())
+    if not is_altered:
+        return Piece(
+            window, arrays, prediction.counts, prediction.doubt, prediction.novelty, judged
+        )
+    if kept is not None:
+        for array in arrays.values():
+            array *= kept
+    doubt = float(arrays["uncertainty"].sum(dtype=np.float64))
+    wanted = {product: array for product, array in arrays.items() if product in products}
+    return Piece(window, wanted, None, doubt, prediction.novelty, judged)
+
+
+def dressed(
+    plane: Plane, window: Window, labels: Labels, counts: NDArray[np.int64] | None = None
+) -> Piece:
+    """What follows from a tile's final labels."""
+    arrays, preview, legend = {"labels": labels}, None, plane.recipe.model.legend
+    if "objects" in plane.recipe.products:
+        arrays["objects"] = labels
+    if plane.display or plane.preview_step:
+        patch = plane.image.source.read(window)
+        if plane.display:
+            arrays["overlays"] = overlay(plane.display(patch), labels, legend)
+        if step := plane.preview_step:
+            every = np.s_[-window.top % step :: step, -window.left % step :: step]
+            valid = None if patch.valid is None else patch.valid[every].copy()
+            preview = Patch(patch.values[every].copy(), valid), labels[every].copy()
+    if counts is None:
+        counts = np.bincount(labels.ravel(), minlength=256)
+    return Piece(window, arrays, counts, preview=preview)
+
+
+def _nothing(plane: Plane, shape: tuple[int, int]) -> Prediction:
+    classes = len(plane.recipe.model.legend.classes)
+    wants_chances = "probabilities" in plane.recipe.products
+    return Prediction(
+        np.zeros(shape, np.uint8),
+        np.zeros(256, np.int64),
+        np.zeros((classes, *shape), np.float32) if wants_chances else None,
+        np.zeros(shape, np.float32),
+        doubt=0.0,
+        novelty=0.0,
+    )

@@ -1,0 +1,91 @@
+"""Which files are inputs, and the checks that writing outputs destroys nothing of the user's."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import find_images
+from imgfeat.pipelines.segmenting.journal import claims_in
+
+_DRAFT = re.compile(r"\.\w{8,16}\.(draft|old)")
+
+
+def find_inputs(images: Path, out: Path, *, others: Iterable[Path] = ()) -> dict[str, str]:
+    """Paths by relative name, leaving out outputs and the ``others``, such as masks."""
+    real_images, real_out = images.resolve(), out.resolve()
+    found = find_images(images, exclude=out if real_images in real_out.parents else None)
+    if found == [images]:
+        return {images.name or real_images.name: str(images.absolute())}
+
+    @cache
+    def is_output(folder: str) -> bool:
+        parent, _, name = folder.rpartition("/")
+        if not parent and real_images != real_out:
+            return False  # an output folder that is named as the input is meant as such
+        return bool(name) and (name in claims_in(images / parent) or is_output(parent))
+
+    depth, root = len(images.parts), str(images.absolute())
+    names = ("/".join(path.parts[depth:]) for path in found)
+    inputs = {name: f"{root}/{name}" for name in names if not is_output(name.rpartition("/")[0])}
+    for other in others:
+        if (real := other.parent.resolve() / other.name).is_relative_to(real_images):
+            inputs.pop(real.relative_to(real_images).as_posix(), None)
+    if not inputs:
+        raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
+    return inputs
+
+
+def check_targets(out: Path, names: Sequence[str], inputs: Iterable[str | Path]) -> None:
+    """Refuse to write to a name in ``out`` that holds an input, or files that are not ours."""
+    if out.exists() and not out.is_dir():
+        raise ImgfeatError(f"{out} is a file. Give a folder for the outputs.")
+    targets = [out / name for name in names if (out / name).exists()]
+    by_identity = {_identity(target): target for target in targets}
+
+    @cache
+    def target_holding(folder: str) -> Path | None:
+        real = Path(folder).resolve()
+        holders = (by_identity.get(_identity(each)) for each in (real, *real.parents))
+        return next(filter(None, holders), None)
+
+    for path in inputs if targets else ():
+        real = os.path.realpath(path) if os.path.islink(path) else path  # noqa: PTH114
+        if target := target_holding(os.path.dirname(real)):  # noqa: PTH120
+            raise ImgfeatError(
+                f"{path} is an input, but lies in {target}, where this run writes. "
+                "Choose another output folder."
+            )
+    ours = claims_in(out) if targets else set()
+    for target in targets:
+        if target.name not in ours and (target.is_file() or any(target.iterdir())):
+            raise ImgfeatError(
+                f"{target} was not written by imgfeat, and this run would write over it. "
+                "Choose another output folder."
+            )
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for two spellings of one folder, which a file system that ignores case allows."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_drafts(out: Path, products: Iterable[str]) -> None:
+    """Clear away the hidden, unfinished files of a run or a worker that was killed."""
+    for product in products:
+        for folder, subfolders, files in os.walk(out / product):
+            for name in filter(_DRAFT.fullmatch, [*subfolders, *files]):
+                remove(Path(folder, name))

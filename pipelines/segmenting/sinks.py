@@ -1,0 +1,92 @@
+"""Places to push tiles into, so that one pass over an image can fill several files."""
+
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from queue import Queue
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.pipelines.segmenting.tiling import MOST_WHOLE_PIXELS
+from imgfeat.windows import Window
+
+Tile = tuple[Window, NDArray[Any]]
+Writer = Callable[[Iterable[Tile]], None]
+
+_WAITING_TILES = 2
+_SHEET_CHUNK = (128, 1024)  # whole chunks for both tiles and the bands in which regions are found
+
+
+class _Abandoned(Exception):
+    """The tiles stopped early, so the writer must leave no file."""
+
+
+@contextmanager
+def feeding(writer: Writer) -> Iterator[Callable[[Tile], None]]:
+    """Give a function that hands a tile to the writer, which draws them in a thread of its own."""
+    queue: Queue[Tile | bool] = Queue(_WAITING_TILES)  # a bool ends it, and says if all is well
+    errors: list[BaseException] = []
+    ended = threading.Event()
+
+    def tiles() -> Iterator[Tile]:
+        while not isinstance(tile := queue.get(), bool):
+            yield tile
+        ended.set()
+        if not tile:
+            raise _Abandoned
+
+    def write() -> None:
+        try:
+            writer(tiles())
+        except BaseException as error:
+            errors.append(error)
+        while not (ended.is_set() or isinstance(queue.get(), bool)):
+            pass  # so that whoever pushes is never left waiting
+
+    def push(tile: Tile) -> None:
+        if errors:
+            raise errors[0]
+        queue.put(tile)
+
+    thread = threading.Thread(target=write, name="imgfeat-writer", daemon=True)
+    thread.start()
+    is_complete = False
+    try:
+        yield push
+        is_complete = True
+    finally:
+        queue.put(is_complete)
+        thread.join()
+    if errors:
+        raise errors[0]
+
+
+def assembled(tiles: Iterable[Tile], shape: tuple[int, int]) -> NDArray[Any]:
+    """The tiles of one plane as one array."""
+    whole = None
+    for window, tile in tiles:
+        if whole is None:
+            whole = tile if window.shape == shape else np.empty(shape + tile.shape[2:], tile.dtype)
+        if whole is not tile:
+            whole[window.slices] = tile
+    assert whole is not None
+    return whole
+
+
+@contextmanager
+def label_sheet(shape: tuple[int, int], folder: Path) -> Iterator[Any]:
+    """An array for one plane's labels: in memory, or compressed in ``folder`` if it is large."""
+    if math.prod(shape) <= MOST_WHOLE_PIXELS:
+        yield np.empty(shape, np.uint8)
+        return
+    import zarr
+
+    # Named as a draft, so that the next run clears it away after a kill.
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".", suffix=".draft", dir=folder) as scratch:
+        yield zarr.create_array(scratch, shape=shape, chunks=_SHEET_CHUNK, dtype=np.uint8)
