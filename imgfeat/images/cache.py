@@ -1,13 +1,16 @@
 """Recently decoded blocks, so that neighbouring windows do not decode them again."""
 
+import math
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+MOST_TILE_BYTES = 2**28  # kept of one file
 _SHARED_BYTES = 2**27
 _FILES_ALWAYS_KEPT = 2  # an image and its labels, however large
 _MOST_FILES = 32
@@ -27,6 +30,25 @@ class Version(NamedTuple):
         return cls(
             path, status.st_size, status.st_ctime_ns ^ status.st_mtime_ns << 1, status.st_ino
         )
+
+
+def overlaps(
+    box: Sequence[slice], block: Sequence[int], grid: Sequence[int]
+) -> Iterator[tuple[int, tuple[slice, ...], tuple[slice, ...]]]:
+    """For each block under the box: its number in the grid, and the overlap within each."""
+    by_axis = []
+    for axis, (part, side) in enumerate(zip(box, block, strict=True)):
+        stride = math.prod(grid[axis + 1 :])
+        spans = []
+        for step in range(part.start // side, -(-part.stop // side)):
+            origin = step * side
+            low, high = max(part.start, origin), min(part.stop, origin + side)
+            in_box = slice(low - part.start, high - part.start)
+            spans.append((step * stride, slice(low - origin, high - origin), in_box))
+        by_axis.append(spans)
+    for spans_of_block in product(*by_axis):
+        steps, in_block, within_box = zip(*spans_of_block, strict=True)
+        yield sum(steps), in_block, within_box
 
 
 class _Slot:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,7 +93,7 @@ def _shrunk(raster: Raster, longest_side: int) -> Patch:
             holes = cv2.resize(~patch.valid * np.uint8(255), size, interpolation=cv2.INTER_AREA)
             valid[piece.slices] = holes < 128
         for first in range(0, count, 4):  # OpenCV averages at most four channels at once
-            some = source[..., first : first + 4].astype(dtype, copy=False)
+            some: NDArray[Any] = source[..., first : first + 4].astype(dtype, copy=False)
             small = cv2.resize(some, size, interpolation=cv2.INTER_AREA)
             values[piece.slices][..., first : first + 4] = np.atleast_3d(small)
     return Patch(values, None if valid.all() else valid)

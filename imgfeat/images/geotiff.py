@@ -9,7 +9,7 @@ _SCALE, _TIE_POINTS, _MATRIX = 33550, 33922, 34264
 _KEYS, _KEY_NUMBERS, _KEY_TEXT = 34735, 34736, 34737
 _TEXT, _SHORT, _DOUBLE = 2, 3, 12
 _MODEL, _RASTER_TYPE, _GEOGRAPHIC_CRS, _PROJECTED_CRS, _LINEAR_UNIT = 1024, 1025, 2048, 3072, 3076
-_GEOGRAPHIC, _PIXEL_IS_AREA, _PIXEL_IS_POINT, _USER_DEFINED = 2, 1, 2, 32767
+_PROJECTED, _GEOGRAPHIC, _PIXEL_IS_AREA, _PIXEL_IS_POINT, _USER_DEFINED = 1, 2, 1, 2, 32767
 _METRES = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 _WEB_MERCATOR, _EARTH_RADIUS_M = 3857, 6378137
 
@@ -78,8 +78,17 @@ def _crs_tags(tags: Any, directory: list[int]) -> tuple[TiffTag, ...]:
 
 def georeference_tags(place: Georeference) -> list[TiffTag]:
     a, b, c, d, e, f = place.transform
+    crs_tags = place.crs_tags or _keys_for(place.epsg)
     if b == d == 0 and a > 0 > e:
         grid = [(_SCALE, _DOUBLE, 3, (a, -e, 0)), (_TIE_POINTS, _DOUBLE, 6, (0, 0, 0, c, f, 0))]
-        return [*grid, *place.crs_tags]
+        return [*grid, *crs_tags]
     matrix = (a, b, 0, c, d, e, 0, f, 0, 0, 0, 0, 0, 0, 0, 1)
-    return [(_MATRIX, _DOUBLE, 16, matrix), *place.crs_tags]
+    return [(_MATRIX, _DOUBLE, 16, matrix), *crs_tags]
+
+
+def _keys_for(epsg: int | None) -> tuple[TiffTag, ...]:
+    if epsg is None:
+        return ()
+    in_degrees = epsg // 1000 == 4  # the range that GeoTIFF sets aside for geographic systems
+    model, key = (_GEOGRAPHIC, _GEOGRAPHIC_CRS) if in_degrees else (_PROJECTED, _PROJECTED_CRS)
+    return ((_KEYS, _SHORT, 12, (1, 1, 0, 2, _MODEL, 0, 1, model, key, 0, 1, epsg)),)

@@ -1,18 +1,52 @@
 """OME-Zarr 0.4 and 0.5 at full resolution, and bare Zarr arrays."""
 
 import math
+import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import zarr
+from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.axes import UNSTATED, ArrayPixels, settle_axes
+from imgfeat.images.cache import MOST_TILE_BYTES, overlaps, shelf_for
 from imgfeat.images.damage import check_decoded_size
 from imgfeat.images.geometry import Geometry, Georeference, spacing_from
 from imgfeat.images.stored import Stored
 
+_LEAST_BLOCK_SIDE = 256
 _AXIS_TYPES = {"channel": "C", "time": "T"}
+
+
+class _CachedArray:
+    """Reads whole chunks, small ones several at a time, and keeps them for the next window."""
+
+    def __init__(self, path: Path, array: Any, axes: str) -> None:
+        self.shape = array.shape
+        self._path, self._array = path, array
+        self._token = os.urandom(16)  # tells the cache that a pickled copy is the same array
+        self._block = [
+            side * -(-_LEAST_BLOCK_SIDE // side) if axis in "YX" else side
+            for axis, side in zip(axes, array.chunks, strict=True)
+        ]
+        self._grid = [-(-size // side) for size, side in zip(self.shape, self._block, strict=True)]
+        check_decoded_size(path, math.prod(self._block) * array.dtype.itemsize)
+
+    def __getitem__(self, key: tuple[slice, ...]) -> NDArray[Any]:
+        shape = [part.stop - part.start for part in key]
+        check_decoded_size(self._path, math.prod(shape) * self._array.dtype.itemsize)
+        out = np.empty(shape, self._array.dtype)
+        shelf = shelf_for(self._token, MOST_TILE_BYTES)
+        for number, in_block, in_box in overlaps(key, self._block, self._grid):
+            out[in_box] = shelf.fetch(number, partial(self._decoded, number))[in_block]
+        return out
+
+    def _decoded(self, number: int) -> NDArray[Any]:
+        steps = zip(map(int, np.unravel_index(number, self._grid)), self._block, strict=True)
+        return np.asarray(self._array[tuple(slice(at * n, (at + 1) * n) for at, n in steps)])
 
 
 def open_zarr(path: Path, given_axes: str | None) -> Stored:
@@ -68,8 +102,10 @@ def _stored(
         raise ImgfeatError(
             f"{path} has shape {array.shape} and axes {axes}. An image needs y and x."
         )
-    check_decoded_size(path, math.prod(array.chunks) * array.dtype.itemsize)
-    pixels = ArrayPixels(array, axes)
+    codecs = (*array.filters, *array.compressors)
+    if any(getattr(codec, "codec_id", None) == "pickle" for codec in codecs):
+        raise ImgfeatError(f"{path} is pickled, so reading it could run code. Save it with Blosc.")
+    pixels = ArrayPixels(_CachedArray(path, array, axes), axes)
     channels = attributes.get("omero", {}).get("channels", ())
     return Stored(
         str(path),

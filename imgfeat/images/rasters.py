@@ -49,7 +49,8 @@ class Channels:
         values = samples if stored.alpha is None else samples.take(self._own, axis=2)
         masks = self._masks(samples, values)
         if stored.coverage:
-            masks.append(stored.read(plane, window, source=stored.coverage).all(axis=2))
+            covered = stored.read(plane, window, source=stored.coverage)
+            masks.append(np.asarray(covered.all(axis=2)))
         values = self._shown(values)
         if needs_all and not self._is_all:
             values = values.take(self.chosen, axis=2)
@@ -57,7 +58,8 @@ class Channels:
             masks.append(finite.all(axis=2))
         masks = [mask for mask in masks if not mask.all()]
         valid = np.ascontiguousarray(np.logical_and.reduce(masks)) if masks else None
-        return Patch(np.ascontiguousarray(values, self.dtype), valid)
+        # Numba would compile its kernels again for a read-only array.
+        return Patch(np.require(values, self.dtype, ("C", "W", "E")), valid)
 
     def _masks(self, samples: NDArray[Any], values: NDArray[Any]) -> list[NDArray[np.bool_]]:
         stored, masks = self.stored, []
@@ -79,13 +81,13 @@ class Channels:
         if self._colours is not None:
             return self._colours.take(values[..., 0], axis=0, mode="clip")
         if values.dtype.kind == "b":
-            return values * np.uint8(255)
+            return np.where(values, np.uint8(255), np.uint8(0))
         if stored.model == "min-is-white":
             values = _inverted(values, stored.bits)
         if stored.model == "cmyk":
             light = _inverted(values, stored.bits).astype(np.float32)
             white = _inverted(np.zeros(1, values.dtype), stored.bits)
-            return np.rint(light[..., :3] * (light[..., 3:4] / white)).astype(values.dtype)
+            return np.asarray(np.rint(light[..., :3] * (light[..., 3:4] / white)), values.dtype)
         if stored.bits and stored.bits < 8:
             levels = np.rint(np.linspace(0, 255, 2**stored.bits)).astype(np.uint8)
             return levels.take(values, mode="clip")

@@ -12,7 +12,7 @@ from imgfeat.images.rasters import DerivedRaster
 from imgfeat.raster import Patch, Raster
 from imgfeat.windows import Window, tiles
 
-_SOURCE_SIDE = 1024  # of the pieces that are read at one time
+_SOURCE_SIDE = 512  # of the pieces that are read at one time
 
 
 class _Taps(NamedTuple):
@@ -20,7 +20,7 @@ class _Taps(NamedTuple):
 
     low: int
     high: int
-    places: NDArray[np.intp]  # (output, tap), counted from low
+    places: NDArray[np.uint32]  # (output, tap), counted from low
     weights: NDArray[np.float32]
 
 
@@ -35,16 +35,15 @@ def _taps(start: int, stop: int, size: int, source_size: int) -> _Taps:
     weights /= weights.sum(axis=1, keepdims=True)
     places = places.clip(0, source_size - 1)
     low = int(places[0, 0])
-    return _Taps(low, int(places[-1, -1]) + 1, places - low, weights.astype(np.float32))
+    high = int(places[-1, -1]) + 1
+    return _Taps(low, high, (places - low).astype(np.uint32), weights.astype(np.float32))
 
 
 def _blend(values: NDArray[Any], down: _Taps, across: _Taps) -> NDArray[Any]:
-    for taps in down, across:
-        total = values[taps.places[:, 0]] * taps.weights[:, 0, None, None]
-        for places, weights in zip(taps.places.T[1:], taps.weights.T[1:], strict=True):
-            total += values[places] * weights[:, None, None]
-        values = np.ascontiguousarray(total.swapaxes(0, 1))
-    return values
+    from imgfeat.images.kernels import blend
+
+    floats = np.array(values, np.float32, order="C")
+    return blend(floats, down.places, down.weights, across.places, across.weights)
 
 
 class _Resampled(DerivedRaster):

@@ -18,14 +18,15 @@ from imgfeat.images.cache import Version
 from imgfeat.images.geometry import Geometry
 from imgfeat.images.geotiff import read_georeference
 from imgfeat.images.stored import Samples, Stored
-from imgfeat.images.tiff_metadata import read_channel_names, read_spacing
+from imgfeat.images.tiff_metadata import ome_page_count, read_channel_names, read_spacing
 from imgfeat.images.tiff_pixels import Page, TiffArray
 from imgfeat.windows import Window
 
 GDAL_NO_DATA = 42113
 _ORIENTATION = 274
 _JPEG = COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.APERIO_JP2000_YCBC
-_ALPHA_SAMPLE_SIDE = 256
+_MOST_PAGES = 10 * limits.MOST_PLANES
+_ALPHA_SAMPLE_REACH = 128
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ def _parsed(version: Version, given_axes: str | None) -> Stored:
     with tifffile.TiffFile(path) as tiff:
         if not tiff.pages:
             raise ValueError("it has no pages")
+        _check_page_count(path, ome_page_count(tiff))  # before tifffile makes a list that long
         page = tiff.series[0].keyframe
         no_data = _no_data(page)
         pixels = _pixels(tiff, path, given_axes, no_data or 0)
@@ -78,13 +80,20 @@ def _parsed(version: Version, given_axes: str | None) -> Stored:
             coverage=_coverage(tiff, path, pixels),
             channel_names=tuple(name or "" for name in read_channel_names(tiff, page)),
         )
-        return replace(stored, alpha=_alpha(page, stored))
+        return replace(stored, alpha=_alpha(page, pixels))
+
+
+def _check_page_count(path: Path, count: int) -> None:
+    if count > _MOST_PAGES:
+        raise ImgfeatError(
+            f"{path} declares {count:,} pages; the limit is {_MOST_PAGES:,}. Split it."
+        )
 
 
 def _pixels(tiff: tifffile.TiffFile, path: Path, given: str | None, fill: float) -> ArrayPixels:
     first = tiff.series[0]
     page = first.keyframe
-    if first.kind == "generic" and (tiff.is_ome or tiff.is_imagej):
+    if first.kind == "generic" and (ome_page_count(tiff) or tiff.is_imagej):
         raise ValueError("its pages do not match its description")
     # Pages appended one by one, and the positions of a plate, are series of one layout.
     alike = [
@@ -101,8 +110,7 @@ def _pixels(tiff: tifffile.TiffFile, path: Path, given: str | None, fill: float)
     leading = tuple(size for _, size in long_axes)
     if not {"Y", "X"} <= set(axes):
         axes = UNSTATED * len(leading) + page.axes
-    if math.prod(leading) > limits.MOST_PLANES * 10:
-        raise ImgfeatError(f"{path} declares {math.prod(leading):,} pages, too many. Split it.")
+    _check_page_count(path, math.prod(leading))
     array = TiffArray(
         page, [one for series in alike for one in _pages(series, path)], leading, fill
     )
@@ -110,6 +118,8 @@ def _pixels(tiff: tifffile.TiffFile, path: Path, given: str | None, fill: float)
     is_guess = UNSTATED in axes or axes[0] == "S" or (tiff.is_imagej and axes == "ZYX")
     if is_guess and not (tiff.is_ome or page.is_geotiff):
         axes = settle_axes(str(path), array.shape, axes, given)
+    in_plane = (size for size, axis in zip(leading, axes, strict=False) if axis in "CSYX")
+    array.pages_per_plane = math.prod(in_plane)
     return ArrayPixels(array, axes)
 
 
@@ -177,22 +187,22 @@ def _model(
     raise ImgfeatError(f"{tiff.filehandle.path} holds {kind} colour. Save it as RGB or grey.")
 
 
-def _alpha(page: tifffile.TiffPage, stored: Stored) -> int | None:
+def _alpha(page: tifffile.TiffPage, pixels: ArrayPixels) -> int | None:
     """The sample that is tagged as alpha, unless it plainly holds measurements.
 
     GDAL and tifffile tag the fourth of four bands as alpha by default, even if it is infrared or
     a stain. True alpha is opaque nearly everywhere that it is not clear.
     """
     tagged = [at for at, kind in enumerate(page.extrasamples) if kind != EXTRASAMPLE.UNSPECIFIED]
-    if not tagged or stored.sample_count != page.samplesperpixel:
+    if not tagged or "S" not in pixels.axes or pixels.sample_count != page.samplesperpixel:
         return None
     alpha = page.samplesperpixel - len(page.extrasamples) + tagged[0]
-    rows, cols = stored.geometry.shape
-    middle = Window(rows // 2, cols // 2, rows // 2, cols // 2)
-    window = middle.grown(_ALPHA_SAMPLE_SIDE // 2, (rows, cols))
-    values = stored.pixels.read(0, window, (alpha,))
-    shown = values[values != 0]
-    return alpha if not shown.size or 2 * np.sum(shown == shown.max()) > shown.size else None
+    for down, across in (2, 2), (1, 1), (1, 3), (3, 1), (3, 3):
+        spot = Window(*(pixels.shape[0] * down // 4, pixels.shape[1] * across // 4) * 2)
+        values = pixels.read(0, spot.grown(_ALPHA_SAMPLE_REACH, pixels.shape), (alpha,))
+        if (shown := values[values != 0]).size:
+            return alpha if 2 * np.sum(shown == shown.max()) > shown.size else None
+    return alpha
 
 
 def _coverage(tiff: tifffile.TiffFile, path: Path, pixels: ArrayPixels) -> ArrayPixels | None:

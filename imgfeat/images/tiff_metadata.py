@@ -83,6 +83,14 @@ def read_channel_names(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> list
     return []
 
 
+def ome_page_count(tiff: tifffile.TiffFile) -> int:
+    """The pages that the OME description promises, over all its images; 0 without one."""
+    images = ElementTree.fromstring(tiff.ome_metadata or "<none/>").iterfind("{*}Image/{*}Pixels")
+    return sum(
+        abs(math.prod(int(pixels.get(f"Size{axis}", 1)) for axis in "TZC")) for pixels in images
+    )
+
+
 def _ome_pixels(tiff: tifffile.TiffFile) -> ElementTree.Element | None:
     xml = tiff.ome_metadata
     return ElementTree.fromstring(xml).find("{*}Image/{*}Pixels") if xml else None

@@ -1,22 +1,22 @@
 """Windows of a TIFF series, from only the tiles or strips that they touch."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+import imagecodecs
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.cache import shelf_for
+from imgfeat.images.cache import MOST_TILE_BYTES, overlaps, shelf_for
 from imgfeat.images.damage import check_decoded_size
 
-_MOST_TILE_CACHE_BYTES = 2**28
 _BOUNDED_CODINGS = 1, 5, 7, 8, 32773, 32946  # none, LZW, JPEG, PackBits and two codes for deflate
 _BEST_RATIO = 4096
 _PAGE_AXES = "PZYXS"  # planar samples, depth, rows, columns, interleaved samples
@@ -45,6 +45,7 @@ class TiffArray:
         self.shape = (*leading, *layout.shape)
         self.dtype = np.dtype(np.uint8) if layout.dtype.kind == "b" else layout.dtype
         self._pages, self._leading, self._fill = pages, leading, fill
+        self.pages_per_plane = 1
         self._decode = layout.decode
         self._jpeg_header = layout.jpegheader
         self._extent = layout.shaped
@@ -66,6 +67,14 @@ class TiffArray:
         )
         self._grid = tuple(-(-n // side) for n, side in zip(self._extent, self._block, strict=True))
         self._block_bytes = math.prod(self._block) * self.dtype.itemsize
+        self._suits_libtiff = (
+            layout.compression == tifffile.COMPRESSION.LZW
+            and layout.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
+            and layout.bitspersample == 8 * self.dtype.itemsize
+            and layout.axes in ("YX", "YXS")
+            and len(layout.parent.pages) == len(pages) == 1
+            and all(pages[0].byte_counts)
+        )
         self._check()
 
     def _check(self) -> None:
@@ -88,6 +97,9 @@ class TiffArray:
     def __getitem__(self, key: tuple[slice, ...]) -> NDArray[Any]:
         shape = [part.stop - part.start for part in key]
         check_decoded_size(self._pages[0].path, math.prod(shape) * self.dtype.itemsize)
+        if self._suits_libtiff and tuple(shape) == self.shape:
+            # Its LZW decoder takes half the time, but it cannot read by window.
+            return imagecodecs.tiff_decode(self._pages[0].path.read_bytes()).reshape(shape)
         depth = len(self._leading)
         given = dict(zip(self._axes, key[depth:], strict=True))
         box = [given.get(axis, slice(0, 1)) for axis in _PAGE_AXES]
@@ -99,32 +111,14 @@ class TiffArray:
                 if self._is_raw:
                     self._read_rows(file, self._pages[number], box, target)
                 else:
-                    self._read_blocks(file, number, box, target, len(places))
+                    self._read_blocks(file, number, box, target)
         return out.reshape(shape)
-
-    def _overlaps(
-        self, box: list[slice]
-    ) -> Iterator[tuple[int, tuple[slice, ...], tuple[slice, ...]]]:
-        """For each block under the box: its number, and the overlap within each of the two."""
-        by_axis = []
-        for axis, (part, side) in enumerate(zip(box, self._block, strict=True)):
-            stride = math.prod(self._grid[axis + 1 :])
-            spans = []
-            for step in range(part.start // side, -(-part.stop // side)):
-                origin = step * side
-                low, high = max(part.start, origin), min(part.stop, origin + side)
-                in_box = slice(low - part.start, high - part.start)
-                spans.append((step * stride, slice(low - origin, high - origin), in_box))
-            by_axis.append(spans)
-        for spans_of_block in product(*by_axis):
-            steps, in_block, within_box = zip(*spans_of_block, strict=True)
-            yield sum(steps), in_block, within_box
 
     def _read_rows(self, file: BinaryIO, page: Page, box: list[slice], out: NDArray[Any]) -> None:
         """Uncompressed strips, which may be as large as the image, are read only in part."""
         cols, samples = self._extent[3:]
         pixel_bytes = samples * self.dtype.itemsize
-        for index, (_, _, rows, columns, wanted), in_box in self._overlaps(box):
+        for index, (_, _, rows, columns, wanted), in_box in overlaps(box, self._block, self._grid):
             if not page.byte_counts[index]:
                 out[in_box] = self._fill
                 continue
@@ -137,16 +131,16 @@ class TiffArray:
             out[in_box] = block[..., wanted]
 
     def _read_blocks(
-        self, file: BinaryIO, number: int, box: list[slice], out: NDArray[Any], page_count: int
+        self, file: BinaryIO, number: int, box: list[slice], out: NDArray[Any]
     ) -> None:
         page = self._pages[number]
         # Room for the full width of these rows serves the windows beside and below this one.
         block_rows = out.shape[2] // self._block[2] + 2
-        band = page_count * len(out) * block_rows * self._grid[3] * self._block_bytes
-        limit = _MOST_TILE_CACHE_BYTES if self._is_tiled else limits.MOST_DECODED_BYTES
+        band = self.pages_per_plane * self._grid[0] * block_rows * self._grid[3] * self._block_bytes
+        limit = MOST_TILE_BYTES if self._is_tiled else limits.MOST_DECODED_BYTES
         is_whole = out.shape[2:4] == self._extent[2:4]
         shelf = None if is_whole else shelf_for(self, min(2 * band, limit))
-        for index, in_block, in_box in self._overlaps(box):
+        for index, in_block, in_box in overlaps(box, self._block, self._grid):
             if not page.byte_counts[index]:
                 out[in_box] = self._fill
                 continue

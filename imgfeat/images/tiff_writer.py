@@ -29,7 +29,7 @@ def write_tiff(path: Path, tiles: Tiles, output: Output) -> None:
     # A TIFF wants one channel after another, while tiles bring all at once: hence the spool.
     with (
         replacing(path) as draft,
-        SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES, dir=draft.parent) as spool,
+        SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES, dir=str(draft.parent)) as spool,
     ):
         extents = _spool(tiles, output, spool)
         is_big = spool.tell() + extents.nbytes > _LARGEST_CLASSIC_BYTES
@@ -58,7 +58,7 @@ def _encoded(part: NDArray[Any], output: Output) -> bytes | bytearray:
         return tile.tobytes()
     if not output.legend:
         tile[:, 1:] = np.diff(tile, axis=1)
-    return imagecodecs.deflate_encode(tile.data, level=1)
+    return imagecodecs.deflate_encode(tile.tobytes(), level=1)
 
 
 def _replay(spool: IO[bytes], extents: NDArray[np.int64]) -> Iterator[bytes]:

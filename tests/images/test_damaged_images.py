@@ -31,6 +31,7 @@ def stack(**options):
 
 FILES = {
     **{kind: picture(kind) for kind in ("png", "jpeg", "webp", "bmp", "gif", "tiff")},
+    "lzw": picture("tiff", compression="tiff_lzw"),
     "progressive": picture("jpeg", progressive=True),
     "pages": stack(metadata=None, compression="zlib"),
     "shaped": stack(),
@@ -113,7 +114,7 @@ def declaring(kind, side):
     return bytes(content)
 
 
-@pytest.mark.parametrize("kind", ["png", "jpeg", "bmp", "gif", "tiff", "pages", "tiled"])
+@pytest.mark.parametrize("kind", ["png", "jpeg", "bmp", "gif", "tiff", "lzw", "pages", "tiled"])
 @pytest.mark.parametrize("side", [20_000, 65_000])
 def test_a_tiny_file_that_declares_a_huge_image_is_refused_cheaply(tmp_path, kind, side):
     content = declaring(kind, side)
@@ -137,6 +138,31 @@ def test_a_tiny_file_that_declares_a_huge_image_is_refused_cheaply(tmp_path, kin
 def test_an_empty_store_past_a_limit_is_refused(tmp_path, shape, chunks, cause):
     zarr.create_array(tmp_path / "a.zarr", shape=shape, chunks=chunks, dtype="u1")
     with pytest.raises(ImgfeatError, match=cause):
+        whole(open_image(tmp_path / "a.zarr").planes[0])
+
+
+def test_a_description_that_promises_billions_of_pages_is_refused(tmp_path):
+    file = BytesIO(FILES["ome"])
+    with tifffile.TiffFile(file) as tiff:
+        description = tiff.ome_metadata.replace('SizeT="1"', 'SizeT="10000000"')
+        tiff.pages[0].tags["ImageDescription"].overwrite(description)
+    with pytest.raises(ImgfeatError, match="declares 50,000,000 pages"):
+        planes(tmp_path, file.getvalue())
+
+
+def test_a_pickled_store_is_never_decoded(tmp_path):
+    codec = {"id": "pickle"}
+    zarr.create_array(
+        tmp_path / "a.zarr", shape=(4, 4), dtype="u1", zarr_format=2, compressors=codec
+    )
+    with pytest.raises(ImgfeatError, match="pickled"):
+        open_image(tmp_path / "a.zarr")
+
+
+def test_a_damaged_chunk_is_refused(tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", data=noise(40, 40), chunks=(20, 20))
+    (tmp_path / "a.zarr/c/1/1").write_bytes(b"short")
+    with pytest.raises(ImgfeatError, match="damaged"):
         whole(open_image(tmp_path / "a.zarr").planes[0])
 
 

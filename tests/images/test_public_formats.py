@@ -59,8 +59,18 @@ def test_pictures_look_as_pillow_shows_them(formats, folder):
 
 @pytest.mark.parametrize(
     "name",
-    "capitol g4_orientation_1 g4_orientation_6 hopper4 hopper4I hopper_bigtiff hopper_g4 "
-    "shapes_lzw_palette tiff_strip_cmyk_jpeg tiff_tiled_ycbcr_jpeg_2x2_sampling".split(),
+    [
+        "capitol",
+        "g4_orientation_1",
+        "g4_orientation_6",
+        "hopper4",
+        "hopper4I",
+        "hopper_bigtiff",
+        "hopper_g4",
+        "shapes_lzw_palette",
+        "tiff_strip_cmyk_jpeg",
+        "tiff_tiled_ycbcr_jpeg_2x2_sampling",
+    ],
 )
 def test_tiffs_look_as_pillow_shows_them(formats, name):
     path = formats / "tiff" / f"{name}.tif"

@@ -1,4 +1,5 @@
 import pickle
+from importlib import import_module
 
 import cv2
 import dask.array
@@ -10,10 +11,17 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import as_raster, find_images, in_memory, open_mask, open_raster
+from imgfeat.images import as_raster, find_images, in_memory, open_mask, open_raster, png
 from imgfeat.windows import Window, tiles
 
 LOSSLESS = {"png": {}, "tif": {}, "bmp": {}, "webp": {"lossless": True}}
+
+
+@pytest.fixture(params=["kernel", "libpng"])
+def png_decoder(request, monkeypatch):
+    import_module("imgfeat.images.kernels")
+    if request.param == "libpng":
+        monkeypatch.setattr(png, "_MOST_PIXELS_HELD_TWICE", 0)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
@@ -21,11 +29,12 @@ LOSSLESS = {"png": {}, "tif": {}, "bmp": {}, "webp": {"lossless": True}}
 def test_images_and_masks_are_upright_in_every_window(tmp_path, suffix, orientation):
     path, exif = tmp_path / f"turned.{suffix}", Image.Exif()
     exif[274] = orientation
-    Image.fromarray(noise(11, 17, 3)).save(path, exif=exif)
+    Image.fromarray(noise(11, 17, 3)).save(path, exif=exif, compression="tiff_lzw")
     with path.open("rb") as file:
         expected = np.asarray(ImageOps.exif_transpose(Image.open(file)))
     raster, mask = open_raster(path), open_mask(path)
-    assert raster.shape == mask.shape == expected.shape[:2]
+    assert_array_equal(whole(raster).values, expected)
+    assert mask.shape == raster.shape
     for window in tiles(raster.shape, 7):
         assert_array_equal(raster.read(window).values, expected[window.slices])
         assert_array_equal(mask.read(window), expected[window.slices])
@@ -53,8 +62,9 @@ def test_transparent_pixels_hold_no_data(tmp_path, suffix):
 @pytest.mark.parametrize("count", [1, 3])
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize("row_filter", ["NONE", "SUB", "UP", "AVG", "PAETH", "ALL"])
+@pytest.mark.usefixtures("png_decoder")
 def test_png_keeps_depth_under_every_filter(tmp_path, count, dtype, row_filter):
-    values = np.random.default_rng(1).integers(0, np.iinfo(dtype).max, (37, 41, count), dtype)
+    values = np.random.default_rng(1).integers(0, np.iinfo(dtype).max, (137, 41, count), dtype)
     chosen = imagecodecs.PNG.FILTER[row_filter]
     (tmp_path / "deep.png").write_bytes(imagecodecs.png_encode(values, filter=chosen))
     assert_array_equal(read(tmp_path / "deep.png").values, values, strict=True)
@@ -92,8 +102,9 @@ def test_content_decides_the_format(tmp_path):
 
 def test_windows_of_a_png_decode_it_once_and_pickle_without_it(tmp_path, monkeypatch):
     cv2.imwrite(tmp_path / "large.png", noise(300, 300))
-    calls, decode = [], imagecodecs.png_decode
-    monkeypatch.setattr(imagecodecs, "png_decode", lambda data: calls.append(1) or decode(data))
+    calls, decode = [], png._assemble
+    monkeypatch.setattr(png, "_MOST_PIXELS_HELD_TWICE", 0)
+    monkeypatch.setattr(png, "_assemble", lambda *chunks: calls.append(1) or decode(*chunks))
     raster = open_raster(tmp_path / "large.png")
     for window in tiles(raster.shape, 64):
         raster.read(window)

@@ -8,7 +8,6 @@ import tifffile
 import zarr
 from image_reading import noise, read, whole
 from numpy.testing import assert_allclose, assert_array_equal
-from pytest import approx
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions, in_memory, open_image, open_raster
@@ -19,6 +18,7 @@ LAYOUTS = [
     {},
     {"rowsperstrip": 7, "byteorder": ">"},
     {"rowsperstrip": 7, "compression": "lzw", "predictor": True},
+    {"tile": (16, 32), "compression": "lzw", "byteorder": ">"},
     {"tile": (16, 32)},
     {"tile": (32, 16), "compression": "zlib", "bigtiff": True, "byteorder": ">"},
 ]
@@ -69,6 +69,14 @@ def test_a_sweep_with_halos_decodes_each_block_once(path, decoded, layout):
     for tile in tiles(raster.shape, 32):
         raster.read(tile.grown(6, raster.shape))
     assert sorted(decoded) == list(range(max(decoded) + 1))
+
+
+def test_chosen_channels_alone_are_decoded_and_only_once(path, decoded):
+    tifffile.imwrite(path, noise(8, 64, 200), rowsperstrip=4, compression="zlib")
+    raster = open_raster(path, ReadOptions("CYX", "1,2,3,4,5"))
+    for tile in tiles(raster.shape, 32):
+        raster.read(tile)
+    assert len(decoded) == 5 * 16
 
 
 def test_a_window_of_one_huge_strip_takes_little_memory(path):
@@ -185,7 +193,7 @@ def test_an_imagej_colour_ramp_does_not_colour_the_intensities(path):
 )
 def test_pixel_size_is_measured_not_a_print_setting(path, options, expected):
     tifffile.imwrite(path, noise(8, 9), **options)
-    assert open_raster(path).pixel_size_um == approx(expected)
+    assert open_raster(path).pixel_size_um == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("anchor", ["Area", "Point"])
@@ -202,9 +210,9 @@ def test_georeference_and_masks_agree_with_gdal(path, anchor, epsg, size_um):
         out.descriptions = "red & edge", "NIR"
     image = open_image(path)
     assert image.georeference.epsg == epsg
-    assert_allclose(image.georeference.to_map([3, 4]), transform * (3, 4))
-    assert_allclose(image.georeference.to_pixels([transform * (3, 4)]), [[3, 4]])
-    assert image.planes[0].pixel_size_um == approx(size_um)
+    assert_allclose(image.georeference.to_map([3, 4]), (12.5, 50))
+    assert_allclose(image.georeference.to_pixels([(12.5, 50)]), [[3, 4]])
+    assert image.planes[0].pixel_size_um == pytest.approx(size_um)
     assert image.planes[0].channel_names == ("red & edge", "NIR")
     assert_array_equal(whole(image.planes[0]).valid, held)
 
@@ -217,7 +225,7 @@ def test_no_data_in_one_band_is_a_hole_unless_it_is_a_colour(path, no_data, vali
 
 
 def test_a_bare_zarr_array_takes_given_axes(tmp_path):
-    zarr.create_array(tmp_path / "a.zarr", data=noise(5, 40, 50), chunks=(1, 16, 16))
+    zarr.create_array(tmp_path / "a.zarr", data=noise(5, 40, 600), chunks=(2, 16, 100))
     raster = open_raster(tmp_path / "a.zarr", ReadOptions("CYX"))
-    expected = np.moveaxis(noise(5, 40, 50), 0, 2)[10:30, 5:45]
-    assert_array_equal(raster.read(Window(10, 5, 30, 45)).values, expected)
+    expected = np.moveaxis(noise(5, 40, 600), 0, 2)[10:30, 5:445]
+    assert_array_equal(raster.read(Window(10, 5, 30, 445)).values, expected)

@@ -6,7 +6,6 @@ import tifffile
 from image_reading import noise, whole
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from pytest import approx
 
 from imgfeat import images
 from imgfeat.images import Geometry, open_image, open_mask, tiff_writer
@@ -102,15 +101,24 @@ def test_gdal_places_outputs_where_the_input_lies(tmp_path, crs, shear):
     ):
         for output in labels, channels:
             assert output.crs == source.crs
-            assert_allclose(output.transform, transform * transform.scale(2))
+            assert_allclose(output.transform[:6], (1, 2 * shear, 10, 2 * shear, -1, 50))
         assert (labels.nodata, labels.colormap(1)[3]) == (0, (0, 99, 7, 255))
         assert_array_equal(labels.read(1), LABELS)
         assert channels.descriptions == open_image(channels.name).planes[0].channel_names == NAMES
         assert_array_equal(np.moveaxis(channels.read(), 0, 2), bands)
     images.write_label_tiles(tmp_path / "labels.zarr", cut([LABELS]), geometry, LEGEND)
     place = open_image(tmp_path / "labels.zarr").georeference
-    assert place.transform == approx(geometry.georeference.transform)
+    assert place.transform == pytest.approx(geometry.georeference.transform)
     assert place.epsg == geometry.georeference.epsg
+
+
+@pytest.mark.parametrize("epsg", [4326, 32633])
+def test_a_code_alone_gives_a_crs(tmp_path, epsg):
+    rasterio = pytest.importorskip("rasterio")
+    geometry = Geometry(SHAPE, georeference=images.Georeference((0.01, 0, 5, 0, -0.01, 50), epsg))
+    images.write_label_tiles(tmp_path / "l.tif", cut([LABELS]), geometry, LEGEND)
+    with rasterio.open(tmp_path / "l.tif") as labels:
+        assert labels.crs.to_epsg() == epsg
 
 
 def test_bigtiff_is_used_only_when_needed(tmp_path, monkeypatch):
