@@ -99,7 +99,7 @@ def writing_objects(
         writing_csv(table, header) as write_row,
         replacing(outlines) as draft,
         draft.open("wb") as file,
-        SpooledTemporaryFile(_HOLE_BYTES_IN_MEMORY, dir=draft.parent) as holes,
+        SpooledTemporaryFile(_HOLE_BYTES_IN_MEMORY, dir=str(draft.parent)) as holes,
     ):
         file.write(json.dumps(collection)[:-1].encode() + b', "features": [')
         yield ObjectWriter(write_row, file, holes, legend, geometry)

@@ -104,11 +104,11 @@ def _link(batches: list[_Corners]) -> tuple[Rings, _Corners]:
     """Join corners into rings, and give back those whose rings are still open."""
     corners = _Corners(*map(np.concatenate, zip(*batches, strict=True)))
     corners = corners.at(
-        np.lexsort([corners.pixels % 2, corners.cols, corners.rows, corners.regions])
+        np.lexsort((corners.pixels % 2, corners.cols, corners.rows, corners.regions))
     )
     # Where a region touches itself diagonally, the lower pixel's corner takes the edge above.
     # That parts the rings there, as valid polygons need, and no ring touches itself.
-    down = np.lexsort([corners.pixels < 2, corners.rows, corners.cols, corners.regions])
+    down = np.lexsort((corners.pixels < 2, corners.rows, corners.cols, corners.regions))
     partner, order, starts = (np.empty_like(down) for _ in range(3))
     length, count = _follow(down, corners.regions, corners.cols, partner, order, starts)
     order, starts = order[:length], starts[:count]

@@ -60,12 +60,12 @@ class Rescaled(NamedTuple):
         if not self.is_resampled:
             return result
         rows, cols = self._nearest(window)
-        result = result.take(cols - cols[0], axis=-1).take(rows - rows[0], axis=-2)
+        enlarged: NDArray[Any] = result.take(cols - cols[0], axis=-1).take(rows - rows[0], axis=-2)
         if (valid := self.source.read(window).valid) is not None:
-            result[..., ~valid] = no_data
-        return result
+            enlarged[..., ~valid] = no_data
+        return enlarged
 
-    def _nearest(self, window: Window) -> list[NDArray[np.int64]]:
+    def _nearest(self, window: Window) -> list[NDArray[Any]]:
         return [
             (2 * np.arange(span.start, span.stop) + 1) * working // (2 * source)
             for span, working, source in zip(

@@ -137,7 +137,8 @@ class _FeaturesJob:
         self, image: ImageFile, entry: Entry, runner: Runner, progress: Progress | None
     ) -> tuple[list[str], None]:
         describer, layers, names = self._extractor(image)
-        scale = working_scale(image.planes[0], self.model and self.model.pixel_size_um, self.scale)
+        pixel_size_um = self.model.pixel_size_um if self.model else None
+        scale = working_scale(image.planes[0], pixel_size_um, self.scale)
         windows = even_tiles(image.shape, tile_side(self.tile, scale, len(names)))
         planes = (
             runner.keep(_prepared, describer, layers, raster, scale) for raster in image.planes

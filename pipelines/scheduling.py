@@ -7,11 +7,12 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import cv2
-import dask
-from dask.delayed import Delayed
+from dask.base import compute
+from dask.delayed import Delayed, delayed
+from dask.local import get_sync
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
@@ -37,8 +38,7 @@ def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
     call = partial(_call, function, fixed, tuple(inputs))
     name = getattr(function, "__name__", "task")
     key = f"{name}-{os.urandom(16).hex()}"
-    delayed: Delayed = dask.delayed(call, name=name)(*inputs.values(), dask_key_name=key)
-    return delayed
+    return cast(Delayed, delayed(call, name=name)(*inputs.values(), dask_key_name=key))
 
 
 def _call(
@@ -113,9 +113,9 @@ class Execution:
     def compute(self, *tasks: Any) -> tuple[Any, ...]:
         """Run the tasks as one graph, so that what they share is computed once."""
         if self._client is None:
-            return tuple(dask.compute(*tasks, scheduler="threads", pool=self._pool))
+            return tuple(compute(*tasks, scheduler="threads", pool=self._pool))
         with self._explaining_losses():
-            return tuple(dask.compute(*tasks, scheduler=self._client))
+            return tuple(compute(*tasks, scheduler=self._client))
 
     def keep(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """The result of a call, as an argument for many tasks: on a cluster it stays there."""
@@ -131,8 +131,8 @@ class Execution:
         """Give the results of independent tasks in order, drawing only a few tasks ahead."""
         running: deque[tuple[Delayed, Any]] = deque()
         try:
-            for delayed in tasks:
-                running.append((delayed, self._submit(delayed)))
+            for call in tasks:
+                running.append((call, self._submit(call)))
                 while running and (running[0][1].done() or self._is_full(len(running))):
                     yield self._first_result(running)
             while running:
@@ -147,11 +147,11 @@ class Execution:
         if threading.get_ident() in self._own_threads:
             # A worker that only waited for tasks queued behind its own would wait for ever.
             for place in range(len(running)):
-                delayed, future = running[place]
+                call, future = running[place]
                 if not running[0][1].done() and future.cancel():
                     done: Future[Any] = Future()
-                    done.set_result(_run_here(delayed))
-                    running[place] = delayed, done
+                    done.set_result(_run_here(call))
+                    running[place] = call, done
         with self._explaining_losses():
             result = running[0][1].result()
         running.popleft()
@@ -175,10 +175,10 @@ class Execution:
                 f"The scheduler at {self.scheduler} was lost. Start it and run this again."
             ) from None
 
-    def _submit(self, delayed: Delayed) -> Any:
+    def _submit(self, call: Delayed) -> Any:
         if self._client is not None:
-            return self._client.compute(delayed)
-        return self._pool.submit(_run_here, delayed)
+            return self._client.compute(call)
+        return self._pool.submit(_run_here, call)
 
     def _is_full(self, in_flight: int) -> bool:
         if in_flight >= _TASKS_AHEAD_PER_WORKER * self.workers and self._client is not None:
@@ -213,8 +213,8 @@ def _itself(value: Any) -> Any:
     return value
 
 
-def _run_here(delayed: Delayed) -> Any:
-    return dask.get(dict(delayed.dask), delayed.key)
+def _run_here(call: Delayed) -> Any:
+    return get_sync(dict(call.dask), call.key)
 
 
 def _connect(address: str) -> Any:

@@ -143,7 +143,7 @@ class FolderRun:
 
     def _entries(self) -> Iterator[Entry]:
         for (name, path), stem in zip(self._inputs.items(), self._stems, strict=True):
-            input_stamp = stamp(path)
+            input_stamp = stamp(path, is_input=True)
             facts = f"{__version__}|{path}|{input_stamp}|{self._job.settings(name)}"
             origin = blake2b(os.fsencode(facts), digest_size=12).hexdigest()
             entry = Entry(name, path, stem, origin, int(input_stamp.partition(":")[0] or 0))

@@ -59,7 +59,7 @@ class Masks:
         return self.by_stem.get(keys[0]) or self.by_stem.get(keys[1], [])
 
     def stamp(self, name: str) -> str:
-        return repr([(str(path), stamp(path)) for path in self.candidates(name)])
+        return repr([(str(path), stamp(path, is_input=True)) for path in self.candidates(name)])
 
     def planes(self, name: str, image: ImageFile) -> list["Mask"]:
         """A mask for each plane of an image; a mask of one plane serves them all."""
