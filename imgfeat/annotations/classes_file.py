@@ -35,8 +35,9 @@ def name_key(name: str) -> str:
 
 def find_classes_file(labels: Path) -> Path | None:
     """The list inside the labels folder, else beside it, else beside the folder that holds it."""
-    labels = labels.absolute()
-    for folder in (labels, *labels.parents[:2]):
+    labels = labels.resolve() if ".." in labels.parts else labels.absolute()
+    start = labels if labels.is_dir() else labels.parent
+    for folder in (start, *start.parents[:2]):
         for name in FILE_NAMES:
             if (folder / name).is_file():
                 return folder / name
@@ -77,10 +78,7 @@ def _labelmap_entries(path: Path, lines: list[str]) -> list[Mark]:
 def checked_list(source: str, entries: list[Mark]) -> ClassList:
     if not entries:
         raise ImgfeatError(f"{source} names no classes. Write one name on each line.")
-    if (
-        max(entry.number or 0 for entry in entries if not entry.ignored or entry is entries[0])
-        > MOST_CLASSES
-    ):
+    if any((entry.number or 0) > MOST_CLASSES and not entry.ignored for entry in entries):
         raise ImgfeatError(f"{source} has more than {MOST_CLASSES} classes. Merge some of them.")
     names, colours = set(), set()
     for entry in entries:

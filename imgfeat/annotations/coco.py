@@ -105,8 +105,14 @@ def _draw(
     if segments := objects[0].segments_info:
         name = PurePosixPath(objects[0].file_name).name
         canvas = MaskCanvas.of(open_mask(path.with_suffix("") / name))
+        if not canvas.coloured:
+            raise ImgfeatError(f"{canvas.name} is not an RGB picture of segments. Export it again.")
         codes = {colour_code(*s.id.to_bytes(3, "little")): mark_of(s.category_id) for s in segments}
-        return [upright(Drawing(canvas, {0: UNDRAWN} | codes), source, image)]
+        return [
+            upright(
+                Drawing(canvas, codes | {0: UNDRAWN, colour_code(0, 0, 0): UNDRAWN}), source, image
+            )
+        ]
     size = (entry.height, entry.width) if entry.height and entry.width else image.shape
     outlines = [o.segmentation for o in objects if isinstance(o.segmentation, list)]
     check_vertices(source, sum(len(part) // 2 for parts in outlines for part in parts))
@@ -187,4 +193,5 @@ class _Runs:
 
     def covered(self, window: Window) -> Covered:
         cols, rows = np.ogrid[window.left : window.right, window.top : window.bottom]
-        return (np.searchsorted(self.ends, cols * self.height + rows, "right") % 2).astype(bool).T
+        switches = np.searchsorted(self.ends, cols * self.height + rows, "right")
+        return np.asarray(switches.T % 2, bool)

@@ -5,15 +5,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
 
-from imgfeat.annotations.classes_file import ClassList
-from imgfeat.annotations.drawing import IGNORED, UNDRAWN, Mark
+from imgfeat.annotations.classes_file import ClassList, name_key
+from imgfeat.annotations.drawing import IGNORED, UNDRAWN, Drawing, Mark
 from imgfeat.legend import Colour, Legend
-from imgfeat.limits import MOST_CLASSES
 
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
 _VOC_IGNORE = 255
 _LEVEL_GAP = 32  # grey values this far apart were chosen to be seen, not to count classes
-OBJECT = Mark("object", 1)
 
 
 @dataclass(frozen=True)
@@ -21,36 +19,55 @@ class Convention:
     """``meanings`` restates mask values; the others stand for themselves.
 
     ``background`` names the class that zero is by convention. ``doubt`` says why zero could as
-    well be a class as unlabelled.
+    well be a class as unlabelled. ``strays`` are values that do not belong with the others.
     """
 
     meanings: dict[Mark, Mark]
     background: str | None = None
     doubt: str | None = None
+    strays: frozenset[Mark] = frozenset()
 
 
 def convention_of(
-    marks: Collection[Mark], listed: ClassList | None, legend: Legend | None
+    drawings: Collection[Drawing],
+    listed: ClassList | None,
+    legend: Legend | None,
+    background: str | None,
 ) -> Convention:
     """Decide from all the masks together; named marks need no convention."""
-    stored = [mark for mark in marks if mark.name is None and not mark.ignored]
+    masks = {
+        frozenset(mark for mark in drawing.marks.values() if mark.name is None and not mark.ignored)
+        for drawing in drawings
+    }
+    stored = set[Mark]().union(*masks)
     coloured = {entry.colour: entry for entry in listed.entries if entry.colour} if listed else {}
     if coloured and all(_colour(mark) in (*coloured, _BLACK) for mark in stored):
         return Convention({mark: _by_labelmap(mark, coloured) for mark in stored})
-    if _is_binary(stored) and not _has_more_classes(listed, legend):
-        white = _binary_object(listed, legend)
-        meanings = {mark: white if _is_white(mark) else UNDRAWN for mark in stored}
-        return Convention(meanings, background=_binary_background(listed))
+    names = [entry.name or "" for entry in listed.entries] if listed else []
+    names = names or list(legend.names if legend else ())
+    if len(names) <= 2 and _is_binary(stored, listed):
+        return _binary(stored, names, background or _background_name(legend))
     if _needs_colours(stored, listed):
         return Convention({mark: _by_colour(mark) for mark in stored})
     values = sorted({mark.number for mark in stored if mark.number})
     if not listed and _are_levels(values, stored, legend):
         meanings = {m: Mark(f"value {m.number}") if m.number else UNDRAWN for m in stored}
         return Convention(meanings, doubt=f"the masks hold 0 and {', '.join(map(str, values[:6]))}")
-    meanings = {mark: IGNORED for mark in stored if mark.number == _VOC_IGNORE}
+    return _indices(stored, masks, listed, legend)
+
+
+def _indices(
+    stored: set[Mark],
+    masks: set[frozenset[Mark]],
+    listed: ClassList | None,
+    legend: Legend | None,
+) -> Convention:
+    voids = frozenset(mark for mark in stored if mark.number == _VOC_IGNORE)
+    meanings = dict.fromkeys(voids, IGNORED) | {m: UNDRAWN for m in stored if m.number == 0}
+    if not any(mask & voids and mask - meanings.keys() for mask in masks):
+        return Convention(meanings, strays=voids)
     # Masks that mark the unlabelled with 255 have no need of 0 for it.
-    background = "background" if meanings and not listed else None
-    return Convention(meanings | {m: UNDRAWN for m in stored if m.number == 0}, background)
+    return Convention(meanings, None if listed or legend else "background")
 
 
 def _colour(mark: Mark) -> Colour:
@@ -59,38 +76,41 @@ def _colour(mark: Mark) -> Colour:
 
 
 def _by_labelmap(mark: Mark, coloured: dict[Colour, Mark]) -> Mark:
-    return coloured.get(_colour(mark), UNDRAWN)
+    entry = coloured.get(_colour(mark), UNDRAWN)
+    return entry if entry.number else UNDRAWN
 
 
 def _by_colour(mark: Mark) -> Mark:
     return UNDRAWN if _colour(mark) == _BLACK else Mark(colour=_colour(mark))
 
 
-def _is_white(mark: Mark) -> bool:
-    return mark.number in (255, 65535) or (mark.number != 0 and mark.colour == _WHITE)
+def _is_binary(stored: set[Mark], listed: ClassList | None) -> bool:
+    """Whether all that is drawn is white. Under a list, a white palette entry is just a class."""
+    drawn = [mark for mark in stored if mark.number != 0]
+    return bool(drawn) and all(
+        mark.number in (255, 65535) or (mark.colour == _WHITE and not listed) for mark in drawn
+    )
 
 
-def _is_binary(stored: list[Mark]) -> bool:
-    return any(map(_is_white, stored)) and all(_is_white(m) or m.number == 0 for m in stored)
+def _background_name(legend: Legend | None) -> str | None:
+    return (
+        legend.names[legend.numbers.index(legend.background)]
+        if legend and legend.background
+        else None
+    )
 
 
-def _has_more_classes(listed: ClassList | None, legend: Legend | None) -> bool:
-    return len(legend.classes if legend else listed.entries if listed else ()) > 2
+def _binary(stored: set[Mark], names: list[str], background: str | None) -> Convention:
+    """Of two known names, zero has the one that says background, else the first."""
+    zero_keys = ("background", name_key(background or ""))
+    if len(names) == 2 and name_key(names[1]) in zero_keys:
+        names = names[::-1]
+    white = Mark(names[-1]) if names else Mark("object", 1)
+    meanings = {mark: UNDRAWN if mark.number == 0 else white for mark in stored}
+    return Convention(meanings, names[0] if len(names) == 2 else "background")
 
 
-def _binary_object(listed: ClassList | None, legend: Legend | None) -> Mark:
-    if listed:
-        return listed.entries[-1]
-    if legend and legend.background:
-        return next((Mark(c.name) for c in legend.classes if c.number != legend.background), OBJECT)
-    return OBJECT
-
-
-def _binary_background(listed: ClassList | None) -> str | None:
-    return listed.entries[0].name if listed and len(listed.entries) == 2 else "background"
-
-
-def _needs_colours(stored: list[Mark], listed: ClassList | None) -> bool:
+def _needs_colours(stored: set[Mark], listed: ClassList | None) -> bool:
     """True for RGB masks, and for palettes that were reordered from file to file."""
     numbers: dict[Colour, set[int]] = defaultdict(set)
     colours: dict[int, set[Colour]] = defaultdict(set)
@@ -100,16 +120,17 @@ def _needs_colours(stored: list[Mark], listed: ClassList | None) -> bool:
         if mark.colour:
             numbers[mark.colour].add(mark.number)
             colours[mark.number].add(mark.colour)
-    if any(len(found) > 1 for number, found in colours.items() if number or not listed):
-        # With a list of classes, a number that only changed colour is still the same class.
-        return not listed or any(len(found) > 1 for found in numbers.values())
-    return False
+    moved = any(len(found) > 1 for found in numbers.values())
+    if 0 in colours and colours[0] != {_BLACK} and numbers.get(_BLACK, {0}) != {0}:
+        return True  # black, which is no label, is not the first colour
+    # With a list of classes, a number that only changed colour is still the same class.
+    return any(len(found) > 1 for found in colours.values()) and (moved or not listed)
 
 
-def _are_levels(values: list[int], stored: list[Mark], legend: Legend | None) -> bool:
+def _are_levels(values: list[int], stored: set[Mark], legend: Legend | None) -> bool:
     if any(mark.colour for mark in stored) or not values:
         return False
     if legend:
         return any(f"value {value}" in legend.names for value in values)
     spread = all(high - low >= _LEVEL_GAP for low, high in pairwise([0, *values]))
-    return spread or values[-1] > max(MOST_CLASSES, _VOC_IGNORE)
+    return spread or values[-1] > _VOC_IGNORE

@@ -38,11 +38,11 @@ def find_files(images: Path, labels: Path) -> tuple[dict[Path, str], dict[Path, 
     if not is_folder(labels):
         found = [labels]
     elif is_folder(images) and images.resolve() == labels.resolve():
-        found = [*masks_among(find_images(labels)), *_documents(labels)]
+        found = [*masks_among(find_images(labels), labels), *_documents(labels)]
     elif images.resolve().is_relative_to(labels.resolve()):
         others = [path for path in find_images(labels) if path.resolve() not in pictures]
         if not is_folder(images) and images.resolve().parent == labels.resolve():
-            others = list(masks_among(find_images(labels)).intersection(others))
+            others = list(masks_among(find_images(labels), labels).intersection(others))
         found = [*others, *_documents(labels)]
     else:
         found = [*find_images(labels), *_documents(labels)]

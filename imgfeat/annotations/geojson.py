@@ -33,6 +33,7 @@ CLASS_KEYS = (
     *("classification", "class", "class_name", "classname", "label", "category", "landcover"),
     *("cover", "species", "type", "class_id", "name"),
 )
+_NO_CLASS = Mark("object")
 _NOT_A_CLASS = "Region*"  # QuPath's frame around an area of work
 
 
@@ -116,7 +117,9 @@ def read(path: Path, document: Any) -> list[Annotation] | None:
     if not parts:
         return [Annotation(path, lambda image: [])]
     check_vertices(path, sum(len(ring) for part in parts for ring in part.rings))
-    layer = _Layer(path, parts, file.crs.properties.name if file.crs else None, qupath)
+    layer = _Layer(
+        path, parts, file.crs.properties.name if file.crs else None, qupath and not file.crs
+    )
     return [Annotation(path, layer.draw, touches=layer.touches)]
 
 
@@ -139,7 +142,7 @@ def _parts(path: Path, features: list[_Feature], qupath: bool) -> Iterator[_Part
     for feature, found in zip(features, attributes, strict=True):
         if feature.geometry is None or (key and key not in found):
             continue
-        mark = _mark(path, found[key]) if key else Mark("object")
+        mark = _mark(path, found[key]) if key else _NO_CLASS
         whole = feature.geometry
         for geometry in whole.geometries if isinstance(whole, _Collection) else [whole]:
             landmark = qupath and key != "classification" and "Point" in geometry.type
@@ -193,6 +196,9 @@ class _Layer:
 
     def draw(self, image: ImageFile) -> list[Drawing]:
         pixels = self._from_map(image)
+        unnamed = _NO_CLASS
+        if pixels is not None and image.path.stem.casefold() not in self.path.stem.casefold():
+            unnamed = Mark(self.path.stem)  # a layer for each class, such as water.geojson
         if pixels is None:
             pixels = self._vertices
             check_in_pixels(self.path, pixels, image, self.crs)
@@ -202,7 +208,8 @@ class _Layer:
         for part in self.parts:
             shape = _shape(part.kind, tuple(next(placed) for _ in part.rings))
             if overlap(shape.box, Window.whole(image.shape)):
-                by_plane[plane_number(self.path, image, *part.plane)].append((part.mark, shape))
+                mark = unnamed if part.mark is _NO_CLASS else part.mark
+                by_plane[plane_number(self.path, image, *part.plane)].append((mark, shape))
         return [
             drawing_of(self.path, image.shape, largest_first(marked), plane=plane)
             for plane, marked in by_plane.items()

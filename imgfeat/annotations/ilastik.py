@@ -18,6 +18,7 @@ from imgfeat.annotations.shapes import Bitmap, Shape, drawing_of
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
 
+_Strokes = dict[tuple[int, int], list[tuple[Mark, Shape]]]
 _DATASET_IN_FILE = re.compile(r"(?<=\.h5)/.*|(?<=\.hdf5)/.*|(?<=\.n5)/.*|(?<=\.zarr)/.*")
 _DAMAGE = (OSError, KeyError, ValueError, TypeError, IndexError, AttributeError, RuntimeError)
 
@@ -28,7 +29,7 @@ class _Lane:
 
     image_name: str
     shape: tuple[int, int] | None
-    strokes: dict[tuple[int, int], list[tuple[Mark, Shape]]]
+    strokes: _Strokes
 
 
 def read(path: Path) -> list[Annotation]:
@@ -65,7 +66,7 @@ def _lanes(path: Path, project: Any) -> Iterator[_Lane]:
         axes = _axes(_whole(path, info["axistags"]))
         sizes = dict(zip(axes, _whole(path, info["shape"]), strict=True)) if "shape" in info else {}
         check_bytes(path, sum(block.nbytes for block in blocks.values()))
-        strokes = defaultdict(list)
+        strokes: _Strokes = defaultdict(list)
         for block in blocks.values():
             for plane, number, bitmap in _strokes(path, block, axes):
                 strokes[plane].append((marks[number], bitmap))

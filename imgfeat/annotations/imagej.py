@@ -121,10 +121,11 @@ def _plane(path: Path, roi: ImagejRoi, image: ImageFile) -> int:
         return 0
     if roi.t_position or roi.z_position:
         return plane_number(path, image, max(roi.t_position - 1, 0), max(roi.z_position - 1, 0))
-    # Older versions keep the slice only in the automatic name. Slices count channels too.
+    # Older versions keep the slice only in the automatic name. Channels count too, but not RGB.
     named = re.fullmatch(r"(\d{4,})-\d{4,}-\d{4,}(-\d+)?", roi.name)
     position = roi.position or (int(named[1]) if named else 0)
-    channels = image.planes[0].channel_count if image.planes[0].channel_count != 3 else 1
+    first = image.planes[0]
+    channels = 1 if first.channel_count == 3 and first.dtype == np.uint8 else first.channel_count
     if not 0 < position <= len(image.planes) * channels:
         raise ImgfeatError(
             f"{path} does not place the ROI {roi.name!r} on a plane of {image.path}. "

@@ -1,8 +1,9 @@
 """From a path of images and a path of labels to examples."""
 
+import filecmp
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from imgfeat.annotations.finding import find_files, is_folder, roots
 from imgfeat.annotations.formats import document_suffixes, read_annotations
 from imgfeat.annotations.labelled import Example, LabelledImages
 from imgfeat.annotations.numbering import Numbering
-from imgfeat.annotations.pairing import ImageNames
+from imgfeat.annotations.pairing import ImageNames, Match
+from imgfeat.annotations.shapes import merged
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, open_image
 from imgfeat.legend import Legend
@@ -70,6 +72,7 @@ class _Placed:
 def _examples(entry: _Placed, numbering: Numbering) -> Iterator[Example]:
     image = entry.image
     for drawing in entry.drawings:
+        labels = numbering.labels(entry.source, drawing)
         # A blank mask shows pure background, but a blank plane of a stack was not looked at.
         if numbering.is_blank(drawing) and (image.stack or not numbering.has_background):
             continue
@@ -80,7 +83,6 @@ def _examples(entry: _Placed, numbering: Numbering) -> Iterator[Example]:
                 f"{axis}{index:0{len(str(size - 1))}}"
                 for (axis, size), index in zip(image.stack.items(), position, strict=True)
             )
-        labels = numbering.labels(entry.source, drawing)
         yield Example(name, image.path, image.planes[drawing.plane], labels, drawing.plane)
 
 
@@ -115,20 +117,33 @@ class _Loader:
         )
 
     def placed(self) -> list[_Placed]:
-        by_image: dict[Path, list[Annotation]] = defaultdict(list)
+        claims: dict[Path, list[tuple[bool, Annotation]]] = defaultdict(list)
         for path in self._label_names:
             with self.skipping(path):
                 for annotation in self._annotations(path):
                     with self.skipping(path):
-                        for image in self._images_of(annotation):
-                            by_image[image].append(annotation)
+                        match = self._match(annotation)
+                        for image in match.images:
+                            claims[image].append((match.is_loose, annotation))
         placed = []
-        for image, annotations in by_image.items():
+        for image, claimed in claims.items():
+            annotations = self._best(image, claimed)
             with self.skipping(annotations[0].path):
                 placed.append(self._place(image, annotations))
         if not placed:
             raise self.nothing_usable()
         return placed
+
+    def _best(self, image: Path, claimed: list[tuple[bool, Annotation]]) -> list[Annotation]:
+        """A file in the image's own subfolder goes before others, which are then named."""
+        if len(claimed) > 1:  # LabelMe's folders often hold a copy of each image
+            claimed = [claim for claim in claimed if not _is_copy(claim[1].path, image)] or claimed
+        best = [annotation for is_loose, annotation in claimed if not is_loose]
+        for is_loose, other in claimed:
+            if is_loose and best:
+                message = f"{other.path} was left out, as {best[0].path} labels {image}. Move it."
+                self.failures.append(Failure(self._label_names[other.path], message))
+        return best or [annotation for _, annotation in claimed]
 
     def _annotations(self, path: Path) -> list[Annotation]:
         annotations = read_annotations(path)
@@ -140,42 +155,51 @@ class _Loader:
             )
         return annotations or []
 
-    def _images_of(self, annotation: Annotation) -> list[Path]:
-        found = self._index.matches(annotation, self._label_names[annotation.path])
+    def _match(self, annotation: Annotation) -> Match:
+        match = self._index.match(annotation, self._label_names[annotation.path])
+        found = match.images
         one_file_each = not is_folder(self.images) and not is_folder(self.labels)
         if not found and one_file_each and not annotation.one_of_many:
-            return list(self.image_names)
+            return Match(list(self.image_names))
         if len(found) != 1 and annotation.touches:
             overlapped = [path for path in self.image_names if self._touches(annotation, path)]
             if overlapped:
-                return overlapped
+                return Match(overlapped)
         if len(found) > 1:
             raise ImgfeatError(
-                f"{annotation.path} fits both {found[0]} and {found[1]}. "
-                f"Name it after one of them, as {found[0].name}{annotation.path.suffix}."
+                f"{annotation.path} fits both {found[0]} and {found[1]}. Name it after one, as "
+                f"{self.image_names[found[0]]}{annotation.path.suffix}, or give just that image."
             )
         if not found and is_folder(self.images):
             wanted = f" {annotation.image_name!r}" if annotation.image_name else " of its name"
             raise ImgfeatError(
                 f"{annotation.path} has no image{wanted} in {self.images}. Add or rename the image."
             )
-        return found
+        return match
 
     def _touches(self, annotation: Annotation, path: Path) -> bool:
-        with suppress(ImgfeatError):
-            return bool(annotation.touches and annotation.touches(open_image(path, self.options)))
-        return False
+        try:
+            image = open_image(path, self.options)
+        except ImgfeatError:
+            return False
+        return bool(annotation.touches and annotation.touches(image))
 
     def _place(self, path: Path, annotations: list[Annotation]) -> _Placed:
-        if len(annotations) > 1:
-            raise ImgfeatError(
-                f"{path} has labels in both {annotations[0].path} and {annotations[1].path}. "
-                "Keep one, or give that file as the labels."
-            )
+        first, *others = annotations
         try:
             image = open_image(path, self.options)
         except ImgfeatError:
             self.unreadable.add(path)
             raise
-        annotation = annotations[0]
-        return _Placed(self.image_names[path], image, annotation.path, annotation.draw(image))
+        if others and not all(layer.touches and layer.touches(image) for layer in annotations):
+            raise ImgfeatError(
+                f"{path} has labels in both {first.path} and {others[0].path}. "
+                "Keep one, or give that file as the labels."
+            )
+        drawings = [drawing for annotation in annotations for drawing in annotation.draw(image)]
+        drawings = merged(self.labels, drawings) if others else drawings
+        return _Placed(self.image_names[path], image, first.path, drawings)
+
+
+def _is_copy(label_file: Path, image: Path) -> bool:
+    return label_file.name == image.name and filecmp.cmp(label_file, image, shallow=False)

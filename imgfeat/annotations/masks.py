@@ -17,7 +17,7 @@ from imgfeat.legend import Colour
 from imgfeat.limits import MOST_CLASSES
 from imgfeat.windows import Window, tiles
 
-_SURVEY_SIDE = 4096
+_SURVEY_SIDE = 2048
 _COLOURED = 1 << 24  # set in the code of an RGB pixel, whose lower bytes are the colour
 _MOST_VALUES = MOST_CLASSES + 2  # with 0 and 255
 _MANY_VALUES = 16
@@ -35,6 +35,7 @@ class MaskCanvas:
     values: Callable[[Window], NDArray[Any]]
     coloured: bool = False
     no_data: float | None = None
+    one_bit: bool = False
 
     @classmethod
     def of(cls, mask: MaskFile, plane: int = 0) -> "MaskCanvas":
@@ -44,7 +45,9 @@ class MaskCanvas:
                 f"{mask.path} has {channels} channels of {mask.dtype}, so it is not a label map. "
                 "Save one channel of class numbers, or 8-bit colours."
             )
-        return cls(str(mask.path), mask.shape, mask.planes[plane].read, channels == 3, mask.no_data)
+        source = mask.planes[plane]
+        one_bit = source.stored.bits == 1 or source.stored.dtype.kind == "b"
+        return cls(str(mask.path), mask.shape, source.read, channels == 3, mask.no_data, one_bit)
 
     def read(self, window: Window) -> Codes:
         values = self.values(window)
@@ -54,7 +57,7 @@ class MaskCanvas:
         if self.coloured:
             codes = codes.astype(np.int32) << 16 | values[..., 1].astype(np.int32) << 8
             codes |= values[..., 2]
-            codes[codes > 0] |= _COLOURED
+            codes[(codes > 0) | (values.shape[2] == 4)] |= _COLOURED
         return codes if values.shape[2] == 3 else codes * (values[..., -1] > 0)
 
     def _whole_numbers(self, values: NDArray[Any]) -> Codes:
@@ -115,7 +118,10 @@ def mask_marks(
             )
     if palette is not None and np.array_equal(palette.T, [np.arange(len(palette))] * 3):
         palette = None  # a plain grey ramp says nothing that the values do not
-    return {code: _mark(code, canvas, palette) for code in found}
+    marks = {code: _mark(code, canvas, palette) for code in found}
+    if canvas.coloured and {0, _COLOURED} <= found:  # on a transparent layer, black is paint
+        marks[_COLOURED] = Mark("#000000")
+    return marks
 
 
 def colour_code(red: int, green: int, blue: int) -> int:
@@ -138,7 +144,7 @@ def _mark(code: int, canvas: MaskCanvas, palette: NDArray[np.uint8] | None) -> M
     if code == 0:
         return UNDRAWN
     if not canvas.coloured:
-        return Mark(number=code)
+        return Mark(number=255 if canvas.one_bit else code)
     colour: Colour = (code >> 16 & 255, code >> 8 & 255, code & 255)
     return Mark(number=colour[0]) if len(set(colour)) == 1 else Mark(colour=colour)
 

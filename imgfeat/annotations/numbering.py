@@ -57,7 +57,8 @@ class Numbering:
         legend: Legend | None = None,
     ) -> None:
         marks = {mark for drawing in drawings for mark in drawing.marks.values()}
-        convention = convention_of(marks, listed, legend)
+        convention = convention_of(drawings, listed, legend, background)
+        self._strays = convention.strays
         self._listed, self._of_model = listed, legend is not None
         self._meanings = {
             mark: _as_listed(convention.meanings.get(mark, mark), listed) for mark in marks
@@ -91,6 +92,11 @@ class Numbering:
 
     def _number(self, source: object, stored: Mark) -> int:
         mark = self._meanings[stored]
+        if stored in self._strays:
+            raise ImgfeatError(
+                f"{source} holds only 0 and 255, where class numbers are expected. "
+                "Save it with the number of its class in place of 255."
+            )
         if mark.ignored:
             return 0
         if mark == UNDRAWN:
@@ -106,16 +112,27 @@ class Numbering:
             return mark.number
         if mark.name is None and mark.number is None and not self._listed:
             for entry in self.legend.classes:
-                if entry.colour == mark.colour:
+                if entry.colour == mark.colour or entry.name == _colour_name(mark):
                     return entry.number
         raise ImgfeatError(f"{source} holds {_described(mark)}, {self._remedy(mark)}")
 
     def _remedy(self, mark: Mark) -> str:
-        if self._listed and mark.name is None and mark.number is None:
-            return f"which {self._listed.source} does not list. Add a line name:red,green,blue::"
-        if self._listed and (not self._of_model or mark not in self._listed.entries):
-            return f"which {self._listed.source} does not list. Add it there, or give --classes."
-        return f"which is not one of the model's classes ({', '.join(self.legend.names)})."
+        listed = self._listed
+        if listed and not any(entry.name == mark.name for entry in listed.entries):
+            how = "Add it there"
+            if mark.name is None:
+                how = (
+                    "Add a line name:red,green,blue::"
+                    if mark.colour and not mark.number
+                    else "Its line n must name label n"
+                )
+            return f"which {listed.source} does not list. {how}, or give another with --classes."
+        known = ", ".join(self.legend.names)
+        return f"which is none of the model's classes ({known}). Rename it, or train with it."
+
+
+def _colour_name(mark: Mark) -> str:
+    return "#" + bytes(mark.colour or ()).hex()
 
 
 def _described(mark: Mark) -> str:
@@ -178,7 +195,7 @@ def _drawn_classes(source: object, drawn: set[Mark]) -> list[LabelClass]:
         if mark.name is None and mark.number is not None:
             by_value.setdefault(mark.number, []).append(mark)
         else:
-            name = mark.name or "#" + bytes(mark.colour or ()).hex()
+            name = mark.name or _colour_name(mark)
             by_name.setdefault(name_key(name), []).append(replace(mark, name=name))
     if len(by_value) + len(by_name) > MOST_CLASSES or max(by_value, default=0) > MOST_CLASSES:
         raise ImgfeatError(f"{source} has more than {MOST_CLASSES} classes. Merge some of them.")
@@ -188,7 +205,7 @@ def _drawn_classes(source: object, drawn: set[Mark]) -> list[LabelClass]:
             "Give --classes, a file whose line n names label n."
         )
     classes = [_class(n, f"class {n}", [m.colour for m in group]) for n, group in by_value.items()]
-    groups = [by_name[key] for key in sorted(by_name, key=lambda key: _natural(key))]
+    groups = [by_name[key] for key in sorted(by_name, key=_natural)]
     for number, group in zip(_own_numbers(groups) or count(1), groups, strict=False):
         name = min(mark.name or "" for mark in group)
         classes.append(_class(number, name, [mark.colour for mark in group]))
@@ -216,6 +233,8 @@ def _check_zero(
     convention: Convention,
 ) -> None:
     """Stop where zero could as well be a class as unlabelled."""
+    if not classes:
+        return
     if len(classes) == 1:
         raise ImgfeatError(
             f"{source} marks a single class, {classes[0].name!r}. If all the rest is background, "
@@ -226,12 +245,10 @@ def _check_zero(
             f"In {source}, {convention.doubt}, so 0 may be a class or unlabelled. "
             f"Give --background NAME, or --background {NO_BACKGROUND}."
         )
-    values = {mark.number for mark in marks if mark.name is None and mark.colour is None}
-    if (
-        listed
-        and name_key(classes[0].name) == "background"
-        and max(values - {255, None}, default=0) == classes[-1].number - 1  # type: ignore[type-var]
-    ):
+    # Palette masks, such as the studio's, are left out: their colours show a user any such shift.
+    plain = {mark.number for mark in marks if mark.number and not mark.name and not mark.colour}
+    opens_with_background = listed and name_key(classes[0].name) == "background"
+    if listed and opens_with_background and max(plain - {255}, default=0) == classes[-1].number - 1:
         raise ImgfeatError(
             f"{listed.source} starts with {classes[0].name!r} and no mask holds its last label, so "
             "it may count from 0. If so, write its first line as _background_; "

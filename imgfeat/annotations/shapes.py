@@ -3,6 +3,7 @@
 Positions are (x, y) with pixel edges at whole numbers, so the first pixel's centre is (0.5, 0.5).
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -163,9 +164,8 @@ class Bitmap:
 
 
 def _centres(window: Window) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    return np.arange(window.top, window.bottom)[:, None] + 0.5, np.arange(
-        window.left, window.right
-    ) + 0.5
+    y = np.arange(window.top, window.bottom, dtype=np.float64) + 0.5
+    return y[:, None], np.arange(window.left, window.right, dtype=np.float64) + 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,3 +212,17 @@ def drawing_of(
 def largest_first(marked: Sequence[tuple[Mark, Shape]]) -> list[tuple[Mark, Shape]]:
     """The order for formats without one of their own, in which a shape inside another shows."""
     return sorted(marked, key=lambda pair: -np.prod(pair[1].box.shape, dtype=float))
+
+
+def merged(source: object, drawings: Sequence[Drawing]) -> list[Drawing]:
+    """Several layers of shapes as one drawing for each plane."""
+    by_plane: dict[int, list[tuple[Mark, Shape]]] = defaultdict(list)
+    for drawing in drawings:
+        canvas = drawing.canvas
+        assert isinstance(canvas, ShapeCanvas)
+        marks = (drawing.marks[code] for code in canvas.codes)
+        by_plane[drawing.plane].extend(zip(marks, canvas.shapes, strict=True))
+    return [
+        drawing_of(source, drawings[0].canvas.shape, largest_first(marked), plane=plane)
+        for plane, marked in by_plane.items()
+    ]
