@@ -1,6 +1,6 @@
 """Sharing out images, strokes or regions between the sets, so that each set has every class."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +9,16 @@ from imgfeat.regions.cells import RoleArray
 from imgfeat.regions.roles import SETS
 
 _Shares = NDArray[np.float64]
+_Numbers = NDArray[np.integer[Any]]
 
-_AIMS = np.array([0.6, 0.2, 0.2])[:, None]
+_AIMS = np.array([0.6, 0.2, 0.2])
 # Below these shares a set starts to lack a class. Learning a class comes before scoring it.
-_ENOUGH = np.array([0.3, 0.04, 0.04])[:, None]
-_COST_OF_LACK = np.array([1000.0, 1.0, 1.3])[:, None]
+_ENOUGH = np.array([0.3, 0.04, 0.04])
+_COST_OF_LACK = np.array([1000.0, 1.0, 1.3])
+_EACH_SET = np.arange(len(SETS))[:, None]
 _DRAWS = 128
-_LEAST_GAIN = 1e-3
+_ROUNDING = 1e-9
+_LEAST_GAIN = 0.02  # per share moved; about a percentage point off the aim is left alone
 
 
 def share_out(
@@ -24,45 +27,57 @@ def share_out(
     """A set for each unit, near 60/20/20 of the units and of every class's pixels.
 
     ``pixels`` is (unit, class). ``settled`` (set, class) counts pixels that already have a set.
-    Every class gets learn pixels.
+    The best of some random deals is improved one move at a time.
     """
     earlier = np.zeros((len(SETS), pixels.shape[1])) if settled is None else settled
     totals = pixels.sum(axis=0) + earlier.sum(axis=0)
     present = totals > 0
     shares, earlier = pixels[:, present] / totals[present], earlier[:, present] / totals[present]
-    count = len(shares)
-    held_out = round(count * _AIMS[-1, 0])
-    dealt = np.repeat([0, 1, 2], [count - 2 * held_out, held_out, held_out])
+    holdings = _Holdings(earlier, *np.nonzero(shares), shares[shares > 0])
+    held_out = round(len(shares) * _AIMS[-1])
+    dealt = np.repeat([0, 1, 2], [len(shares) - 2 * held_out, held_out, held_out])
     draws = (rng.permutation(dealt) for _ in range(_DRAWS))
-    sets = min(draws, key=lambda drawn: float(_cost(earlier + _members(drawn) @ shares)))
-    roles: RoleArray = np.array(SETS, np.uint8)[_improved(sets, shares, earlier)]
+    sets = min(draws, key=lambda drawn: float(_cost(_EACH_SET, holdings.held(drawn)).sum()))
+    while move := holdings.best_move(sets):
+        sets[move.unit] = move.target
+    roles: RoleArray = np.array(SETS, np.uint8)[sets]
     return roles
 
 
-def _members(sets: NDArray[Any]) -> _Shares:
-    members: _Shares = np.eye(len(SETS))[:, sets]
-    return members
+class _Move(NamedTuple):
+    target: int
+    unit: int
 
 
-def _cost(held: _Shares) -> _Shares:
-    """How far the shares (..., set, class) are from the aim."""
-    lack = np.maximum(1 - held / _ENOUGH, 0)
-    cost: _Shares = ((held - _AIMS) ** 2 + _COST_OF_LACK * lack).sum(axis=(-2, -1))
+class _Holdings(NamedTuple):
+    """Each unit's share of each class that it holds, as parallel arrays."""
+
+    earlier: _Shares  # (set, class)
+    units: _Numbers
+    classes: _Numbers
+    shares: _Shares
+
+    def held(self, sets: _Numbers) -> _Shares:
+        """Shares by (set, class)."""
+        held = self.earlier.copy()
+        np.add.at(held, (sets[self.units], self.classes), self.shares)
+        return held
+
+    def best_move(self, sets: _Numbers) -> _Move | None:
+        """The move of one unit that helps most, if any clearly does."""
+        held, own = self.held(sets), sets[self.units]
+        here, there = held[own, self.classes], held[:, self.classes]
+        leaving = _cost(own, here - self.shares) - _cost(own, here) + _LEAST_GAIN * self.shares
+        joining = _cost(_EACH_SET, there + self.shares) - _cost(_EACH_SET, there)
+        changes = np.array([np.bincount(self.units, leaving + row, len(sets)) for row in joining])
+        changes[sets, np.arange(len(sets))] = 0
+        if changes.min() > -_ROUNDING:
+            return None
+        return _Move(*divmod(int(changes.argmin()), len(sets)))
+
+
+def _cost(sets: _Numbers, held: _Shares) -> _Shares:
+    """How far these sets' shares of a class are from the aim."""
+    lack = np.maximum(1 - held / _ENOUGH[sets], 0)
+    cost: _Shares = (held - _AIMS[sets]) ** 2 + _COST_OF_LACK[sets] * lack
     return cost
-
-
-def _improved(sets: NDArray[Any], shares: _Shares, earlier: _Shares) -> NDArray[Any]:
-    """Move one unit at a time for as long as that clearly helps."""
-    for _ in range(2 * len(sets)):
-        members = _members(sets)
-        held = earlier + members @ shares
-        without = held - members.T[:, :, None] * shares[:, None, :]
-        costs = np.array([_cost(without + to * shares[:, None]) for to in np.eye(3)[:, :, None]])
-        target, unit = np.unravel_index(costs.argmin(), costs.shape)
-        if costs[target, unit] > _cost(held) - _LEAST_GAIN:
-            break
-        sets[unit] = target
-    # A class scattered over very many units gains too little from any one move.
-    for number in np.flatnonzero((earlier + _members(sets) @ shares)[0] == 0):
-        sets[shares[:, number].argmax()] = 0
-    return sets
