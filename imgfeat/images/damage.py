@@ -1,6 +1,7 @@
 """Turning a decoder's complaints, raised or logged, into one error."""
 
 import logging
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from contextvars import ContextVar
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
 
+_MAP_AND_NAME_TAGS = 33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113, 50838, 50839
 _logged: ContextVar[list[str]] = ContextVar("logged")
 
 
@@ -16,8 +18,15 @@ class _Listener(logging.Handler):
     """tifffile logs a broken chain of pages, and goes on with the pages that it found."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.ERROR and record.funcName != "_fromfile":
+        tag = re.search(r"TiffTag (\d+) @", record.getMessage())
+        is_aside = record.funcName == "read_tags" or (tag and not _is_needed(int(tag[1])))
+        if record.levelno >= logging.ERROR and not is_aside:
             _logged.get([]).append(record.getMessage())
+
+
+def _is_needed(tag_code: int) -> bool:
+    """Instruments often write faulty tags of their own, which spoil no pixel."""
+    return tag_code < 700 or tag_code in _MAP_AND_NAME_TAGS
 
 
 logging.getLogger("tifffile").addHandler(_Listener())

@@ -1,6 +1,7 @@
 """TIFF in its many kinds: plain, OME, ImageJ and GeoTIFF."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -60,6 +61,8 @@ def _parsed(version: Version, given_axes: str | None) -> Stored:
         if not tiff.pages:
             raise ValueError("it has no pages")
         _check_page_count(path, ome_page_count(tiff))  # before tifffile makes a list that long
+        if _has_stale_shape(tiff.pages.first):
+            tiff.is_shaped = False
         page = tiff.series[0].keyframe
         no_data = _no_data(page)
         pixels = _pixels(tiff, path, given_axes, no_data or 0)
@@ -81,6 +84,12 @@ def _parsed(version: Version, given_axes: str | None) -> Stored:
             channel_names=tuple(name or "" for name in read_channel_names(tiff, page)),
         )
         return replace(stored, alpha=_alpha(page, pixels))
+
+
+def _has_stale_shape(page: tifffile.TiffPage) -> bool:
+    """Programs that crop a file copy its description, in which tifffile had noted the old shape."""
+    noted = set(map(int, re.findall(r"\d+", page.shaped_description or "")))
+    return bool(noted) and not set(page.shape) - {1} <= noted
 
 
 def _check_page_count(path: Path, count: int) -> None:
@@ -161,6 +170,8 @@ def _palette(page: tifffile.TiffPage) -> NDArray[np.uint8] | None:
     colours = page.colormap
     if page.photometric != PHOTOMETRIC.PALETTE or colours is None:
         return None
+    if colours.ndim != 2:
+        raise ValueError("its palette is incomplete")
     # The standard asks for 16 bits, but some programs write 8.
     return np.ascontiguousarray(colours.T >> (8 if colours.max() > 255 else 0), np.uint8)
 

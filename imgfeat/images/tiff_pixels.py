@@ -1,7 +1,9 @@
 """Windows of a TIFF series, from only the tiles or strips that they touch."""
 
 import math
+import struct
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -46,7 +48,9 @@ class TiffArray:
         self.dtype = np.dtype(np.uint8) if layout.dtype.kind == "b" else layout.dtype
         self._pages, self._leading, self._fill = pages, leading, fill
         self.pages_per_plane = 1
-        self._decode = layout.decode
+        self._is_lzw = layout.compression == tifffile.COMPRESSION.LZW
+        self._bits, self._fill_order = layout.bitspersample, layout.fillorder
+        self._decode = (_uncompressed(layout) if self._is_lzw else layout).decode
         self._jpeg_header = layout.jpegheader
         self._extent = layout.shaped
         self._axes = "P" + layout.axes[1:] if layout.axes[0] == "S" else layout.axes
@@ -68,7 +72,7 @@ class TiffArray:
         self._grid = tuple(-(-n // side) for n, side in zip(self._extent, self._block, strict=True))
         self._block_bytes = math.prod(self._block) * self.dtype.itemsize
         self._suits_libtiff = (
-            layout.compression == tifffile.COMPRESSION.LZW
+            self._is_lzw
             and layout.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
             and layout.bitspersample == 8 * self.dtype.itemsize
             and layout.axes in ("YX", "YXS")
@@ -98,7 +102,7 @@ class TiffArray:
         shape = [part.stop - part.start for part in key]
         check_decoded_size(self._pages[0].path, math.prod(shape) * self.dtype.itemsize)
         if self._suits_libtiff and tuple(shape) == self.shape:
-            # Its LZW decoder takes half the time, but it cannot read by window.
+            # One call for the file takes half the time of one for each small strip.
             return imagecodecs.tiff_decode(self._pages[0].path.read_bytes()).reshape(shape)
         depth = len(self._leading)
         given = dict(zip(self._axes, key[depth:], strict=True))
@@ -150,6 +154,8 @@ class TiffArray:
     def _decoded(self, file: BinaryIO, page: Page, index: int) -> NDArray[Any]:
         file.seek(page.offsets[index])
         encoded = file.read(page.byte_counts[index])
+        if self._is_lzw:
+            encoded = _expand_lzw(encoded, self._packed_size(index), self._fill_order)
         try:
             block = self._decode(
                 encoded, index, jpegtables=page.jpeg_tables, jpegheader=self._jpeg_header
@@ -159,3 +165,26 @@ class TiffArray:
                 f"{page.path} is a kind of TIFF that cannot be read ({error}). Save it with LZW."
             ) from error
         return np.asarray(block)[np.newaxis]
+
+    def _packed_size(self, index: int) -> int:
+        _, depth, rows, cols, samples = self._block
+        if not self._is_tiled:  # the last strip is short
+            rows = min(rows, self._extent[2] - index % self._grid[2] * rows)
+        pixel_bits = sum(self._bits) if isinstance(self._bits, tuple) else self._bits * samples
+        return int(depth * rows * -(-cols * pixel_bits // 8))
+
+
+def _uncompressed(layout: tifffile.TiffPage) -> tifffile.TiffPage:
+    plain = copy(layout)
+    plain.compression, plain.fillorder = tifffile.COMPRESSION.NONE, tifffile.FILLORDER.MSB2LSB
+    return plain
+
+
+def _expand_lzw(encoded: bytes, size: int, fill_order: int) -> bytes:
+    """Have libtiff read a block as a one-row TIFF; damaged data crashes imagecodecs' decoder."""
+    # Width, length, bits, compression, photometric, fill order, offset and byte count.
+    tags = {256: size, 257: 1, 258: 8, 259: 5, 262: 1, 266: fill_order, 273: 8, 279: len(encoded)}
+    entries = [struct.pack("<HHII", code, 4, 1, value) for code, value in tags.items()]
+    header = struct.pack("<2sHI", b"II", 42, 8 + len(encoded))
+    file = b"".join([header, encoded, struct.pack("<H", len(tags)), *entries, bytes(4)])
+    return imagecodecs.tiff_decode(file).tobytes()

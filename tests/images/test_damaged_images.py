@@ -81,6 +81,15 @@ def test_altered_bytes_give_a_picture_or_our_error(tmp_path, capfd, kind):
     assert capfd.readouterr() == ("", "")
 
 
+def test_lzw_codes_that_name_no_string_are_refused(tmp_path):
+    content = bytearray(FILES["tiled"])
+    with tifffile.TiffFile(BytesIO(content)) as tiff:
+        start = tiff.pages[0].dataoffsets[0]
+    content[start + 1 : start + 9] = b"\x7f" * 8
+    with pytest.raises(ImgfeatError, match="damaged"):
+        planes(tmp_path, bytes(content))
+
+
 def test_a_jpeg_that_was_closed_early_is_refused(tmp_path):
     with pytest.raises(ImgfeatError, match="cut short"):
         planes(tmp_path, FILES["jpeg"][:1200] + b"\xff\xd9")

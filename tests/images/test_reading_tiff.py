@@ -166,6 +166,21 @@ def test_a_fourth_band_tagged_as_alpha_stays_a_channel(path):
     assert read(path).valid is None
 
 
+def test_a_description_left_from_before_a_crop_is_ignored(path):
+    tifffile.imwrite(path, noise(8, 9), description='{"shape": [80, 90]}', metadata=None)
+    assert_array_equal(read(path).values, noise(8, 9, 1))
+
+
+def test_a_faulty_private_tag_is_ignored(path):
+    tifffile.imwrite(path, noise(8, 9), extratags=[(65000, 2, 0, "an instrument's notes")])
+    with tifffile.TiffFile(path) as tiff:
+        value_offset = tiff.pages[0].tags[65000].offset + 8
+    with path.open("r+b") as file:
+        file.seek(value_offset)
+        file.write(b"\xff" * 4)
+    assert_array_equal(read(path).values, noise(8, 9, 1))
+
+
 def test_min_is_white_is_inverted(path):
     tifffile.imwrite(path, noise(8, 9), photometric="miniswhite")
     assert_array_equal(read(path).values[..., 0], 255 - noise(8, 9))
