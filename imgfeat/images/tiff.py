@@ -62,7 +62,7 @@ def _parsed(version: Version, given_axes: str | None) -> Stored:
             raise ValueError("it has no pages")
         _check_page_count(path, ome_page_count(tiff))  # before tifffile makes a list that long
         if _has_stale_shape(tiff.pages.first):
-            tiff.is_shaped = False
+            tiff.is_shaped = False  # type: ignore[attr-defined]
         page = tiff.series[0].keyframe
         no_data = _no_data(page)
         pixels = _pixels(tiff, path, given_axes, no_data or 0)

@@ -244,3 +244,23 @@ def test_a_bare_zarr_array_takes_given_axes(tmp_path):
     raster = open_raster(tmp_path / "a.zarr", ReadOptions("CYX"))
     expected = np.moveaxis(noise(5, 40, 600), 0, 2)[10:30, 5:445]
     assert_array_equal(raster.read(Window(10, 5, 30, 445)).values, expected)
+
+
+def test_an_ome_set_is_read_across_its_files_and_needs_them_all(tmp_path):
+    parts = "".join(
+        f'<TiffData FirstC="{at}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="c{at}.ome.tif">urn:uuid:{at}</UUID></TiffData>'
+        for at in range(2)
+    )
+    for at in range(2):
+        xml = (
+            f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{at}">'
+            '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint8" '
+            f'SizeX="9" SizeY="8" SizeC="2" SizeZ="1" SizeT="1">{parts}</Pixels></Image></OME>'
+        )
+        plane = noise(8, 9, 2)[..., at]
+        tifffile.imwrite(tmp_path / f"c{at}.ome.tif", plane, description=xml, metadata=None)
+    assert_array_equal(read(tmp_path / "c1.ome.tif").values, noise(8, 9, 2))
+    (tmp_path / "c1.ome.tif").unlink()
+    with pytest.raises(ImgfeatError, match="missing"):
+        read(tmp_path / "c0.ome.tif")
