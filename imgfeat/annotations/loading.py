@@ -37,7 +37,8 @@ def load_labelled(
 
     ``classes`` defaults to a list found in or near ``labels``. ``background`` makes zero or
     undrawn pixels a class; "none" keeps them unlabelled. With ``legend``, the labels are read in
-    an existing model's numbering. Files that cannot be used become failures, unless none can.
+    an existing model's numbering, and classes that it lacks are added to it.
+    Files that cannot be used become failures, unless none can.
     """
     images, labels = roots(Path(images), Path(labels))
     classes = classes or find_classes_file(labels)
@@ -135,7 +136,7 @@ class _Loader:
         return placed
 
     def _best(self, image: Path, claimed: list[tuple[bool, Annotation]]) -> list[Annotation]:
-        """A file in the image's own subfolder goes before others, which are then named."""
+        """A file of the image's own name and subfolder goes first; the others are then named."""
         if len(claimed) > 1:  # LabelMe's folders often hold a copy of each image
             claimed = [claim for claim in claimed if not _is_copy(claim[1].path, image)] or claimed
         best = [annotation for is_loose, annotation in claimed if not is_loose]

@@ -45,6 +45,7 @@ class Numbering:
     """Matches marks to classes by name, number or colour, never by order of appearance.
 
     The classes are those of ``legend`` if given, else of ``listed``, else those that were drawn.
+    Classes that ``legend`` lacks are added to it, since leaving them out would flatter a score.
     """
 
     def __init__(
@@ -56,14 +57,15 @@ class Numbering:
         background: str | None,
         legend: Legend | None = None,
     ) -> None:
+        background = (background or "").strip() or None
         marks = {mark for drawing in drawings for mark in drawing.marks.values()}
         convention = convention_of(drawings, listed, legend, background)
-        self._strays = convention.strays
-        self._listed, self._of_model = listed, legend is not None
+        self._listed, self._strays = listed, convention.strays
         self._meanings = {
             mark: _as_listed(convention.meanings.get(mark, mark), listed) for mark in marks
         }
         drawn = {mark for mark in self._meanings.values() if mark != UNDRAWN and not mark.ignored}
+        usable = {mark for mark in drawn if not listed or _is_listed(mark, listed)}
         zero = background or _own_background(drawings, listed, convention)
         if zero and name_key(zero) == NO_BACKGROUND:
             zero = None
@@ -71,12 +73,17 @@ class Numbering:
             classes = _listed_classes(listed, drawn) if listed else _drawn_classes(source, drawn)
             if not zero and not background and UNDRAWN in self._meanings.values():
                 _check_zero(source, classes, marks, listed, convention)
-            legend = _with_background(source, classes, zero, listed)
+            legend = _with_background(source, classes, zero)
+        else:
+            legend = _widened(source, legend, usable)
         self.legend = legend
-        self._by_name = {name_key(entry.name): entry.number for entry in legend.classes}
-        self._zero = legend.background or self._by_name.get(name_key(zero or ""), 0)
-        if background and not zero:
-            self._zero = 0
+        self._numbers = {mark: _number_in(legend, mark) for mark in usable}
+        named = _number_in(legend, Mark(zero)) if zero else 0
+        self._numbers[UNDRAWN] = named if background else legend.background or named
+        if background and zero and not named:
+            raise ImgfeatError(
+                f"--background {zero} is none of the model's classes ({', '.join(legend.names)})."
+            )
 
     def labels(self, source: object, drawing: Drawing) -> NumberedLabels:
         numbers = {code: self._number(source, mark) for code, mark in drawing.marks.items()}
@@ -88,7 +95,7 @@ class Numbering:
 
     @property
     def has_background(self) -> bool:
-        return bool(self._zero)
+        return bool(self._numbers[UNDRAWN])
 
     def _number(self, source: object, stored: Mark) -> int:
         mark = self._meanings[stored]
@@ -97,50 +104,63 @@ class Numbering:
                 f"{source} holds only 0 and 255, where class numbers are expected. "
                 "Save it with the number of its class in place of 255."
             )
-        if mark.ignored:
-            return 0
-        if mark == UNDRAWN:
-            return self._zero
-        if mark.name is not None and name_key(mark.name) in self._by_name:
-            return self._by_name[name_key(mark.name)]
-        by_number = mark.name is None or (
-            self._of_model and f"class {mark.number}" in self._by_name
-        )
-        # A background that took a free number must not swallow a value that the list lacks.
-        is_spare = self._listed is not None and mark.number == self.legend.background
-        if by_number and mark.number in self.legend.numbers and not is_spare:
-            return mark.number
-        if mark.name is None and mark.number is None and not self._listed:
-            for entry in self.legend.classes:
-                if entry.colour == mark.colour or entry.name == _colour_name(mark):
-                    return entry.number
-        raise ImgfeatError(f"{source} holds {_described(mark)}, {self._remedy(mark)}")
-
-    def _remedy(self, mark: Mark) -> str:
-        listed = self._listed
-        if listed and not any(entry.name == mark.name for entry in listed.entries):
-            how = "Add it there"
-            if mark.name is None:
-                how = (
-                    "Add a line name:red,green,blue::"
-                    if mark.colour and not mark.number
-                    else "Its line n must name label n"
-                )
-            return f"which {listed.source} does not list. {how}, or give another with --classes."
-        known = ", ".join(self.legend.names)
-        return f"which is none of the model's classes ({known}). Rename it, or train with it."
+        if self._listed and not mark.ignored and mark not in self._numbers:
+            raise _unlisted(source, mark, self._listed)
+        return self._numbers.get(mark, 0)
 
 
-def _colour_name(mark: Mark) -> str:
-    return "#" + bytes(mark.colour or ()).hex()
+def _is_listed(mark: Mark, listed: ClassList) -> bool:
+    return any(mark.name == entry.name for entry in listed.entries)
 
 
-def _described(mark: Mark) -> str:
+def _unlisted(source: object, mark: Mark, listed: ClassList) -> ImgfeatError:
     if mark.name is not None:
-        return f"the class {mark.name!r}"
+        what, remedy = f"class {mark.name!r}", "Add it there"
+    elif mark.number is not None:
+        what, remedy = f"value {mark.number}", "Its line n must name label n"
+    else:
+        what = f"colour {','.join(map(str, mark.colour or ()))}"
+        remedy = "Write its lines as name:red,green,blue::"
+    return ImgfeatError(
+        f"{source} holds the {what}, which {listed.source} does not list. "
+        f"{remedy}, or give another list with --classes."
+    )
+
+
+def _number_in(legend: Legend, mark: Mark) -> int:
+    """0 if there is none. Names go first; a class that has no real name is known by its number."""
+    keys = [name_key(name) for name in legend.names]
+    for name in (_name(mark), f"class {mark.number}") if mark.number else (_name(mark),):
+        if name_key(name) in keys:
+            return legend.numbers[keys.index(name_key(name))]
+    if mark.name is not None:
+        return 0
     if mark.number is not None:
-        return f"the value {mark.number}"
-    return f"the colour {','.join(map(str, mark.colour or ()))}"
+        return mark.number if mark.number in legend.numbers else 0
+    return next((entry.number for entry in legend.classes if entry.colour == mark.colour), 0)
+
+
+def _widened(source: object, legend: Legend, drawn: set[Mark]) -> Legend:
+    unknown = sorted((mark for mark in drawn if not _number_in(legend, mark)), key=_name)
+    if unknown and len(unknown) == len(drawn):
+        raise ImgfeatError(
+            f"{source} has none of the model's classes ({', '.join(legend.names)}), only others "
+            f"such as {_name(unknown[0])!r}. Name them alike, with --classes if need be."
+        )
+    classes = list(legend.classes)
+    for mark in {name_key(_name(mark)): mark for mark in unknown}.values():
+        # Past every mask value, so that none of those is taken for the new class.
+        taken = {entry.number for entry in classes}
+        is_free = 0 < (mark.number or 0) <= MOST_CLASSES and mark.number not in taken
+        spare = _free_number(source, taken | {other.number or 0 for other in unknown})
+        classes.append(_class(mark.number or 0 if is_free else spare, _name(mark), [mark.colour]))
+    return Legend(tuple(sorted(classes)), legend.background)
+
+
+def _name(mark: Mark) -> str:
+    if mark.name is None and mark.number is None:
+        return "#" + bytes(mark.colour or ()).hex()
+    return mark.name or f"class {mark.number}"
 
 
 def _as_listed(mark: Mark, listed: ClassList | None) -> Mark:
@@ -195,8 +215,7 @@ def _drawn_classes(source: object, drawn: set[Mark]) -> list[LabelClass]:
         if mark.name is None and mark.number is not None:
             by_value.setdefault(mark.number, []).append(mark)
         else:
-            name = mark.name or _colour_name(mark)
-            by_name.setdefault(name_key(name), []).append(replace(mark, name=name))
+            by_name.setdefault(name_key(_name(mark)), []).append(mark)
     if len(by_value) + len(by_name) > MOST_CLASSES or max(by_value, default=0) > MOST_CLASSES:
         raise ImgfeatError(f"{source} has more than {MOST_CLASSES} classes. Merge some of them.")
     if by_value and by_name:
@@ -207,8 +226,7 @@ def _drawn_classes(source: object, drawn: set[Mark]) -> list[LabelClass]:
     classes = [_class(n, f"class {n}", [m.colour for m in group]) for n, group in by_value.items()]
     groups = [by_name[key] for key in sorted(by_name, key=_natural)]
     for number, group in zip(_own_numbers(groups) or count(1), groups, strict=False):
-        name = min(mark.name or "" for mark in group)
-        classes.append(_class(number, name, [mark.colour for mark in group]))
+        classes.append(_class(number, min(map(_name, group)), [mark.colour for mark in group]))
     return classes
 
 
@@ -256,18 +274,19 @@ def _check_zero(
         )
 
 
-def _with_background(
-    source: object, classes: list[LabelClass], name: str | None, listed: ClassList | None
-) -> Legend:
-    classes = sorted(classes)
+def _with_background(source: object, classes: list[LabelClass], name: str | None) -> Legend:
+    legend = Legend(tuple(sorted(classes)))
     if name is None:
-        return Legend(tuple(classes))
-    for entry in classes:
-        if name_key(entry.name) == name_key(name):
-            return Legend(tuple(classes), entry.number)
-    taken = [entry.number for entry in classes]
-    after = max(taken, default=0) + 1
-    number = after if after <= MOST_CLASSES else min(set(range(1, after + 1)) - set(taken))
-    if number > MOST_CLASSES:
-        raise ImgfeatError(f"{source} has more than {MOST_CLASSES} classes. Merge some of them.")
-    return Legend(tuple(sorted([*classes, _class(number, name.strip(), [])])), number)
+        return legend
+    if number := _number_in(legend, Mark(name)):
+        return replace(legend, background=number)
+    number = _free_number(source, set(legend.numbers))
+    return Legend(tuple(sorted([*classes, _class(number, name, [])])), number)
+
+
+def _free_number(source: object, taken: set[int]) -> int:
+    """The number after the highest, or else the first gap."""
+    for number in (max(taken, default=0) + 1, *range(1, MOST_CLASSES + 1)):
+        if number <= MOST_CLASSES and number not in taken:
+            return number
+    raise ImgfeatError(f"{source} has more than {MOST_CLASSES} classes. Merge some of them.")

@@ -40,7 +40,7 @@ class Match(NamedTuple):
     """More than one image means that the name is ambiguous."""
 
     images: list[Path]
-    is_loose: bool = False  # found in another subfolder than the label file's
+    is_loose: bool = False  # found in another subfolder, or only as the one image there
 
 
 class ImageNames:
@@ -63,7 +63,7 @@ class ImageNames:
                 stem = _stem(annotation.path.name)
                 found = [path for path in found if path.name == stated] or found
                 found = [path for path in found if _stem(path.name) == stem] or found
-                return Match(found, is_loose=folder is None)
+                return Match(found, is_loose=folder is None or name == _ANY)
         return Match([])
 
     def _keys(
