@@ -1,0 +1,35 @@
+"""imgfeat demo"""
+
+from itertools import chain
+
+from imgfeat.cli.options import Flag, Output, Workers
+from imgfeat.cli.terminal import say
+
+
+def demo(
+    *, output: Output, offline: Flag = False, quick: Flag = False, workers: Workers = None
+) -> int:
+    """Train on the bundled sample images and segment them.
+
+    Parameters
+    ----------
+    offline
+        Leave out Lena and Delft, whose photographs may have to be downloaded.
+    quick
+        Train as imgfeat train --quick does.
+    """
+    from imgfeat.pipelines import demo as job
+    from imgfeat.pipelines.photographs import PhotographsUnavailable
+
+    done = []
+    try:
+        for subject in chain(job.samples(), () if offline else job.thesis_subjects(output)):
+            say(f"Learning {subject.name}: {', '.join(subject.labelled.legend.names)}")
+            overlays = job.make_maps(subject, output, quick=quick, workers=workers)
+            print(f"{subject.name}: {overlays}", flush=True)
+            done.append(subject)
+    except PhotographsUnavailable as error:
+        missing = "Delft" if done[-1].name == "lena" else "Lena and Delft"
+        say(f"No {missing} maps: {error}")
+    print(f"All the pictures on one page: {job.write_gallery(done, output)}")
+    return 0

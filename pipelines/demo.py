@@ -1,0 +1,95 @@
+"""The main job on the bundled samples, and on Lena and Delft where those can be had."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from imgfeat.annotations import LabelledImages, load_labelled
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import find_images, open_mask, open_raster, overlay, thumbnail, write_png
+from imgfeat.images.display import Rgb
+from imgfeat.legend import Labels, Legend
+from imgfeat.pages import inline_picture, write_page
+from imgfeat.pipelines import photographs
+from imgfeat.pipelines.segmenting import segment
+from imgfeat.pipelines.training import train
+from imgfeat.sample_images import FOLDER, NAMES
+from imgfeat.windows import Window
+
+PAGE = "demo.html"
+MODEL = "model.imgfeat"
+_PICTURE_SIDE = 640
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What to learn from, and the images to segment with the result."""
+
+    name: str
+    labelled: LabelledImages
+    images: Path
+
+
+class _Row(NamedTuple):
+    name: str
+    is_labelled: bool
+    regions: str
+    result: str
+
+
+def samples() -> Iterator[Subject]:
+    for name in NAMES:
+        images = FOLDER / name / "images"
+        yield Subject(name, load_labelled(images, FOLDER / name / "labels"), images)
+
+
+def thesis_subjects(out: Path) -> Iterator[Subject]:
+    """Lena, then Delft; raises `PhotographsUnavailable` at the first that cannot be had."""
+    lena = photographs.lena()
+    raster = lena.examples[0].raster
+    small = out / "inputs" / lena.examples[0].name
+    write_png(small, raster.read(Window.whole(raster.shape)).values)
+    yield Subject("lena", lena, small)
+    yield Subject("delft", photographs.delft(), photographs.fetch("delft") / "delft")
+
+
+def make_maps(subject: Subject, out: Path, *, quick: bool, workers: int | None = None) -> Path:
+    """Train, save and segment under ``out / subject.name``; gives the overlays' folder."""
+    folder = out / subject.name
+    model = train(subject.labelled, quick=quick, workers=workers)
+    model.save(folder / MODEL)
+    outcome = segment(model, subject.images, folder, overlay=True, workers=workers)
+    if outcome.failures:
+        raise ImgfeatError(outcome.failures[0].message)
+    return folder / "overlays"
+
+
+def write_gallery(subjects: list[Subject], out: Path) -> Path:
+    """One page with each image's drawn regions beside its map."""
+    sections = [
+        (subject.name, subject.labelled.legend, list(_rows(subject, out))) for subject in subjects
+    ]
+    write_page(out / PAGE, "demo.html", sections=sections)
+    return out / PAGE
+
+
+def _rows(subject: Subject, out: Path) -> Iterator[_Row]:
+    legend = subject.labelled.legend
+    examples = {Path(e.name).name: e for e in subject.labelled.examples}
+    for path in find_images(subject.images):
+        raster = open_raster(path)
+        rgb, whole = thumbnail(raster, _PICTURE_SIDE), Window.whole(raster.shape)
+        example = examples.get(path.name)
+        regions = _tinted(rgb, example.labels.read(whole), legend) if example else rgb
+        labels = open_mask(out / subject.name / "labels" / f"{path.stem}.png").read(whole)
+        result = _tinted(rgb, labels, legend)
+        yield _Row(path.name, example is not None, inline_picture(regions), inline_picture(result))
+
+
+def _tinted(rgb: Rgb, labels: Labels, legend: Legend) -> Rgb:
+    small = Image.fromarray(labels).resize((rgb.shape[1], rgb.shape[0]), Image.Resampling.NEAREST)
+    return overlay(rgb, np.asarray(small), legend)
