@@ -43,7 +43,7 @@ def convention_of(
     coloured = {entry.colour: entry for entry in listed.entries if entry.colour} if listed else {}
     if coloured and all(_colour(mark) in (*coloured, _BLACK) for mark in stored):
         return Convention({mark: _by_labelmap(mark, coloured) for mark in stored})
-    names = [entry.name or "" for entry in listed.entries] if listed else []
+    names = [e.name or "" for e in listed.entries if not e.ignored] if listed else []
     names = names or list(legend.names if legend else ())
     if len(names) <= 2 and _is_binary(stored, listed):
         return _binary(stored, names, background or _background_name(legend))

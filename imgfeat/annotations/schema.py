@@ -11,7 +11,7 @@ from imgfeat.errors import ImgfeatError
 
 Byte = Annotated[int, Field(ge=0, le=255)]
 Side = Annotated[int, Field(ge=1, lt=2**31)]
-Coordinate = Annotated[float, Field(gt=-1e9, lt=1e9)]
+Coordinate = Annotated[float, Field(allow_inf_nan=False, gt=-1e9, lt=1e9)]
 Position = Annotated[list[Coordinate], Field(min_length=2), AfterValidator(lambda xy: xy[:2])]
 Name = Annotated[
     str,

@@ -159,6 +159,9 @@ def test_a_labelmap_names_colours_and_indices_alike(load):
         (bands(RED, BLUE), "a\nb", "name:red,green,blue"),
         (bands(1, 2), "a\nA", "twice"),
         (bands(1, 2), "\n\n", "no classes"),
+        (bands(1, 2), "# mine\na\nb", "comment"),
+        (bands(1, 2), "1: a\n1: b", "one number"),
+        (bands(1, 2), "a:1;2;3::\nb:4;5;6::", "line 1"),
         (bands(1, 2), "a:1,2,3::\nb:1,2", "line 2"),
         (bands(1, 2), "a:1,2,3::\nb:1,2,3::", "colour"),
         (bands(1, 2), "\n".join(map("c{}".format, range(255))), "more than 254"),
@@ -170,6 +173,21 @@ def test_one_line_says_what_is_wrong(load, mask, listed, cause):
     with pytest.raises(ImgfeatError, match=cause) as caught:
         load(mask, listed=listed)
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        ("2: b\n1: a", ["", "a", "b"]),
+        ("1. a\n2. b", ["", "a", "b"]),
+        ("0 z\n1 a\n2 b", ["z", "a", "b"]),
+        ("0,unlabeled\n1,a\n2,b", ["", "a", "b"]),
+        ("Unlabelled\na\nb", ["", "a", "b"]),
+        ("10 nm\n2.5 um", ["", "10 nm", "2.5 um"]),
+    ],
+)
+def test_lists_as_people_type_them(load, listed, expected):
+    assert band_names(load(bands(0, 1, 2), listed=listed)) == expected
 
 
 def test_a_list_as_notepad_saves_it(load):
