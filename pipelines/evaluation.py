@@ -14,7 +14,8 @@ from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_l
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import ReadOptions, thumbnail
-from imgfeat.legend import Labels, Legend
+from imgfeat.legend import LabelClass, Labels, Legend, default_colour
+from imgfeat.limits import MOST_CLASSES
 from imgfeat.model import Model
 from imgfeat.model_file import load
 from imgfeat.pipelines.evaluation_report import Evaluation, ImageScore, Worst
@@ -94,7 +95,7 @@ def evaluate(
         labelled = _labelled_arrays(images, labels, model.legend, background, channel_axis)
     with Execution(workers, scheduler) as execution:
         comparer = _Comparer(execution.keep(_Reader, model, scale), execution)
-        evaluation = comparer.scored(labelled, progress)
+        evaluation = comparer.scored(labelled, model.legend, progress)
         if html is not None:
             examples = {example.name: example for example in labelled.examples}
             worst = [comparer.shown(examples[s.name], s) for s in evaluation.worst(_WORST_SHOWN)]
@@ -105,11 +106,16 @@ def evaluate(
 def _labelled_arrays(
     images: Any, labels: Any, legend: Legend, background: str | None, channel_axis: int
 ) -> LabelledImages:
-    known = dict(zip(legend.numbers, legend.names, strict=True))
-    names = [known.get(number, f"unused label {number}") for number in range(1, max(known) + 1)]
-    zero = background or known.get(legend.background or 0, "none")
+    """In the model's numbering, with room for every number that the model lacks."""
+    known = {entry.number: entry for entry in legend.classes}
+    classes = tuple(
+        known.get(number) or LabelClass(number, f"label {number}", default_colour(number))
+        for number in range(1, MOST_CLASSES + 1)
+    )
+    zero = background or (known[legend.background].name if legend.background else "none")
+    names = [entry.name for entry in classes]
     found = labelled_arrays(images, labels, names=names, background=zero, channel_axis=channel_axis)
-    return replace(found, legend=legend)
+    return replace(found, legend=Legend(classes, legend.background))
 
 
 @dataclass(frozen=True)
@@ -117,7 +123,9 @@ class _Comparer:
     reader: Any  # a _Reader, or its place on the cluster
     execution: Execution
 
-    def scored(self, labelled: LabelledImages, progress: Progress | None) -> Evaluation:
+    def scored(
+        self, labelled: LabelledImages, learned: Legend, progress: Progress | None
+    ) -> Evaluation:
         total, legend = np.zeros((256, 256), np.int64), labelled.legend
         scores, failures = [], list(labelled.failures)
         for example, blocks in self._compared(labelled.examples, progress, shown=False):
@@ -133,7 +141,17 @@ class _Comparer:
         if not scores:
             cause = failures[0].message if failures else "No pixel is labelled. Label some."
             raise ImgfeatError(f"No image could be scored. {cause}")
-        return Evaluation(legend, total, tuple(scores), len(labelled.unlabelled), tuple(failures))
+        unlearned = [
+            c for c in legend.classes if c not in learned.classes and total[c.number].any()
+        ]
+        return Evaluation(
+            replace(learned, classes=tuple(sorted([*learned.classes, *unlearned]))),
+            total,
+            tuple(scores),
+            tuple(entry.name for entry in unlearned),
+            len(labelled.unlabelled),
+            tuple(failures),
+        )
 
     def shown(self, example: Example, score: ImageScore) -> Worst:
         ((_, blocks),) = self._compared([example], None, shown=True)
@@ -172,11 +190,6 @@ def _compare(reader: _Reader, example: Example, block: Window, shown: bool) -> _
         return Failure(example.name, str(error))
     counts = confusion(truth, predicted).ravel()
     pairs = np.flatnonzero(counts)
-    if unknown := set((pairs >> 8).tolist()).difference(reader.model.legend.numbers):
-        message = (
-            f"{example.name} has label {min(unknown)}, which is not one of the model's classes."
-        )
-        return Failure(example.name, message)
     pieces = [(piece_of(truth, block, shape), piece_of(predicted, block, shape))] if shown else []
     return _Block(pairs, counts[pairs], pieces)
 

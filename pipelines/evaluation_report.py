@@ -53,7 +53,8 @@ class Evaluation:
     legend: Legend
     confusion: Confusion  # pooled over the images
     images: tuple[ImageScore, ...]
-    unlabelled: int  # images that had no labels
+    unlearned: tuple[str, ...]  # classes of the labels that the model lacks
+    unlabelled: int  # images that had no usable labels
     failures: tuple[Failure, ...]
 
     @cached_property
@@ -122,6 +123,8 @@ class Evaluation:
             notes.append(f"The 95% interval of the mIoU, by resampling images, is {low}-{high}%.")
         if absent := [entry.name for entry in self.scores.classes if not entry.pixels]:
             notes.append(f"Not in these labels, so left out of the means: {', '.join(absent)}.")
+        if self.unlearned:
+            notes.append(f"Unknown to the model, so scored as missed: {', '.join(self.unlearned)}.")
         if self.unlabelled:
             notes.append(f"Images without usable labels, and so not scored: {self.unlabelled}.")
         return notes

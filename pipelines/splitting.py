@@ -96,6 +96,7 @@ class Earlier:
 
     tallies: Sequence[Tally] = ()  # of the images that are not split again
     roles: Mapping[str | None, Role] = field(default_factory=dict)  # by picture digest
+    files: int = 0  # that the images lie in, the new ones included
 
 
 def take_census(example: Example, images: int, digest_picture: bool) -> Census | Failure:
@@ -149,10 +150,13 @@ def split_labels(
     """
     scenes = _scenes(censuses)
     if method == "images" or (method == "auto" and len(scenes) >= ENOUGH_IMAGES):
-        split = _by_image(scenes, seed, earlier)
-        held = totals([part.tally for part in split.parts.values()]) > 0
-        classes, covered = held.any(axis=0).sum(), held.all(axis=0).sum()
-        if method == "images" or covered >= min(classes, max(2, classes / 2)):
+        files = _by_file(scenes)
+        if len(files) < len(scenes) and max(len(files), earlier.files) >= ENOUGH_IMAGES:
+            split = _by_image(scenes, files, seed, earlier)
+            if method == "images" or _scores_most_classes(split):
+                return split
+        split = _by_image(scenes, [[number] for number in range(len(scenes))], seed, earlier)
+        if method == "images" or _scores_most_classes(split):
             return split
     return _within_images(scenes, method, reach, seed, execution, earlier)
 
@@ -174,12 +178,36 @@ def _scenes(censuses: Sequence[Census]) -> list[list[Census]]:
     return list(twins.values())
 
 
-def _by_image(scenes: list[list[Census]], seed: int, earlier: Earlier) -> Split:
+def _by_file(scenes: list[list[Census]]) -> list[list[int]]:
+    """The scenes that share a file, as the planes of a stack do, which are too alike to part."""
+    holders: dict[object, set[int]] = defaultdict(set)
+    for number, scene in enumerate(scenes):
+        for census in scene:
+            holders[census.example.path or census].add(number)
+    groups = {number: {number} for number in range(len(scenes))}
+    for numbers in holders.values():
+        joined = set().union(*(groups[number] for number in numbers))
+        groups |= dict.fromkeys(joined, joined)
+    return [sorted(group) for group in {id(group): group for group in groups.values()}.values()]
+
+
+def _scores_most_classes(split: Split) -> bool:
+    held = totals([part.tally for part in split.parts.values()]) > 0
+    classes, covered = held.any(axis=0).sum(), held.all(axis=0).sum()
+    return bool(covered >= min(classes, max(2, classes / 2)))
+
+
+def _by_image(
+    scenes: list[list[Census]], groups: list[list[int]], seed: int, earlier: Earlier
+) -> Split:
+    """Deal the groups of scenes, apart from those scenes that have a set already."""
     roles = np.array([earlier.roles.get(scene[0].picture_digest, 0) for scene in scenes], np.uint8)
     pixels = np.array([sum(census.counts for census in scene) for scene in scenes])
     settled = totals(earlier.tallies) + [pixels[roles == role].sum(axis=0) for role in SETS]
-    if (free := roles == 0).any():
-        roles[free] = share_out(pixels[free], np.random.default_rng(seed), settled)
+    if free := [unit for group in groups if (unit := [n for n in group if not roles[n]])]:
+        by_unit = np.array([pixels[unit].sum(axis=0) for unit in free])
+        dealt = share_out(by_unit, np.random.default_rng(seed), settled)
+        roles[np.concatenate(free)] = dealt.repeat([len(unit) for unit in free])
     parts = {
         census: Part(census, tally_of(np.arange(256), role, census.counts), np.array(role))
         for scene, role in zip(scenes, roles, strict=True)

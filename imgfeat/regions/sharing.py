@@ -33,7 +33,8 @@ def share_out(
     totals = pixels.sum(axis=0) + earlier.sum(axis=0)
     present = totals > 0
     shares, earlier = pixels[:, present] / totals[present], earlier[:, present] / totals[present]
-    holdings = _Holdings(earlier, *np.nonzero(shares), shares[shares > 0])
+    units, classes = np.nonzero(shares)
+    holdings = _Holdings(earlier, units, classes, shares[units, classes])
     held_out = round(len(shares) * _AIMS[-1])
     dealt = np.repeat([0, 1, 2], [len(shares) - 2 * held_out, held_out, held_out])
     draws = (rng.permutation(dealt) for _ in range(_DRAWS))

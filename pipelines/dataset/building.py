@@ -31,7 +31,7 @@ from imgfeat.pipelines.dataset.page import write_dataset_page
 from imgfeat.pipelines.dataset.sets import Sets, assign_sets, whole_image_sets
 from imgfeat.pipelines.sampling import described, notes_on, nothing_labelled
 from imgfeat.pipelines.scheduling import Execution, Progress, task
-from imgfeat.pipelines.splitting import Method, take_census
+from imgfeat.pipelines.splitting import ENOUGH_IMAGES, Method, take_census
 from imgfeat.scaling import glance_at
 
 _MOST_GLANCES = 64
@@ -185,7 +185,10 @@ class _Build:
     def _describer(self, sources: Sequence[Source]) -> Describer:
         """The last one if it will do, so that old and new samples are on one scale."""
         if self.last and self.reads_alike and self.last.settings.bank == self.settings.bank:
-            return Describer.from_json(json.dumps(self.last.describer))
+            try:
+                return Describer.from_json(json.dumps(self.last.describer))
+            except ImgfeatError as error:
+                raise ImgfeatError(f"{self.workshop.target}: {error} Add --fresh.") from None
         some = sorted(sources, key=lambda source: source.picture_digest)[:_MOST_GLANCES]
         glances = self.execution.stream(task(glance_at, s.census.example.raster) for s in some)
         return Describer.from_glances(list(glances), self.settings.bank)
@@ -227,6 +230,9 @@ class _Build:
         if leaving := self._leaving(manifest.images):
             more = f" and {len(leaving) - 1} more" * (len(leaving) > 1)
             notes += (f"Left out, as no longer among the labelled images: {leaving[0]}{more}.",)
+        is_outgrown = 0 < len(self.earlier) < ENOUGH_IMAGES <= len(manifest.images)
+        if is_outgrown and self.settings.split == "auto":
+            notes += ("There are now enough images to hold out whole ones: add --fresh for that.",)
         return notes
 
 
@@ -243,7 +249,7 @@ def _source(
     if not census.counts.any():
         return Failure(example.name, f"{example.path} has no labelled pixel. Label some.")
     census = replace(census, picture_digest=census.picture_digest or known)
-    return Source(census, example.path.parent.resolve() / example.path.name, sha256, last)
+    return Source(census, example.path, sha256, last)
 
 
 def _products(folder: Path) -> set[str]:

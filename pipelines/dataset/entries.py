@@ -100,10 +100,8 @@ class Writer:
         if self.settings.copies:
             folder = Path(source.census.example.name).parent
             path = Path("images", folder, source.path.name)
-        elif source.path.drive != self.target.drive:
-            path = source.path
         else:
-            path = Path(os.path.relpath(source.path, self.target))
+            path = _way_to(source.path, self.target)
         return File(path=path.as_posix(), sha256=source.sha256)
 
     def _recipe(self, source: Source) -> str:
@@ -163,6 +161,17 @@ class Writer:
             pq.write_table(
                 pa.table(columns), file, use_dictionary=repeated, write_statistics=repeated
             )
+
+
+def _way_to(image: Path, folder: Path) -> Path:
+    """The shortest relative path, through links or past them: it best survives a move."""
+    spellings = [
+        parent.resolve() / image.relative_to(parent)
+        for parent in image.parents
+        if ".." not in image.relative_to(parent).parts
+    ]
+    ways = [Path(os.path.relpath(to, folder)) for to in spellings if to.drive == folder.drive]
+    return min(ways, key=lambda way: way.parts.count(".."), default=image)
 
 
 def _paths(source: Source) -> list[str]:

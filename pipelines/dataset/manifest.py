@@ -136,8 +136,9 @@ class Manifest(_Record):
             raise ValueError("class numbers are repeated or not listed")
         if len({entry.name for entry in self.images}) < len(self.images):
             raise ValueError("two images have one name")
-        if self.unit == "images" and any(len(entry.pixels) > 1 for entry in self.images):
-            raise ValueError("a whole image is in two sets")
+        is_mixed = (len(entry.pixels) > 1 or "buffer" in entry.pixels for entry in self.images)
+        if self.unit == "images" and any(is_mixed):
+            raise ValueError("a whole image is not in one set")
         return self
 
 

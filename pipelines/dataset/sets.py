@@ -1,5 +1,6 @@
 """Giving a dataset's images their sets, such that those from the last build keep theirs."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,16 @@ from imgfeat.pipelines.dataset.entries import Source
 from imgfeat.pipelines.dataset.manifest import Manifest, Settings
 from imgfeat.pipelines.dataset.masks import Mask, StoredSplit
 from imgfeat.pipelines.scheduling import Execution
-from imgfeat.pipelines.splitting import Census, Earlier, Method, Part, Tally, Unit, split_labels
+from imgfeat.pipelines.splitting import (
+    ENOUGH_IMAGES,
+    Census,
+    Earlier,
+    Method,
+    Part,
+    Tally,
+    Unit,
+    split_labels,
+)
 from imgfeat.regions import Role
 
 
@@ -81,8 +91,13 @@ def _method(settings: Settings, last: Manifest | None) -> Method:
 
 
 def _earlier(sources: Sequence[Source], last: Manifest | None, tallies: list[Tally]) -> Earlier:
-    known = whole_image_sets(last)
+    known, files = whole_image_sets(last), len({source.path for source in sources})
+    by_file: dict[Path, set[str]] = defaultdict(set)
     for source in sources:
         if known and source.last is not None:  # a retouched image stays where it was
             known.setdefault(source.picture_digest, known[source.last.picture_digest])
-    return Earlier(tallies, {digest: Role[name.upper()] for digest, name in known.items()})
+            by_file[source.path].add(known[source.picture_digest])
+    for source in sources if files >= ENOUGH_IMAGES else ():
+        if len(by_file[source.path]) == 1:  # a new plane joins the rest of its stack
+            known.setdefault(source.picture_digest, *by_file[source.path])
+    return Earlier(tallies, {digest: Role[name.upper()] for digest, name in known.items()}, files)

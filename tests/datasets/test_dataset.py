@@ -282,3 +282,34 @@ def test_the_command_names_a_bad_image_and_keeps_names_as_text(tmp_path, capsys)
     assert is_dataset(tmp_path / "set")
     assert not is_dataset(tmp_path / "images")
     assert run(["dataset", "build", images, labels, "-o", folder, "--bank", "nope"]) == 2
+
+
+def test_the_planes_of_a_stack_stay_together_once_there_are_enough_files(tmp_path):
+    add_scenes(tmp_path / "plane", [0])
+    strokes, rng = mask(tmp_path / "plane/labels/0.png"), np.random.default_rng(0)
+    for kind in ("images", "labels"):
+        (tmp_path / kind).mkdir()
+
+    def save(kind, number, planes):
+        path = tmp_path / kind / f"{number}.tif"
+        tifffile.imwrite(path, np.array(planes), imagej=True, metadata={"axes": "TYX"})
+
+    for number in range(6):
+        save("images", number, rng.integers(0, 256, (5, *strokes.shape), np.uint8))
+    for files, labelled in (5, 3), (6, 5):
+        for number in range(files):
+            save("labels", number, [strokes * (plane < labelled) for plane in range(5)])
+        sets = sets_of(dataset_of(tmp_path, samples=1).folder)
+        assert len(sets) == files * labelled
+        assert len({(name.partition("#")[0], *held) for name, held in sets.items()}) == files
+        assert {held for (held,) in sets.values()} == {"learn", "validation", "test"}
+
+
+def test_a_project_moves_with_its_link_to_the_images(tmp_path):
+    add_scenes(tmp_path / "store", range(2))
+    (tmp_path / "project").mkdir()
+    for kind in ("images", "labels"):
+        (tmp_path / "project" / kind).symlink_to(tmp_path / "store" / kind)
+    dataset_of(tmp_path / "project")
+    (tmp_path / "project").rename(tmp_path / "store/deeper")
+    assert len(open_dataset(tmp_path / "store/deeper/set").labelled.examples) == 2

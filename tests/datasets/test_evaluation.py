@@ -11,7 +11,6 @@ from sklearn import metrics
 
 import imgfeat
 from imgfeat.cli import run
-from imgfeat.errors import ImgfeatError
 from imgfeat.pipelines import evaluation
 
 
@@ -131,12 +130,12 @@ def test_bad_images_are_named_and_the_page_shows_the_worst(
     monkeypatch.chdir(tmp_path)
     model.save("model")
     (tmp_path / "images/0.png").write_bytes((tmp_path / "images/0.png").read_bytes()[:900])
-    Image.fromarray(scenes["1.png"][1] + 1).save("labels/1.png")
+    Image.fromarray(scenes["1.png"][1][:50]).save("labels/1.png")
     (tmp_path / "labels/2.png").unlink()
     assert run(["evaluate", "model", "images", "labels", "--html", "scores.html"]) == 1
     out, err = capsys.readouterr()
     assert "0.png" in err
-    assert "1.png holds the value 3" in err
+    assert "1.png" in err
     assert "Worst: 5.png" in out
     assert "not scored: 2." in out
     page = (tmp_path / "scores.html").read_text()
@@ -148,7 +147,13 @@ def test_bad_images_are_named_and_the_page_shows_the_worst(
     assert imgfeat.load("model").fingerprint == model.fingerprint
 
 
-def test_array_labels_that_the_model_lacks_are_refused(model, scenes):
+def test_a_class_that_the_model_lacks_is_scored_as_missed(model, scenes, tmp_path):
     image, truth = scenes["0.png"]
-    with pytest.raises(ImgfeatError, match="value 4"):
-        imgfeat.evaluate(model, image, 2 * truth)
+    truth[:20] = 7
+    Image.fromarray(truth).save(tmp_path / "labels/0.png")
+    expected = metrics.jaccard_score(*reference([truth], [model.segment(image)]), average="macro")
+    for inputs in (image, truth), (tmp_path / "images/0.png", tmp_path / "labels/0.png"):
+        result = imgfeat.evaluate(model, *inputs)
+        assert result.legend.numbers == (1, 2, 7)
+        assert result.scores.miou == pytest.approx(expected)
+        assert "scored as missed" in result.text()

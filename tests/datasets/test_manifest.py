@@ -1,5 +1,6 @@
 import copy
 import json
+import shutil
 from contextlib import suppress
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.pipelines.dataset import open_dataset
+from imgfeat.pipelines.dataset import build_dataset, open_dataset
 from imgfeat.pipelines.scheduling import Execution
 
 ODD_TEXT = ["", ".", "..", "/", "a\0b", "\ud800", "x" * 5000, "test", "images", "manifest.json"]
@@ -113,3 +114,15 @@ def test_a_damaged_dataset_is_replaced_only_with_fresh(tmp_path):
         dataset_of(tmp_path)
     assert list(sets_of(dataset_of(tmp_path, fresh=True).folder)) == ["0.png", "2.png"]
     assert len(list((tmp_path / "set/samples").iterdir())) == 2
+
+
+@given(st.data())
+def test_building_on_any_changed_manifest_gives_a_dataset_or_our_error(built, data):
+    folder, manifest = built
+    path, value = data.draw(st.sampled_from(list(places(manifest)))), data.draw(JSON | st.just(...))
+    again = shutil.copytree(folder, folder.with_name("again"))
+    (again / "manifest.json").write_bytes(changed(manifest, path, value))
+    with suppress(ImgfeatError):
+        rebuilt = build_dataset(folder.parent / "images", folder.parent / "labels", again)
+        assert len(rebuilt.manifest.images) + len(rebuilt.failures) == 2
+    shutil.rmtree(again)
