@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 
 from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
 from imgfeat.annotations.placing import check_in_pixels, from_map
-from imgfeat.annotations.schema import Byte, Name, Position, Record, checked
+from imgfeat.annotations.schema import Byte, Line, Name, Position, Record, checked
 from imgfeat.annotations.shapes import (
     Area,
     Dots,
@@ -48,17 +48,17 @@ class _Point(_Geometry):
 
 class _Line(_Geometry):
     type: Literal["MultiPoint", "LineString"]
-    coordinates: list[Position]
+    coordinates: Line
 
 
 class _Rings(_Geometry):
     type: Literal["MultiLineString", "Polygon"]
-    coordinates: list[list[Position]]
+    coordinates: list[Line]
 
 
 class _Polygons(_Geometry):
     type: Literal["MultiPolygon"]
-    coordinates: list[list[list[Position]]]
+    coordinates: list[list[Line]]
 
 
 _Simple = Annotated[_Point | _Line | _Rings | _Polygons, Field(discriminator="type")]
@@ -164,9 +164,7 @@ def _mark(path: Path, value: Any) -> Mark:
 
 def _rings(geometry: _Point | _Line | _Rings | _Polygons) -> list[tuple[Points, ...]]:
     """For each separate piece, its lines; only a polygon with holes has several."""
-    if isinstance(geometry, _Point):
-        pieces = [[[geometry.coordinates]]]
-    elif isinstance(geometry, _Line):
+    if isinstance(geometry, _Point | _Line):
         pieces = [[geometry.coordinates]]
     elif isinstance(geometry, _Polygons):
         pieces = geometry.coordinates
@@ -174,7 +172,8 @@ def _rings(geometry: _Point | _Line | _Rings | _Polygons) -> list[tuple[Points, 
         pieces = [geometry.coordinates]
     else:
         pieces = [[line] for line in geometry.coordinates]
-    return [tuple(np.array(ring) for ring in piece if ring) for piece in pieces if any(piece)]
+    kept = (tuple(line for line in piece if len(line)) for piece in pieces)
+    return [piece for piece in kept if piece]
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 
 from imgfeat.annotations.drawing import IGNORED, Annotation, Drawing, Mark
 from imgfeat.annotations.orientation import upright
-from imgfeat.annotations.schema import Name, Position, Record, Side, checked
+from imgfeat.annotations.schema import Line, Name, Record, Side, checked
 from imgfeat.annotations.shapes import (
     Bitmap,
     Covered,
@@ -35,7 +35,7 @@ _POINT_COUNTS = {"rectangle": 2, "circle": 2, "line": 2, "linestrip": 2, "mask":
 
 class _Shape(Record):
     label: Name
-    points: list[Position]
+    points: Line
     shape_type: (
         Literal[
             "polygon",
@@ -82,7 +82,7 @@ def _draw(
 
 
 def _shape(path: Path, shape: _Shape) -> Shape:
-    kind, points = shape.shape_type or "polygon", np.array(shape.points)
+    kind, points = shape.shape_type or "polygon", shape.points
     if len(points) < _POINT_COUNTS.get(kind, 1) or np.abs(points).max() > _FARTHEST:
         raise ImgfeatError(
             f"{path} has a {kind} of {shape.label!r} whose points are missing or far off the "

@@ -4,20 +4,40 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 
 from imgfeat.annotations.documents import read_text
+from imgfeat.annotations.shapes import Points
 from imgfeat.errors import ImgfeatError
+
+_FARTHEST = 1e9
 
 Byte = Annotated[int, Field(ge=0, le=255)]
 Side = Annotated[int, Field(ge=1, lt=2**31)]
-Coordinate = Annotated[float, Field(allow_inf_nan=False, gt=-1e9, lt=1e9)]
-Position = Annotated[list[Coordinate], Field(min_length=2), AfterValidator(lambda xy: xy[:2])]
+Coordinate = Annotated[float, Field(allow_inf_nan=False, gt=-_FARTHEST, lt=_FARTHEST)]
 Name = Annotated[
     str,
     Field(min_length=1),
     BeforeValidator(lambda name: " ".join(name.split()) if isinstance(name, str) else name),
 ]
+
+
+def _points(positions: Any) -> Points:
+    """One array for a whole line, as a model for each vertex would take ten times the memory."""
+    if not isinstance(positions, list):
+        raise ValueError("a list of points is expected")
+    try:
+        points = np.array([position[:2] for position in positions], float)
+    except (TypeError, ValueError, KeyError, OverflowError):
+        points = np.empty(1)
+    if len(points) and (points.shape[1:] != (2,) or not (np.abs(points) < _FARTHEST).all()):
+        raise ValueError("each point must be two finite numbers")
+    return points.reshape(-1, 2)
+
+
+Line = Annotated[Points, PlainValidator(_points)]
+Position = Annotated[Points, PlainValidator(lambda position: _points([position]))]
 
 
 class Record(BaseModel):
