@@ -71,9 +71,10 @@ class ObjectWriter:
             "class": entry.name,
             **position,
             **{name: value for name, value in measures.items() if name.startswith("area")},
-            "objectType": "annotation",
-            "classification": {"name": entry.name, "color": entry.colour},
         }
+        if not self._geometry.georeference:  # QuPath's keys, which also say that these are pixels
+            properties["objectType"] = "annotation"
+            properties["classification"] = {"name": entry.name, "color": entry.colour}
         polygon: dict[str, Any] = {"type": "Polygon"}
         if position:
             polygon["plane"] = {"c": -1, "z": position.get("Z", 0), "t": position.get("T", 0)}

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self, cast
@@ -88,7 +88,7 @@ class Execution:
         self.workers = self._threads
         self._client: Any = None
         self._resources = ExitStack()
-        self._own_threads: set[int] = set()
+        self._this_thread = threading.local()
 
     def __enter__(self) -> Self:
         with ExitStack() as resources:
@@ -97,7 +97,7 @@ class Execution:
                 resources.callback(self._client.close)
                 self._count_workers()
             resources.enter_context(_SERIAL_LIBRARIES)
-            self._pool = ThreadPoolExecutor(self._threads, "imgfeat", self._enrol_thread)
+            self._pool = ThreadPoolExecutor(self._threads, "imgfeat", self._await_task)
             resources.callback(self._pool.shutdown, wait=False, cancel_futures=True)
             self._resources = resources.pop_all()
         return self
@@ -130,21 +130,22 @@ class Execution:
     def stream(self, tasks: Iterable[Delayed]) -> Generator[Any, None, None]:
         """Give the results of independent tasks in order, drawing only a few tasks ahead."""
         running: deque[tuple[Delayed, Any]] = deque()
+        abandoned = threading.Event()
         try:
             for call in tasks:
-                running.append((call, self._submit(call)))
+                running.append((call, self._submit(call, abandoned)))
                 while running and (running[0][1].done() or self._is_full(len(running))):
                     yield self._first_result(running)
             while running:
                 yield self._first_result(running)
         finally:
+            abandoned.set()
             self._abandon([future for _, future in running])
 
-    def _enrol_thread(self) -> None:
-        self._own_threads.add(threading.get_ident())
-
     def _first_result(self, running: deque[tuple[Delayed, Any]]) -> Any:
-        if threading.get_ident() in self._own_threads:
+        if abandoned := getattr(self._this_thread, "abandoned", None):  # called by a task
+            if abandoned.is_set():
+                raise CancelledError
             # A worker that only waited for tasks queued behind its own would wait for ever.
             for place in range(len(running)):
                 call, future = running[place]
@@ -162,7 +163,7 @@ class Execution:
         if self._client is None:
             yield
             return
-        from distributed import CancelledError, KilledWorker
+        from distributed import KilledWorker
 
         try:
             yield
@@ -175,10 +176,20 @@ class Execution:
                 f"The scheduler at {self.scheduler} was lost. Start it and run this again."
             ) from None
 
-    def _submit(self, call: Delayed) -> Any:
+    def _submit(self, call: Delayed, abandoned: threading.Event) -> Any:
         if self._client is not None:
             return self._client.compute(call)
-        return self._pool.submit(_run_here, call)
+        return self._pool.submit(self._run_on_thread, call, abandoned)
+
+    def _run_on_thread(self, call: Delayed, abandoned: threading.Event) -> Any:
+        self._this_thread.abandoned = abandoned
+        try:
+            return _run_here(call)
+        finally:
+            self._await_task()
+
+    def _await_task(self) -> None:
+        self._this_thread.abandoned = threading.Event()
 
     def _is_full(self, in_flight: int) -> bool:
         if in_flight >= _TASKS_AHEAD_PER_WORKER * self.workers and self._client is not None:

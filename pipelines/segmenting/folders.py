@@ -20,6 +20,7 @@ from imgfeat.pipelines.segmenting.journal import Journal, Record, claims_in, sta
 from imgfeat.pipelines.segmenting.naming import output_stems, stem_key
 from imgfeat.pipelines.segmenting.safety import check_targets, remove, remove_drafts
 
+_MOST_PIXELS_UNSPREAD = 2**21
 _BATCH_FILES = 32
 _BATCH_BYTES = 2**20
 _BATCH_SECONDS = 0.5  # small files can hold large images, and Ctrl-C waits for a running batch
@@ -53,7 +54,7 @@ class Job(Protocol):
 
     @property
     def most_pixels_in_a_task(self) -> int:
-        """Larger images are done one at a time, which bounds memory and the wait for Ctrl-C."""
+        """Larger images are done one at a time, which bounds memory."""
 
     def settings(self, name: str) -> str:
         """All that the results depend on, besides the input itself."""
@@ -125,8 +126,8 @@ class FolderRun:
     def _run_small(self, execution: Execution) -> None:
         shared = execution.share(self._job)
         most_pixels = self._job.most_pixels_in_a_task
-        if execution.scheduler is not None and len(self._inputs) < execution.workers:
-            most_pixels = 0  # too few files to go round, so their tiles do
+        if len(self._inputs) < (2 if execution.scheduler is None else execution.workers):
+            most_pixels = min(most_pixels, _MOST_PIXELS_UNSPREAD)  # few files, so tiles go round
         entries = self._entries()
         while True:
             tasks = (

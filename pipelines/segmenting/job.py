@@ -34,6 +34,7 @@ from imgfeat.pipelines.segmenting.pieces import (
 )
 from imgfeat.pipelines.segmenting.sinks import Tile, Writer, assembled, feeding, label_sheet
 from imgfeat.pipelines.segmenting.tiling import (
+    MOST_WHOLE_PIXELS,
     even_tiles,
     fits_png,
     float_ending,
@@ -47,7 +48,7 @@ from imgfeat.windows import Window
 @dataclass(frozen=True)
 class SegmentJob:
     kind: ClassVar[str] = "segment"
-    most_pixels_in_a_task: ClassVar[int] = 2**25
+    most_pixels_in_a_task: ClassVar[int] = MOST_WHOLE_PIXELS
 
     model: Model
     out: Path

@@ -90,7 +90,7 @@ def test_objects_on_a_map_are_in_its_coordinates_and_in_metres(tmp_path):
     (ring,) = feature["geometry"]["coordinates"]
     assert {*map(tuple, ring)} == {(x, y) for x in (1000.5, 1002.5) for y in (1998, 1999)}
     assert signed_area(ring) == 2
-    assert feature["properties"]["classification"]["name"] == "=b"
+    assert feature["properties"]["class"] == "=b"
     assert collection["crs"]["properties"]["name"] == "EPSG:32631"
 
 

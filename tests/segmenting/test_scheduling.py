@@ -58,6 +58,23 @@ def test_an_idle_thread_takes_a_share_of_a_nested_stream():
         assert list(execution.stream([task(meet, execution.nested)])) == [[0, 1]]
 
 
+def test_abandoning_a_stream_stops_the_streams_within_its_tasks():
+    started, drawn = threading.Event(), count()
+
+    def long_task(runner):
+        started.set()
+        return sum(runner.stream(task(abs, number) for number in islice(drawn, 10**5)))
+
+    def tasks(execution):
+        yield task(long_task, execution.nested)
+        started.wait()
+        raise KeyboardInterrupt
+
+    with Execution(2) as execution, pytest.raises(KeyboardInterrupt):
+        list(execution.stream(tasks(execution)))
+    assert next(drawn) < 10**5
+
+
 def test_thread_settings_come_back_when_the_last_execution_closes():
     before = cv2.getNumThreads()
     cv2.setNumThreads(3)
