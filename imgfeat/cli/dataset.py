@@ -42,8 +42,7 @@ def build(
     labels
         Their labels: a file or a folder, in any supported format.
     split
-        What to hold out. auto, the default, takes whole images if there are enough, and else
-        strokes; thesis takes 30, 3 and 1 k-centres regions of each class in each image.
+        What to hold out. By default whole images if there are enough, and else strokes.
     bank
         The filter bank that describes the samples: default, thesis or dino.
     samples

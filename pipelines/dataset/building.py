@@ -10,9 +10,10 @@ from typing import Any
 from dask.delayed import Delayed
 from pydantic import ValidationError
 
-from imgfeat.annotations import Example, LabelledImages, load_labelled
+from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_labelled
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.pipelines.dataset.arrays import as_files
 from imgfeat.pipelines.dataset.entries import Source, Writer
 from imgfeat.pipelines.dataset.folder import Workshop
 from imgfeat.pipelines.dataset.manifest import (
@@ -51,11 +52,11 @@ class Built:
 
 
 def build_dataset(
-    images: str | PathLike[str],
-    labels: str | PathLike[str],
+    images: Any,
+    labels: Any,
     output: str | PathLike[str],
     *,
-    classes: str | PathLike[str] | None = None,
+    classes: Any = None,
     background: str | None = None,
     split: Method | None = None,
     seed: int | None = None,
@@ -65,32 +66,37 @@ def build_dataset(
     fresh: bool = False,
     axes: str | None = None,
     channels: str | None = None,
+    channel_axis: int = -1,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> Built:
     """Split labelled images into learn, validation and test sets, and write them to ``output``.
 
+    ``images`` and ``labels`` are two paths, with ``classes`` a file; or two arrays or lists of
+    arrays, with ``classes`` a list of names, and then the dataset holds the images as TIFFs.
     If ``output`` is a dataset already, its images keep their sets, only what has changed is
     computed, and settings left as None stay as they were. ``fresh`` forgets all of that.
     ``samples`` is the number of Parquet rows per image, class and set.
     """
     workshop = Workshop(Path(output).resolve())
     asked = {"split": split, "seed": seed, "bank": bank, "samples": samples, "copies": copy}
-    asked = {
-        k: v for k, v in (asked | {"axes": axes, "channels": channels}).items() if v is not None
-    }
+    asked |= {"axes": axes, "channels": channels}
     with workshop.opened(), Execution(workers, scheduler) as execution:
         last = read_manifest(workshop.target) if is_dataset(workshop.target) and not fresh else None
         settings = _settings(asked, last, workshop.target)
-        with workshop.hiding_from(Path(images), Path(labels)):
-            labelled = load_labelled(
-                Path(images).absolute(),
-                Path(labels).absolute(),
-                classes=None if classes is None else Path(classes),
-                background=background,
-                options=settings.reading,
+        if isinstance(labels, str | PathLike):
+            inputs = Path(images).absolute(), Path(labels).absolute()
+            with workshop.hiding_from(*inputs):
+                labelled = load_labelled(
+                    *inputs, classes=classes, background=background, options=settings.reading
+                )
+        else:
+            labelled = labelled_arrays(
+                images, labels, names=classes, background=background, channel_axis=channel_axis
             )
+            labelled = as_files(labelled, workshop.scratch)
+            settings = settings.model_copy(update={"copies": True, "axes": None, "channels": None})
         if last is None and samples is None:
             fewest, most = _SAMPLES_PER_IMAGE
             share = _SAMPLES_PER_CLASS // len(labelled.examples)
@@ -99,6 +105,7 @@ def build_dataset(
 
 
 def _settings(asked: dict[str, Any], last: Manifest | None, folder: Path) -> Settings:
+    asked = {name: value for name, value in asked.items() if value is not None}
     start = {"split": "auto", "seed": 0, "bank": "default", "samples": 1, "copies": False}
     start = last.settings.model_dump() if last else start | {"axes": None, "channels": None}
     for name in ("split", "seed") if last else ():
@@ -200,7 +207,11 @@ class _Build:
         return [entry.name for entry in absent if entry.picture_digest not in pictures]
 
     def _check_few_leave(self, entries: Sequence[Entry]) -> None:
-        if 2 * len(leaving := self._leaving(entries)) > len(self.earlier):
+        leaving = self._leaving(entries)
+        if self.last and self.last.settings.copies:  # which another image of the name would replace
+            files = {entry.image.sha256 for entry in entries}
+            leaving = [e.name for e in self.earlier.values() if e.image.sha256 not in files]
+        if 2 * len(leaving) > len(self.earlier):
             raise ImgfeatError(
                 f"{self.workshop.target} holds {len(leaving)} images that these inputs lack, such "
                 f"as {leaving[0]}. Give old and new images together, or replace it with --fresh."

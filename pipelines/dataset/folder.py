@@ -19,6 +19,7 @@ class Workshop:
         self.target = target
         self._home = target.with_name(f".{target.name}.imgfeat-build")
         self.draft, self._old = self._home / "draft", self._home / "old"
+        self.scratch = self._home / "scratch"
 
     @contextmanager
     def opened(self) -> Iterator[None]:

@@ -313,3 +313,21 @@ def test_a_project_moves_with_its_link_to_the_images(tmp_path):
     dataset_of(tmp_path / "project")
     (tmp_path / "project").rename(tmp_path / "store/deeper")
     assert len(open_dataset(tmp_path / "store/deeper/set").labelled.examples) == 2
+
+
+@pytest.mark.parametrize(
+    ("channels", "dtype"), [(1, "u2"), (2, "u1"), (3, "u1"), (3, "f8"), (4, "u1"), (5, "f4")]
+)
+def test_arrays_are_kept_in_the_dataset_exactly(tmp_path, channels, dtype):
+    labels = np.repeat(np.array([[1, 2]], np.uint8), 40, axis=1).repeat(530, axis=0)
+    image = np.random.default_rng(0).uniform(0, 255, (channels, *labels.shape)).astype(dtype)
+    options = {"classes": ["a", "b"], "channel_axis": 0, "bank": "thesis", "samples": 1}
+    build_dataset(image, labels, tmp_path / "set", **options)
+    assert build_dataset(image, labels, tmp_path / "set", **options).reused == 1
+    with pytest.raises(ImgfeatError, match="--fresh"):
+        build_dataset(image[:, ::-1], labels, tmp_path / "set", **options)
+    labelled = open_dataset(tmp_path / "set").labelled
+    values, valid = labelled.examples[0].raster.read(cells.Window.whole(labels.shape))
+    assert (labelled.legend.names, values.dtype, valid) == (("a", "b"), image.dtype, None)
+    assert (values == np.moveaxis(image, 0, 2)).all()
+    assert [path.name for path in tmp_path.iterdir()] == ["set"]
