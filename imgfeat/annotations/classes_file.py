@@ -11,8 +11,9 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.limits import MOST_CLASSES
 
 FILE_NAMES = ("classes.txt", "labelmap.txt", "class_names.txt", "label_names.txt")
-_IGNORED_NAMES = ("__ignore__", "ignored", "void")
+_VOC_VOID = ("void", (224, 224, 192))  # in any other colour, a void is a pore
 _UNLABELLED_NAMES = ("unlabelled", "unlabeled")
+_IGNORED_NAMES = ("__ignore__", "ignored", *_UNLABELLED_NAMES)
 _ZERO_NAMES = ("_background_", "__background__", *_UNLABELLED_NAMES)
 _NUMBERED_LINE = re.compile(r"(\d{1,9})( *[:=,;\t]|[.)] | )\s*(\D.*)", re.A)
 _COLOUR_LINE = re.compile(r"(.*?):\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3})\s*(?::.*)?", re.A)
@@ -96,7 +97,12 @@ def _labelmap_entries(path: Path, lines: list[str]) -> list[Mark]:
         rows.append((match[1].strip(), (int(match[2]), int(match[3]), int(match[4]))))
     opens_with_zero = any(not any(rgb) or name_key(name) == "background" for name, rgb in rows[:1])
     return [
-        Mark(name, number, colour, ignored=name_key(name) in _IGNORED_NAMES + _UNLABELLED_NAMES)
+        Mark(
+            name,
+            number,
+            colour,
+            ignored=name_key(name) in _IGNORED_NAMES or (name, colour) == _VOC_VOID,
+        )
         for number, (name, colour) in enumerate(rows, 0 if opens_with_zero else 1)
     ]
 

@@ -88,6 +88,7 @@ def _draw(path: Path, image: ImageFile) -> list[Drawing]:
             f"{path} has {len(mask.planes)} plane(s) of labels, but {image.path} has "
             f"{len(image.planes)}. Save one for each plane, blank where nothing is labelled."
         )
+    _check_grid(mask, image)
     drawings = []
     for plane in range(len(mask.planes)):
         canvas = MaskCanvas.of(mask, plane)
@@ -95,6 +96,17 @@ def _draw(path: Path, image: ImageFile) -> list[Drawing]:
         marks = mask_marks(canvas, mask.palette, lossy=path.suffix.lower() in (".jpg", ".jpeg"))
         drawings.append(replace(placed, marks=marks))
     return drawings
+
+
+def _check_grid(mask: MaskFile, image: ImageFile) -> None:
+    ours, theirs = mask.georeference, image.georeference
+    if ours and theirs and mask.shape == image.shape:
+        corners = np.array([(0, 0), mask.shape[::-1]])
+        if not np.abs(theirs.to_pixels(ours.to_map(corners)) - corners).max() <= 1:
+            raise ImgfeatError(
+                f"{mask.path} lies elsewhere on the map than {image.path}. "
+                "Rasterise the labels on the image's grid."
+            )
 
 
 def mask_marks(

@@ -143,7 +143,7 @@ def test_black_on_a_transparent_layer_is_paint(load):
 
 def test_a_labelmap_names_colours_and_indices_alike(load):
     labelmap = (
-        "# label:color_rgb\nbackground:0,0,0::\nrust:200,0,0::\npaint:0,0,200::\nvoid:9,9,9::"
+        "# label:color_rgb\nbackground:0,0,0::\nrust:200,0,0::\npaint:0,0,200::\nignored:9,9,9::"
     )
     for mask in bands(BLACK, BLUE, (9, 9, 9), RED), bands(0, 2, 255, 1):
         labelled = load(mask, listed=labelmap)
@@ -188,6 +188,11 @@ def test_one_line_says_what_is_wrong(load, mask, listed, cause):
 )
 def test_lists_as_people_type_them(load, listed, expected):
     assert band_names(load(bands(0, 1, 2), listed=listed)) == expected
+
+
+def test_a_void_is_a_class_unless_it_is_vocs(load):
+    assert band_names(load(bands(1, 2), listed="steel:1,2,3::\nvoid:4,5,6::")) == ["steel", "void"]
+    assert band_names(load(bands(1, 2), listed="cat:1,2,3::\nvoid:224,224,192::")) == ["cat", ""]
 
 
 def test_a_list_as_notepad_saves_it(load):

@@ -119,7 +119,7 @@ def test_the_demo_succeeds_without_the_photographs(server, tmp_path, monkeypatch
     printed = capsys.readouterr()
     assert str(out / "textures/overlays") in printed.out
     assert printed.err.splitlines()[-1].startswith("No Lena and Delft maps: lena.png could not")
-    assert (out / demo.PAGE).read_text().count("<img") == 4
+    assert (out / demo.PAGE).read_text().count("<img") == 6
     # The mosaic without labels was put together by these formulas.
     y, x = np.mgrid[:256, :512]
     truth = np.where(y < 128 + 45 * np.sin(x / 70), 3, 1)

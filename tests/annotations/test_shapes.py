@@ -242,6 +242,14 @@ def test_a_layer_for_each_class_labels_every_tile_under_it(tmp_path):
     assert [path.name for path in labelled.unlabelled] == ["far.tif"]
 
 
+def test_a_georeferenced_mask_must_lie_on_its_image(tmp_path):
+    for name, east in ("image", 590_000), ("same", 590_000), ("shifted", 590_005):
+        _ortho(tmp_path / f"{name}.tif", east=east)
+    assert read(load_labelled(tmp_path / "image.tif", tmp_path / "same.tif")).all()
+    with pytest.raises(ImgfeatError, match="elsewhere on the map"):
+        load_labelled(tmp_path / "image.tif", tmp_path / "shifted.tif")
+
+
 def test_an_unknown_class_attribute_is_asked_for(image):
     content = collection(feature("Polygon", [ring(0, 0, 5, 5)], habitat="heath"))
     with pytest.raises(ImgfeatError, match=r"'class'.*'habitat'"):
