@@ -12,7 +12,7 @@ from imgfeat.annotations import LabelledImages, load_labelled
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import find_images, open_mask, open_raster, overlay, thumbnail, write_png
 from imgfeat.images.display import Rgb
-from imgfeat.legend import Labels, Legend
+from imgfeat.legend import Labels
 from imgfeat.pages import inline_picture, write_page
 from imgfeat.pipelines import photographs
 from imgfeat.pipelines.segmenting import segment
@@ -38,7 +38,8 @@ class _Row(NamedTuple):
     name: str
     is_labelled: bool
     regions: str
-    result: str
+    tinted: str
+    plain: str
 
 
 def samples() -> Iterator[Subject]:
@@ -84,12 +85,13 @@ def _rows(subject: Subject, out: Path) -> Iterator[_Row]:
         raster = open_raster(path)
         rgb, whole = thumbnail(raster, _PICTURE_SIDE), Window.whole(raster.shape)
         example = examples.get(path.name)
-        regions = _tinted(rgb, example.labels.read(whole), legend) if example else rgb
-        labels = open_mask(out / subject.name / "labels" / f"{path.stem}.png").read(whole)
-        result = _tinted(rgb, labels, legend)
-        yield _Row(path.name, example is not None, inline_picture(regions), inline_picture(result))
+        drawn = overlay(rgb, _shrunk(example.labels.read(whole), rgb), legend) if example else rgb
+        mapped = open_mask(out / subject.name / "labels" / f"{path.stem}.png")
+        labels = _shrunk(mapped.read(whole), rgb)
+        pictures = drawn, overlay(rgb, labels, legend), legend.palette[labels]
+        yield _Row(path.name, example is not None, *map(inline_picture, pictures))
 
 
-def _tinted(rgb: Rgb, labels: Labels, legend: Legend) -> Rgb:
-    small = Image.fromarray(labels).resize((rgb.shape[1], rgb.shape[0]), Image.Resampling.NEAREST)
-    return overlay(rgb, np.asarray(small), legend)
+def _shrunk(labels: Labels, like: Rgb) -> Labels:
+    size = like.shape[1], like.shape[0]
+    return np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
