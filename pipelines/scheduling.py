@@ -1,5 +1,6 @@
 """Where Dask tasks run: on this machine's threads, or on a dask.distributed cluster."""
 
+import logging
 import os
 import threading
 from collections import deque
@@ -94,7 +95,7 @@ class Execution:
         with ExitStack() as resources:
             if self.scheduler is not None:
                 self._client = _connect(self.scheduler)
-                resources.callback(self._client.close)
+                resources.callback(_disconnect, self._client)
                 self._count_workers()
             resources.enter_context(_SERIAL_LIBRARIES)
             self._pool = ThreadPoolExecutor(self._threads, "imgfeat", self._await_task)
@@ -121,7 +122,8 @@ class Execution:
         """The result of a call, as an argument for many tasks: on a cluster it stays there."""
         if self._client is None:
             return function(*arguments)
-        return self._client.persist(task(function, *arguments))
+        with self._explaining_losses():
+            return self._client.persist(task(function, *arguments))
 
     def share(self, value: Any) -> Any:
         """A value as an argument for many tasks, which a cluster is sent only once."""
@@ -132,12 +134,13 @@ class Execution:
         running: deque[tuple[Delayed, Any]] = deque()
         abandoned = threading.Event()
         try:
-            for call in tasks:
-                running.append((call, self._submit(call, abandoned)))
-                while running and (running[0][1].done() or self._is_full(len(running))):
+            with self._explaining_losses():
+                for call in tasks:
+                    running.append((call, self._submit(call, abandoned)))
+                    while running and (running[0][1].done() or self._is_full(len(running))):
+                        yield self._first_result(running)
+                while running:
                     yield self._first_result(running)
-            while running:
-                yield self._first_result(running)
         finally:
             abandoned.set()
             self._abandon([future for _, future in running])
@@ -153,8 +156,7 @@ class Execution:
                     done: Future[Any] = Future()
                     done.set_result(_run_here(call))
                     running[place] = call, done
-        with self._explaining_losses():
-            result = running[0][1].result()
+        result = running[0][1].result()
         running.popleft()
         return result
 
@@ -164,6 +166,8 @@ class Execution:
             yield
             return
         from distributed import KilledWorker
+        from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
 
         try:
             yield
@@ -171,7 +175,7 @@ class Execution:
             raise ClusterError(
                 f"Several workers at {self.scheduler} died on one task. Give them more memory."
             ) from None
-        except CancelledError:
+        except (CancelledError, ClosedClientError, CommClosedError):
             raise ClusterError(
                 f"The scheduler at {self.scheduler} was lost. Start it and run this again."
             ) from None
@@ -226,6 +230,16 @@ def _itself(value: Any) -> Any:
 
 def _run_here(call: Delayed) -> Any:
     return get_sync(dict(call.dask), call.key)
+
+
+def _disconnect(client: Any) -> None:
+    """Quietly: a client that has lost its scheduler logs a traceback as it gives up."""
+    log = logging.getLogger("distributed.client")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        client.close()
+    finally:
+        log.disabled = was_disabled
 
 
 def _connect(address: str) -> Any:

@@ -5,7 +5,7 @@ import posixpath
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -92,9 +92,14 @@ class Mask:
 
 
 def _drawn(path: Path, image: ImageFile) -> dict[int, Mask]:
+    from imgfeat.annotations import geojson
     from imgfeat.annotations.formats import read_annotations
+    from imgfeat.annotations.schema import read_json
 
-    annotations = read_annotations(path) or []
+    annotations = None
+    if path.suffix.lower().endswith("json"):
+        annotations = geojson.read(path, _as_one_class(read_json(path)))
+    annotations = annotations or read_annotations(path) or []
     drawings = annotations[0].draw(image) if len(annotations) == 1 else []
     if not any(drawing.marks for drawing in drawings):
         raise ImgfeatError(
@@ -102,6 +107,17 @@ def _drawn(path: Path, image: ImageFile) -> dict[int, Mask]:
             "around the part to keep."
         )
     return {drawing.plane: Mask(drawing.canvas) for drawing in drawings}
+
+
+def _as_one_class(document: Any) -> Any:
+    """A mask's features all count, whatever attributes they have or lack."""
+    features = document.get("features", [document]) if isinstance(document, dict) else document
+    for feature in features if isinstance(features, list) else ():
+        if isinstance(feature, dict):
+            properties = feature.get("properties")
+            others = properties if isinstance(properties, dict) else {}
+            feature["properties"] = others | {"classification": "kept"}
+    return document
 
 
 def _painted(path: Path, image: ImageFile) -> dict[int, Mask]:

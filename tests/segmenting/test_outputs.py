@@ -95,6 +95,7 @@ def test_masked_pixels_are_zero_and_not_counted(tmp_path, kind):
     if kind == "shapes":
         ring = [[20, 10], [70, 10], [70, 30], [20, 30], [20, 10]]
         feature = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}}
+        feature["properties"] = {"plot": "A1"}
         (mask := tmp_path / "plot.geojson").write_text(json.dumps(feature))
     elif kind == "folder":
         (mask := images / "masks").mkdir()
