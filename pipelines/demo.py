@@ -15,6 +15,7 @@ from imgfeat.images.display import Rgb
 from imgfeat.legend import Labels
 from imgfeat.pages import inline_picture, write_page
 from imgfeat.pipelines import photographs
+from imgfeat.pipelines.scheduling import Progress
 from imgfeat.pipelines.segmenting import segment
 from imgfeat.pipelines.training import train
 from imgfeat.sample_images import FOLDER, NAMES
@@ -58,10 +59,17 @@ def thesis_subjects(out: Path) -> Iterator[Subject]:
     yield Subject("delft", photographs.delft(), photographs.fetch("delft") / "delft")
 
 
-def make_maps(subject: Subject, out: Path, *, quick: bool, workers: int | None = None) -> Path:
+def make_maps(
+    subject: Subject,
+    out: Path,
+    *,
+    quick: bool,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Path:
     """Train, save and segment under ``out / subject.name``; gives the overlays' folder."""
     folder = out / subject.name
-    model = train(subject.labelled, quick=quick, workers=workers)
+    model = train(subject.labelled, quick=quick, workers=workers, progress=progress)
     model.save(folder / MODEL)
     outcome = segment(model, subject.images, folder, overlay=True, workers=workers)
     if outcome.failures:

@@ -3,7 +3,7 @@
 from itertools import chain
 
 from imgfeat.cli.options import Flag, Output, Workers
-from imgfeat.cli.terminal import say
+from imgfeat.cli.terminal import progress_bar, say
 
 
 def demo(
@@ -25,7 +25,10 @@ def demo(
     try:
         for subject in chain(job.samples(), () if offline else job.thesis_subjects(output)):
             say(f"Learning {subject.name}: {', '.join(subject.labelled.legend.names)}")
-            overlays = job.make_maps(subject, output, quick=quick, workers=workers)
+            with progress_bar("Training") as progress:
+                overlays = job.make_maps(
+                    subject, output, quick=quick, workers=workers, progress=progress
+                )
             print(f"{subject.name}: {overlays}", flush=True)
             done.append(subject)
     except PhotographsUnavailable as error:
