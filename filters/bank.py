@@ -1,6 +1,6 @@
 """Banks: which filters read which planes at which resolutions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from imgfeat.filters.window import RADIUS
 DEFAULT_LEVELS = 5
 _COARSEST_GRID = 6
 DINO_FEATURES = 384
-DINO_GRID = 3
+SUPPLIED_GRID = 3
 # Features that depend on the whole image, and that the caller supplies.
 SUPPLIED = {"row": ("row",), "dino": tuple(f"dino({index})" for index in range(DINO_FEATURES))}
 
@@ -68,7 +68,7 @@ class Bank:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """Such as ``intensity.gabor(0.35,45)@4``: the plane, the feature, the level's pixel size."""
+        """Such as ``intensity.gabor(0.35,45)@4``: plane, feature, the level's pixel size."""
         planes = plane_names(self.channels)
         return tuple(
             (f"{planes[entry.plane]}." if entry.filter in FAMILIES else "")
@@ -129,6 +129,18 @@ class Bank:
             rows.append((*source, entry.grid, len(entry.names)))
         return np.array(rows, np.int64)
 
+    @cached_property
+    def supplied(self) -> "Bank":
+        return self.keeping(lambda entry: entry.filter in SUPPLIED)
+
+    def keeping(self, wanted: Callable[[Entry], bool]) -> "Bank":
+        return replace(self, entries=tuple(filter(wanted, self.entries)))
+
+    def columns_in(self, other: "Bank") -> NDArray[np.intp]:
+        """Where each of this bank's features stands among those of a bank that has them all."""
+        places = {name: place for place, name in enumerate(other.names)}
+        return np.array([places[name] for name in self.names])
+
     def thinned(self, grid: int) -> "Bank":
         """The same features, none computed more often than every ``2**grid`` pixels."""
         entries = tuple(entry._replace(grid=max(entry.grid, grid)) for entry in self.entries)
@@ -150,7 +162,7 @@ def bank_named(name: str, channels: Sequence[str], *, levels: int = DEFAULT_LEVE
         levels, entries = 1, [Entry(*each) for each in filters]
     else:
         entries = [
-            Entry(family, plane, level, min(level + FAMILIES[family].smooth, max(levels - 1, 1)))
+            Entry(family, plane, level, level + FAMILIES[family].smooth)
             for level in range(levels)
             for family, plane in [*filters, ("shape", 0)]
         ]
@@ -158,5 +170,5 @@ def bank_named(name: str, channels: Sequence[str], *, levels: int = DEFAULT_LEVE
         filter_named(addition)
         entries += [Entry(addition, 0, level, level) for level in range(levels)]
     if base == "dino":
-        entries.append(Entry("dino", grid=DINO_GRID))
+        entries.append(Entry("dino", grid=SUPPLIED_GRID))
     return Bank(tuple(channels), tuple(entries))

@@ -24,7 +24,7 @@ def _energies(rows: Rows) -> list[Lanes]:
 
     The constant mask gives its variance instead, as its mean is already an intensity feature.
     """
-    energies = []
+    energies: list[Lanes] = []
     for horizontal in _BASIS:
         filtered = [across(row, horizontal, start=0) for row in rows]
         for vertical in _BASIS:

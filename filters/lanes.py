@@ -7,6 +7,7 @@ Nothing here checks bounds: every buffer needs `LANES` floats of slack after its
 """
 
 import inspect
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -103,7 +104,17 @@ class Lanes(_Traced):
         return self._call("llvm.sqrt")
 
     def log(self) -> "Lanes":
-        return self._call("llvm.log")
+        """Of positive values, within 1 in 10**5."""
+        octaves = self.octaves()
+        part = octaves - octaves._call("llvm.floor")
+        bulge = part._polynomial((0.02512557, -0.09425583, 0.18057648, -0.27516645, 0.44250168))
+        return (octaves + (part - part * part) * bulge) * math.log(2)
+
+    def _polynomial(self, highest_first: Sequence[float]) -> "Lanes":
+        value = self.like(highest_first[0])
+        for coefficient in highest_first[1:]:
+            value = value * self + coefficient
+        return value
 
     def if_above(self, other: "Operand", yes: "Operand", no: "Operand") -> "Lanes":
         above = self.code.fcmp_ordered(">", self.value, self.like(other).value)
@@ -125,12 +136,10 @@ class Lanes(_Traced):
 
     def exp(self) -> "Lanes":
         """e to the power of values in [-60, 60], to which they are clipped; within 4 in 10**6."""
-        power = self.maximum(-60).minimum(60) * 1.4426950409
+        power = self.maximum(-60).minimum(60) * math.log2(math.e)
         whole = power._call("llvm.rint")
-        part = power - whole
-        series = part * 0.0013333558 + 0.0096181291
-        for coefficient in (0.0555041087, 0.2402265070, 0.6931471806, 1.0):
-            series = series * part + coefficient
+        taylor = [math.log(2) ** order / math.factorial(order) for order in range(5, -1, -1)]
+        series = (power - whole)._polynomial(taylor)
         shift = self.code.shl(self.code.fptosi(whole.value, _INTS), _INTS([23] * LANES))
         bits = self.code.add(self.code.bitcast(series.value, _INTS), shift)
         return Lanes(self.code, self.code.bitcast(bits, _FLOATS))

@@ -42,7 +42,7 @@ class Affine:
 
 @dataclass(frozen=True, eq=False)
 class Prototypes:
-    """The mean of the ``values`` of the points nearest to ``x``; a tie goes to the first point."""
+    """The mean of the ``values`` of the points nearest to ``x``."""
 
     points: Table  # (prototype, input)
     values: Table  # (prototype, output)

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.describing import TILE_SIDE
-from imgfeat.images import as_raster, in_memory, open_image
+from imgfeat.images import as_raster, open_image
 from imgfeat.raster import Raster
+from imgfeat.rescaling import Rescaled, working_scale
 from imgfeat.scaling import Survey
 from imgfeat.windows import Window, tiles
 
@@ -21,7 +22,7 @@ class Mapper:
     function: Callable[[Raster, Window, Survey], NDArray[Any]]  # gives (*depth, row, col)
     survey: Callable[[Raster], Survey]
     depth: tuple[int, ...]
-    dtype: np.dtype[Any]
+    no_data: Any  # a NumPy scalar of the result's type
     pixel_size_um: float | None
 
     def __call__(self, image: Any, channel_axis: int, workers: int | None) -> Any:
@@ -35,21 +36,22 @@ class Mapper:
             return self._lazy(raster)
         return self._computed(raster, workers)
 
-    def _window(self, raster: Raster, window: Window, survey: Survey) -> NDArray[Any]:
-        result = self.function(raster, window, survey)
+    def _window(self, image: Rescaled, window: Window, survey: Survey) -> NDArray[Any]:
+        result = self.function(image.working, image.working_window(window), survey)
+        result = image.restored(result, window, no_data=self.no_data)
         return np.moveaxis(result, 0, -1) if self.depth else result
 
     def _computed(self, raster: Raster, workers: int | None) -> NDArray[Any]:
-        raster = in_memory(raster)
-        survey, windows = self.survey(raster), list(tiles(raster.shape, TILE_SIDE))
+        image = Rescaled.of(raster, working_scale(raster, self.pixel_size_um))
+        survey, windows = self.survey(image.working), list(tiles(raster.shape, TILE_SIDE))
         if len(windows) == 1:
-            return self._window(raster, windows[0], survey)
-        import dask
+            return self._window(image, windows[0], survey)
+        import dask.threaded
 
-        result = np.empty((*raster.shape, *self.depth), self.dtype)
+        result = np.empty((*raster.shape, *self.depth), self.no_data.dtype)
 
         def fill(index: int) -> None:
-            result[windows[index].slices] = self._window(raster, windows[index], survey)
+            result[windows[index].slices] = self._window(image, windows[index], survey)
 
         graph = {("tile", index): (fill, index) for index in range(len(windows))}
         dask.threaded.get(graph, list(graph), num_workers=workers)
@@ -57,16 +59,17 @@ class Mapper:
 
     def _lazy(self, raster: Raster) -> Any:
         import dask.array
+        from dask.delayed import delayed
 
         def block(survey: Survey, block_info: Any = None) -> NDArray[Any]:
             (top, bottom), (left, right), *_ = block_info[None]["array-location"]
-            return self._window(raster, Window(top, left, bottom, right), survey)
+            return self._window(Rescaled(raster, raster), Window(top, left, bottom, right), survey)
 
         shape = (*raster.shape, *self.depth)
         return dask.array.map_blocks(
             block,
-            dask.delayed(lambda: self.survey(raster))(),
+            delayed(lambda: self.survey(raster))(),
             name=f"imgfeat-{os.urandom(16).hex()}",
             chunks=dask.array.core.normalize_chunks((TILE_SIDE, TILE_SIDE, *self.depth), shape),
-            meta=np.empty((0,) * len(shape), self.dtype),
+            meta=np.empty((0,) * len(shape), self.no_data.dtype),
         )

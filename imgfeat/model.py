@@ -57,7 +57,7 @@ class Model:
         def labels(raster: Raster, window: Window, survey: Survey) -> Labels:
             return self.predict(raster, window, survey).labels
 
-        return self._map(labels, (), np.uint8, image, channel_axis, workers)
+        return self._map(labels, (), np.uint8(0), image, channel_axis, workers)
 
     def probabilities(
         self, image: Any, *, channel_axis: int = -1, workers: int | None = None
@@ -68,7 +68,7 @@ class Model:
             return self.predict(raster, window, survey, probabilities=True).probabilities
 
         count = len(self.legend.classes)
-        return self._map(chances, (count,), np.float32, image, channel_axis, workers)
+        return self._map(chances, (count,), np.float32(0), image, channel_axis, workers)
 
     def uncertainty(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
         """Float32 of shape (row, col): 0 where one class is certain, 1 where two are level."""
@@ -76,7 +76,7 @@ class Model:
         def doubts(raster: Raster, window: Window, survey: Survey) -> Any:
             return self.predict(raster, window, survey, uncertainty=True).uncertainty
 
-        return self._map(doubts, (), np.float32, image, channel_axis, workers)
+        return self._map(doubts, (), np.float32(0), image, channel_axis, workers)
 
     def embed(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
         """The extractor's features as float32, shape (row, col, feature); NaN at no data."""
@@ -85,7 +85,7 @@ class Model:
             return self.describer.run(raster, window, survey, layers=self.encoder)
 
         count = self.encoder[-1].outputs
-        return self._map(embedding, (count,), np.float32, image, channel_axis, workers)
+        return self._map(embedding, (count,), np.float32(np.nan), image, channel_axis, workers)
 
     def save(self, path: Path | str) -> None:
         from imgfeat.model_file import save
@@ -112,7 +112,7 @@ class Model:
         uncertainty: bool = False,
     ) -> Prediction:
         """Read a window with the surroundings it needs; the result is the same in any tiling."""
-        tile, region, scores = self.scores(raster, window, survey)
+        tile, region, scores = self._scores(raster, window, survey)
         grid = self.describer.bank.finest_grid
         guide_planes = 3 if self.describer.scaling.is_rgb else tile.pyramid.plane_count
         scores = self.smoothing(scores, tile.guide(grid, region), guide_planes)
@@ -142,8 +142,8 @@ class Model:
             self.typical.novelty(tile, window, raster.shape),
         )
 
-    def scores(self, raster: Raster, window: Window, survey: Survey) -> tuple[Tile, Window, Stack]:
-        """Unsmoothed probabilities on the finest grid, around a window, in this thread's buffers."""
+    def _scores(self, raster: Raster, window: Window, survey: Survey) -> tuple[Tile, Window, Stack]:
+        """Unsmoothed probabilities on the finest grid around a window, in the thread's buffers."""
         grid = self.describer.bank.finest_grid
         wanted = window.grown((self.smoothing.reach + bool(grid)) << grid, raster.shape)
         tile = self.describer.tile(raster, wanted, survey)
@@ -162,12 +162,12 @@ class Model:
         self,
         function: Callable[[Raster, Window, Survey], NDArray[Any]],
         depth: tuple[int, ...],
-        dtype: type,
+        no_data: np.generic,
         image: Any,
         channel_axis: int,
         workers: int | None,
     ) -> Any:
         from imgfeat.mapping import Mapper
 
-        mapper = Mapper(function, self.survey, depth, np.dtype(dtype), self.pixel_size_um)
+        mapper = Mapper(function, self.survey, depth, no_data, self.pixel_size_um)
         return mapper(image, channel_axis, workers)

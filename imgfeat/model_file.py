@@ -34,7 +34,18 @@ _DAMAGE = (SafetensorError, LookupError, TypeError, ValueError, AttributeError, 
 Arrays = dict[str, NDArray[Any]]
 
 
+def check_target(path: Path) -> None:
+    """Only an earlier model is ever replaced, so that a slip cannot destroy an image or labels."""
+    if path.is_dir():
+        raise ImgfeatError(f"{path} is a folder. Name a file for the model.")
+    if path.exists() and path.stat().st_size:
+        with path.open("rb") as file:
+            if f'"__metadata__":{{"{_KEY}"'.encode() not in file.read(64):
+                raise ImgfeatError(f"{path} exists and is not a model. Choose another name.")
+
+
 def save(model: Model, path: Path) -> None:
+    check_target(path)
     with replacing(path) as draft:
         draft.write_bytes(to_bytes(model))
 
@@ -143,11 +154,12 @@ def _model(header: dict[str, Any], arrays: Arrays) -> Model:
     _require(classifier[-1].outputs == len(legend.classes), "its classes do not fit its weights")
     typical = Typical(arrays["means"], arrays["deviations"])
     _require(typical.means.shape == typical.deviations.shape == (features,), "bad statistics")
-    smoothing = Smoothing(tuple(header["smoothing"]["gaps"]), float(header["smoothing"]["edge"]))
+    smoothing = Smoothing(**header["smoothing"] | {"gaps": tuple(header["smoothing"]["gaps"])})
     _require(
         _whole(smoothing.gaps, 1, WIDEST_GAP)
         and len(smoothing.gaps) <= _MOST_GAPS
-        and 0 <= smoothing.edge <= 1e6,
+        and 0 <= smoothing.edge <= 1e6
+        and 0.1 <= smoothing.power <= 10,
         "bad smoothing",
     )
     size = header["pixel_size_um"]
@@ -173,11 +185,9 @@ def _legend(fields: dict[str, Any]) -> Legend:
 
 
 def _describer(fields: dict[str, Any]) -> Describer:
+    stored = fields["scaling"]
     scaling = Scaling(
-        **{
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in fields["scaling"].items()
-        }
+        **stored | {name: tuple(stored[name]) for name in ("channels", "means", "deviations")}
     )
     spreads = (*scaling.deviations, scaling.typical_contrast)
     _require(

@@ -28,7 +28,7 @@ class Typical:
         return cls(features.mean(axis=0), np.maximum(features.std(axis=0), 1e-3))
 
     def novelty(self, tile: Tile, window: Window, shape: tuple[int, int]) -> float:
-        """The features' mean squared z-score, summed over the cells whose probes are in a window."""
+        """The features' mean squared z-score, summed over the cells probed in a window."""
         rows, cols, areas = _probes(window, shape)
         scores = (tile.features_at(rows, cols) - self.means) / self.deviations
         sums = np.einsum("pf,pf->p", scores, scores) * areas

@@ -30,7 +30,7 @@ def decide(
     probabilities: bool,
     uncertainty: bool,
 ) -> Decision:
-    """Interpolate ``scores`` over a window, in pixels from their first sample; ties go to the first."""
+    """Interpolate ``scores`` over a window, given in pixels from their first sample."""
     count, (rows, cols) = len(numbers), window.shape
     labels = np.empty((rows, cols), np.uint8)
     chances = np.empty((count * probabilities, rows, cols), np.float32)

@@ -1,4 +1,4 @@
-"""Edge-aware smoothing of class probabilities."""
+"""Edge-aware smoothing and calibration of class probabilities."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from imgfeat.filters.buffers import (
     address_of,
 )
 from imgfeat.filters.compiling import kernel
-from imgfeat.filters.lanes import LANES, Floats, Int, Running, vector_code
+from imgfeat.filters.lanes import LANES, Floats, Int, Running, floats_at, vector_code
 
 WIDEST_GAP = 32
 
@@ -26,10 +26,12 @@ class Smoothing:
 
     Each has weight ``0.5 / (1 + edge * d**2)`` beside the sample's own 1, where d is the difference
     in colour. With no edges, gaps 1, 2, 4... amount to a bell of variance ``sum(gap**2) / 2``.
+    The result is calibrated: raised to ``power``, and scaled to a sum of 1.
     """
 
     gaps: tuple[int, ...] = ()
     edge: float = 0.0
+    power: float = 1.0
 
     @property
     def reach(self) -> int:
@@ -37,15 +39,14 @@ class Smoothing:
         return sum(self.gaps)
 
     def __call__(self, scores: Stack, guide: NDArray[np.int64], guide_planes: int) -> Stack:
-        """``guide`` is the layout of planes that start at the same sample; ``scores`` is used up."""
-        if not self.gaps:
-            return scores
+        """``guide`` lays out planes that start at the same sample; ``scores`` is used up."""
         count, rows, cols = scores.planes.shape
         other = Stack.reused("smoothed", count, rows, cols)
         row = Stack.reused("smoothed_row", count, 1, cols)
-        edge = np.array([self.edge], np.float32)
-        counts = count, guide_planes if self.edge else 0, address_of(edge)
-        _smooth(scores.layout, other.layout, row.layout, guide, np.array(self.gaps), counts)
+        settings = np.array([self.edge, self.power], np.float32)
+        gaps = np.array(self.gaps, np.int64)
+        counts = count, guide_planes if self.edge else 0, address_of(settings)
+        _smooth(scores.layout, other.layout, row.layout, guide, gaps, counts)
         return other if len(self.gaps) % 2 else scores
 
 
@@ -91,6 +92,20 @@ def _mix(
             (out + plane * out_pitch + col).store(mixed)
 
 
+@vector_code
+def _calibrate(row: Floats, plane_pitch: Int, count: Int, cols: Int, power: Floats) -> None:
+    for col in cols.steps(LANES):
+        whole = Running(power.spread().like(0))
+        for plane in count.steps():
+            here = row + plane * plane_pitch + col
+            here.store((here.load().maximum(1e-12).log() * power.spread()).exp())
+            whole.now += here.load()
+        share = whole.now.like(1) / whole.now
+        for plane in count.steps():
+            here = row + plane * plane_pitch + col
+            here.store(here.load() * share)
+
+
 @kernel
 def _smooth(
     source: NDArray[np.int64],
@@ -118,3 +133,5 @@ def _smooth(
                 guide_planes, edge, gap, cols, count, there + row * pitch, plane_pitch,
             )  # fmt: skip
         here, there = there, here
+    for row in range(rows if floats_at(edge)[1] != 1 else 0):
+        _calibrate(here + row * pitch, plane_pitch, count, cols, edge + 1)

@@ -1,7 +1,7 @@
 """A window of an image, read with its surroundings and made ready for the filters."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,7 +44,7 @@ class Tile:
         return features
 
     def covering(self, window: Window, grid: int) -> Window:
-        """The samples of a grid that span a window of the image, counted from this tile's corner."""
+        """The samples of a grid that span a window of the image, counted from the tile's corner."""
         top, left, bottom, right = window.relative_to(self.window)
         coarsest = self.bank.coarsest_grid
         left = left >> coarsest << coarsest
@@ -62,7 +62,18 @@ class Tile:
         return cast(NDArray[np.int64], layout)
 
 
-def read_tile(bank: Bank, scaling: Scaling, raster: Raster, wanted: Window, survey: Survey) -> Tile:
+class Reading(NamedTuple):
+    """A model's channels around a window, in a type that kernels take, with holes filled."""
+
+    window: Window
+    values: NDArray[Any]
+    valid: NDArray[np.bool_] | None
+    offsets: NDArray[np.float64]  # in place of the survey's
+
+
+def read_around(
+    bank: Bank, scaling: Scaling, raster: Raster, wanted: Window, survey: Survey
+) -> Reading:
     """Read enough to give every feature inside ``wanted`` its value in the whole image."""
     window = _surroundings(wanted, bank.reach, bank, raster.shape)
     patch = raster.read(window)
@@ -76,6 +87,11 @@ def read_tile(bank: Bank, scaling: Scaling, raster: Raster, wanted: Window, surv
             values, offsets = (values - offsets).astype(np.float32), offsets * 0
     if patch.valid is not None:
         values = no_data.filled(values, patch.valid, bank.reach, offsets)
+    return Reading(window, values, patch.valid, offsets)
+
+
+def read_tile(bank: Bank, scaling: Scaling, raster: Raster, wanted: Window, survey: Survey) -> Tile:
+    window, values, valid, offsets = read_around(bank, scaling, raster, wanted, survey)
     pyramid = build_pyramid(
         values,
         offsets.astype(np.float32),
@@ -88,13 +104,13 @@ def read_tile(bank: Bank, scaling: Scaling, raster: Raster, wanted: Window, surv
         if entry.filter == "dino":
             from imgfeat.pretrained import dino_planes
 
-            planes = dino_planes(scaling, raster, survey, window)
+            planes = dino_planes(scaling, raster, survey, window, entry.grid)
         else:
             planes = _unfused_planes(entry, pyramid, window, raster.shape)
         _, rows, cols = planes.shape
         unfused.append(np.concatenate([planes.ravel(), np.zeros(LANES)], dtype=np.float32))
         stacks = np.vstack([stacks, (address_of(unfused[-1]), cols, rows * cols, rows, cols)])
-    return Tile(bank, window, patch.valid, pyramid, stacks, unfused)
+    return Tile(bank, window, valid, pyramid, stacks, unfused)
 
 
 def _surroundings(wanted: Window, reach: int, bank: Bank, shape: tuple[int, int]) -> Window:

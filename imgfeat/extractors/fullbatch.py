@@ -23,17 +23,19 @@ class Watch:
         *,
         every: int = 1,
         patience: int | None = None,
+        first: int = 0,
     ) -> None:
         self._network, self._validation = network, validation
         self._every, self._patience = every, patience or math.inf
         self._best_weights = network.weights * 1
         self.steps = self.best_step = 0
-        self.least = validation() if validation else math.nan
+        self._first = first  # weights before this step are never kept
+        self.least = (math.inf if first else validation()) if validation else math.nan
 
     def __call__(self) -> bool:
         """Note one step; true when training should end."""
         self.steps += 1
-        if self._validation is None or self.steps % self._every:
+        if self._validation is None or self.steps % self._every or self.steps < self._first:
             return False
         self._look(self._validation())
         return self.steps - self.best_step >= self._patience

@@ -46,7 +46,10 @@ class Schedule:
             check = None
             if len(checking):
                 check = partial(loss, (validation or learn).whole(checking), gradient=False)
-            watch = Watch(loss.network, check, every=self._check_every(), patience=self.patience)
+            # While the one-cycle rate is high, a low loss on a few rows is mostly luck.
+            first = self.steps * 2 // 3 if self.optimiser == "adamw" and not self.patience else 0
+            every = self._check_every()
+            watch = Watch(loss.network, check, every=every, patience=self.patience, first=first)
             self._optimise(loss, learn, learning, self.steps - steps, watch, rng)
             watch.restore()
             steps += watch.steps

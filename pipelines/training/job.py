@@ -1,63 +1,179 @@
 """The training job, from its inputs to a finished model."""
 
+import json
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import count
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from dask.delayed import Delayed
 
 from imgfeat.annotations import LabelledImages, labelled_arrays, load_labelled
-from imgfeat.describing import Describer
-from imgfeat.engine.smoothing import Smoothing
-from imgfeat.extractors.diabolo import Diabolo
-from imgfeat.images import in_memory
+from imgfeat.devices import Device
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.extractors import CLASSIFIERS, EXTRACTORS
+from imgfeat.extractors.base import require_choice
+from imgfeat.images import ReadOptions, as_raster, find_images, open_image
 from imgfeat.model import Model
-from imgfeat.novelty import Typical
-from imgfeat.pipelines.sampling import split_and_sample
+from imgfeat.pipelines.sampling import Sample, split_and_sample
 from imgfeat.pipelines.scheduling import Execution, Progress, task
+from imgfeat.pipelines.training.graph import Graph
+from imgfeat.pipelines.training.material import gathered, some_of
+from imgfeat.pipelines.training.recipe import Method
+from imgfeat.pipelines.training.report import record
+from imgfeat.raster import Raster
+
+_POINTS_PER_CLASS = 40_000
+_SPLIT_REACH = 25  # of three pyramid levels; coarser ones would leave too few labels to learn from
 
 
 def train(
     images: Any,
     labels: Any = None,
     *,
-    classes: Any = None,
+    classes: str | PathLike[str] | Sequence[str] | None = None,
     background: str | None = None,
     unlabelled: Any = None,
     bank: str = "default",
+    extractor: str = "diabolo",
+    classifier: str | None = None,
+    dimensions: int | None = None,
     quick: bool = False,
     seed: int = 0,
+    axes: str | None = None,
+    channels: str | None = None,
+    channel_axis: int = -1,
+    device: str = "cpu",
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
+    on_failure: Callable[[Failure], None] | None = None,
 ) -> Model:
-    """``images`` may also be `LabelledImages`."""
+    """Learn a model; ``model.training["report"]`` tells its choices and its held-out score.
+
+    Parameters
+    ----------
+    images, labels
+        Paths; or one array each, or lists of arrays, with 0 for unlabelled pixels; or a dataset
+        folder or `LabelledImages` alone.
+    classes
+        A file whose line n names label n; for arrays, also a list of names.
+    unlabelled
+        More images like them: a path, an array or a list of arrays.
+    on_failure
+        Called for each file that is left out. By default each gives a warning.
+
+    The other options are those of ``imgfeat train``.
+    """
+    require_choice("extractor", extractor, EXTRACTORS)
+    require_choice("classifier", classifier or CLASSIFIERS[0], CLASSIFIERS)
+    if scheduler is None:
+        Device(device)
+    method = Method(extractor, classifier, dimensions, quick, seed, device)
+    options = ReadOptions(axes, channels)
+    labelled, sampler = _labelled(images, labels, classes, background, options, channel_axis)
+    if len(labelled.legend.classes) < 2:
+        raise ImgfeatError(
+            f"The labels hold a single class, {labelled.legend.names[0]!r}. Label another, or "
+            "make the undrawn pixels one with --background NAME."
+        )
+    extras, failures = _unlabelled(labelled, unlabelled, method, options, channel_axis)
+    with Execution(workers, scheduler) as execution:
+        sample = sampler(per_class=_POINTS_PER_CLASS, seed=seed, execution=execution)
+        material = gathered(labelled, sample, extras, bank=bank, method=method, execution=execution)
+        for failure in (*material.failures, *failures):
+            (on_failure or _warn)(failure)
+        counted = _Counted(progress) if progress and scheduler is None else task
+        (trained,) = execution.compute(Graph(material, counted).trained())
+    return replace(trained.model, training=json.loads(json.dumps(record(trained, material))))
+
+
+def _warn(failure: Failure) -> None:
+    warnings.warn(failure.message, stacklevel=3)
+
+
+def _labelled(
+    images: Any,
+    labels: Any,
+    classes: Any,
+    background: str | None,
+    options: ReadOptions,
+    channel_axis: int,
+) -> tuple[LabelledImages, Callable[..., Sample]]:
+    is_path = isinstance(images, str | PathLike)
+    if is_path and labels is None:
+        from imgfeat.pipelines.dataset import is_dataset, open_dataset
+
+        if not is_dataset(Path(images)):
+            raise ImgfeatError(f"{images} is not a dataset. Give the labels after the images.")
+        if classes or background or options != ReadOptions():
+            raise ImgfeatError(
+                f"{images} has its classes, background, axes and channels fixed. Leave those "
+                "options out, or give them to `imgfeat dataset build`."
+            )
+        dataset = open_dataset(images)
+        return dataset.labelled, dataset.sample
     if isinstance(images, LabelledImages):
         labelled = images
-    elif isinstance(images, str | Path):
-        labelled = load_labelled(Path(images), Path(labels), classes=classes, background=background)
+    elif is_path and isinstance(labels, str | PathLike):
+        if not isinstance(classes, str | PathLike | None):
+            raise ImgfeatError("With label files, classes is a file whose line n names label n.")
+        labelled = load_labelled(
+            Path(images),
+            Path(labels),
+            classes=Path(classes) if classes else None,
+            background=background,
+            options=options,
+        )
     else:
-        labelled = labelled_arrays(images, labels, names=classes, background=background)
-    rasters = [in_memory(example.raster) for example in labelled.examples]
-    describer = Describer.fitted(rasters, bank)
-    if bank != "thesis" and describer.scaling.is_rgb:
-        describer = replace(describer, bank=describer.bank.thinned(2))
-    with Execution(workers, scheduler) as execution:
-        points = split_and_sample(
-            labelled, reach=4, per_class=3000, seed=seed, execution=execution
-        ).points
-        parts = [points[points.example == index] for index in range(len(rasters))]
-        tasks = (task(describer.at, r, p.row, p.col) for r, p in zip(rasters, parts, strict=True))
-        rows = np.concatenate(execution.compute(*tasks))
-    known = np.isfinite(rows[:, 0])
-    diabolo = Diabolo(8, (48,), cross_entropy=1, steps=600, input_noise=0.7, random_state=seed)
-    diabolo.fit(rows[known], points.label[known].astype(int))
-    kept = tuple(entry for entry in labelled.legend.classes if entry.number in diabolo.classes_)
-    return Model(
-        replace(labelled.legend, classes=kept),
-        describer,
-        diabolo.layers(),
-        diabolo.head_layers(),
-        Smoothing((1, 2), 1.0),
-        Typical.of(rows[known]),
-    )
+        if isinstance(classes, str | PathLike):
+            classes = Path(classes).read_text(encoding="utf-8-sig").strip().splitlines()
+        labelled = labelled_arrays(
+            images, labels, names=classes, background=background, channel_axis=channel_axis
+        )
+    return labelled, partial(split_and_sample, labelled, reach=_SPLIT_REACH)
+
+
+def _unlabelled(
+    labelled: LabelledImages, given: Any, method: Method, options: ReadOptions, channel_axis: int
+) -> tuple[list[Raster], list[Failure]]:
+    """A sample of the images without labels: those among the training images, and those given."""
+    candidates: list[Any] = list(labelled.unlabelled)
+    if isinstance(given, str | PathLike):
+        if not (found := find_images(Path(given))):
+            raise ImgfeatError(f"{given} holds no images. Give --unlabelled a folder of them.")
+        candidates += found
+    elif given is not None:
+        candidates += given if isinstance(given, list | tuple) else [given]
+    rasters, failures = [], []
+    for candidate in (candidates[index] for index in some_of(len(candidates), method)):
+        if not isinstance(candidate, str | PathLike):
+            rasters.append(as_raster(candidate, channel_axis=channel_axis))
+            continue
+        try:
+            planes = open_image(Path(candidate), options).planes
+            share = max(len(some_of(len(planes), method)) // len(candidates), 1)
+            rasters += [planes[index] for index in range(0, len(planes), -(-len(planes) // share))]
+        except ImgfeatError as error:
+            failures.append(Failure(str(candidate), str(error)))
+    return rasters, failures
+
+
+class _Counted:
+    """Makes tasks that report progress as they finish."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._total, self._done = progress, 0, count(1)
+
+    def __call__(self, function: Callable[..., Any], *arguments: Any) -> Delayed:
+        self._total += 1
+        return task(self._run, function, *arguments)
+
+    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        result = function(*arguments)
+        self._progress(next(self._done), self._total)
+        return result

@@ -1,0 +1,97 @@
+"""Distorted copies of an image, as another day or another microscope might have recorded it."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+_ZOOM = 0.3  # at most, as a natural logarithm
+_GAIN = 0.5  # likewise
+_SHIFT = 0.5  # at most, in standard deviations of the training images
+_NOISE = 0.2  # likewise
+_TILT = np.radians(10)
+_BLUR_SIGMAS = 0.3, 1.2
+_SHARPENING = 0.6
+_GRAIN_SIDE = 512
+_MARGIN = 64  # around the points; beyond it, the canvas's own mirror stands in for the image
+
+
+class Copy(NamedTuple):
+    """To be read as ``((values - offsets) * gains + shift) * gain``."""
+
+    values: NDArray[np.float32]  # (row, col, channel)
+    rows: NDArray[np.int64]  # where the points have moved to
+    cols: NDArray[np.int64]
+    gain: float
+    shift: float
+
+
+def distorted(
+    values: NDArray[Any],
+    rows: NDArray[np.integer],
+    cols: NDArray[np.integer],
+    deviations: NDArray[np.float64],
+    *,
+    upright: bool,
+    rng: np.random.Generator,
+) -> Copy:
+    """Zoom, turn and mirror; then blur or sharpen, add grain, and change gain and brightness.
+
+    An ``upright`` copy is only tilted, for classes that differ in direction.
+    """
+    angle = rng.uniform(-1, 1) * (_TILT if upright else np.pi)
+    cos, sin = np.exp(rng.uniform(-_ZOOM, _ZOOM)) * np.array([np.cos(angle), np.sin(angle)])
+    matrix = np.array([[cos, -sin], [sin, cos]]) * [1 if upright else rng.choice([-1, 1]), 1]
+    height, width = values.shape[:2]
+    corners = matrix @ [[0, width - 1, 0, width - 1], [0, 0, height - 1, height - 1]]
+    moved = matrix @ np.array([cols, rows])
+    low = np.maximum(corners.min(axis=1), moved.min(axis=1) - _MARGIN)
+    high = np.minimum(corners.max(axis=1), moved.max(axis=1) + _MARGIN)
+    size = (np.ceil(high - low) + 1).astype(int).tolist()
+    cols, rows = np.rint(moved - low[:, None]).astype(np.int64).clip(0)
+
+    sigma = rng.uniform(*_BLUR_SIGMAS) if rng.random() < 0.5 else 0.0
+    noise = rng.uniform(0, _NOISE) if rng.random() < 0.5 else 0.0
+    parts = []
+    for first in range(0, values.shape[2], 3):  # OpenCV's warps take few channels at once
+        part = _warped(values[..., first : first + 3], np.c_[matrix, -low], size, sigma)
+        if noise:
+            _add_grain(part, noise * deviations[first : first + 3], rng)
+        parts.append(part)
+    result = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+    return Copy(
+        result, rows, cols, np.exp(rng.uniform(-_GAIN, _GAIN)), rng.uniform(-_SHIFT, _SHIFT)
+    )
+
+
+def _warped(
+    values: NDArray[Any], matrix: NDArray[Any], size: list[int], sigma: float
+) -> NDArray[np.float32]:
+    # Linear interpolation is twice as quick as cubic; sharpening makes up for its blur.
+    warped = cv2.warpAffine(values, matrix, size, borderMode=cv2.BORDER_REFLECT_101)
+    if sigma:
+        warped = cv2.GaussianBlur(warped, (5, 5), sigma).astype(np.float32, copy=False)
+    else:
+        soft = cv2.GaussianBlur(warped, (3, 3), 0)
+        warped = cv2.addWeighted(warped, 1 + _SHARPENING, soft, -_SHARPENING, 0, dtype=cv2.CV_32F)
+    return np.asarray(warped, np.float32).reshape(size[1], size[0], -1)
+
+
+def _add_grain(
+    values: NDArray[np.float32], deviations: NDArray[np.float64], rng: np.random.Generator
+) -> None:
+    top, left = rng.integers(_GRAIN_SIDE // 2, size=2)
+    side = _GRAIN_SIDE // 2
+    grain = _grain()[top : top + side, left : left + side, None] * deviations.astype(np.float32)
+    for row in range(0, values.shape[0], side):
+        for col in range(0, values.shape[1], side):
+            block = values[row : row + side, col : col + side]
+            block += grain[: block.shape[0], : block.shape[1]]
+
+
+@cache
+def _grain() -> NDArray[np.float32]:
+    """Drawn once, as fresh normal numbers would cost more than the filters."""
+    return np.random.default_rng(0).standard_normal((_GRAIN_SIDE, _GRAIN_SIDE), np.float32)

@@ -1,0 +1,114 @@
+"""How training chooses its recipe, from a few robust defaults and clear gains only."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from imgfeat.engine.smoothing import Smoothing
+from imgfeat.images import in_memory
+from imgfeat.layers import Table
+from imgfeat.pipelines.training.fitting import Fit, Fitter
+from imgfeat.pipelines.training.judging import Answers
+from imgfeat.pipelines.training.recipe import Recipe
+from imgfeat.pipelines.training.sites import Site
+
+# From broad regions to hair lines. Smoothing supplies the context of broad regions, so they get
+# fewer levels, with which strokes are harder to memorise, and can afford a wider network.
+REGIONS = Recipe(levels=3, width=96, grid=2, smoothing=Smoothing((1, 2, 4), 5.0))
+_FINER = (
+    Recipe(grid=1, smoothing=Smoothing((1, 2, 4), 16.0)),
+    Recipe(grid=1, smoothing=Smoothing((1, 2), 16.0)),
+    Recipe(grid=0, smoothing=Smoothing((1, 2), 16.0)),
+)
+_FINEST = Recipe(grid=0, smoothing=Smoothing((1,), 16.0))
+_SURE_LEAD = 0.5
+_MOST_OVERTURNED = 0.025
+_LEAST_GAIN = 0.005
+_PRIORS = 0.0, 0.75, 1.0
+_POWERS = np.geomspace(0.5, 2.0, 13)
+
+# Each is tried on its own against the defaults.
+VARIANTS: dict[str, Callable[[Recipe], dict[str, Any]]] = {
+    "depth": lambda base: {"levels": 5 if base.levels == 3 else 3},
+    "upright": lambda base: {"upright": True},
+    "row": lambda base: {"upright": True, "row": True},
+    "per_image": lambda base: {"per_image": True},
+    "capacity": lambda base: {"noise": base.noise / 2, "width": base.width * max(base.grid, 1)},
+}
+
+
+def by_detail(
+    fitter: Fitter, fit: Fit, fitted: Recipe, sites: Sequence[Site], thin: bool
+) -> Recipe:
+    """The coarsest recipe that keeps the details of which a first model is sure.
+
+    This needs no labels. Strokes keep to the middle of things, so validation would not notice
+    that thin lines and small objects are being smoothed away.
+    """
+    rasters = [in_memory(site.source.raster) for site in sites]
+
+    def chances(recipe: Recipe) -> Table:
+        model = fitter.model(replace(fitted, grid=recipe.grid, smoothing=recipe.smoothing), fit)
+        parts = []
+        for site, raster in zip(sites, rasters, strict=True):
+            found = model.predict(raster, site.window, site.source.surveys[0], probabilities=True)
+            assert found.probabilities is not None
+            parts.append(found.probabilities[:, ::3, ::3].reshape(len(fitter.legend.classes), -1))
+        return np.concatenate(parts, axis=1)
+
+    detailed = chances(_FINEST)
+    classes, ranked = detailed.argmax(axis=0), np.sort(detailed, axis=0)
+    sure, sizes = ranked[-1] - ranked[-2] > _SURE_LEAD, np.bincount(classes)
+    for recipe in (REGIONS, *_FINER):
+        if not thin:  # the same smoothing, on features at every pixel
+            gaps = (1, 2, 4, 8, 16)[: len(recipe.smoothing.gaps) + recipe.grid]
+            recipe = replace(recipe, grid=0, smoothing=replace(recipe.smoothing, gaps=gaps))
+        overturned = np.bincount(classes, sure & (chances(recipe).argmax(axis=0) != classes))
+        if np.mean(overturned[sizes > 0] / sizes[sizes > 0]) < _MOST_OVERTURNED:
+            return recipe
+    return _FINEST
+
+
+@dataclass(frozen=True, eq=False)
+class Chooser:
+    shares: Table  # by label
+
+    def prefers(self, rival: Answers | None, standing: Answers | None) -> float:
+        """How far a rival's gain is beyond chance; 0 if it is not."""
+        if rival is None or standing is None:
+            return 0.0
+        gain, error = rival.gain_over(standing, self.shares)
+        return max(gain - max(error, _LEAST_GAIN), 0.0)
+
+    def combined(
+        self, base: Recipe, standing: Answers | None, rivals: dict[str, Answers | None]
+    ) -> Recipe:
+        """The defaults with every variant that gains, and the best weight of class shares."""
+        if standing is None:
+            return base
+        recipe = base
+        for name, answers in rivals.items():
+            # The row has to earn its place beside upright copies alone.
+            beaten = [standing, rivals["upright"]] if name == "row" else [standing]
+            if all(self.prefers(answers, other) for other in beaten):
+                recipe = replace(recipe, **VARIANTS[name](base))
+        shares = self.shares[standing.numbers]
+        gains = {base.prior: 0.0} | {
+            prior: self.prefers(standing.adjusted(odds=shares ** (prior - base.prior)), standing)
+            for prior in _PRIORS
+        }
+        return replace(recipe, prior=max(gains, key=lambda prior: gains[prior]))
+
+    def calibrated(self, recipe: Recipe, answers: Answers) -> Recipe:
+        power = min(_POWERS, key=lambda p: answers.adjusted(power=p).surprise(self.shares))
+        return replace(recipe, smoothing=replace(recipe.smoothing, power=round(float(power), 2)))
+
+
+def widened(recipe: Recipe) -> Recipe:
+    """With twice the smoothing, where the classes are broad regions."""
+    if recipe.grid < REGIONS.grid:
+        return recipe
+    gaps = recipe.smoothing.gaps
+    return replace(recipe, smoothing=replace(recipe.smoothing, gaps=(*gaps, 2 * gaps[-1])))

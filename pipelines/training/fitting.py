@@ -1,0 +1,187 @@
+"""One fit of an extractor and a classifier, and the model that a recipe makes of it."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from imgfeat.classifiers import classifier_named
+from imgfeat.describing import Describer
+from imgfeat.errors import ImgfeatError
+from imgfeat.extractors import Diabolo, extractor_named
+from imgfeat.extractors.base import UNLABELLED, centre_and_scale, drawn, on_raw_columns
+from imgfeat.layers import Affine, Layers, Table, apply_layers, folded
+from imgfeat.legend import Legend
+from imgfeat.model import Model
+from imgfeat.novelty import Typical
+from imgfeat.pipelines.training.recipe import Method, Recipe
+from imgfeat.pipelines.training.rows import ORIGINAL, TURNED, Rows
+from imgfeat.regions import Role
+
+_SECOND_LAYER, _DECODER = 18, 32
+_NOISE_GROWTH = 1.3  # for each pyramid level: coarse features memorise strokes most easily
+_ROW_NOISE = 0.3
+_VALIDATION_ROWS = 2000
+_CLASSIFIER_ROWS = 1500  # for each class
+_MOST_PROTOTYPES = 256
+_NEVER = -30.0  # the score of a class that has no labels
+_LEAST_SHARE = 0.005
+
+
+class TooFewClassesError(ImgfeatError):
+    """There is nothing to tell apart."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    encoder: Layers
+    classifier: Layers  # with equal priors
+    numbers: NDArray[np.int64]  # of the classes that it learned
+    shares: Table  # of those classes in the images
+    typical: Typical
+    diabolo: Diabolo | None  # to go on from
+
+    @property
+    def shares_by_label(self) -> Table:
+        shares = np.full(256, _LEAST_SHARE)
+        shares[self.numbers] = self.shares
+        return shares
+
+
+@dataclass(frozen=True, eq=False)
+class Fitter:
+    method: Method
+    describer: Describer  # with every feature that the rows hold
+    legend: Legend
+    pixel_size_um: float | None
+    known_shares: Table | None  # by label, where the labels cover the images
+
+    def fit(
+        self,
+        recipe: Recipe,
+        steps: int,
+        scored: bool,
+        labelled: Rows,
+        pool: Rows,
+        start: Fit | None = None,
+        taught: Rows | None = None,
+    ) -> Fit:
+        """A ``scored`` fit learns from the learn set alone, and stops on the validation set."""
+        describer = recipe.describer(self.describer)
+        columns = describer.bank.columns_in(self.describer.bank)
+
+        def features(rows: Rows, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Table:
+            return rows.features[chosen].take(columns, axis=1)
+
+        learn = (labelled.kinds != TURNED) | (not recipe.upright)
+        learn &= (labelled.roles == Role.LEARN) | (not scored)
+        numbers = np.unique(labelled.labels[learn]).astype(np.int64)
+        if len(numbers) < 2:
+            raise TooFewClassesError(
+                "Fewer than two classes have labelled pixels that hold data. Label another class."
+            )
+        free = features(pool, (pool.roles == Role.LEARN) | (not scored))
+        tables, labels = [features(labelled, learn)], [labelled.labels[learn].astype(np.int64)]
+        if taught is not None:
+            known = np.isin(taught.labels, numbers)
+            tables, labels = [*tables, taught.features[known]], [*labels, taught.labels[known]]
+        rows = np.concatenate([*tables, free])
+        classes = np.concatenate([*labels, np.full(len(free), UNLABELLED)])
+
+        diabolo = None
+        if self.method.extractor == "diabolo":
+            held = (labelled.roles == Role.VALIDATION) & (labelled.kinds == ORIGINAL) & scored
+            at = np.flatnonzero(held & np.isin(labelled.labels, numbers))
+            at = at[:: len(at) // _VALIDATION_ROWS + 1]
+            validation = features(labelled, at), labelled.labels[at].astype(np.int64)
+            diabolo = self._diabolo(recipe, describer, steps, numbers, start)
+            diabolo.fit(rows, classes, validation=validation if len(at) else None)
+            encoder = diabolo.layers()
+        else:
+            encoder = self._other_extractor(rows, classes, len(numbers))
+        if diabolo and self.method.is_default:
+            classifier = diabolo.head_layers()
+        else:
+            classifier = self._other_classifier(encoder, rows, classes)
+        everywhere = free if len(free) > 1 else rows
+        shares = self._shares(encoder + classifier, everywhere, numbers)
+        return Fit(encoder, classifier, numbers, shares, Typical.of(everywhere), diabolo)
+
+    def model(self, recipe: Recipe, fit: Fit) -> Model:
+        learned = np.equal.outer(self.legend.numbers, fit.numbers)
+        bias = np.where(learned.any(axis=1), learned @ (recipe.prior * np.log(fit.shares)), _NEVER)
+        weighing = Affine(learned.astype(np.float64), bias)
+        return Model(
+            self.legend,
+            recipe.describer(self.describer),
+            fit.encoder,
+            (*fit.classifier, weighing),
+            recipe.smoothing,
+            fit.typical,
+            self.pixel_size_um,
+        )
+
+    def _diabolo(
+        self,
+        recipe: Recipe,
+        describer: Describer,
+        steps: int,
+        numbers: NDArray[np.int64],
+        start: Fit | None,
+    ) -> Diabolo:
+        entries = describer.bank.entries
+        noise = np.array(
+            [
+                _ROW_NOISE if entry.filter == "row" else _NOISE_GROWTH ** (entry.level - 1)
+                for entry in entries
+            ]
+        )
+        noise = (recipe.noise * noise[describer.bank.owners]).tolist()
+        if start and start.diabolo and np.array_equal(start.numbers, numbers):
+            warm: Diabolo = deepcopy(start.diabolo)
+            warm.set_params(warm_start=True, steps=steps, input_noise=noise)
+            return warm
+        return Diabolo(
+            self.method.dimensions or min(max(len(numbers), 6), 24),
+            encoder=(recipe.width, max(_SECOND_LAYER, recipe.width // 4, len(numbers))),
+            decoder=(_DECODER,),
+            cross_entropy=1.0,
+            steps=steps,
+            batch_size=320,
+            unlabelled_share=0.2,
+            weight_decay=0.5,
+            input_noise=noise,
+            input_blend=0.3,
+            device=self.method.device,
+            random_state=self.method.seed,
+        )
+
+    def _other_extractor(self, rows: Table, classes: NDArray[np.int64], count: int) -> Layers:
+        at = self._balanced(classes, np.unique(classes))
+        centre, scale = centre_and_scale(rows[at])
+        dimensions = self.method.dimensions or min(max(count, 3), 7)
+        extractor = extractor_named(self.method.extractor, dimensions, self.method.seed)
+        extractor.fit((rows[at] - centre) / scale, classes[at])
+        unchanged = Affine(np.eye(len(centre)), np.zeros(len(centre)))
+        return folded([*on_raw_columns([unchanged], centre, scale), *extractor.layers()])
+
+    def _other_classifier(self, encoder: Layers, rows: Table, classes: NDArray[np.int64]) -> Layers:
+        at = self._balanced(classes, np.unique(classes[classes != UNLABELLED]))
+        name, seed = self.method.classifier or "mahalanobis", self.method.seed
+        classifier = classifier_named(name, seed, most_prototypes=_MOST_PROTOTYPES)
+        return classifier.fit(apply_layers(encoder, rows[at]), classes[at]).layers()
+
+    def _balanced(self, classes: NDArray[np.int64], numbers: NDArray[np.int64]) -> NDArray[np.intp]:
+        rng = np.random.default_rng(self.method.seed)
+        return np.concatenate(
+            [drawn(np.flatnonzero(classes == number), _CLASSIFIER_ROWS, rng) for number in numbers]
+        )
+
+    def _shares(self, layers: Layers, rows: Table, numbers: NDArray[np.int64]) -> Table:
+        """Strokes over-represent rare classes, so shares come from unlabelled pixels."""
+        if self.known_shares is not None:
+            return np.maximum(self.known_shares[numbers], _LEAST_SHARE)
+        shares: Table = softmax(apply_layers(layers, rows), axis=1).mean(axis=0)
+        return np.maximum(shares, _LEAST_SHARE)

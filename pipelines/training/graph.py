@@ -1,0 +1,272 @@
+"""Training as one Dask graph: features, trials, a scored model, and the refit on all labels.
+
+The scored model never sees the test set, in any form, so its score there is held out.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import Delayed
+
+from imgfeat.filters.window import SIDE
+from imgfeat.model import Model
+from imgfeat.pipelines.training.choosing import VARIANTS, Chooser, by_detail, widened
+from imgfeat.pipelines.training.fitting import Fit, Fitter, TooFewClassesError
+from imgfeat.pipelines.training.judging import Answers, Judge
+from imgfeat.pipelines.training.material import Material
+from imgfeat.pipelines.training.recipe import Recipe
+from imgfeat.pipelines.training.rows import TURNED, UPRIGHT, Drawing, Rows, joined
+from imgfeat.pipelines.training.sites import NO_FOLD, Site, labelled_sites, pool_sites, within
+from imgfeat.regions import Role
+from imgfeat.scores import Scores
+
+_BATCHES = 8  # of sites, whatever the number of workers, so that the result is the same
+_MOST_COPIES = 24
+_IMAGES_FOR_THE_ROW = 6
+_DETAIL_PIXELS = 2**20
+_STUDENT_NOISE = 0.6  # of the teacher's; the taught rows already regularise
+
+
+class Trained(NamedTuple):
+    model: Model
+    recipe: Recipe
+    held_out: Scores | None
+
+
+class Tables(NamedTuple):
+    labelled: Rows
+    pool: Rows
+
+
+class Graph:
+    """``task`` makes a delayed call, whose arguments may be delayed too."""
+
+    def __init__(self, material: Material, task: Callable[..., Delayed]) -> None:
+        self._material, self._task = material, task
+        self._fitter, self._budget = material.fitter, material.budget
+        self._seed = material.fitter.method.seed
+        self._rng = np.random.default_rng(self._seed)
+        self._pool = pool_sites(material.sources, self._budget.pool_pixels, self._rng)
+        self._gap = max(material.sample.gap or 0, SIDE)
+
+    def trained(self) -> Delayed:
+        task, fitter, steps = self._task, self._fitter, self._budget.steps
+        tables = self._tables(Recipe())
+        first = task(_fit, fitter, Recipe(), self._budget.trial_steps, True, tables)
+        untested = [site for site in self._pool if not site.source.is_tested] or self._pool
+        sites, thin = within(untested, _DETAIL_PIXELS), fitter.describer.bank.levels > 1
+        recipe = task(by_detail, fitter, first, Recipe(), sites, thin)
+        chooser = task(_chooser, first)
+        if not fitter.method.quick:
+            recipe, tables = self._after_trials(recipe, chooser, tables)
+
+        scored = teacher = task(_fit, fitter, recipe, steps, True, tables)
+        # The refit goes on from the weights at which validation stopped.
+        final = second_teacher = task(_fit, fitter, recipe, steps * 2 // 3, False, tables, teacher)
+        if self._teaches:
+            scored = self._student(recipe, True, tables, teacher)
+            final = self._student(recipe, False, tables, second_teacher)
+        judge = self._judge(self._material.sources, [Role.VALIDATION], self._budget.judged_pixels)
+        settled = task(_settled, fitter, recipe, chooser, judge, teacher, scored)
+        test = Judge(labelled_sites(self._material.sources, [Role.TEST]))
+        held_out = task(_held_out, fitter, settled, test, teacher, scored)
+        return task(_finished, fitter, settled, held_out, second_teacher, final)
+
+    @property
+    def _teaches(self) -> bool:
+        method = self._fitter.method
+        has_more = self._fitter.known_shares is None or self._material.sources[-1].points is None
+        return method.extractor == "diabolo" and not method.quick and has_more
+
+    def _tables(self, recipe: Recipe) -> Delayed:
+        budget, counts = self._budget, self._material.sample.pixel_counts.sum(axis=0)
+        sites = labelled_sites(self._material.sources)
+        copies = min(budget.distorted_pixels / _area(sites), _MOST_COPIES)
+        describer = recipe.describer(self._fitter.describer)
+        describer = replace(describer, bank=self._fitter.describer.bank)
+        drawing = Drawing(describer, (UPRIGHT, TURNED, TURNED), copies, (self._seed, 0))
+        rates = budget.rows / np.count_nonzero(counts) / np.maximum(counts, 1)
+        plain = replace(drawing, copies=0, seed=(self._seed, 1))
+        rate = budget.pool_rows / _area(self._pool)
+        return self._task(
+            Tables,
+            self._rows(Drawing.labelled, sites, drawing, rates),
+            self._rows(Drawing.unlabelled, self._pool, plain, rate, self._gap),
+        )
+
+    def _rows(self, draw: Callable[..., Rows], sites: Sequence[Site], *arguments: Any) -> Delayed:
+        numbered = list(enumerate(sites))
+        batches = [numbered[start::_BATCHES] for start in range(min(_BATCHES, len(sites)))]
+        return self._task(
+            joined, *(self._task(_drawn, draw, batch, *arguments) for batch in batches)
+        )
+
+    def _judge(self, sources: Sequence[Any], roles: list[Role], pixels: int) -> Delayed:
+        sites = labelled_sites(sources, roles)
+        shuffled = [sites[index] for index in self._rng.permutation(len(sites))]
+        return self._task(Judge.held, Judge(within(shuffled, pixels)))
+
+    def _after_trials(
+        self, base: Delayed, chooser: Delayed, tables: Delayed
+    ) -> tuple[Delayed, Delayed]:
+        """Cross-validate each variant against the defaults; gives the recipe and its tables."""
+        task, material, names = self._task, self._material, self._variants()
+        normalised = self._tables(Recipe(per_image=True)) if "per_image" in names else None
+        # Trials use the diabolo whichever extractor was asked for, as some are slow to fit.
+        method = replace(self._fitter.method, extractor="diabolo", classifier=None)
+        fitter, steps = replace(self._fitter, method=method), self._budget.trial_steps
+        answers: dict[str | None, list[Delayed]] = {name: [] for name in (None, *names)}
+        for fold in material.folds:
+            roles = [Role.VALIDATION] if fold == NO_FOLD else [Role.LEARN, Role.VALIDATION]
+            sources = [source for source in material.sources if source.fold == fold]
+            judge = self._judge(sources, roles, self._budget.judged_pixels)
+            for name, parts in answers.items():
+                rows = normalised if name == "per_image" else tables
+                parts.append(task(_trial, fitter, base, name, steps, rows, fold, judge))
+        pooled = [task(_pooled, *parts) for parts in answers.values()]
+        recipe = task(_combined, chooser, base, names, *pooled)
+        return recipe, task(_tables_for, recipe, tables, normalised)
+
+    def _variants(self) -> list[str]:
+        material, bank = self._material, self._fitter.describer.bank
+        folded = sum(source.fold != NO_FOLD for source in material.sources)
+        applies = {
+            "depth": bank.levels > 1,
+            "row": folded >= _IMAGES_FOR_THE_ROW and "row" in bank.names,
+            "per_image": sum(source.points is not None for source in material.sources) > 1,
+        }
+        return [name for name in VARIANTS if applies.get(name, True)]
+
+    def _student(self, recipe: Delayed, scored: bool, tables: Delayed, teacher: Delayed) -> Delayed:
+        """Go on learning from the labels and from the teacher's own smoothed maps."""
+        task, budget, area = self._task, self._budget, _area(self._pool)
+        copies = min(budget.distorted_pixels / area / (4 if scored else 2), _MOST_COPIES // 2)
+        drawing = task(_drawing, self._fitter, recipe, copies, (self._seed, 2))
+        lesson = task(_lesson, self._fitter, recipe, teacher, budget.rows * 0.7 / area)
+        taught = self._rows(_taught, self._pool, drawing, lesson, self._gap if scored else None)
+        calmer = task(_calmer, recipe)
+        return task(_fit, self._fitter, calmer, budget.steps, scored, tables, teacher, taught)
+
+
+def _area(sites: Sequence[Site]) -> int:
+    return sum(site.area for site in sites)
+
+
+def _drawn(
+    draw: Callable[..., Rows], batch: Sequence[tuple[int, Site]], drawing: Drawing, *arguments: Any
+) -> Rows:
+    return joined(*(draw(drawing, site, number, *arguments) for number, site in batch))
+
+
+def _fit(
+    fitter: Fitter,
+    recipe: Recipe,
+    steps: int,
+    scored: bool,
+    tables: Tables,
+    start: Fit | None = None,
+    taught: Rows | None = None,
+) -> Fit:
+    return fitter.fit(recipe, steps, scored, *tables, start, taught)
+
+
+def _chooser(fit: Fit) -> Chooser:
+    return Chooser(fit.shares_by_label)
+
+
+def _trial(
+    fitter: Fitter,
+    base: Recipe,
+    name: str | None,
+    steps: int,
+    tables: Tables,
+    fold: int,
+    judge: Judge,
+) -> Answers | None:
+    if not judge.sites:
+        return None
+    recipe = replace(base, **VARIANTS[name](base)) if name else base
+    try:
+        fit = fitter.fit(recipe, steps, True, tables.labelled.holding_out(fold), tables.pool)
+    except TooFewClassesError:  # the other folds hold one class between them
+        return None
+    return judge.answers(fitter.model(recipe, fit))
+
+
+def _pooled(*parts: Answers | None) -> Answers | None:
+    given = [part for part in parts if part is not None]
+    return Answers.joined(given) if given else None
+
+
+def _combined(
+    chooser: Chooser,
+    base: Recipe,
+    names: list[str],
+    standing: Answers | None,
+    *rivals: Answers | None,
+) -> Recipe:
+    return chooser.combined(base, standing, dict(zip(names, rivals, strict=True)))
+
+
+def _tables_for(recipe: Recipe, plain: Tables, normalised: Tables) -> Tables:
+    return normalised if recipe.per_image else plain
+
+
+def _drawing(fitter: Fitter, recipe: Recipe, copies: float, seed: tuple[int, ...]) -> Drawing:
+    describer = replace(recipe, grid=0).describer(fitter.describer)
+    return Drawing(describer, [UPRIGHT if recipe.upright else TURNED], copies, seed)
+
+
+def _lesson(fitter: Fitter, recipe: Recipe, teacher: Fit, rate: float) -> tuple[Model, Any]:
+    """Equal numbers of every class, or the rare ones would fade from round to round."""
+    rates = np.zeros(256)
+    rates[teacher.numbers] = rate / len(teacher.numbers) / teacher.shares
+    return fitter.model(widened(recipe), teacher), rates
+
+
+def _taught(
+    drawing: Drawing, site: Site, number: int, lesson: tuple[Model, Any], gap: int | None
+) -> Rows:
+    return drawing.taught(site, number, *lesson, gap)
+
+
+def _calmer(recipe: Recipe) -> Recipe:
+    return replace(recipe, noise=recipe.noise * _STUDENT_NOISE)
+
+
+def _settled(
+    fitter: Fitter, recipe: Recipe, chooser: Chooser, judge: Judge, teacher: Fit, student: Fit
+) -> Recipe:
+    """The last choices: whether self-training stands, the smoothing, and the calibration."""
+    fit, recipe = student, replace(recipe, self_training=student is not teacher)
+    answers = judge.answers(fitter.model(recipe, fit))
+    if answers is None:
+        return recipe
+    if recipe.self_training:
+        untaught = judge.answers(fitter.model(recipe, teacher))
+        if untaught and chooser.prefers(untaught, answers) > _CLEAR_LOSS:
+            fit, answers, recipe = teacher, untaught, replace(recipe, self_training=False)
+    if widened(recipe) != recipe:
+        wider = judge.answers(fitter.model(widened(recipe), fit))
+        if wider and chooser.prefers(wider, answers):
+            recipe, answers = widened(recipe), wider
+    return chooser.calibrated(recipe, answers)
+
+
+_CLEAR_LOSS = 0.015
+
+
+def _held_out(
+    fitter: Fitter, recipe: Recipe, test: Judge, teacher: Fit, student: Fit
+) -> Scores | None:
+    answers = test.answers(fitter.model(recipe, student if recipe.self_training else teacher))
+    return answers and answers.scores(fitter.legend)
+
+
+def _finished(
+    fitter: Fitter, recipe: Recipe, held_out: Scores | None, teacher: Fit, student: Fit
+) -> Trained:
+    fit = student if recipe.self_training else teacher
+    return Trained(fitter.model(recipe, fit), recipe, held_out)

@@ -1,0 +1,142 @@
+"""What a training run has to work with, and how much work it is worth."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from imgfeat.annotations import LabelledImages
+from imgfeat.describing import Describer
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.filters.bank import SUPPLIED_GRID, Entry
+from imgfeat.pipelines.sampling import Sample
+from imgfeat.pipelines.scheduling import Execution, task
+from imgfeat.pipelines.training.fitting import Fitter
+from imgfeat.pipelines.training.recipe import Method
+from imgfeat.pipelines.training.sites import (
+    NO_FOLD,
+    Seen,
+    Source,
+    first_look,
+    rescaled_points,
+    source_of,
+)
+from imgfeat.raster import Raster
+from imgfeat.regions import Role
+
+_FOLDS = 3
+_MOST_UNLABELLED_IMAGES = 120
+_STROKE_PIXELS = 60_000  # labels beyond this earn more rows and steps
+_MOST_EFFORT = 8
+_MOST_FEATURE_VALUES = 100_000_000  # in one table of rows
+
+
+class Budget(NamedTuple):
+    rows: int  # labelled, distorted copies included
+    distorted_pixels: float
+    pool_pixels: int
+    pool_rows: int
+    judged_pixels: int  # for one look at one validation set
+    trial_steps: int
+    steps: int
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    fitter: Fitter
+    sample: Sample
+    sources: Sequence[Source]  # the labelled images first
+    failures: tuple[Failure, ...]
+
+    @property
+    def folds(self) -> list[int]:
+        """Those of cross-validation, or `NO_FOLD` alone for the one validation set."""
+        return sorted({source.fold for source in self.sources} - {NO_FOLD}) or [NO_FOLD]
+
+    @property
+    def budget(self) -> Budget:
+        bank = self.fitter.describer.bank
+        effort = np.clip((self.sample.pixel_counts.sum() / _STROKE_PIXELS) ** 0.5, 1, _MOST_EFFORT)
+        effort *= max(len(self.fitter.legend.classes) / 8, 1) ** 0.5
+        if self.fitter.method.quick:
+            budget = Budget(25_000, 4e6, 2**20, 3000, 2**20, 100, 200)
+        else:
+            rows, steps = int(90_000 * effort**0.7), int(600 * effort)
+            budget = Budget(
+                rows, 20e6 * effort**0.5, 2**23, 12_000, 2**21, int(250 * effort**0.5), steps
+            )
+        # Many channels cost more for each pixel and each row, and pretrained features far more.
+        thrift = min(4 / len(bank.channels), 1)
+        is_pretrained = any(entry.filter == "dino" for entry in bank.entries)
+        return budget._replace(
+            rows=min(budget.rows, _MOST_FEATURE_VALUES // len(bank.names)),
+            distorted_pixels=budget.distorted_pixels * thrift,
+            pool_pixels=int(budget.pool_pixels * (0.5 if is_pretrained else thrift**0.5)),
+        )
+
+
+def gathered(
+    labelled: LabelledImages,
+    sample: Sample,
+    unlabelled: Sequence[Raster],
+    *,
+    bank: str,
+    method: Method,
+    execution: Execution,
+) -> Material:
+    """Look at every image once, learn their scaling, and leave out those that cannot be read."""
+    points = sample.points
+    examples = np.unique(points.example).tolist()
+    rasters = [labelled.examples[example].raster for example in examples]
+    sizes = sorted(raster.pixel_size_um for raster in rasters if raster.pixel_size_um)
+    pixel_size_um = sizes[len(sizes) // 2] if sizes else None
+    looks = list(
+        execution.stream(task(first_look, r, pixel_size_um) for r in [*rasters, *unlabelled])
+    )
+    failures = [*sample.failures, *(look for look in looks if isinstance(look, Failure))]
+    seen = {e: look for e, look in zip(examples, looks, strict=False) if isinstance(look, Seen)}
+    if not seen:
+        raise ImgfeatError(f"No labelled image could be read. {failures[0].message}")
+    describer = Describer.from_glances([look.glance for look in seen.values()], bank)
+    if not bank.startswith("thesis"):
+        entries = (*describer.bank.entries, Entry("row", grid=SUPPLIED_GRID))
+        describer = replace(describer, bank=replace(describer.bank, entries=entries))
+
+    sources = []
+    for example, look in seen.items():
+        own = points[slice(*np.searchsorted(points.example, [example, example + 1]))]
+        own = rescaled_points(own, labelled.examples[example], look.raster)
+        sources.append(source_of(look, describer.scaling, own))
+    if sample.unit == "images":
+        sources = _with_folds(sources, [look.content for look in seen.values()])
+    contents = {look.content for look in seen.values()}
+    for look in looks[len(examples) :]:
+        # A held-out image must not come back in through the unlabelled folder.
+        if isinstance(look, Seen) and look.content not in contents:
+            contents.add(look.content)
+            try:
+                sources.append(source_of(look, describer.scaling, None))
+            except ImgfeatError as error:
+                failures.append(Failure(look.raster.name, str(error)))
+
+    counts = sample.pixel_counts.sum(axis=0)
+    area = sum(raster.shape[0] * raster.shape[1] for raster in rasters)
+    known_shares = counts / counts.sum() if 2 * counts.sum() > area else None
+    fitter = Fitter(method, describer, labelled.legend, pixel_size_um, known_shares)
+    return Material(fitter, sample, sources, tuple(failures))
+
+
+def some_of(count: int, method: Method) -> list[int]:
+    """Which of so many unlabelled images are worth opening."""
+    most = _MOST_UNLABELLED_IMAGES // (8 if method.quick else 1)
+    return sorted(np.random.default_rng(method.seed).permutation(count)[:most].tolist())
+
+
+def _with_folds(sources: list[Source], contents: list[int]) -> list[Source]:
+    """Deal the images outside the test set to folds; identical ones go together."""
+    dealt: dict[int, int] = {}
+    for index, (source, content) in enumerate(zip(sources, contents, strict=True)):
+        if source.points is not None and (source.points.role != Role.TEST).any():
+            sources[index] = replace(source, fold=dealt.setdefault(content, len(dealt) % _FOLDS))
+    return sources if len(dealt) >= _FOLDS else [replace(s, fold=NO_FOLD) for s in sources]

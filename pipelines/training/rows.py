@@ -1,0 +1,138 @@
+"""Tables of features: labelled pixels, their distorted copies, and unlabelled pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.describing import Describer
+from imgfeat.distortions import distorted
+from imgfeat.engine.tile import read_around
+from imgfeat.filters.bank import SUPPLIED
+from imgfeat.images import as_raster, in_memory
+from imgfeat.model import Model
+from imgfeat.pipelines.training.sites import NO_FOLD, Site
+from imgfeat.raster import Raster
+from imgfeat.regions import Role
+from imgfeat.scaling import Survey
+
+ORIGINAL, UPRIGHT, TURNED = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    features: NDArray[np.float32]
+    labels: NDArray[np.uint8]  # 0 where unlabelled
+    roles: NDArray[np.uint8]  # unlabelled rows near the test labels count as TEST
+    kinds: NDArray[np.uint8]  # ORIGINAL, UPRIGHT or TURNED
+    folds: NDArray[np.int8]  # of their images
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, chosen: Any) -> Self:
+        return type(self)(*(getattr(self, column.name)[chosen] for column in fields(self)))
+
+    def holding_out(self, fold: int) -> Self:
+        """With one fold's images as the validation set, and the other folds' to learn from."""
+        moves = np.isin(self.roles, (Role.LEARN, Role.VALIDATION)) & (self.folds != NO_FOLD)
+        roles = np.where(self.folds == fold, Role.VALIDATION, Role.LEARN)
+        return replace(self, roles=np.where(moves, roles, self.roles).astype(np.uint8))
+
+
+def joined(*parts: Rows) -> Rows:
+    return Rows(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(Rows)))
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """How many rows to make of each site."""
+
+    describer: Describer
+    kinds: Sequence[int]  # of the distorted copies, which take turns
+    copies: float  # on average
+    seed: tuple[int, ...]
+
+    def labelled(self, site: Site, number: int, rates: NDArray[np.float64]) -> Rows:
+        """``rates`` gives, by label, the rows wanted for each labelled pixel."""
+        points, rng = site.points, np.random.default_rng((*self.seed, number))
+        assert points is not None
+        chances = rates[points.label] * points.weight / (1 + self.copies)
+        table = points.row, points.col, points.label, points.role
+        return self._rows(site, in_memory(site.source.raster), table, chances, rng)
+
+    def unlabelled(self, site: Site, number: int, rate: float, gap: int) -> Rows:
+        rng = np.random.default_rng((*self.seed, number))
+        count = int(np.ceil(site.area * rate))
+        rows, cols = (rng.integers(span.start, span.stop, count) for span in site.window.slices)
+        table = rows, cols, np.zeros(count, np.uint8), _roles(site, rows, cols, gap)
+        return self._rows(site, in_memory(site.source.raster), table, np.ones(count), rng)
+
+    def taught(
+        self, site: Site, number: int, teacher: Model, rates: NDArray[np.float64], gap: int | None
+    ) -> Rows:
+        """Pixels with the labels of a teacher's smoothed map; with a ``gap``, clear of the test."""
+        rng, raster = np.random.default_rng((*self.seed, number)), in_memory(site.source.raster)
+        survey = site.source.surveys[teacher.describer.scaling.per_image]
+        labels = teacher.predict(raster, site.window, survey).labels.ravel()
+        # Drawn at the rarest class's rate and then thinned, so that few pixels are looked at.
+        most = min(float(rates.max()), 1.0)
+        places = rng.integers(len(labels), size=int(np.ceil(len(labels) * most)))
+        places = places[rng.random(len(places)) * most < rates[labels[places]]]
+        rows, cols = np.divmod(places, site.window.shape[1])
+        rows, cols = rows + site.window.top, cols + site.window.left
+        roles = _roles(site, rows, cols, gap)
+        chances = (roles == Role.LEARN) / (1 + self.copies)
+        return self._rows(site, raster, (rows, cols, labels[places], roles), chances, rng)
+
+    def _rows(
+        self,
+        site: Site,
+        raster: Raster,
+        table: tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]],
+        chances: NDArray[np.float64],
+        rng: np.random.Generator,
+    ) -> Rows:
+        bank, scaling = self.describer.bank, self.describer.scaling
+        survey = site.source.surveys[scaling.per_image]
+        rows, cols, labels, roles = table
+        copies = int(self.copies + rng.random())
+        kinds = [ORIGINAL, *np.resize(rng.permutation(self.kinds), copies).tolist()]
+        reading = read_around(bank, scaling, raster, site.window, survey)
+        inner_rows, inner_cols = rows - reading.window.top, cols - reading.window.left
+        if reading.valid is not None:
+            chances = chances * reading.valid[inner_rows, inner_cols]
+        picks = [np.flatnonzero(rng.random(len(chances)) < chances) for _ in kinds]
+        every = np.concatenate(picks)
+        features = np.empty((len(every), len(bank.names)), np.float32)
+
+        # A copy keeps its original's row and pretrained features, which close the bank's list.
+        local = replace(self.describer, bank=bank.keeping(lambda e: e.filter not in SUPPLIED))
+        width = len(local.names)
+        if width < len(bank.names):
+            supplied = replace(self.describer, bank=bank.supplied)
+            features[:, width:] = supplied.at(raster, rows[every], cols[every], survey)
+        end = 0
+        for kind, pick in zip(kinds, picks, strict=True):
+            values, at = reading.values, (inner_rows[pick], inner_cols[pick])
+            read_as = Survey(tuple(range(values.shape[2])), reading.offsets, survey.gains)
+            if kind != ORIGINAL and len(pick):
+                copy = distorted(values, *at, 1 / survey.gains, upright=kind == UPRIGHT, rng=rng)
+                values, at = copy.values, (copy.rows, copy.cols)
+                offsets = reading.offsets - copy.shift / survey.gains
+                read_as = read_as._replace(offsets=offsets, gains=survey.gains * copy.gain)
+            features[end : (end := end + len(pick)), :width] = local.at(
+                as_raster(values), *at, read_as
+            )
+        kind_of = np.repeat(np.array(kinds, np.uint8), [len(pick) for pick in picks])
+        folds = np.full(len(every), site.source.fold, np.int8)
+        return Rows(features, labels[every], roles[every], kind_of, folds)
+
+
+def _roles(
+    site: Site, rows: NDArray[np.int64], cols: NDArray[np.int64], gap: int | None
+) -> NDArray[np.uint8]:
+    clear = np.ones(len(rows), np.bool_) if gap is None else site.clear_of_test(rows, cols, gap)
+    return np.where(clear, Role.LEARN, Role.TEST).astype(np.uint8)

@@ -1,0 +1,133 @@
+"""The images of a training run, cut into the pieces that its tasks work on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.annotations import Example
+from imgfeat.describing import nearby_groups
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.images import in_memory, resampled
+from imgfeat.pipelines.sampling import Points
+from imgfeat.raster import Patch, Raster
+from imgfeat.regions import Role
+from imgfeat.rescaling import working_scale
+from imgfeat.scaling import Glance, Scaling, Survey, glance_at
+from imgfeat.windows import Window
+
+NO_FOLD = -1
+_POOL_SIDE = 512
+_MOST_PIXELS_KEPT = 4096  # of each glance, while the scaling is learned from all of them
+
+
+class Seen(NamedTuple):
+    """A first look at an image, at the resolution that the model works in."""
+
+    raster: Raster
+    glance: Glance
+    content: int  # equal for identical images
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    raster: Raster
+    surveys: tuple[Survey, Survey]  # without and with per-image normalisation
+    points: Points | None  # its labelled pixels
+    fold: int = NO_FOLD  # for cross-validation over whole images
+
+    @property
+    def is_tested(self) -> bool:
+        return self.points is not None and bool((self.points.role == Role.TEST).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A window of an image, small enough for one task."""
+
+    source: Source
+    window: Window
+    points: Points | None = None  # the labelled pixels that it is there for
+
+    @property
+    def area(self) -> int:
+        return self.window.shape[0] * self.window.shape[1]
+
+    def clear_of_test(
+        self, rows: NDArray[np.int64], cols: NDArray[np.int64], gap: int
+    ) -> NDArray[np.bool_]:
+        """Which pixels are ``gap`` away from test labels, and nearer to other labels."""
+        points = self.source.points
+        tested = None if points is None else points.role == Role.TEST
+        if points is None or tested is None or not tested.any():
+            return np.ones(len(rows), np.bool_)
+        if tested.all():
+            return np.zeros(len(rows), np.bool_)
+        from scipy.spatial import KDTree
+
+        places, labelled = np.c_[rows, cols], np.c_[points.row, points.col]
+        to_test = KDTree(labelled[tested]).query(places, p=np.inf)[0]
+        to_rest = KDTree(labelled[~tested]).query(places, p=np.inf)[0]
+        return np.asarray((to_test >= gap) & (to_test > to_rest))
+
+
+def first_look(raster: Raster, pixel_size_um: float | None) -> Seen | Failure:
+    try:
+        raster = resampled(raster, working_scale(raster, pixel_size_um))
+        glance = glance_at(in_memory(raster))
+    except ImgfeatError as error:
+        return Failure(raster.name, str(error))
+    pixels = glance.pixels[:: -(-len(glance.pixels) // _MOST_PIXELS_KEPT) | 1].copy()
+    return Seen(raster, glance._replace(pixels=pixels), crc32(glance.pixels.tobytes()))
+
+
+def source_of(seen: Seen, scaling: Scaling, points: Points | None) -> Source:
+    survey = scaling.survey(seen.raster)
+    scaling.select(seen.raster.name, Patch(seen.glance.pixels[None]), survey)
+    return Source(seen.raster, (survey, scaling.equalised(survey, seen.glance)), points)
+
+
+def rescaled_points(points: Points, example: Example, raster: Raster) -> Points:
+    """An example's points, moved to where they lie once its image has been resampled."""
+    if raster.shape == example.raster.shape:
+        return points
+    rows, cols = (
+        ((places + 0.5) * (now / before)).astype(np.int32)
+        for places, now, before in zip(
+            (points.row, points.col), raster.shape, example.raster.shape, strict=True
+        )
+    )
+    return replace(points, row=rows, col=cols)
+
+
+def labelled_sites(sources: Sequence[Source], roles: Sequence[Role] = tuple(Role)) -> list[Site]:
+    sites = []
+    for source in sources:
+        if (points := source.points) is not None:
+            points = points[np.isin(points.role, roles)]
+            for group, window in nearby_groups(points.row, points.col):
+                sites.append(Site(source, window, points[group]))
+    return sites
+
+
+def pool_sites(sources: Sequence[Source], most_pixels: int, rng: np.random.Generator) -> list[Site]:
+    """Windows to draw unlabelled pixels from, spread over the images."""
+    waiting = []
+    for source in sources:
+        down, across = (-(-length // _POOL_SIDE) for length in source.raster.shape)
+        row_edges = np.linspace(0, source.raster.shape[0], down + 1).astype(int).tolist()
+        col_edges = np.linspace(0, source.raster.shape[1], across + 1).astype(int).tolist()
+        count = min(down * across, 4 * most_pixels // _POOL_SIDE**2)
+        for turn, cell in enumerate(rng.choice(down * across, count, replace=False).tolist()):
+            row, col = divmod(cell, across)
+            window = Window(row_edges[row], col_edges[col], row_edges[row + 1], col_edges[col + 1])
+            waiting.append((turn + rng.random(), Site(source, window)))
+    return within([site for _, site in sorted(waiting, key=lambda entry: entry[0])], most_pixels)
+
+
+def within(sites: Sequence[Site], pixels: int) -> list[Site]:
+    """The first sites, as many as it takes to reach an area."""
+    return list(sites[: np.searchsorted(np.cumsum([site.area for site in sites]), pixels) + 1])
