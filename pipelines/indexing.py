@@ -1,119 +1,326 @@
-"""Find a region in a whole collection of images."""
+"""Find a region in a whole collection of images.
 
-from dataclasses import dataclass, field
+LanceDB and the kernels take seconds to import, and adding an unchanged folder needs neither.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
+from filelock import FileLock, Timeout
 
-from imgfeat import model_file
+from imgfeat import limits
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import ReadOptions, as_raster, find_images, in_memory, open_raster
-from imgfeat.index.catalogue import Plane
-from imgfeat.index.descriptor import Descriptor
-from imgfeat.index.manifest import MANIFEST, Manifest, new_generation, read_manifest
-from imgfeat.index.store import Regions, Store
-from imgfeat.model import Model
-from imgfeat.pipelines.segmenting.journal import stamp
-from imgfeat.windows import Window
+from imgfeat.images import IMAGE_SUFFIXES, ReadOptions
+from imgfeat.index.collection import Changes, File, digest, list_files
+from imgfeat.index.examples import Box, Hit, Region
+from imgfeat.index.manifest import GENERATION, MANIFEST, Manifest, holds, read_manifest
 
+if TYPE_CHECKING:
+    from imgfeat.model import Model
+    from imgfeat.pipelines.index_reading import Info, Reader
+    from imgfeat.pipelines.index_writing import Writer
+    from imgfeat.pipelines.scheduling import Progress
 
-@dataclass(frozen=True)
-class Hit:
-    path: Path  # absolute
-    box: tuple[int, int, int, int]  # x, y, width, height
-    score: float
-    plane: dict[str, int] = field(default_factory=dict)  # its place in a stack
+__all__ = ["Changes", "Hit", "Index", "Region"]
 
+_LOCK = ".writer.lock"
+_READ_ATTEMPTS = 8
 
-@dataclass(frozen=True)
-class Changes:
-    added: int = 0
-    replaced: int = 0
-    unchanged: int = 0
-    removed: int = 0
-    failures: tuple[Failure, ...] = ()
+Answer = TypeVar("Answer")
 
 
 class Index:
+    """The index in a folder, which the first `add` makes. Keep one open for quick queries.
+
+    Any number of threads and processes can query it while one writes. ``progress`` counts files;
+    raising inside it cancels a job, and the same call later carries on from about there.
+    """
+
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path)
+        self.path = Path(path).absolute()
+        self._reader: Reader | None = None
 
-    def add(self, images, *, model=None, workers=None, scheduler=None, progress=None) -> Changes:
-        """Index what is new or changed. Another model than the index's own needs `rebuild`."""
-        paths = find_images(Path(images), exclude=self.path)
-        model = model if model is None or isinstance(model, Model) else model_file.load(model)
-        if not (self.path / MANIFEST).exists():
-            self._start(paths, model, {})
-        manifest = read_manifest(self.path)
-        descriptor = Descriptor.load(self.path / manifest.generation)
-        if model and model.fingerprint != getattr(descriptor.model, "fingerprint", None):
-            raise ImgfeatError(f"{self.path} was made with another model. Rebuild it.")
-        manifest.with_source(manifest.stored(Path(images)), ReadOptions()).save(self.path)
-        store = Store(self.path / manifest.generation)
-        store.sweep()
-        listed = store.snapshot().catalogue
-        files, first = listed.files(), int(listed.ids.max(initial=0)) + 1
-        planes, parts, dropped, failures = [], [], [], []
-        for done, path in enumerate(paths):
-            name = manifest.stored(path)
-            origin, ids = files.get(name, (None, ()))
-            if origin != stamp(path):
-                try:
-                    raster = in_memory(open_raster(path))
-                    boxes, vectors = descriptor.regions(raster)
-                except ImgfeatError as error:
-                    failures.append(Failure(str(path), str(error)))
-                    continue
-                dropped += ids
-                planes.append(
-                    Plane(first + done, name, stamp(path), {}, *raster.shape, len(boxes), [])
-                )
-                parts.append(Regions(np.full(len(boxes), first + done), boxes, vectors))
-            if progress:
-                progress(done + 1, len(paths))
-        if planes:
-            store.append(Regions(*map(np.concatenate, zip(*parts, strict=True))))
-            store.commit(planes, dropped)
-            store.tidy()
-        unchanged = len(paths) - len(planes) - len(failures)
-        return Changes(len(planes) - len(dropped), len(dropped), unchanged, 0, tuple(failures))
+    def add(
+        self,
+        images: Path | str,
+        *,
+        model: Model | Path | str | None = None,
+        bank: str | None = None,
+        axes: str | None = None,
+        channels: str | None = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+    ) -> Changes:
+        """Index the new and changed images of a folder, or one file.
 
-    def rebuild(self, *, model=None, workers=None, scheduler=None, progress=None) -> Changes:
-        """Describe every image again with a new model."""
-        manifest = read_manifest(self.path)
-        roots = [manifest.located(source) for source in manifest.sources]
-        model = model if model is None or isinstance(model, Model) else model_file.load(model)
-        self._start([path for root in roots for path in find_images(root)], model, {})
-        return [self.add(root, progress=progress) for root in roots][-1]
+        ``model`` and ``bank`` are fixed by the first call; `rebuild` changes them.
+        ``axes`` and ``channels`` are remembered for these images.
+        """
+        if not Path(images).exists():
+            raise ImgfeatError(f"{images} does not exist. Check the path.")
+        with self._writing(creating=True) as before:
+            source = before.stored(Path(images))
+            manifest = before.adding(source, ReadOptions(axes, channels))
+            if not (files := list_files(manifest, source, self.path)):
+                raise ImgfeatError(f"{images} holds no images. Give a folder of them, or a file.")
+            state = digest(files)
+            is_same = manifest == before and bank in (None, manifest.bank)
+            if is_same and manifest.settled.get(source) == state and _is_own(model, manifest):
+                return Changes(unchanged=len(files))
 
-    def query(self, image, *, box=None, top=10) -> list[Hit]:
-        manifest = read_manifest(self.path)
-        raster = in_memory(as_raster(image))
-        x, y, width, height = box or (0, 0, *raster.shape[::-1])
-        if not (0 <= x < x + width <= raster.shape[1] and 0 <= y < y + height <= raster.shape[0]):
-            raise ImgfeatError(f"The box {box} lies outside {raster.name}.")
-        descriptor = Descriptor.load(self.path / manifest.generation)
-        vector = descriptor.vector(raster, Window(y, x, y + height, x + width))
-        snapshot = Store(self.path / manifest.generation).snapshot()
-        among, hits = np.ones(len(snapshot.catalogue), bool), []
-        while among.any() and len(hits) < top:
-            found = snapshot.nearest(vector, 50 * top, among, np.empty(0, np.int64))
-            for at, place, distance in zip(snapshot.catalogue.positions(found.planes), *found[1:]):
-                if among[at]:
-                    among[at] = False
-                    path = manifest.located(snapshot.catalogue[at].path)
-                    hits.append(Hit(path, tuple(place.tolist()), 1 - float(distance) / 4))
-        return hits[:top]
+            from imgfeat.pipelines import index_writing as writing
+            from imgfeat.pipelines.scheduling import Execution
 
-    def _start(self, paths, model, sources) -> None:
-        rasters = []
-        for path in paths[:: max(len(paths) // 32, 1)]:
+            model = writing.as_model(model)
+            with Execution(workers, scheduler) as execution:
+                if manifest.generation:
+                    writing.check_same(self.path, manifest, model, bank)
+                else:
+                    manifest = writing.begin_generation(
+                        self.path, manifest, files, model, bank, execution
+                    )
+                writer = self._writer(manifest, source)
+                writer.update(files, execution, progress)
+            return writer.finish({source: state})
+
+    def sync(
+        self,
+        *,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+    ) -> Changes:
+        """Drop the files that are gone, and index what is new or changed in the added folders.
+
+        A whole folder that is missing may only be unplugged, so it is kept and reported.
+        """
+        from imgfeat.pipelines.scheduling import Execution
+
+        with self._writing() as manifest, Execution(workers, scheduler) as execution:
+            files, missing = self._collection(manifest)
+            writer = self._writer(manifest)
+            absent = writer.listed.keys() - {file.name for file in files}
+            writer.drop(name for name in absent if not any(holds(root, name) for root in missing))
+            writer.update(files, execution, progress)
+            changes = writer.finish({})
+        return replace(changes, failures=(*missing.values(), *changes.failures))
+
+    def remove(self, *paths: Path | str) -> Changes:
+        """Take files or folders out until they are added again. No image is deleted."""
+        with self._writing() as manifest:
+            from imgfeat.index.store import Store
+
+            listed = Store(self.path / manifest.generation).catalogue().files()
+            names, failures = set(), []
+            for path in paths:
+                source = manifest.stored(Path(path))
+                held = [source] if source in listed else [n for n in listed if holds(source, n)]
+                if held or source in manifest.roots:
+                    names.update(held)
+                    manifest = manifest.removing(source)
+                else:
+                    message = f"{path} is not in {self.path}. See `imgfeat index info`."
+                    failures.append(Failure(str(path), message))
+            writer = self._writer(manifest)
+            writer.drop(names)
+            return replace(writer.finish({}), failures=tuple(failures))
+
+    def rebuild(
+        self,
+        *,
+        model: Model | Path | str | None = None,
+        bank: str | None = None,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+    ) -> Changes:
+        """Describe every image afresh, with a new model or with the index's own.
+
+        Queries get the old index until the new one is complete.
+        """
+        from imgfeat.pipelines import index_writing as writing
+        from imgfeat.pipelines.scheduling import Execution
+
+        with self._writing() as manifest, Execution(workers, scheduler) as execution:
+            files, missing = self._collection(manifest)
+            if missing or not files:
+                empty = f"{self.path} has no images to rebuild from. Use `imgfeat index add`."
+                raise ImgfeatError(next((each.message for each in missing.values()), empty))
+            bank = bank or (manifest.bank if model is None else None)
+            model = writing.as_model(model) or writing.own_model(self.path, manifest)
+            writing.drop_other_generations(self.path, manifest)
+            manifest = writing.begin_generation(self.path, manifest, files, model, bank, execution)
+            writer = writing.Writer(self.path, replace(manifest, settled={}), is_live=False)
+            writer.update(files, execution, progress)
+            return writer.finish({})
+
+    def query(
+        self,
+        image: Any = None,
+        *,
+        box: Box | None = None,
+        mask: Any = None,
+        plane: dict[str, int] | None = None,
+        like: Sequence[Any] = (),
+        unlike: Sequence[Any] = (),
+        where: str | None = None,
+        top: int = 10,
+        per_image: int = 1,
+        anywhere: bool = False,
+        axes: str | None = None,
+        channels: str | None = None,
+    ) -> list[Hit]:
+        """The images that hold the most similar regions, best first, each with its best box.
+
+        Parameters
+        ----------
+        image, box, mask, plane
+            The example, as in `Region`. The image need not be in the index.
+        like, unlike
+            More examples and counter-examples: each a `Region`, a `Hit` or a whole image.
+        where
+            A condition on class shares, such as ``"water > 0.2"``. Alone, it ranks by share.
+        top, per_image
+            The most hits in all, and in one file.
+        anywhere
+            Favour no height in the picture, in an index of upright photographs.
+        """
+        if image is None and any(part is not None for part in (box, mask, plane)):
+            raise ImgfeatError("A box, mask or plane needs the image that it lies in. Give one.")
+        liked = ([] if image is None else [Region(image, box, mask, plane)]) + _regions(like)
+        unliked, given = _regions(unlike), ReadOptions(axes, channels)
+        if not liked and (unliked or where is None):
+            raise ImgfeatError("There is nothing to look for. Give an image, --like or --where.")
+        if min(top, per_image) < 1:
+            raise ImgfeatError(f"top is {top} and per_image is {per_image}. Give 1 or more.")
+        return self._read(
+            lambda reader: reader.find(
+                liked, unliked, where, given, top=top, per_image=per_image, anywhere=anywhere
+            )
+        )
+
+    def info(self) -> Info:
+        return self._read(lambda reader: reader.info())
+
+    def write_sheet(
+        self,
+        target: Path | str,
+        hits: Sequence[Hit],
+        *,
+        like: Sequence[Any] = (),
+        unlike: Sequence[Any] = (),
+        where: str | None = None,
+        axes: str | None = None,
+        channels: str | None = None,
+    ) -> None:
+        """Write one HTML page that shows a query and its hits, with their boxes drawn."""
+        from imgfeat.index.sheet import write_sheet
+
+        reader, given = self._read(lambda reader: reader), ReadOptions(axes, channels)
+        examples = _regions(like), _regions(unlike)
+        write_sheet(Path(target), hits, *examples, where, given, reader.options_for)
+
+    def _read(self, question: Callable[[Reader], Answer]) -> Answer:
+        """A writer may tidy away the files of the state in hand; then the next state answers."""
+        from imgfeat.index.store import StoreError
+        from imgfeat.pipelines.index_reading import Reader
+
+        attempts = 0
+        while True:
+            manifest, reader = read_manifest(self.path), self._reader
             try:
-                rasters.append(in_memory(open_raster(path)))
-            except ImgfeatError:
-                continue
-        descriptor = Descriptor.fitted(rasters, model, None)
-        manifest = Manifest(new_generation(), str(self.path.resolve()), sources)
-        Store(self.path / manifest.generation).create(descriptor.dimensions)
-        descriptor.save(self.path / manifest.generation)
-        manifest.save(self.path)
+                if reader is None or reader.manifest != manifest:
+                    self._reader = None  # frees its cache first
+                    self._reader = reader = Reader(self.path, manifest)
+                return question(reader)
+            except (ImgfeatError, FileNotFoundError) as error:
+                attempts += 1
+                if attempts == _READ_ATTEMPTS or not (
+                    isinstance(error, StoreError) or read_manifest(self.path) != manifest
+                ):
+                    raise
+                self._reader = None
+
+    @contextmanager
+    def _writing(self, *, creating: bool = False) -> Iterator[Manifest]:
+        if creating and not (self.path / MANIFEST).exists():
+            self._make_folder()
+        else:
+            read_manifest(self.path)
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise ImgfeatError(
+                f"Another run is writing to {self.path}. Wait for it to end, and try again."
+            ) from None
+        try:
+            is_new = not (self.path / MANIFEST).exists()
+            yield Manifest(str(self.path.resolve())) if is_new else read_manifest(self.path)
+        finally:
+            lock.release()
+
+    def _make_folder(self) -> None:
+        names = os.listdir(self.path) if self.path.is_dir() else []  # noqa: PTH208
+        is_own = (
+            name.startswith(".") or name == MANIFEST or GENERATION.fullmatch(name) for name in names
+        )
+        if self.path.is_file() or not all(is_own):
+            raise ImgfeatError(
+                f"{self.path} holds other things and no index. Name a new folder for the index "
+                "first, and the images second."
+            )
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def _collection(self, manifest: Manifest) -> tuple[list[File], dict[str, Failure]]:
+        """The files of every source, and the sources that are out of reach."""
+        files: dict[str, File] = {}
+        missing = {}
+        for source in manifest.roots:
+            path = manifest.located(source)
+            if path.exists():
+                files |= {file.name: file for file in list_files(manifest, source, self.path)}
+            elif not (path.parent.exists() and source.lower().endswith(IMAGE_SUFFIXES)):
+                message = (
+                    f"{path} is missing, so its images stay in the index as they were. "
+                    "Put it back, or take it out with `imgfeat index remove`."
+                )
+                missing[source] = Failure(str(path), message)
+        return list(files.values()), missing
+
+    def _writer(self, manifest: Manifest, source: str | None = None) -> Writer:
+        """What is about to change no longer counts as settled, even if this run is killed."""
+        from imgfeat.pipelines.index_writing import Writer
+
+        settled = {
+            name: state
+            for name, state in manifest.settled.items()
+            if source and not (holds(name, source) or holds(source, name))
+        }
+        return Writer(self.path, replace(manifest, settled=settled), is_live=True)
+
+
+def _is_own(model: Model | Path | str | None, manifest: Manifest) -> bool:
+    """Whether a model is surely the index's own, found without loading it."""
+    if not isinstance(model, str | os.PathLike):
+        return model is None or model.fingerprint == manifest.model
+    path = Path(model)
+    is_readable = path.is_file() and path.stat().st_size <= limits.MOST_MODEL_BYTES
+    return is_readable and sha256(path.read_bytes()).hexdigest() == manifest.model
+
+
+def _regions(examples: Any) -> list[Region]:
+    def region(example: Any) -> Region:
+        if isinstance(example, Hit):
+            return Region(example.path, example.box, plane=example.plane)
+        return example if isinstance(example, Region) else Region(example)
+
+    return list(map(region, examples if isinstance(examples, list | tuple) else [examples]))

@@ -17,6 +17,7 @@ SCHEMA = pa.schema(
         ("id", pa.int64()),
         ("path", pa.binary()),  # file names need not be valid text
         ("origin", pa.string()),
+        ("content", pa.string()),
         ("place", pa.string()),
         ("rows", pa.int64()),
         ("cols", pa.int64()),
@@ -32,11 +33,20 @@ class Plane(NamedTuple):
     id: int
     path: str  # as the manifest spells it
     origin: str  # changes with the file, and with the options that it is read with
+    content: str  # likewise, but a copy keeps it
     place: dict[str, int]  # in its stack, from 0; empty for a single plane
     rows: int
     cols: int
     regions: int
     shares: list[float]  # of the pixels that hold data, in the order of the legend
+
+
+class Listing(NamedTuple):
+    """What the catalogue knows of one file."""
+
+    origin: str
+    content: str
+    ids: range
 
 
 def as_table(planes: Sequence[Plane]) -> pa.Table:
@@ -58,9 +68,11 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, position: int) -> Plane:
-        row = self._table.slice(position, 1).to_pylist()[0]
-        return Plane(**row | {"path": os.fsdecode(row["path"]), "place": json.loads(row["place"])})
+    def planes(self, positions: Sequence[int]) -> list[Plane]:
+        return [
+            Plane(**row | {"path": os.fsdecode(row["path"]), "place": json.loads(row["place"])})
+            for row in self._table.take(np.array(positions, np.int64)).to_pylist()
+        ]
 
     def positions(self, ids: Ids) -> NDArray[np.intp]:
         """-1 for an id that is not listed."""
@@ -84,14 +96,12 @@ class Catalogue:
         pixels: Ids = self._table["rows"].to_numpy() * self._table["cols"].to_numpy()
         return pixels
 
-    def files(self) -> dict[str, tuple[str, range]]:
-        """The origin and the ids of each file, by its path."""
-        files: dict[str, tuple[str, range]] = {}
-        paths = map(os.fsdecode, self._table["path"].to_pylist())
-        origins = self._table["origin"].to_pylist()
-        for path, origin, number in zip(paths, origins, self.ids.tolist(), strict=True):
-            files[path] = (
-                origin,
-                range(files[path][1].start if path in files else number, number + 1),
-            )
+    def files(self) -> dict[str, Listing]:
+        """By path."""
+        files: dict[str, Listing] = {}
+        columns = (self._table[name].to_pylist() for name in ("path", "origin", "content", "id"))
+        for spelt, origin, content, number in zip(*columns, strict=True):
+            path = os.fsdecode(spelt)
+            first = files[path].ids.start if path in files else number
+            files[path] = Listing(origin, content, range(first, number + 1))
         return files

@@ -1,83 +1,143 @@
-"""From pixels to the vectors of regions."""
+"""From pixels to the vectors of regions.
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+A vector has up to three parts, each of a fixed length: how the region looks, which classes a model
+sees in it, and how high in the picture it lies. The first keeps what the classes do not need.
+"""
 
-import cv2
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
 import numpy as np
-from safetensors import safe_open
-from safetensors.numpy import save_file
+from numpy.typing import NDArray
 
-from imgfeat import model_file
 from imgfeat.describing import Describer
-from imgfeat.layers import Affine
+from imgfeat.images import resampled
+from imgfeat.index.layout import STEP, Samples
+from imgfeat.layers import Affine, Table, apply_layers
 from imgfeat.model import Model
+from imgfeat.raster import Raster
+from imgfeat.rescaling import Rescaled, working_scale
+from imgfeat.scaling import Survey
 from imgfeat.windows import Window
 
-STEP = 8
+Vectors = NDArray[np.float32]  # (region, dimension), each of length 1
+
+# Set beside the looks before they are normalised, so that a region near the collection's mean
+# does not get the direction of its noise.
+_ORDINARY = 0.5
+_CLASS_WEIGHT = 1.2
+_HEIGHT_RADIANS = 2.5  # from the top of a picture to its bottom
+
+
+class Prepared(NamedTuple):
+    """One plane, checked, decoded and scaled once for all its tiles."""
+
+    image: Rescaled
+    survey: Survey
 
 
 @dataclass(frozen=True, eq=False)
 class Descriptor:
     describer: Describer
-    projection: Affine
+    projection: Affine  # features to looks; being linear, it can come before the means
+    squeeze: tuple[Affine, ...]  # applied to the mean looks of a region
+    height_weight: float
     model: Model | None
+    sample_size: int  # the number of planes that it was fitted on
 
     @property
-    def dimensions(self):
-        return self.projection.outputs
+    def class_count(self) -> int:
+        return len(self.model.legend.classes) if self.model else 0
 
-    @classmethod
-    def fitted(cls, rasters, model, bank):
-        describer = model.describer if model else Describer.fitted(rasters, bank or "default")
-        describer = replace(describer, bank=describer.bank.thinned(3))
-        middles = [Window.whole(r.shape) for r in rasters]
-        rows = np.concatenate(
-            [
-                describer.run(r, w, stride=32).reshape(len(describer.names), -1).T
-                for r, w in zip(rasters, middles)
-            ]
-        )
-        rows = rows[np.isfinite(rows[:, 0])]
-        mean, scale = rows.mean(0), rows.std(0) + 1e-3
-        values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(((rows - mean) / scale).T)))
-        weights = (vectors[:, -32:] / (values[-32:].clip(0) + 1) ** 0.25).T / scale
-        return cls(describer, Affine(weights, -weights @ mean), model)
+    @property
+    def dimensions(self) -> int:
+        looks = (self.projection, *self.squeeze)[-1].outputs
+        return looks + 1 + self.class_count + 2 * bool(self.height_weight)
 
-    def save(self, folder: Path):
+    def prepare(self, raster: Raster) -> Prepared:
+        return prepare(raster, self.describer, self.model)
+
+    def working_shape(self, raster: Raster) -> tuple[int, int]:
+        """The shape of a plane once it is prepared."""
+        return resampled(raster, _scale(raster, self.model)).shape
+
+    def samples(
+        self, plane: Prepared, window: Window, *, counting: bool = False
+    ) -> tuple[Samples, NDArray[np.int64]]:
+        """Looks, class probabilities, height and 1 at each sample, all 0 where there is no data.
+
+        The window's corner lies on a sample. ``counting`` adds up its pixels by class.
+        """
+        raster, survey, count = plane.image.working, plane.survey, self.projection.outputs
+        rows, cols = (np.arange(span.start, span.stop, STEP) for span in window.slices)
+        samples = np.empty((count + self.class_count + 2, len(rows), len(cols)), np.float32)
+        counts = np.zeros(self.class_count, np.int64)
         if self.model:
-            self.model.save(folder / "model.imgfeat")
-        arrays = {"w": np.ascontiguousarray(self.projection.weights), "b": self.projection.bias}
-        save_file(arrays, folder / "descriptor", {"describer": self.describer.to_json()})
+            scored = tile, region, scores = self.model._scores(raster, window, survey)
+            grid = self.model.describer.bank.finest_grid
+            top = (window.top - tile.window.top >> grid) - region.top
+            left = (window.left - tile.window.left >> grid) - region.left
+            chances = scores.planes[:, top :: STEP >> grid, left :: STEP >> grid]
+            samples[count:-2] = chances[:, : len(rows), : len(cols)]
+            if counting:
+                prediction = _Scored.of(self.model, scored).predict(raster, window, survey)
+                counts = prediction.counts[list(self.model.legend.numbers)]
+        layers = (self.projection,)
+        samples[:count] = self.describer.run(raster, window, survey, layers=layers, stride=STEP)
+        samples[-2] = ((rows + STEP / 2) / raster.shape[0])[:, None]
+        samples[-1] = 1
+        if (missing := np.isnan(samples[0])).any():
+            samples[:, missing] = 0
+        return samples, counts
+
+    def vectors(self, sums: Table) -> Vectors:
+        """Of regions, from sums or means of their `samples`, shape (region, value)."""
+        means, count = sums[:, :-1] / sums[:, -1:], self.projection.outputs
+        parts = [unit_looks(apply_layers(self.squeeze, means[:, :count]))]
+        if self.model:
+            parts.append(_CLASS_WEIGHT * unit(means[:, count:-1]))
+        if self.height_weight:
+            angles = (means[:, -1:] - 0.5) * _HEIGHT_RADIANS
+            parts += [self.height_weight * np.sin(angles), self.height_weight * np.cos(angles)]
+        return unit(np.concatenate(parts, axis=1, dtype=np.float32))
+
+    def at_any_height(self, vectors: Vectors) -> Vectors:
+        """Query vectors that favour no height; they are shorter than 1."""
+        vectors = vectors.copy()
+        if self.height_weight:
+            vectors[:, -2:] = 0
+        return vectors
+
+
+@dataclass(frozen=True, eq=False)
+class _Scored(Model):
+    """A model that has scored a window already, and goes on from there."""
+
+    scored: Any = None
 
     @classmethod
-    def load(cls, folder: Path):
-        path = folder / "model.imgfeat"
-        with safe_open(folder / "descriptor", "numpy") as stored:
-            describer = Describer.from_json(stored.metadata()["describer"])
-            layer = Affine(stored.get_tensor("w"), stored.get_tensor("b"))
-        return cls(describer, layer, model_file.load(path) if path.exists() else None)
+    def of(cls, model: Model, scored: Any) -> Model:
+        return cls(
+            **{part.name: getattr(model, part.name) for part in fields(Model)}, scored=scored
+        )
 
-    def vector(self, raster, window):
-        mean = np.nanmean(
-            self.describer.run(raster, window, layers=(self.projection,), stride=STEP), (1, 2)
-        )
-        return mean / np.linalg.norm(mean)
+    def _scores(self, raster: Raster, window: Window, survey: Survey) -> Any:
+        return self.scored
 
-    def regions(self, raster):
-        samples = self.describer.run(
-            raster, Window.whole(raster.shape), layers=(self.projection,), stride=STEP
-        )
-        samples = np.nan_to_num(samples)
-        boxes, vectors = [], []
-        for side in 32, 64, 128:
-            for y in range(0, max(raster.shape[0] - side, 0) + 1, max(32, side // 2)):
-                for x in range(0, max(raster.shape[1] - side, 0) + 1, max(32, side // 2)):
-                    boxes.append((x, y, min(side, raster.shape[1]), min(side, raster.shape[0])))
-                    vectors.append(
-                        samples[:, y // 8 : (y + side) // 8, x // 8 : (x + side) // 8].mean((1, 2))
-                    )
-        vectors = np.array(vectors, np.float32)
-        return np.array(boxes, np.int32), vectors / (
-            np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
-        )
+
+def prepare(raster: Raster, describer: Describer, model: Model | None) -> Prepared:
+    image = Rescaled.of(raster, _scale(raster, model))
+    return Prepared(image, describer.survey(image.working))
+
+
+def _scale(raster: Raster, model: Model | None) -> float:
+    return working_scale(raster, model.pixel_size_um if model else None)
+
+
+def unit(rows: Table) -> NDArray[Any]:
+    lengths: Table = np.sqrt(np.einsum("rv,rv->r", rows, rows))
+    return rows / lengths[:, None]
+
+
+def unit_looks(looks: Table) -> NDArray[Any]:
+    return unit(np.concatenate([looks, np.full_like(looks[:, :1], _ORDINARY)], axis=1))

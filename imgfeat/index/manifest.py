@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,23 @@ FORMAT_VERSION = 1
 MANIFEST = "index.json"
 GENERATION = re.compile(r"data-[0-9a-f]{12}")
 _MOST_BYTES = 2**27
+_MOST_DEPTH = 16  # of an index below a folder that it covers
+_AS_STATED = ReadOptions()
 
 
 @dataclass(frozen=True)
 class Manifest:
     """Stored paths are relative to ``home``, the index's own place, so both can move together."""
 
-    generation: str  # the folder of the model and its vectors; a rebuild starts another
     home: str
-    sources: dict[str, ReadOptions]  # what was added, the latest last
+    generation: str = ""  # the folder of the descriptor and its vectors; a rebuild starts another
+    model: str = ""  # its fingerprint, if there is one
+    bank: str = ""
+    descriptor: str = ""  # its checksum
+    revision: str = ""  # changes with the tables, so that readers know when to look again
+    # What was added, the latest last; None marks what was removed from inside another source.
+    sources: dict[str, ReadOptions | None] = field(default_factory=dict)
+    settled: dict[str, str] = field(default_factory=dict)  # digests of wholly indexed sources
 
     def stored(self, path: Path) -> str:
         """How the index spells a path."""
@@ -36,22 +45,42 @@ class Manifest:
     def located(self, stored: str) -> Path:
         return Path(os.path.normpath(Path(self.home, stored)))
 
-    def options_for(self, stored: str | None) -> ReadOptions:
-        """Those of the latest source that holds a path, or else of the latest source."""
-        holding = [source for source in self.sources if stored and holds(source, stored)]
-        return self.sources[(holding or [*self.sources])[-1]] if self.sources else ReadOptions()
+    def options_for(self, stored: str) -> ReadOptions | None:
+        """Those of the innermost source that holds a path; None if it is no part of any."""
+        for folder in _holders(stored):
+            if folder in self.sources:
+                return self.sources[folder]
+        return None
 
-    def with_source(self, source: str, options: ReadOptions) -> "Manifest":
-        return replace(self, sources=self.without(source).sources | {source: options})
+    @property
+    def latest_options(self) -> ReadOptions:
+        return next(filter(None, reversed(self.sources.values())), _AS_STATED)
 
-    def without(self, folder: str) -> "Manifest":
-        kept = {name: options for name, options in self.sources.items() if not holds(folder, name)}
-        return replace(self, sources=kept)
+    @property
+    def roots(self) -> list[str]:
+        return [name for name, options in self.sources.items() if options]
+
+    def adding(self, source: str, given: ReadOptions) -> "Manifest":
+        """Options that are not given stay as they were, for the source and for all in it."""
+        is_given = given != _AS_STATED
+        inherited = self.options_for(source.rpartition("/")[0]) if source.strip("./") else None
+        options = given if is_given else self.options_for(source) or inherited or given
+        sources = {
+            name: own
+            for name, own in self.sources.items()
+            if not holds(source, name) or (own not in (None, options) and not is_given)
+        }
+        return replace(self, sources=sources | ({} if options == inherited else {source: options}))
+
+    def removing(self, source: str) -> "Manifest":
+        sources = {name: own for name, own in self.sources.items() if not holds(source, name)}
+        rest = replace(self, sources=sources)
+        return replace(self, sources=sources | {source: None}) if rest.options_for(source) else rest
 
     def save(self, folder: Path) -> None:
-        text = json.dumps({"version": FORMAT_VERSION, **asdict(self)}, indent=1)
+        fields = asdict(self) | {"revision": os.urandom(8).hex()}
         with replacing(folder / MANIFEST) as draft, draft.open("w", encoding="utf-8") as file:
-            file.write(text)
+            json.dump({"version": FORMAT_VERSION, **fields}, file, indent=1)
             file.flush()
             os.fsync(file.fileno())
 
@@ -59,16 +88,19 @@ class Manifest:
 def holds(folder: str, stored: str) -> bool:
     """Whether one stored path is, or lies under, another.
 
-    >>> holds("..", "../a.png"), holds("..", "../../a.png"), holds("../a", "../ab.png")
+    >>> holds("../..", "../a.png"), holds("..", "../../a.png"), holds("../a", "../ab.png")
     (True, False, False)
     """
-    return folder == stored or (
-        stored.startswith(folder + "/") and not stored.startswith("../", len(folder) + 1)
-    )
+    return folder in _holders(stored)
 
 
-def new_generation() -> str:
-    return f"data-{os.urandom(6).hex()}"
+def _holders(stored: str) -> Iterator[str]:
+    """A path and the folders above it; those above the index are spelt "..", "../.." and so on."""
+    while stored and not stored.endswith("/..") and stored != "..":
+        yield stored
+        stored = stored.rpartition("/")[0]
+    if stored:
+        yield from (stored + "/.." * further for further in range(_MOST_DEPTH))
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -79,39 +111,43 @@ def read_manifest(folder: Path) -> Manifest:
         if path.stat().st_size > _MOST_BYTES:
             raise ValueError("it is too large")
         fields = json.loads(path.read_text(encoding="utf-8-sig"))
-        is_newer = fields["version"] > FORMAT_VERSION
-        if not is_newer:
+        if (version := fields["version"]) <= FORMAT_VERSION:
             return _placed(_manifest(fields), str(folder.resolve()))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ImgfeatError(
-            f"{path} is damaged or is not an imgfeat index ({error!r}). "
+            f"{path} is damaged or is not an imgfeat index ({type(error).__name__}: {error}). "
             "Restore it, or index the images into a new folder."
         ) from error
     raise ImgfeatError(
-        f"{folder} has index format {fields['version']}, and this imgfeat reads up to "
-        f"{FORMAT_VERSION}. Upgrade imgfeat."
+        f"{folder} has index format {version}, and this imgfeat reads up to {FORMAT_VERSION}. "
+        "Upgrade imgfeat."
     )
 
 
 def _manifest(fields: Any) -> Manifest:
-    sources = {name: ReadOptions(**options) for name, options in fields["sources"].items()}
-    texts = [fields["home"], *sources, *(options.channels or "" for options in sources.values())]
-    if not GENERATION.fullmatch(fields["generation"]):
-        raise ValueError("bad generation")
-    if not all(isinstance(text, str) and b"\0" not in os.fsencode(text) for text in texts):
-        raise ValueError("bad paths")
-    return Manifest(fields["generation"], fields["home"], sources)
+    names = "home", "generation", "model", "bank", "descriptor", "revision"
+    sources = {
+        name: None if own is None else ReadOptions(**own) for name, own in fields["sources"].items()
+    }
+    manifest = Manifest(**{name: fields[name] for name in names}, sources=sources)
+    choices = [own.channels for own in sources.values() if own and own.channels is not None]
+    texts = *(fields[name] for name in names), *sources, *choices, *fields["settled"].values()
+    if any(b"\0" in os.fsencode(text) for text in texts):
+        raise ValueError("a name holds a null")
+    if not GENERATION.fullmatch(manifest.generation):
+        raise ValueError("it names no folder of data")
+    return replace(manifest, settled=fields["settled"])
 
 
 def _placed(manifest: Manifest, place: str) -> Manifest:
     """An index that has moved without its images goes on counting from where it was."""
-    moved = replace(manifest, home=place)
-    if moved == manifest:
+    if place == manifest.home:
         return manifest
 
     def found(candidate: Manifest) -> int:
         # A parent folder is there wherever the index is put, so it proves nothing.
-        telling = [name for name in candidate.sources if name.strip("./")]
+        telling = [name for name in candidate.roots if name.strip("./")]
         return sum(os.path.exists(candidate.located(name)) for name in telling)  # noqa: PTH110
 
+    moved = replace(manifest, home=place)
     return manifest if found(manifest) > found(moved) else moved

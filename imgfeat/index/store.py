@@ -7,8 +7,8 @@ Readers pass over regions that have no plane, and the next writer sweeps them aw
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from math import isqrt
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,22 +16,30 @@ from typing import Any, NamedTuple
 import lancedb
 import numpy as np
 import pyarrow as pa
-from lancedb.index import IvfSq
+from lancedb.index import BTree, IvfFlat
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.index import catalogue
 from imgfeat.index.catalogue import Catalogue, Ids, Plane
 
-MOST_EXACT_REGIONS = 200_000
+MOST_EXACT_REGIONS = 500_000
 _CACHE_BYTES = 2**30
 _PROBES = 16
+_RETRAINING_GROWTH = 4
+_MOST_UNTIDY_VERSIONS, _MOST_UNINDEXED_REGIONS = 16, 20_000
+_FRAGMENT_ROWS = 2**17  # merging larger files would cost more than it saves
+_PARTITIONS = "partitions_of_"  # then the number of regions that they were made for
+
+
+class StoreError(ImgfeatError):
+    """Lance could not read or write; a writer's tidying can do that to an older snapshot."""
 
 
 class Regions(NamedTuple):
     planes: Ids
     boxes: NDArray[np.int32]  # (region, 4): x, y, width, height
-    vectors: NDArray[np.float32]  # (region, dimension)
+    vectors: NDArray[np.float32]  # (region, dimension), each of length 1
 
 
 class Found(NamedTuple):
@@ -39,39 +47,77 @@ class Found(NamedTuple):
 
     planes: Ids
     boxes: NDArray[np.int32]
-    distances: NDArray[np.float32]  # squared
+    cosines: NDArray[np.float32]
 
 
-@dataclass(frozen=True)
+class _Places(NamedTuple):
+    rows: NDArray[np.uint64]  # Lance's row ids, in order
+    planes: Ids
+    boxes: NDArray[np.int32]
+
+    @classmethod
+    def read(cls, query: Any) -> "_Places":
+        table = query.select(["plane", "box"]).to_arrow()
+        rows = table["_rowid"].to_numpy()
+        order = slice(None) if (rows[1:] > rows[:-1]).all() else np.argsort(rows)
+        return cls(rows[order], table["plane"].to_numpy()[order], _rows(table["box"])[order])
+
+
 class Snapshot:
     """Both tables as they were at one moment."""
 
-    versions: tuple[int, int]
-    catalogue: Catalogue
-    is_approximate: bool
-    _regions: Any
+    def __init__(self, folder: Path, listed: Catalogue, regions: Any) -> None:
+        self._folder, self._regions, self._has_searched = folder, regions, False
+        self.catalogue = listed
+        self.is_approximate = _partitioned_for(regions) > 0
 
     def nearest(
-        self, vector: NDArray[np.float32], count: int, among: NDArray[np.bool_], strays: Ids
+        self, direction: NDArray[np.float32], count: int, among: NDArray[np.bool_] | None = None
     ) -> Found:
-        """The nearest regions of the planes marked in ``among``, and of unlisted planes too."""
-        query = self._regions.search(vector).select(["plane", "box", "_distance"]).limit(count)
-        ids = self.catalogue.ids
-        if 2 * among.sum() < len(among):
-            query = query.where(_one_of("plane", ids[among].tolist()))
-        elif barred := [*ids[~among].tolist(), *strays.tolist()]:
-            query = query.where(f"NOT {_one_of('plane', barred)}")
-        if self.catalogue.regions[among].sum() <= MOST_EXACT_REGIONS:
-            query = query.bypass_vector_index()
-        found = query.minimum_nprobes(_PROBES).maximum_nprobes(0).to_arrow()
-        return Found(found["plane"].to_numpy(), _rows(found["box"]), found["_distance"].to_numpy())
+        """The nearest regions of all, or of the planes that ``among`` marks in the catalogue.
+
+        Regions of unlisted planes may come with them.
+        """
+        query = self._regions.search(direction, "vector").select(["_distance"]).with_row_id(True)
+        query = query.limit(count).minimum_nprobes(_PROBES).maximum_nprobes(0)
+        if among is not None:
+            negation, marked = ("", among) if 2 * among.sum() < len(among) else ("NOT ", ~among)
+            if marked.any():
+                query = query.where(
+                    negation + _one_of("plane", self.catalogue.ids[marked].tolist())
+                )
+            if self.catalogue.regions[among].sum() <= MOST_EXACT_REGIONS:
+                query = query.bypass_vector_index()
+        with _explaining(self._folder):
+            found = query.to_arrow()
+            rows = found["_rowid"].to_numpy()
+            places = self._places(rows)
+        at = np.searchsorted(places.rows, rows)
+        return Found(places.planes[at], places.boxes[at], 1 - found["_distance"].to_numpy() / 2)
+
+    def batches(self) -> Iterator[Regions]:
+        """Every stored region."""
+        for batch in self._regions.search().limit(None).to_batches(2**16):
+            table = pa.table(batch)
+            yield Regions(table["plane"].to_numpy(), _rows(table["box"]), _rows(table["vector"]))
+
+    def _places(self, rows: NDArray[np.uint64]) -> _Places:
+        """Fetching scattered rows takes longer than the search, so only the first search does."""
+        if self._has_searched or not len(rows):
+            return self._all_places
+        self._has_searched = True
+        return _Places.read(self._regions.take_row_ids(rows.tolist()).with_row_id())
+
+    @cached_property
+    def _all_places(self) -> _Places:
+        return _Places.read(self._regions.search().limit(None).with_row_id(True))
 
 
 class Store:
     """The tables in one folder. The caller makes sure that only one store writes at a time."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self._folder = folder
         session = lancedb.Session(index_cache_size_bytes=_CACHE_BYTES)
         self._database = lancedb.connect(folder, session=session)
 
@@ -79,48 +125,102 @@ class Store:
         empty = Regions(
             np.empty(0, np.int64), np.empty((0, 4), np.int32), np.empty((0, dimensions), np.float32)
         )
-        self._database.create_table("planes", schema=catalogue.SCHEMA)
-        self._database.create_table("regions", schema=_as_table(empty).schema)
+        with _explaining(self._folder):
+            self._database.create_table("planes", schema=catalogue.SCHEMA)
+            self._database.create_table("regions", schema=_as_table(empty).schema)
 
-    def versions(self) -> tuple[int, int]:
-        return self._open("planes").version, self._open("regions").version
+    def catalogue(self) -> Catalogue:
+        with self._table("planes") as planes:
+            return Catalogue(planes.to_arrow())
 
     def snapshot(self) -> Snapshot:
         while True:
-            planes, regions = self._open("planes"), self._open("regions")
-            if self._open("planes").version == planes.version:
-                versions = planes.version, regions.version
-                return Snapshot(versions, Catalogue(planes.to_arrow()), False, regions)
+            with (
+                self._table("planes") as planes,
+                self._table("regions") as regions,
+                self._table("planes") as later,
+            ):
+                if later.version == planes.version:
+                    return Snapshot(self._folder, Catalogue(planes.to_arrow()), regions)
 
     def append(self, regions: Regions) -> None:
-        self._open("regions").add(_as_table(regions))
+        with self._table("regions") as table:
+            table.add(_as_table(regions))
 
     def commit(self, added: Sequence[Plane], dropped: Sequence[int]) -> None:
-        planes = self._open("planes")
-        if not dropped:
-            planes.add(catalogue.as_table(added))
-            return
-        merge = planes.merge_insert("id").when_not_matched_insert_all()
-        merge = merge.when_not_matched_by_source_delete(_one_of("id", dropped))
-        merge.execute(catalogue.as_table(added))
+        with self._table("planes") as planes:
+            if not added:
+                planes.delete(_one_of("id", dropped))
+                return
+            merge = planes.merge_insert("id").when_matched_update_all()
+            merge = merge.when_not_matched_insert_all()
+            if dropped:
+                merge = merge.when_not_matched_by_source_delete(_one_of("id", dropped))
+            merge.execute(catalogue.as_table(added))
 
-    def sweep(self) -> None:
+    def sweep(self) -> Catalogue:
         """Delete the regions whose planes are not listed."""
-        listed, regions = Catalogue(self._open("planes").to_arrow()), self._open("regions")
-        if regions.count_rows() != listed.regions.sum():
-            present = regions.search().select(["plane"]).limit(None).to_arrow()["plane"].unique()
-            strays = np.setdiff1d(present.to_numpy(), listed.ids)
-            regions.delete(_one_of("plane", strays.tolist()))
+        listed = self.catalogue()
+        with self._table("regions") as regions:
+            if regions.count_rows() != listed.regions.sum():
+                present = regions.search().select(["plane"]).limit(None).to_arrow()["plane"]
+                if len(strays := np.setdiff1d(present.unique().to_numpy(), listed.ids)):
+                    regions.delete(_one_of("plane", strays.tolist()))
+        return listed
 
     def tidy(self) -> None:
-        """Merge small files, free what was deleted, and keep the approximate index current."""
+        """Where it is due: merge small files, free deleted rows, renew the approximate index."""
         self.sweep()
-        regions = self._open("regions")
-        for table in self._open("planes"), regions:
-            table.optimize(cleanup_older_than=timedelta(0))
+        with self._table("planes") as planes, self._table("regions") as regions:
+            count, planned = regions.count_rows(), _partitioned_for(regions)
+            is_large = count > MOST_EXACT_REGIONS
+            if planned and not (is_large and count < _RETRAINING_GROWTH * planned):
+                for index in regions.list_indices():
+                    regions.drop_index(index.name)
+                planned = 0
+            is_behind = planned and _unindexed(regions) > _MOST_UNINDEXED_REGIONS
+            for table in planes, regions:
+                if is_behind or len(table.list_versions()) > _MOST_UNTIDY_VERSIONS:
+                    table.optimize(
+                        cleanup_older_than=timedelta(milliseconds=1),
+                        delete_unverified=True,  # what a killed writer left
+                        compaction_options={"target_rows_per_fragment": _FRAGMENT_ROWS},
+                    )
+            if is_large and not planned:
+                regions.create_index("plane", config=BTree())
+                layout = IvfFlat(
+                    num_partitions=isqrt(count) // 2, sample_rate=48, max_iterations=12
+                )
+                regions.create_index("vector", config=layout, name=f"{_PARTITIONS}{count}")
 
-    def _open(self, name: str) -> Any:
-        return self._database.open_table(name)
+    @contextmanager
+    def _table(self, name: str) -> Iterator[Any]:
+        with _explaining(self._folder):
+            yield self._database.open_table(name)
+
+
+@contextmanager
+def _explaining(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except ImgfeatError:
+        raise
+    except (RuntimeError, OSError, ValueError) as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise StoreError(
+            f"The tables in {folder} cannot be used ({cause}). Check the disk's free space and "
+            "permissions; if files were lost, run `imgfeat index rebuild`."
+        ) from error
+
+
+def _partitioned_for(regions: Any) -> int:
+    names = (index.name for index in regions.list_indices())
+    return sum(int(name[len(_PARTITIONS) :]) for name in names if name.startswith(_PARTITIONS))
+
+
+def _unindexed(regions: Any) -> int:
+    statistics = (regions.index_stats(index.name) for index in regions.list_indices())
+    return int(max(each.num_unindexed_rows for each in statistics))
 
 
 def _one_of(column: str, numbers: Iterable[int]) -> str:

@@ -1,0 +1,245 @@
+"""imgfeat index"""
+
+import json as json_format
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import App, Parameter, validators
+
+from imgfeat.cli import options
+from imgfeat.cli.terminal import exit_status, progress_bar, say
+
+if TYPE_CHECKING:
+    from imgfeat.pipelines.indexing import Changes, Hit
+
+index = App(name="index", help="Index an image collection and search it by region.")
+
+_Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
+_Examples = Annotated[tuple[str, ...], Parameter(negative="")]
+_SHARES_ALONE_TOP = sys.maxsize
+
+
+@index.command(sort_key=0)
+def add(
+    db: Path,
+    images: Path,
+    /,
+    *,
+    model: Path | None = None,
+    bank: str | None = None,
+    axes: options.Axes = None,
+    channels: options.Channels = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> int:
+    """Index the new and changed images of a folder, and make the index if there is none.
+
+    Parameters
+    ----------
+    db
+        The index: a folder of its own.
+    images
+        An image, or a folder of images.
+    model
+        Gives better matches, and class shares. The index keeps its own copy.
+    bank
+        The filters that describe regions: default, thesis or dino.
+    """
+    from imgfeat.pipelines.indexing import Index
+
+    with progress_bar("Indexing") as progress:
+        changes = Index(db).add(
+            images,
+            model=model,
+            bank=bank,
+            axes=axes,
+            channels=channels,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    return _report(changes)
+
+
+@index.command(sort_key=1)
+def query(
+    db: Path,
+    image: Path | None = None,
+    /,
+    *,
+    box: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    mask: Path | None = None,
+    plane: str | None = None,
+    like: _Examples = (),
+    unlike: _Examples = (),
+    where: str | None = None,
+    top: _Count | None = None,
+    per_image: _Count = 1,
+    anywhere: options.Flag = False,
+    json: options.Json = False,
+    html: Path | None = None,
+    axes: options.Axes = None,
+    channels: options.Channels = None,
+) -> int:
+    """List the images that hold regions like an example, best first, each with its best box.
+
+    Parameters
+    ----------
+    db
+        The index.
+    image
+        The example; it need not be in the index.
+    box
+        The part of it to look for: X,Y,WIDTH,HEIGHT in pixels from the top left.
+    mask
+        Or an image of the same size, which is not zero on that part.
+    plane
+        The plane of a stack, counted from 0: Z=3 or T=2,Z=0.
+    like
+        One more example: IMAGE, IMAGE@X,Y,W,H, IMAGE@MASK, or X,Y,W,H in the first image.
+    unlike
+        A counter-example, written the same way. Both can be repeated.
+    where
+        A condition on class shares, alone or with examples: "water > 0.2 and sky < 10%".
+    top
+        How many hits: by default 10, or all for --where alone.
+    per_image
+        The most hits in one file.
+    anywhere
+        In upright photographs, do not favour regions at the example's height.
+    html
+        Also write a contact sheet to this file.
+    """
+    from imgfeat.index.examples import Region, parse_box, parse_plane, parse_region
+    from imgfeat.pipelines.indexing import Index
+
+    window = None if box is None else parse_box(box)
+    place = None if plane is None else parse_plane(plane)
+    main = None if image is None else Region(image, window, mask, place)
+    liked, unliked = ([parse_region(text, main) for text in texts] for texts in (like, unlike))
+    opened = Index(db)
+    hits = opened.query(
+        image,
+        box=window,
+        mask=mask,
+        plane=place,
+        like=liked,
+        unlike=unliked,
+        where=where,
+        top=top or (10 if main or liked else _SHARES_ALONE_TOP),
+        per_image=per_image,
+        anywhere=anywhere,
+        axes=axes,
+        channels=channels,
+    )
+    if html:
+        liked = [main, *liked] if main else liked
+        opened.write_sheet(
+            html, hits, like=liked, unlike=unliked, where=where, axes=axes, channels=channels
+        )
+    if json:
+        print(json_format.dumps([hit.as_json() for hit in hits], indent=1))
+    elif hits:
+        print(*map(_line, hits), sep="\n")
+    else:
+        say("No image matches.")
+    return 0
+
+
+@index.command(sort_key=2)
+def sync(
+    db: Path, /, *, workers: options.Workers = None, scheduler: options.Scheduler = None
+) -> int:
+    """Drop the images that are gone, and index what is new or changed in the added folders."""
+    from imgfeat.pipelines.indexing import Index
+
+    with progress_bar("Indexing") as progress:
+        changes = Index(db).sync(workers=workers, scheduler=scheduler, progress=progress)
+    return _report(changes)
+
+
+@index.command(sort_key=3)
+def remove(db: Path, path: Path, /, *paths: Path) -> int:
+    """Take images or folders out of the index. The files themselves stay."""
+    from imgfeat.pipelines.indexing import Index
+
+    return _report(Index(db).remove(path, *paths))
+
+
+@index.command(sort_key=4)
+def rebuild(
+    db: Path,
+    /,
+    *,
+    model: Path | None = None,
+    bank: str | None = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> int:
+    """Describe every image afresh; the old index answers until the new one is complete.
+
+    Parameters
+    ----------
+    model
+        A new model; by default, the index's own.
+    bank
+        Other filters to describe regions: default, thesis or dino.
+    """
+    from imgfeat.pipelines.indexing import Index
+
+    with progress_bar("Indexing") as progress:
+        changes = Index(db).rebuild(
+            model=model, bank=bank, workers=workers, scheduler=scheduler, progress=progress
+        )
+    return _report(changes)
+
+
+@index.command(sort_key=5)
+def info(db: Path, /, *, json: options.Json = False) -> int:
+    """Say what an index holds."""
+    from imgfeat.pipelines.indexing import Index
+
+    facts = Index(db).info()
+    shares = ", ".join(f"{name} {share:.1%}" for name, share in facts.shares.items())
+    lines = {
+        "images": f"{facts.images:,}"
+        + f" ({facts.planes:,} planes)" * (facts.planes > facts.images),
+        "regions": f"{facts.regions:,}, of {facts.dimensions} numbers each",
+        "search": facts.search + ", favouring the example's height" * facts.uses_height,
+        "model": facts.model[:12] if facts.model else "none; learned without labels",
+        "bank": facts.bank,
+        "classes": shares or "none",
+        "size": f"{facts.bytes / 1e6:,.1f} MB",
+        "sources": f"\n{'':9}".join(map(_printable, facts.sources)) or "none",
+    }
+    text = "\n".join(f"{name:9}{value}" for name, value in lines.items())
+    print(json_format.dumps(asdict(facts), indent=1) if json else text)
+    return 0
+
+
+def _report(changes: "Changes") -> int:
+    counts = {
+        "added": changes.added,
+        "replaced": changes.replaced,
+        "unchanged": changes.unchanged,
+        "removed": changes.removed,
+    }
+    print(
+        *(f"{n} {word}" for word, n in counts.items()), f"{len(changes.failures)} failed", sep=", "
+    )
+    for note in changes.notes:
+        say(note)
+    return exit_status(changes.failures, any_done=any(counts.values()) or not changes.failures)
+
+
+def _line(hit: "Hit") -> str:
+    plane = ",".join(f"{axis}={at}" for axis, at in hit.plane.items())
+    box = ",".join(map(str, hit.box))
+    return f"{hit.score:.3f}\t{box}\t{_printable(str(hit.path))}" + f"\t{plane}" * bool(plane)
+
+
+def _printable(name: str) -> str:
+    """A file name can hold line breaks, and bytes that are no text."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)

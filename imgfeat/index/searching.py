@@ -1,0 +1,86 @@
+"""From example vectors to the best boxes of the best files."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.index.descriptor import Vectors
+from imgfeat.index.examples import Box
+from imgfeat.index.store import Found, Snapshot
+
+_CANDIDATES_PER_HIT = 32
+_RIDGE = 0.3
+_MOST_OVERLAP = 0.25  # of the smaller of two boxes in one plane
+
+
+class Match(NamedTuple):
+    position: int  # in the catalogue
+    box: Box
+    score: float
+
+
+def scorer(like: Vectors, unlike: Vectors) -> NDArray[np.float32]:
+    """The vector whose product with a region is its score, 1 on average for the liked examples.
+
+    For one example this is the cosine. Unliked ones turn it away by ridge regression.
+    """
+    weights = like.mean(axis=0)
+    if len(unlike):
+        examples = np.concatenate([like, unlike]).astype(np.float64)
+        targets = np.repeat([1.0, 0.0], [len(like), len(unlike)])
+        gram = examples @ examples.T + _RIDGE * np.eye(len(examples))
+        weights = np.linalg.solve(gram, targets) @ examples
+    return np.asarray(weights / (like @ weights).mean(), np.float32)
+
+
+def search(
+    snapshot: Snapshot,
+    weights: NDArray[np.float32],
+    *,
+    top: int,
+    per_image: int = 1,
+    among: NDArray[np.bool_] | None = None,
+) -> list[Match]:
+    """The ``top`` best regions, no more than ``per_image`` of them in a file and those apart.
+
+    ``among`` marks the planes of the catalogue that may be found.
+    """
+    listed, length = snapshot.catalogue, float(np.linalg.norm(weights))
+    wanted = np.ones(len(listed), np.bool_) if among is None else among.copy()
+    chosen: dict[int, list[Match]] = defaultdict(list)  # by file
+    count = min(_CANDIDATES_PER_HIT * top, int(listed.regions.sum()) + 1)
+    while wanted.any():
+        found = snapshot.nearest(weights / length, count, among)
+        for match in _matches(snapshot, found, length, wanted, per_image):
+            own = chosen[int(listed.file_numbers[match.position])]
+            if len(own) < per_image and not any(_overlap(match, other) for other in own):
+                own.append(match)
+        if sum(map(len, chosen.values())) >= top or len(found.planes) < count:
+            break
+        # One large image can fill every place, so the next round leaves out those that are done.
+        done = [file for file, own in chosen.items() if len(own) == per_image]
+        among = wanted = wanted & ~np.isin(listed.file_numbers, done)
+        count *= 4
+    matches = [match for own in chosen.values() for match in own]
+    return sorted(matches, key=lambda match: (-match.score, match.position))[:top]
+
+
+def _matches(
+    snapshot: Snapshot, found: Found, length: float, wanted: NDArray[np.bool_], per_image: int
+) -> list[Match]:
+    positions = snapshot.catalogue.positions(found.planes)
+    kept = np.flatnonzero((positions >= 0) & wanted[positions])
+    if per_image == 1:
+        kept = kept[np.sort(np.unique(positions[kept], return_index=True)[1])]
+    boxes, scores = found.boxes[kept].tolist(), (found.cosines[kept] * length).tolist()
+    return list(map(Match, positions[kept].tolist(), map(tuple, boxes), scores))
+
+
+def _overlap(one: Match, other: Match) -> bool:
+    (x, y, width, height), (left, top, across, down) = one.box, other.box
+    shared_width = max(min(x + width, left + across) - max(x, left), 0)
+    shared = shared_width * max(min(y + height, top + down) - max(y, top), 0)
+    is_same_plane = one.position == other.position
+    return is_same_plane and shared > _MOST_OVERLAP * min(width * height, across * down)

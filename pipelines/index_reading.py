@@ -1,0 +1,152 @@
+"""One whole state of an index, and the questions that it answers."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import ReadOptions
+from imgfeat.index.descriptor import Vectors
+from imgfeat.index.descriptor_file import load_descriptor
+from imgfeat.index.examples import Hit, Region
+from imgfeat.index.manifest import FORMAT_VERSION, Manifest
+from imgfeat.index.marking import describe_region
+from imgfeat.index.searching import Match, scorer, search
+from imgfeat.index.shares import Condition, parse_condition
+from imgfeat.index.store import Store
+
+
+@dataclass(frozen=True)
+class Info:
+    format: int
+    images: int
+    planes: int
+    regions: int
+    dimensions: int
+    search: str  # exact or approximate
+    model: str | None  # its fingerprint
+    bank: str
+    uses_height: bool
+    shares: dict[str, float]  # over the collection, each plane counting by its size
+    sources: list[str]
+    bytes: int
+
+
+class Reader:
+    """Any number of threads can use one."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self.folder, self.manifest = folder, manifest
+        self.descriptor = load_descriptor(manifest, folder / manifest.generation)
+        self.snapshot = Store(folder / manifest.generation).snapshot()
+        self.names = self.descriptor.model.legend.names if self.descriptor.model else ()
+
+    def options_for(self, image: Any, given: ReadOptions) -> ReadOptions:
+        """A query image is read as the indexed ones were, unless options are given."""
+        if given != ReadOptions() or not isinstance(image, str | os.PathLike):
+            return given
+        if len(set(self.manifest.sources.values())) > 1:
+            own = self.manifest.options_for(self.manifest.stored(Path(image)))
+            return own or self.manifest.latest_options
+        return self.manifest.latest_options
+
+    def vectors(self, regions: Sequence[Region], given: ReadOptions, *, anywhere: bool) -> Vectors:
+        vectors = np.empty((len(regions), self.descriptor.dimensions), np.float32)
+        for at, region in enumerate(regions):
+            vector = describe_region(self.descriptor, region, self.options_for(region.image, given))
+            vectors[at] = self.descriptor.at_any_height(vector) if anywhere else vector
+        return vectors
+
+    def find(
+        self,
+        like: Sequence[Region],
+        unlike: Sequence[Region],
+        where: str | None,
+        given: ReadOptions,
+        *,
+        top: int,
+        per_image: int,
+        anywhere: bool,
+    ) -> list[Hit]:
+        listed = self.snapshot.catalogue
+        if not len(listed):
+            raise ImgfeatError(
+                f"The index {self.folder} is empty. Fill it with `imgfeat index add`."
+            )
+        condition = None if where is None else self._condition(where)
+        if condition and not like:
+            return self.hits(self._by_share(condition, top, per_image))
+        # A whole image may be a cutting, of which nobody knows how high it lay.
+        anywhere = anywhere or any(region.is_whole for region in (*like, *unlike))
+        weights = scorer(*(self.vectors(each, given, anywhere=anywhere) for each in (like, unlike)))
+        among = self._holding(condition) if condition else None
+        return self.hits(search(self.snapshot, weights, top=top, per_image=per_image, among=among))
+
+    def hits(self, matches: Sequence[Match]) -> list[Hit]:
+        planes = self.snapshot.catalogue.planes([match.position for match in matches])
+        return [
+            Hit(
+                self.manifest.located(plane.path),
+                match.box,
+                round(match.score, 6),
+                plane.place,
+                dict(zip(self.names, plane.shares, strict=True)),
+            )
+            for match, plane in zip(matches, planes, strict=True)
+        ]
+
+    def info(self) -> Info:
+        listed = self.snapshot.catalogue
+        areas = listed.pixels @ listed.shares if len(listed) else np.zeros(len(self.names))
+        files = (Path(top, name) for top, _, names in os.walk(self.folder) for name in names)
+        return Info(
+            FORMAT_VERSION,
+            len(np.unique(listed.file_numbers)),
+            len(listed),
+            int(listed.regions.sum()),
+            self.descriptor.dimensions,
+            "approximate" if self.snapshot.is_approximate else "exact",
+            self.manifest.model or None,
+            self.manifest.bank,
+            bool(self.descriptor.height_weight),
+            dict(zip(self.names, (areas / max(areas.sum(), 1)).tolist(), strict=True)),
+            [str(self.manifest.located(name)) for name in self.manifest.roots],
+            sum(map(_size, files)),
+        )
+
+    def _condition(self, where: str) -> Condition:
+        if not self.names:
+            raise ImgfeatError(
+                f"{self.folder} was made with no model, so it knows no classes for --where. "
+                "Run `imgfeat index rebuild` with --model."
+            )
+        return parse_condition(where, self.names)
+
+    def _holding(self, condition: Condition) -> NDArray[np.bool_]:
+        shares = self.snapshot.catalogue.shares
+        return condition.holds(shares) & shares.any(axis=1)
+
+    def _by_share(self, condition: Condition, top: int, per_image: int) -> list[Match]:
+        listed, holding = self.snapshot.catalogue, self._holding(condition)
+        scores, taken, kept = condition.scores(listed.shares), Counter[int](), []
+        for at in np.argsort(-scores, kind="stable").tolist():
+            if holding[at] and len(kept) < top and taken[listed.file_numbers[at]] < per_image:
+                taken[listed.file_numbers[at]] += 1
+                kept.append(at)
+        return [
+            Match(at, (0, 0, plane.cols, plane.rows), float(scores[at]))
+            for at, plane in zip(kept, listed.planes(kept), strict=True)
+        ]
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:  # a writer has just tidied it away
+        return 0

@@ -1,0 +1,211 @@
+"""Bringing an index's tables in line with a list of files. The caller holds the lock."""
+
+import os
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from imgfeat import model_file
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.index.catalogue import Plane
+from imgfeat.index.collection import Changes, File
+from imgfeat.index.descriptor import Descriptor
+from imgfeat.index.descriptor_file import MODEL, load_descriptor, save_descriptor
+from imgfeat.index.fitting import bank_name_for
+from imgfeat.index.manifest import GENERATION, Manifest
+from imgfeat.index.store import Regions, Store
+from imgfeat.model import Model
+from imgfeat.pipelines import index_describing
+from imgfeat.pipelines.index_describing import Described, Failed, Part
+from imgfeat.pipelines.scheduling import Execution, Progress
+
+COMMIT_SECONDS = 5.0  # the most work that a killed run loses
+_COMMIT_REGIONS = 2**17
+_FEW_FILES, _OUTGROWN = 16, 8
+
+
+def as_model(model: Model | Path | str | None) -> Model | None:
+    return model if model is None or isinstance(model, Model) else model_file.load(model)
+
+
+def own_model(folder: Path, manifest: Manifest) -> Model | None:
+    return as_model(folder / manifest.generation / MODEL if manifest.model else None)
+
+
+def check_same(folder: Path, manifest: Manifest, model: Model | None, bank: str | None) -> None:
+    """Vectors of two models or two banks cannot be compared."""
+    if model and model.fingerprint != manifest.model:
+        made, option = (
+            ("with another model" if manifest.model else "with no model"),
+            "--model MODEL",
+        )
+    elif bank and bank != manifest.bank:
+        made, option = f"with the bank {manifest.bank}", f"--bank {bank}"
+    else:
+        return
+    raise ImgfeatError(
+        f"{folder} was made {made}, and vectors of two kinds cannot be mixed. Leave out "
+        f"{option.split()[0]}, or run `imgfeat index rebuild {folder} {option}`."
+    )
+
+
+def begin_generation(
+    folder: Path,
+    manifest: Manifest,
+    files: Sequence[File],
+    model: Model | None,
+    bank: str | None,
+    execution: Execution,
+) -> Manifest:
+    """A new descriptor and empty tables, which count for nothing until the manifest is saved."""
+    bank = bank or bank_name_for(model)
+    descriptor = index_describing.fit(files, model, bank, execution)
+    generation = f"data-{os.urandom(6).hex()}"
+    checksum = save_descriptor(descriptor, folder / generation)
+    Store(folder / generation).create(descriptor.dimensions)
+    fingerprint = model.fingerprint if model else ""
+    return replace(
+        manifest, generation=generation, model=fingerprint, bank=bank, descriptor=checksum
+    )
+
+
+def drop_other_generations(folder: Path, manifest: Manifest) -> None:
+    for path in folder.iterdir():
+        if GENERATION.fullmatch(path.name) and path.name != manifest.generation:
+            shutil.rmtree(path, ignore_errors=True)  # Windows keeps what a reader has open
+
+
+class Writer:
+    """Gathers regions and whole files, and commits them in large batches.
+
+    Readers see each commit if the writer ``is_live``, and otherwise only its finished work.
+    """
+
+    def __init__(self, folder: Path, manifest: Manifest, *, is_live: bool) -> None:
+        self._folder, self._manifest, self._is_live = folder, manifest, is_live
+        self._data = folder / manifest.generation
+        self._announce()
+        self._store = Store(self._data)
+        self._catalogue = self._store.sweep()
+        self.listed = self._catalogue.files()
+        self._next_id = int(self._catalogue.ids.max(initial=0)) + 1
+        self._regions: list[Regions] = []
+        self._added: list[Plane] = []
+        self._dropped: list[int] = []
+        self._waiting, self._committed_at = 0, monotonic()
+        self._tally: Counter[str] = Counter()
+        self._failures: list[Failure] = []
+        self._notes: list[str] = []
+        # Of the file in hand, by plane.
+        self._counts: dict[int, Any] = defaultdict(int)
+        self._sizes: Counter[int] = Counter()
+
+    def drop(self, names: Iterable[str]) -> None:
+        for name in list(names):
+            self._dropped += self.listed.pop(name).ids
+            self._tally["removed"] += 1
+
+    def update(
+        self, files: Sequence[File], execution: Execution, progress: Progress | None
+    ) -> None:
+        """Describe the files that are new or changed."""
+        due = [file for file in files if not self._is_current(file)]
+        self._tally["unchanged"] += (done := len(files) - len(due))
+        if not due:
+            return
+        descriptor = load_descriptor(self._manifest, self._data)
+        self._note_growth(descriptor, len(self.listed.keys() | {file.name for file in due}))
+        with closing(index_describing.describe(descriptor, due, execution)) as events:
+            for event in events:
+                if isinstance(event, Part):
+                    self._take(event)
+                else:
+                    self._end(event)
+                    done += 1
+                is_late = monotonic() - self._committed_at > COMMIT_SECONDS
+                if is_late or self._waiting >= _COMMIT_REGIONS:
+                    self._commit()
+                if progress:
+                    progress(done, len(files))
+
+    def finish(self, states: dict[str, str]) -> Changes:
+        """``states`` are digests of the sources that are now wholly indexed, if nothing failed."""
+        self._commit()
+        self._store.tidy()
+        settled = self._manifest.settled | ({} if self._failures else states)
+        replace(self._manifest, settled=settled).save(self._folder)
+        drop_other_generations(self._folder, self._manifest)
+        return Changes(**self._tally, failures=tuple(self._failures), notes=tuple(self._notes))
+
+    def _is_current(self, file: File) -> bool:
+        """A file that was only copied or touched keeps its regions, under its new origin."""
+        listing = self.listed.get(file.name)
+        if listing is None or listing.origin == file.origin:
+            return listing is not None
+        with suppress(OSError):
+            if listing.content.startswith(f"{file.size}:") and listing.content == file.content():
+                positions = self._catalogue.positions(np.array(listing.ids)).tolist()
+                planes = self._catalogue.planes(positions)
+                self._added += [plane._replace(origin=file.origin) for plane in planes]
+                return True
+        return False
+
+    def _announce(self) -> None:
+        if self._is_live:
+            self._manifest.save(self._folder)
+
+    def _note_growth(self, descriptor: Descriptor, files: int) -> None:
+        if descriptor.sample_size < _FEW_FILES and files > _OUTGROWN * descriptor.sample_size:
+            self._notes.append(
+                f"This index learned how regions differ from its first {descriptor.sample_size} "
+                "image(s). `imgfeat index rebuild` learns from them all, and finds better matches."
+            )
+
+    def _take(self, part: Part) -> None:
+        ids = np.full(len(part.boxes), self._next_id + part.plane, np.int64)
+        self._regions.append(Regions(ids, part.boxes, part.vectors))
+        self._waiting += len(ids)
+        self._sizes[part.plane] += len(ids)
+        self._counts[part.plane] += part.counts
+
+    def _end(self, event: Described | Failed) -> None:
+        """What the index held of a file goes in any case, since the file is no longer like that."""
+        file = event.file
+        earlier = self.listed.pop(file.name).ids if file.name in self.listed else ()
+        self._dropped += earlier
+        if isinstance(event, Failed):
+            self._failures.append(event.failure)
+        else:
+            self._tally["replaced" if earlier else "added"] += 1
+            for at, place in enumerate(np.ndindex(*event.stack.values())):
+                shares = self._counts[at] / max(self._counts[at].sum(), 1)
+                where = (
+                    file.name,
+                    file.origin,
+                    event.content,
+                    dict(zip(event.stack, place, strict=True)),
+                )
+                self._added.append(
+                    Plane(
+                        self._next_id + at, *where, *event.shape, self._sizes[at], shares.tolist()
+                    )
+                )
+        self._next_id += len(self._sizes)
+        self._counts.clear()
+        self._sizes.clear()
+
+    def _commit(self) -> None:
+        if self._waiting:
+            self._store.append(Regions(*map(np.concatenate, zip(*self._regions, strict=True))))
+        if self._added or self._dropped:
+            self._store.commit(self._added, self._dropped)
+            self._announce()
+        self._regions, self._added, self._dropped = [], [], []
+        self._waiting, self._committed_at = 0, monotonic()
