@@ -1,0 +1,60 @@
+"""imgfeat studio"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from imgfeat.cli import options
+from imgfeat.cli.terminal import exit_status, say
+
+
+def studio(
+    images: Annotated[Path, Parameter(help="A folder of images, or one image.")],
+    /,
+    labels: Annotated[
+        Path | None,
+        Parameter(
+            help="Labels to open, or a new folder for them; by default one beside IMAGES. "
+            "Labels that the studio did not make are copied, never changed."
+        ),
+    ] = None,
+    *,
+    output: Annotated[
+        Path | None,
+        Parameter(
+            name=["--output", "-o"], help="Where models and maps go; by default beside IMAGES."
+        ),
+    ] = None,
+    index: Annotated[Path | None, Parameter(help="An index to search, or to build.")] = None,
+    classes: options.Classes = None,
+    background: options.Background = None,
+    axes: options.Axes = None,
+    channels: options.Channels = None,
+    port: Annotated[
+        int | None,
+        Parameter(
+            validator=validators.Number(gte=0, lt=2**16),
+            help="The port on 127.0.0.1; by default 8377, or a free one if that is taken.",
+        ),
+    ] = None,
+) -> int:
+    """Paint labels, watch the result and search, in a browser."""
+    from imgfeat.images import ReadOptions
+    from imgfeat.labels_folder import LabelsFolder
+    from imgfeat.pipelines.workbench import Workbench
+    from imgfeat.studio.server import Server
+
+    reading = ReadOptions(axes, channels)
+    folder = LabelsFolder(images, labels, classes=classes, background=background, options=reading)
+    status = exit_status(folder.failures)
+    with Workbench(folder, out=output, index=index) as bench, suppress(KeyboardInterrupt):
+        server = Server(bench, port)
+        copy = f", as a copy of {folder.originals}" if folder.originals else ""
+        say(f"Labels are saved in {folder.path}{copy}. Models and maps go in {bench.out}.")
+        say(f"From another machine, first run: ssh -L {server.port}:127.0.0.1:{server.port} HOST")
+        say("Open this address in a browser. Ctrl-C stops the studio.")
+        print(server.address, flush=True)
+        server.serve_until_stopped()
+    return status

@@ -1,0 +1,76 @@
+"""Edits to a painting, each saved before it counts, with undo and redo."""
+
+from collections import deque
+from collections.abc import Callable
+from threading import Lock
+from typing import NamedTuple
+
+from imgfeat.collection import Place
+from imgfeat.painting import Painting
+
+_UNDO_DEPTH = 200
+_EDITS_REMEMBERED = 1000
+
+
+class Edition(NamedTuple):
+    """The painting as it is now; ``number`` rises with every change."""
+
+    painting: Painting
+    number: int = 0
+    can_undo: bool = False
+    can_redo: bool = False
+
+
+class Editor:
+    """Any thread may edit. Where ``save`` raises, the edit has not happened."""
+
+    def __init__(self, painting: Painting, save: Callable[[Painting], None]) -> None:
+        self.edition = Edition(painting)
+        self._save, self._lock = save, Lock()
+        self._earlier: deque[Painting] = deque(maxlen=_UNDO_DEPTH)
+        self._later: deque[Painting] = deque()
+        self._done: deque[str] = deque(maxlen=_EDITS_REMEMBERED)
+
+    def edit(self, change: Callable[[Painting], Painting], key: str | None = None) -> None:
+        """An edit that is sent again with the same ``key`` is made only once."""
+        with self._lock:
+            if key in self._done:
+                return
+            before = self.edition.painting
+            if (after := change(before)) != before:
+                self._save(after)
+                self._earlier.append(before)
+                self._later.clear()
+                self._publish(after)
+            if key is not None:
+                self._done.append(key)
+
+    def save(self) -> Painting:
+        """Save the painting as it is, which has an effect only before the first edit."""
+        with self._lock:
+            self._save(self.edition.painting)
+            return self.edition.painting
+
+    def undo(self) -> Place | None:
+        """Go back one edit; give the plane that changed, if it is a single one."""
+        return self._step(self._earlier, self._later)
+
+    def redo(self) -> Place | None:
+        return self._step(self._later, self._earlier)
+
+    def _step(self, source: deque[Painting], target: deque[Painting]) -> Place | None:
+        with self._lock:
+            if not source:
+                return None
+            before, after = self.edition.painting, source[-1]
+            self._save(after)
+            source.pop()
+            target.append(before)
+            self._publish(after)
+        places = before.sheets.keys() | after.sheets.keys()
+        changed = [at for at in places if before.sheets.get(at) is not after.sheets.get(at)]
+        return changed[0] if len(changed) == 1 else None
+
+    def _publish(self, painting: Painting) -> None:
+        number = self.edition.number + 1
+        self.edition = Edition(painting, number, bool(self._earlier), bool(self._later))

@@ -1,0 +1,117 @@
+"""A workbench as the page shows it."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from imgfeat.collection import Place, short_hash
+from imgfeat.pipelines.indexing import Hit
+from imgfeat.pipelines.workbench import HITS, MODEL_SUFFIX, Workbench
+from imgfeat.studio.messages import COARSEST_LEVEL
+from imgfeat.viewing import TILE_SIDE, channel_tints
+
+_SUGGESTIONS_SHOWN = 3
+_FAILURES_SHOWN = 20
+
+
+def project(bench: Workbench) -> dict[str, Any]:
+    """What stays the same while the studio runs."""
+    return {
+        "key": short_hash(f"{bench.collection.root.resolve()}|{bench.folder.path.resolve()}"),
+        "root": str(bench.collection.root),
+        "images": list(bench.collection.names.items()),
+        "failures": [failure.message for failure in bench.folder.failures],
+        "tileSide": TILE_SIDE,
+        "coarsestLevel": COARSEST_LEVEL,
+        "tints": channel_tints(),
+    }
+
+
+def state(bench: Workbench) -> dict[str, Any]:
+    # Counted first: a change in the meantime is then told twice, and never missed.
+    count = bench.changes.count
+    edition, trained, full = bench.editor.edition, bench.follower.trained, bench.full
+    painting, errand = edition.painting, bench.errands.latest
+    return {
+        "count": count,
+        "edition": edition.number,
+        "canUndo": edition.can_undo,
+        "canRedo": edition.can_redo,
+        "classes": [
+            {"number": n, "name": name, "colour": f"#{bytes(rgb).hex()}", "px": painting.counts[n]}
+            for n, name, rgb in painting.legend.classes
+        ],
+        "labelled": list(painting.sheets),
+        "folder": str(bench.folder.path),
+        "originals": bench.folder.originals and str(bench.folder.originals),
+        "live": {
+            "edition": trained.edition,
+            "ready": bool(trained.live),
+            "problem": trained.problem,
+        },
+        "full": full
+        and {
+            "number": full.number,
+            "current": full.painting.sheets == painting.sheets,
+            "report": str(full.model.training.get("report", "")),
+        },
+        "insight": _insight(bench),
+        "errand": errand
+        and errand._asdict()
+        | {
+            "failed": len(errand.failures),
+            "failures": [failure.message for failure in errand.failures[:_FAILURES_SHOWN]],
+        },
+        "out": str(bench.out),
+        "saved": bench.saved and str(bench.saved),
+        "commands": _commands(bench),
+    }
+
+
+def found(bench: Workbench, place: Place, box: tuple[int, ...], hits: list[Hit]) -> dict[str, Any]:
+    """A hit outside the collection has a name, and no place to open."""
+    collection = bench.collection
+    options = ["--box", ",".join(map(str, box)), "--top", str(HITS)]
+    options += ["--per-image", str(bench.hits_per_image)] * (bench.hits_per_image > 1)
+    if position := collection.position(place):
+        options += "--plane", ",".join(f"{axis}={at}" for axis, at in position.items())
+    image = collection.paths[place.image]
+    return {
+        "command": _command(bench, "index", "query", bench.index_path, image, *options),
+        "hits": [
+            {"name": hit.path.name, "box": hit.box, "score": hit.score}
+            | (where._asdict() if (where := collection.find(hit.path, hit.plane)) else {})
+            for hit in hits
+        ],
+    }
+
+
+def _command(bench: Workbench, *words: str | Path) -> str:
+    """A command line, with the options that say how this collection is read."""
+    options = bench.collection.options
+    for name, value in ("--axes", options.axes), ("--channels", options.channels):
+        words += (name, value) if value else ()
+    # A path that starts with a dash would be taken for an option.
+    dashed = [isinstance(word, Path) and str(word).startswith("-") for word in words]
+    return shlex.join(["imgfeat", *("./" * d + str(w) for d, w in zip(dashed, words, strict=True))])
+
+
+def _commands(bench: Workbench) -> dict[str, str]:
+    root, model = bench.collection.root, bench.saved or bench.out / f"model{MODEL_SUFFIX}"
+    return {
+        "train": _command(bench, "train", root, bench.folder.path, "-o", model),
+        "segment": _command(bench, "segment", model, root, "-o", bench.maps_of(model)),
+        "index": _command(bench, "index", "add", bench.index_path, root),
+    }
+
+
+def _insight(bench: Workbench) -> dict[str, Any]:
+    insight = bench.follower.insight
+    classes = insight.scores.classes if insight.scores else ()
+    return {
+        "edition": insight.edition,
+        "dots": insight.dots,
+        "scores": {entry.number: entry.iou for entry in classes},
+        "mean": insight.scores and insight.scores.miou,
+        "suggestions": insight.suggestions[:_SUGGESTIONS_SHOWN],
+    }

@@ -1,0 +1,65 @@
+// The keyboard, and undo and redo. A button with `data-key` is pressed by that key.
+
+import { $, all, app, complain, on } from "./app.js";
+import { pickClass } from "./classes.js";
+import { stepImage } from "./gallery.js";
+import { open, stepPlane } from "./opening.js";
+import { outbox, sendInTurn, withdrawStroke } from "./outbox.js";
+import { closePolygon, dropCorner, giveUp, hand, holdSpace, setSize } from "./tools.js";
+
+const SIZE_STEP = 1.25;
+
+// The change may be in another image, which is then shown.
+function travel(direction) {
+  const show = (place) => place && open({ image: place[0], plane: place[1] });
+  sendInTurn(direction).then(show, complain);
+}
+
+const undo = () => dropCorner() || withdrawStroke() || travel("undo");
+const redo = () => travel("redo");
+
+const ACTIONS = {
+  " ": () => holdSpace(true),
+  "[": () => setSize(Math.min(hand.size / SIZE_STEP, hand.size - 1)),
+  "]": () => setSize(Math.max(hand.size * SIZE_STEP, hand.size + 1)),
+  ",": () => stepPlane(-1),
+  ".": () => stepPlane(1),
+  arrowleft: () => stepImage(-1),
+  arrowright: () => stepImage(1),
+  backspace: dropCorner,
+  enter: closePolygon,
+  escape: giveUp,
+};
+
+function actionFor(event) {
+  const key = event.key.toLowerCase();
+  // AltGr, which many layouts need for [ and ], comes as Ctrl with Alt.
+  if ((event.ctrlKey && !event.altKey) || event.metaKey) {
+    return { z: event.shiftKey ? redo : undo, y: redo }[key];
+  }
+  if (key.startsWith("arrow") && (event.altKey || event.target.type === "range")) return null;
+  if ([" ", "enter"].includes(key) && event.target.matches("button, summary, input")) return null;
+  const picked = /^[1-9]$/.test(key) && app.state.classes[key - 1];
+  if (picked) return () => pickClass(picked.number);
+  const button = all("[data-key]").find((each) => each.dataset.key.split(" ").includes(key));
+  return button ? () => button.click() : ACTIONS[key];
+}
+
+addEventListener("keydown", (event) => {
+  const isTyping = event.target.matches("input:not([type]), [type=search], [type=number], dialog *");
+  const action = app.state && !isTyping && actionFor(event);
+  if (!action) return;
+  if (event.key !== "Escape") event.preventDefault();
+  action();
+});
+addEventListener("keyup", ({ key }) => key === " " && holdSpace(false));
+addEventListener("blur", () => holdSpace(false));
+// A clicked button would keep the focus, and Space would press it again.
+addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
+
+$("undo").onclick = undo;
+$("redo").onclick = redo;
+on("state outbox", () => {
+  $("undo").disabled = !app.state.canUndo && !outbox.unsaved();
+  $("redo").disabled = !app.state.canRedo;
+});

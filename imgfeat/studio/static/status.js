@@ -1,0 +1,79 @@
+// What the page says of itself: whether the labels are safe, and what to do next.
+
+import { $, app, classOf, on, setText } from "./app.js";
+import { layers } from "./layers.js";
+import { outbox } from "./outbox.js";
+import { isLoadingTiles } from "./tiles.js";
+import { hand } from "./tools.js";
+
+const SLOW_MS = 700; // a wait shorter than this is not worth a message
+let slowTimer = null;
+let isSlow = false;
+
+function alarm() {
+  const count = outbox.unsaved();
+  const strokes = count === 1 ? "1 stroke is" : `${count} strokes are`;
+  const kept = `${strokes} not saved yet, but kept in this browser and sent again.`;
+  if (app.isOffline) {
+    const remedy = "The studio does not answer. If it has stopped, start it again and open the new address.";
+    return count ? `${remedy} ${kept}` : remedy;
+  }
+  return outbox.failure ? `${outbox.failure} ${kept}` : "";
+}
+
+function showSaving() {
+  const { folder, originals, labelled, edition } = app.state;
+  let [state, text] = ["saved", `Labels saved in ${folder}`];
+  if (outbox.failure) [state, text] = ["failed", "Not saved"];
+  else if (outbox.unsaved()) [state, text] = ["saving", "Saving…"];
+  else if (originals) [state, text] = ["new", `Edits go to a copy of ${originals}, in ${folder}`];
+  else if (!labelled.length && !edition) [state, text] = ["new", `Labels will be saved in ${folder}`];
+  $("saving").dataset.state = state;
+  setText($("saving"), ($("saving").title = text));
+  setText($("alarm"), alarm());
+  $("alarm").hidden = !alarm();
+}
+
+function waitingFor() {
+  if (isLoadingTiles()) return "Reading the image…";
+  const isLearning = app.state.live.edition !== app.state.edition;
+  if (isLearning && app.state.classes.filter((each) => each.px).length > 1) return "Learning…";
+  return layers.prediction.isLoading ? "Predicting…" : "";
+}
+
+function hint() {
+  if (!app.info) return app.unreadable ?? "";
+  const painted = app.state.classes.filter((each) => each.px).length;
+  const problem = (app.model === "live" && app.state.live.problem) || layers.prediction.problem || layers.uncertainty.problem;
+  if (hand.corners.length > 2) return "Click the first corner or press Enter to close the polygon.";
+  if (app.tool === "search") return hand.box ? "" : "Drag a box around something to find more of it.";
+  if (isSlow && waitingFor()) return waitingFor();
+  if (problem) return problem;
+  if (!painted) return "Pick a class on the right, and paint a stroke over an example of it.";
+  return painted < 2 ? "Now paint a second class, and the prediction appears." : "";
+}
+
+function showHint() {
+  if (!app.info || !waitingFor()) {
+    clearTimeout(slowTimer);
+    [slowTimer, isSlow] = [null, false];
+  } else {
+    slowTimer ??= setTimeout(() => showHint((isSlow = true)), SLOW_MS);
+  }
+  setText($("hint"), hint());
+  $("hint").hidden = !$("hint").textContent;
+}
+
+function showWhere() {
+  if (!app.info) return setText($("where"), "");
+  const { width, height } = app.info;
+  const [x, y] = hand.at?.map(Math.floor) ?? [-1, -1];
+  const isInside = x >= 0 && y >= 0 && x < width && y < height;
+  const under = isInside && classOf(layers.labels.valueAt(hand.at) || layers.prediction.valueAt(hand.at));
+  const parts = isInside ? [under?.name, `x ${x}, y ${y}`] : [app.names.get(app.place.image), `${width} × ${height}`];
+  setText($("where"), parts.filter(Boolean).join(" · "));
+}
+
+on("state outbox isOffline", showSaving);
+on("state place tool hand view tiles layers model", showHint);
+on("place hand layers", showWhere);

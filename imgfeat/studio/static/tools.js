@@ -1,0 +1,149 @@
+// The pointer: brush, eraser, polygon, moving the view, and the search box.
+
+import { $, all, app, choose, clamp, emit, on, press, setText } from "./app.js";
+import { showLayer } from "./layers.js";
+import { sendStroke } from "./outbox.js";
+import { canvas, panBy, toImage, view } from "./view.js";
+
+const WIDEST = 400;
+const USUAL_ON_SCREEN = 8;
+const LEAST_MOVE = 3; // on screen, between two points of a stroke
+const SNAP = 8; // on screen, within which a click closes a polygon
+const LEAST_BOX = 4;
+
+export const hand = { at: null, size: 0, stroke: null, corners: [], box: null };
+let drag = null; // what a move and a release do while a button is down
+let isSpaceHeld = false;
+
+const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]) * view.scale;
+const rounded = (point) => point.map((at) => Math.round(at * 100) / 100);
+
+export function setSize(size) {
+  hand.size = clamp(Math.round(size), 1, WIDEST);
+  $("size").value = Math.log(hand.size) / Math.log(WIDEST);
+  setText($("size-value"), `${hand.size} px`);
+  emit("hand");
+}
+
+export function holdSpace(isHeld) {
+  isSpaceHeld = isHeld;
+  canvas.dataset.tool = isHeld ? "pan" : app.tool;
+  emit("hand");
+}
+
+export function closePolygon() {
+  if (hand.corners.length < 3) return;
+  sendStroke({ ...app.place, label: app.label, points: hand.corners });
+  giveUp();
+}
+
+export function dropCorner() {
+  const corner = hand.corners.pop();
+  emit("hand");
+  return Boolean(corner);
+}
+
+export function giveUp() {
+  Object.assign(hand, { stroke: null, corners: [] });
+  drag = null;
+  emit("hand");
+}
+
+function startStroke(at) {
+  const label = app.tool === "eraser" ? 0 : app.label;
+  const stroke = { ...app.place, label, width: hand.size, points: [rounded(at)] };
+  hand.stroke = stroke;
+  const extend = (least) => {
+    if (apart(hand.at, stroke.points.at(-1)) > least) stroke.points.push(rounded(hand.at));
+  };
+  return {
+    move: () => extend(LEAST_MOVE),
+    end() {
+      extend(0.5);
+      hand.stroke = null;
+      sendStroke(stroke);
+    },
+  };
+}
+
+// A click on the first corner closes the polygon, and so does a double click.
+function addCorner(at) {
+  const { corners } = hand;
+  const isRepeat = corners.length && apart(at, corners.at(-1)) < LEAST_MOVE;
+  if (isRepeat || (corners.length > 2 && apart(at, corners[0]) < SNAP)) closePolygon();
+  else corners.push(rounded(at));
+  return null;
+}
+
+function startBox(from) {
+  const span = (axis, length) => {
+    const ends = [from[axis], hand.at[axis]].map((at) => clamp(Math.round(at), 0, length));
+    return [Math.min(...ends), Math.abs(ends[0] - ends[1])];
+  };
+  hand.box = null;
+  return {
+    move() {
+      const [[x, width], [y, height]] = [span(0, app.info.width), span(1, app.info.height)];
+      hand.box = [x, y, width, height];
+    },
+    end() {
+      if (hand.box && Math.min(...hand.box.slice(2)) >= LEAST_BOX) emit("box", hand.box);
+      else hand.box = null;
+    },
+  };
+}
+
+function startPan(_, last) {
+  return {
+    move(event) {
+      panBy(event.clientX - last.clientX, event.clientY - last.clientY);
+      last = event;
+    },
+    end() {},
+  };
+}
+
+const STARTS = { brush: startStroke, eraser: startStroke, polygon: addCorner, search: startBox, pan: startPan };
+
+canvas.onpointerdown = (event) => {
+  if (!app.info || drag) return;
+  document.activeElement.blur();
+  canvas.setPointerCapture(event.pointerId);
+  const tool = event.button || isSpaceHeld ? "pan" : app.tool;
+  if (!["pan", "search"].includes(tool) && !app.shown.labels) showLayer("labels", true);
+  hand.at = toImage(event);
+  drag = STARTS[tool](hand.at, event);
+  emit("hand");
+};
+canvas.onpointermove = (event) => {
+  const events = event.getCoalescedEvents?.() ?? [];
+  for (const each of event.isPrimary ? [...events, event] : []) {
+    hand.at = toImage(each);
+    drag?.move(each);
+  }
+  emit("hand");
+};
+canvas.onpointerup = canvas.onpointercancel = () => {
+  drag?.end();
+  drag = null;
+  emit("hand");
+};
+canvas.onpointerleave = () => {
+  if (!drag) hand.at = null;
+  emit("hand");
+};
+canvas.oncontextmenu = (event) => event.preventDefault();
+
+for (const button of all("button[data-tool]")) button.onclick = () => choose("tool", button.dataset.tool);
+$("size").oninput = () => setSize(WIDEST ** $("size").valueAsNumber);
+
+on("tool", () => {
+  press("button[data-tool]", ({ tool }) => tool === app.tool);
+  holdSpace(isSpaceHeld);
+  giveUp();
+});
+on("place", () => {
+  hand.box = null;
+  giveUp();
+  if (!hand.size && app.info) setSize(USUAL_ON_SCREEN / view.scale);
+});

@@ -1,0 +1,136 @@
+"""An image of any size as tiles to look at, in chosen channels and contrast."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from imgfeat.annotations.shapes import overlap
+from imgfeat.collection import Collection, Place
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import Display, thumbnail
+from imgfeat.images.display import Rgb
+from imgfeat.raster import Patch
+from imgfeat.scaling import glance_at
+from imgfeat.windows import Window
+
+TILE_SIDE = 512
+MOST_SHOWN_CHANNELS = 6
+_TILES_KEPT = 96
+_FIRST_KEPT_LEVEL = 2  # finer tiles are quick to make again, and would crowd out the costly ones
+_SHOWN_PERCENTILES = 0.2, 99.8
+
+
+class Channel(NamedTuple):
+    """A channel's name, the values that it holds, and the part of them that shows it well."""
+
+    name: str
+    lowest: float
+    highest: float
+    black: float
+    white: float
+
+
+@dataclass(frozen=True)
+class Look:
+    """Which channels are shown, and the values that are black and white in each."""
+
+    channels: tuple[int, ...]
+    ranges: tuple[tuple[float, float], ...]
+
+
+def channel_tints() -> list[list[list[int]]]:
+    """For each number of shown channels from 1, the colour that each is shown in."""
+    return [
+        Display(((0, 1),) * count)(Patch(np.eye(count)[np.newaxis]))[0].tolist()
+        for count in range(1, MOST_SHOWN_CHANNELS + 1)
+    ]
+
+
+class Viewer:
+    """Level n halves the image n times. Any thread may ask for tiles."""
+
+    def __init__(self, collection: Collection) -> None:
+        self._collection = collection
+        self._kept = lru_cache(_TILES_KEPT)(self._made)
+
+    def channels(self, place: Place) -> list[Channel]:
+        raster = self._collection.held(place)
+        count, pixels = raster.channel_count, glance_at(raster).pixels
+        usual = {1: ("grey",), 3: ("red", "green", "blue")}.get(count)
+        names = raster.channel_names or usual or [f"channel {n + 1}" for n in range(count)]
+        if (raster.dtype == np.uint8 and usual) or not len(pixels):
+            return [Channel(name, 0, 255, 0, 255) for name in names]
+        if count == 3 and not raster.channel_names:  # one range keeps a photograph's colours true
+            pixels = np.tile(pixels.reshape(-1, 1), 3)
+        black, white = np.percentile(pixels, _SHOWN_PERCENTILES, axis=0)
+        lowest, highest = pixels.min(axis=0), pixels.max(axis=0)
+        highest = np.where(highest > lowest, highest, lowest + 1)
+        limits = np.column_stack([lowest, highest, black, np.where(white > black, white, highest)])
+        return [Channel(name, *row) for name, row in zip(names, limits.tolist(), strict=True)]
+
+    def thumbnail(self, image: str, longest_side: int) -> Rgb:
+        return thumbnail(self._collection.raster(Place(image)), longest_side)
+
+    def tile(self, place: Place, look: Look, level: int, row: int, col: int) -> Rgb:
+        raster = self._collection.held(place)
+        if max(look.channels) >= raster.channel_count:
+            raise ImgfeatError(f"{raster.name} has only {raster.channel_count} channel(s).")
+        if self._window(place, level, row, col) is None:
+            raise ImgfeatError(f"That tile lies outside {raster.name}.")
+        return Display(look.ranges)(self._values(place, look.channels, level, row, col))
+
+    def crop(self, place: Place, window: Window, longest_side: int) -> Rgb:
+        """A small picture of a window, in the contrast of the whole image."""
+        raster = self._collection.raster(place)
+        inside = overlap(window, Window.whole(raster.shape))
+        if inside is None:
+            raise ImgfeatError(f"That box lies outside {raster.name}.")
+        shown = self.channels(place)[:MOST_SHOWN_CHANNELS]
+        rgb = Display(tuple((each.black, each.white) for each in shown))(raster.read(inside))
+        size = [max(side * longest_side // max(inside.shape), 1) for side in inside.shape[::-1]]
+        return np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), np.uint8)
+
+    def _window(self, place: Place, level: int, row: int, col: int) -> Window | None:
+        side = TILE_SIDE << level
+        whole = Window.whole(self._collection.raster(place).shape)
+        return overlap(Window(row * side, col * side, (row + 1) * side, (col + 1) * side), whole)
+
+    def _values(self, place: Place, channels: tuple[int, ...], level: int, *at: int) -> Patch:
+        make = self._kept if level >= _FIRST_KEPT_LEVEL else self._made
+        return make(place, channels, level, *at)
+
+    def _made(
+        self, place: Place, channels: tuple[int, ...], level: int, row: int, col: int
+    ) -> Patch:
+        window = self._window(place, level, row, col)
+        assert window is not None
+        if not level:
+            values, valid = self._collection.held(place).read(window)
+            return Patch(values.take(channels, axis=2), valid)
+        rows, cols = (-(-side >> level) for side in window.shape)
+        sums = np.empty((rows, cols, len(channels)), np.float32)
+        for down, across in product((0, 1), repeat=2):
+            finer = level - 1, 2 * row + down, 2 * col + across
+            if self._window(place, *finer):
+                half = _halved(self._values(place, channels, *finer))
+                top, left = down * TILE_SIDE // 2, across * TILE_SIDE // 2
+                sums[top : top + half.shape[0], left : left + half.shape[1]] = half
+        holes = np.isnan(sums[..., 0])
+        return Patch(sums, ~holes if holes.any() else None)
+
+
+def _halved(patch: Patch) -> np.ndarray[tuple[int, ...], np.dtype[np.float32]]:
+    """The mean of each square of four; NaN where any of them holds no data."""
+    values = patch.values.astype(np.float32)
+    if patch.valid is not None:
+        values[~patch.valid] = np.nan
+    if values.shape[0] % 2 or values.shape[1] % 2:
+        values = np.pad(
+            values, ((0, values.shape[0] % 2), (0, values.shape[1] % 2), (0, 0)), "edge"
+        )
+    size = values.shape[1] // 2, values.shape[0] // 2
+    return np.atleast_3d(np.asarray(cv2.resize(values, size), np.float32))

@@ -1,0 +1,83 @@
+"""Long jobs that run beside the painting, one at a time, with progress and cancel."""
+
+import time
+from collections.abc import Callable
+from threading import Event, Lock, Thread
+from typing import Literal, NamedTuple
+
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.pipelines.following import Changes, explained
+from imgfeat.pipelines.scheduling import Progress
+
+_SECONDS_BETWEEN_REPORTS = 0.1
+
+Work = Callable[[Progress], tuple[str, tuple[Failure, ...]]]  # gives a summary and what it skipped
+
+
+class Errand(NamedTuple):
+    number: int
+    kind: str
+    state: Literal["running", "cancelling", "done", "failed", "cancelled"] = "running"
+    done: int = 0
+    total: int = 0
+    message: str = ""
+    failures: tuple[Failure, ...] = ()
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("running", "cancelling")
+
+
+class _CancelledError(Exception):
+    pass
+
+
+class Errands:
+    def __init__(self, changes: Changes) -> None:
+        self.latest: Errand | None = None
+        self._changes, self._lock, self._stop = changes, Lock(), Event()
+        self._thread: Thread | None = None
+        self._reported = 0.0
+
+    def start(self, kind: str, work: Work) -> None:
+        with self._lock:
+            if self.latest and self.latest.is_active:
+                raise ImgfeatError("Another job is running. Wait for it, or cancel it.")
+            self._stop.clear()
+            self.latest = Errand(self.latest.number + 1 if self.latest else 1, kind)
+            self._thread = Thread(target=self._run, args=(work,), daemon=True)
+            self._thread.start()
+        self._changes.announce()
+
+    def cancel(self) -> None:
+        """The job stops when it next reports progress."""
+        self._stop.set()
+        self._update(state="cancelling")
+
+    def close(self) -> None:
+        self.cancel()
+        if self._thread:
+            self._thread.join()
+
+    def _run(self, work: Work) -> None:
+        try:
+            message, failures = work(self._progress)
+        except _CancelledError:
+            self._update(state="cancelled")
+        except Exception as error:
+            self._update(state="failed", message=explained(error))
+        else:
+            self._update(state="done", message=message, failures=failures)
+
+    def _progress(self, done: int, total: int) -> None:
+        if self._stop.is_set():
+            raise _CancelledError
+        if time.monotonic() > self._reported + _SECONDS_BETWEEN_REPORTS:
+            self._reported = time.monotonic()
+            self._update(done=done, total=total)
+
+    def _update(self, **fields: object) -> None:
+        with self._lock:
+            if self.latest and self.latest.is_active:
+                self.latest = self.latest._replace(**fields)  # type: ignore[arg-type]
+        self._changes.announce()

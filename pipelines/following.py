@@ -1,0 +1,159 @@
+"""Keeping a live model, and what it has to say, up to date with an editor."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from threading import Condition, Thread
+from typing import NamedTuple
+
+from imgfeat.collection import Collection, Place
+from imgfeat.editing import Editor
+from imgfeat.errors import ImgfeatError
+from imgfeat.legend import Legend
+from imgfeat.painting import Painting
+from imgfeat.pipelines import feedback
+from imgfeat.pipelines.live import Live, LiveTrainer
+from imgfeat.scores import Scores
+from imgfeat.windows import Window
+
+_QUIET_SECONDS = 0.35  # leaves the cores to the overlay, and to a stroke that follows at once
+_REHEARSAL_SIDE = 64
+
+
+class Changes:
+    """Counts changes, so that any number of threads can wait for the next."""
+
+    def __init__(self) -> None:
+        self.count, self.is_closed = 0, False
+        self._condition = Condition()
+
+    def announce(self) -> None:
+        with self._condition:
+            self.count += 1
+            self._condition.notify_all()
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.announce()
+
+    def wait(self, until: Callable[[], bool], seconds: float | None = None) -> bool:
+        """Whether ``until`` came true in time; once closed, nobody waits."""
+        with self._condition:
+            self._condition.wait_for(lambda: self.is_closed or until(), seconds)
+            return not self.is_closed and until()
+
+
+class Trained(NamedTuple):
+    """The live model of an edition, or why there is none."""
+
+    edition: int = -1
+    live: Live | None = None
+    problem: str | None = None
+
+
+class Insight(NamedTuple):
+    edition: int = -1  # the edition whose feedback is complete
+    dots: tuple[feedback.Dot, ...] = ()
+    scores: Scores | None = None
+    suggestions: tuple[feedback.Suggestion, ...] = ()
+
+
+class _OutdatedError(Exception):
+    pass
+
+
+def explained(error: Exception) -> str:
+    """A line for the page. A fault of ours is logged too, as no caller is there to see it."""
+    if isinstance(error, ImgfeatError | OSError):
+        return str(error)
+    logging.getLogger("imgfeat").error("Unexpected failure", exc_info=error)
+    return f"Unexpected {type(error).__name__}: {error}. The terminal shows the details."
+
+
+class Follower:
+    """One thread retrains after each edit; another gives feedback whenever the painter pauses."""
+
+    def __init__(self, editor: Editor, collection: Collection, changes: Changes) -> None:
+        self.trained, self.insight = Trained(), Insight()
+        self._editor, self._collection, self._changes = editor, collection, changes
+        self._threads = [Thread(target=run, daemon=True) for run in (self._train, self._review)]
+        for thread in self._threads:
+            thread.start()
+
+    def join(self) -> None:
+        """Wait for the threads, which end once the changes are closed."""
+        for thread in self._threads:
+            thread.join()
+
+    def _train(self) -> None:
+        trainer, sheets = LiveTrainer(self._collection), None
+        if not self._editor.edition.painting.sheets:
+            self._rehearse()
+        while self._changes.wait(lambda: self._editor.edition.number != self.trained.edition):
+            painting, number, *_ = self._editor.edition
+            if painting.sheets == sheets:  # only a name or a colour has changed
+                self.trained = self.trained._replace(edition=number)
+            else:
+                try:
+                    self.trained = Trained(number, trainer.retrain(painting))
+                except Exception as error:
+                    self.trained = Trained(number, None, explained(error))
+            sheets = painting.sheets
+            self._changes.announce()
+
+    def _rehearse(self) -> None:
+        """Train and predict once, so that the first stroke finds libraries and kernels loaded."""
+        from imgfeat.annotations.shapes import Oval
+
+        place, side = Place(next(iter(self._collection.paths))), _REHEARSAL_SIDE
+        with suppress(ImgfeatError):
+            raster = self._collection.held(place)
+            painting = Painting(Legend(())).with_new_class().with_new_class()
+            for number, reach in enumerate((side, side // 2), 1):
+                painting = painting.painted(place, raster.shape, Oval(0, 0, reach, reach), number)
+            if live := LiveTrainer(self._collection).retrain(painting):
+                window = Window(0, 0, side, side).grown(0, raster.shape)
+                live.model.predict(raster, window, live.model.survey(raster))
+
+    def _review(self) -> None:
+        def is_due() -> bool:
+            return self.insight.edition != self.trained.edition == self._editor.edition.number
+
+        while self._changes.wait(is_due):
+            trained = self.trained
+            with suppress(_OutdatedError), self._reporting(trained):
+                self._give_feedback(trained)
+
+    @contextmanager
+    def _reporting(self, trained: Trained) -> Iterator[None]:
+        try:
+            yield
+        except _OutdatedError:
+            raise
+        except Exception as error:
+            logging.getLogger("imgfeat").warning("No held-out scores: %s", explained(error))
+            self._show(Insight(trained.edition))
+
+    def _give_feedback(self, trained: Trained) -> None:
+        def is_outdated() -> bool:
+            return self._editor.edition.number != trained.edition
+
+        def checkpoint() -> None:
+            if is_outdated() or self._changes.is_closed:
+                raise _OutdatedError
+
+        if trained.live is None:
+            self._show(Insight(trained.edition))
+            return
+        self._changes.wait(is_outdated, _QUIET_SECONDS)
+        checkpoint()
+        self._show(self.insight._replace(dots=tuple(feedback.scatter(trained.live))))
+        scores = feedback.held_out_scores(trained.live, checkpoint)
+        self._show(self.insight._replace(scores=scores))
+        painting = self._editor.edition.painting
+        found = feedback.suggestions(trained.live.model, painting, self._collection, checkpoint)
+        self._show(self.insight._replace(edition=trained.edition, suggestions=tuple(found)))
+
+    def _show(self, insight: Insight) -> None:
+        self.insight = insight
+        self._changes.announce()

@@ -1,0 +1,63 @@
+"""A model's map of the part of an image that is in view, at the size that it is shown."""
+
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.collection import Collection, Place
+from imgfeat.errors import ImgfeatError
+from imgfeat.model import Model
+from imgfeat.pipelines.scheduling import Execution, task
+from imgfeat.rescaling import Rescaled, working_scale
+from imgfeat.scaling import Survey
+from imgfeat.viewing import TILE_SIDE
+from imgfeat.windows import Window, tiles
+
+Product = Literal["prediction", "uncertainty"]
+
+MOST_PREDICTED_PIXELS = 2**26
+_TILES_KEPT = 2 * MOST_PREDICTED_PIXELS // TILE_SIDE**2
+
+
+class Overlays:
+    """Predicts tile by tile on an open execution, and remembers the latest tiles."""
+
+    def __init__(self, collection: Collection, execution: Execution) -> None:
+        self._collection, self._execution = collection, execution
+        self._prepared = lru_cache(2)(self._prepare)
+        self._tile = lru_cache(_TILES_KEPT)(self._predict)
+
+    def read(
+        self, model: Model, place: Place, product: Product, window: Window, step: int
+    ) -> NDArray[np.uint8]:
+        """Labels, or uncertainty from 0 to 255, at every ``step``-th pixel of a window.
+
+        The window's corner is a tile's, and the step divides the side of a tile.
+        """
+        if window.shape[0] * window.shape[1] > MOST_PREDICTED_PIXELS:
+            raise ImgfeatError("Zoom in to see the prediction.")
+        self._prepared(model, place)
+        parts = list(tiles(window.shape, TILE_SIDE))
+        origin = Window(-window.top, -window.left, 0, 0)
+        tasks = (task(self._tile, model, place, product, p.relative_to(origin)) for p in parts)
+        shown = np.empty([-(-side // step) for side in window.shape], np.uint8)
+        for part, values in zip(parts, self._execution.stream(tasks), strict=True):
+            shown[Window(*(-(-side // step) for side in part)).slices] = values[::step, ::step]
+        return shown
+
+    def _prepare(self, model: Model, place: Place) -> tuple[Rescaled, Survey]:
+        raster = self._collection.held(place)
+        image = Rescaled.of(raster, working_scale(raster, model.pixel_size_um))
+        return image, model.survey(image.working)
+
+    def _predict(
+        self, model: Model, place: Place, product: Product, window: Window
+    ) -> NDArray[np.uint8]:
+        image, survey = self._prepared(model, place)
+        wanted, is_doubt = image.working_window(window), product == "uncertainty"
+        prediction = model.predict(image.working, wanted, survey, uncertainty=is_doubt)
+        if prediction.uncertainty is None:
+            return image.restored(prediction.labels, window)
+        return image.restored(np.rint(255 * prediction.uncertainty).astype(np.uint8), window)

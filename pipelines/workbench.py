@@ -1,0 +1,192 @@
+"""One sitting of painting, training, segmenting and searching over a collection."""
+
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
+from threading import Lock
+from typing import Literal, NamedTuple, Self
+
+from imgfeat.annotations.shapes import Shape
+from imgfeat.collection import Place
+from imgfeat.editing import Editor
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.label_files import check_names
+from imgfeat.labels_folder import LabelsFolder, beside
+from imgfeat.legend import Colour
+from imgfeat.model import Model
+from imgfeat.model_file import to_bytes
+from imgfeat.painting import Painting
+from imgfeat.pipelines.errands import Errands
+from imgfeat.pipelines.following import Changes, Follower
+from imgfeat.pipelines.indexing import Hit, Index
+from imgfeat.pipelines.live import renamed
+from imgfeat.pipelines.overlays import Overlays
+from imgfeat.pipelines.scheduling import Execution, Progress
+from imgfeat.viewing import Viewer
+
+Which = Literal["live", "full"]
+
+MODEL_SUFFIX = ".imgfeat"
+_PLAIN_NAME = re.compile(r"\w[\w .+()-]{0,99}")
+HITS = 24
+
+
+class Full(NamedTuple):
+    """The fully trained model, and the painting that it learned from."""
+
+    model: Model
+    painting: Painting
+    number: int  # rises with each training
+
+
+class Workbench:
+    """Open it to start following edits. Models, maps and the index go in ``out``."""
+
+    def __init__(
+        self, folder: LabelsFolder, *, out: Path | None = None, index: Path | None = None
+    ) -> None:
+        self.folder, self.collection = folder, folder.collection
+        self.out = out or beside(self.collection.root, "results")
+        self.index_path = index or self.out / "index"
+        self.hits_per_image = -(-HITS // len(self.collection.paths))
+        self._index = Index(self.index_path)
+        self.editor = Editor(folder.painting, folder.save)
+        self.viewer, self.changes = Viewer(self.collection), Changes()
+        self.errands = Errands(self.changes)
+        self.full: Full | None = None
+        self.saved: Path | None = None  # the model that was saved last
+        # An index that the user names is theirs: it is searched as it stands.
+        self.is_indexed = index is not None and index.is_dir() and any(index.iterdir())
+        self._saving = Lock()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as resources:
+            resources.callback(self.folder.close)
+            self.overlays = Overlays(self.collection, resources.enter_context(Execution()))
+            self.follower = Follower(self.editor, self.collection, self.changes)
+            resources.callback(self.follower.join)
+            resources.callback(self.errands.close)
+            resources.callback(self.changes.close)
+            self._resources = resources.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def edit(self, change: Callable[[Painting], Painting], key: str | None = None) -> None:
+        self.editor.edit(change, key)
+        self.changes.announce()
+
+    def paint(self, place: Place, shape: Shape, number: int, key: str | None = None) -> None:
+        size = self.collection.raster(place).shape
+        self.edit(lambda painting: painting.painted(place, size, shape, number), key)
+
+    def change_class(self, number: int, name: str | None, colour: Colour | None) -> None:
+        def change(painting: Painting) -> Painting:
+            changed = painting.with_changed_class(number, name, colour)
+            check_names(changed.legend)
+            return changed
+
+        self.edit(change)
+
+    def undo(self, *, forwards: bool = False) -> Place | None:
+        place = self.editor.redo() if forwards else self.editor.undo()
+        self.changes.announce()
+        return place
+
+    def model(self, which: Which) -> Model:
+        source = self.full if which == "full" else self.follower.trained.live
+        if source is None:
+            raise ImgfeatError("There is no such model yet. Paint two classes, or train it.")
+        return source.model
+
+    def named_model(self, which: Which) -> Model:
+        """With its classes as they are named and coloured now."""
+        return renamed(self.model(which), self.editor.edition.painting.legend)
+
+    def train(self) -> None:
+        """Start what ``imgfeat train`` does, on the labels as they are on disk."""
+        if len(self.editor.edition.painting.counts) < 2:
+            raise ImgfeatError("Training needs labels of two classes. Paint another class.")
+        self.errands.start("train", self._train)
+
+    def save_model(self, which: Which, name: str | None = None) -> Path:
+        """Save under a plain name, or the first free one. No other file is ever replaced."""
+        if name is not None and not _PLAIN_NAME.fullmatch(name):
+            raise ImgfeatError("Name the model with letters, digits, spaces, dots and dashes.")
+        content = to_bytes(model := self.named_model(which))
+        with self._saving:
+            if name is None and self.saved and _holds(self.saved, content):
+                return self.saved
+            names = [name] if name else (f"model-{n}" if n > 1 else "model" for n in count(1))
+            for stem in names:
+                path = self.out / (stem.removesuffix(MODEL_SUFFIX) + MODEL_SUFFIX)
+                if not path.exists():
+                    model.save(path)
+                if _holds(path, content):
+                    self.saved = path
+                    self.changes.announce()
+                    return path
+        raise ImgfeatError(f"{path} holds another model already. Choose another name.")
+
+    def maps_of(self, model: Path) -> Path:
+        """Each model has its own folder of maps, so that none replaces another's."""
+        return model.with_name(f"{model.stem}-maps")
+
+    def segment(self, which: Which) -> None:
+        """Save the model if it is not saved, and start what ``imgfeat segment`` does."""
+        model = self.save_model(which)
+        self.errands.start("segment", lambda progress: self._segment(model, progress))
+
+    def search(self, place: Place, box: tuple[int, int, int, int]) -> list[Hit] | None:
+        """The regions most like a box of x, y, width and height; None while the index is built."""
+        if not self.is_indexed:
+            errand = self.errands.latest
+            if not (errand and errand.is_active and errand.kind == "index"):
+                self.errands.start("index", self._update_index)
+            return None
+        return self._index.query(
+            self.collection.file(place.image).path,
+            box=box,
+            plane=self.collection.position(place) or None,
+            top=HITS,
+            per_image=self.hits_per_image,
+            **asdict(self.collection.options),
+        )
+
+    def _train(self, progress: Progress) -> tuple[str, tuple[Failure, ...]]:
+        from imgfeat.pipelines.training import train
+
+        painting = self.editor.save()
+        failures: list[Failure] = []
+        model = train(
+            self.collection.root,
+            self.folder.path,
+            progress=progress,
+            on_failure=failures.append,
+            **asdict(self.collection.options),
+        )
+        progress(1, 1)
+        self.full = Full(model, painting, self.full.number + 1 if self.full else 1)
+        return "The full model is trained.", tuple(failures)
+
+    def _segment(self, model: Path, progress: Progress) -> tuple[str, tuple[Failure, ...]]:
+        from imgfeat.pipelines.segmenting import segment
+
+        root, out = self.collection.root, self.maps_of(model)
+        outcome = segment(model, root, out, progress=progress, **asdict(self.collection.options))
+        plural = "s" * (outcome.done != 1)
+        return f"{out} holds the map{plural} of {outcome.done:,} image{plural}.", outcome.failures
+
+    def _update_index(self, progress: Progress) -> tuple[str, tuple[Failure, ...]]:
+        reading = asdict(self.collection.options)
+        changes = self._index.add(self.collection.root, progress=progress, **reading)
+        self.is_indexed = True
+        return f"The index in {self.index_path} is up to date.", changes.failures
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content

@@ -1,0 +1,94 @@
+"""Starts the real `imgfeat studio`, and works its page as a user would."""
+
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from shutil import which
+
+BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome")
+LAPTOP = {"width": 1366, "height": 700}
+PATIENCE_MS = 180_000  # the first run compiles the kernels
+
+
+def find_browser():
+    return next(filter(None, map(which, BROWSER_NAMES)), None)
+
+
+@contextmanager
+def running_studio(*arguments, cwd=None):
+    """Give the process and the address that it printed."""
+    command = [sys.executable, "-m", "imgfeat", "studio", *map(str, arguments)]
+    with subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, process.stdout.readline().strip()
+        finally:
+            process.send_signal(signal.SIGINT)
+            try:
+                process.wait(60)
+            finally:
+                process.kill()
+
+
+@contextmanager
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=find_browser())
+        yield chromium
+        chromium.close()
+
+
+class Painter:
+    """One tab. Positions are (x, y) in the pixels of the image."""
+
+    def __init__(self, context, address):
+        self.page, self.errors = context.new_page(), []
+        self.page.set_default_timeout(PATIENCE_MS)
+        self.page.on("pageerror", lambda error: self.errors.append(error))
+        self.page.goto(address)
+        self.page.wait_for_selector("#view[data-labels]:not([data-labels=''])")
+
+    def on_screen(self, points):
+        script = """async (points) => {
+            const { view, canvas } = await import("./view.js");
+            const { left, top } = canvas.getBoundingClientRect();
+            return points.map(([x, y]) => [left + view.x + x * view.scale, top + view.y + y * view.scale]);
+        }"""
+        return self.page.evaluate(script, [list(point) for point in points])
+
+    def drag(self, *points, steps=4):
+        first, *others = self.on_screen(points)
+        self.page.mouse.move(*first)
+        self.page.mouse.down()
+        for point in others:
+            self.page.mouse.move(*point, steps=steps)
+        self.page.mouse.up()
+
+    def stroke(self, number, *points, steps=4):
+        self.page.keyboard.press(str(number))
+        self.drag(*points, steps=steps)
+
+    def wait_for(self, layer, version):
+        self.page.wait_for_selector(f"#view[data-{layer}='{version}']")
+
+    def layer(self, kind):
+        """The values that the page holds for the part in view."""
+        import numpy as np
+
+        script = """async (kind) => {
+            const { values, width } = (await import("./layers.js")).layers[kind].held;
+            return [values.join(), width];
+        }"""
+        values, width = self.page.evaluate(script, kind)
+        return np.array(values.split(","), np.uint8).reshape(-1, width)
+
+    def colour_at(self, point):
+        """What is on the canvas there, as RGB."""
+        script = """([x, y]) => {
+            const canvas = document.getElementById("view");
+            const { left, top } = canvas.getBoundingClientRect();
+            return [...canvas.getContext("2d").getImageData(x - left, y - top, 1, 1).data].slice(0, 3);
+        }"""
+        return self.page.evaluate(script, self.on_screen([point])[0])
