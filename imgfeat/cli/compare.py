@@ -1,0 +1,96 @@
+"""imgfeat compare"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from imgfeat.cli import options
+from imgfeat.cli.terminal import exit_status, progress_bar, say
+from imgfeat.errors import ImgfeatError
+
+Names = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
+
+
+def compare(
+    table: Path,
+    /,
+    *,
+    output: options.Output | None = None,
+    extractors: str = "pca,fisher,nlpca,nlfld,mlp,diabolo",
+    dimensions: str | None = None,
+    classifiers: str = "nearest-mean,mahalanobis,1-nn,knn",
+    repeats: int = 5,
+    test_share: float = 0.3,
+    per_class: int = 1000,
+    standardise: bool = True,
+    label: str | None = None,
+    features: Names = (),
+    ignore: Names = (),
+    group: str | None = None,
+    unlabelled: str | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    skip_incomplete: options.Flag = False,
+    json: options.Json = False,
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> int:
+    """Print the test error of extractors by dimension by classifier; with -o, plot them too.
+
+    Parameters
+    ----------
+    table
+        A CSV or Parquet file with a row per sample, or a dataset folder.
+    extractors
+        all, or some of diabolo, pca, fisher, linear-diabolo, nlpca, nlfld, linear-extraction,
+        mlp, direct, sammon, ica and som.
+    dimensions
+        How many features to extract, such as 1,2,5. By default 2 and 5.
+    classifiers
+        all, or some of nearest-mean, mahalanobis, 1-nn, knn and perceptron.
+    repeats
+        How many random splits to average over.
+    test_share
+        The share of each class to test on, unless the table has its own split.
+    per_class
+        The most rows of a class that a repeat learns from, and tests on.
+    standardise
+        Give each column unit variance first.
+    label
+        The column of classes, by name or by number from 1.
+    features
+        The columns to use. By default, all that hold measurements.
+    ignore
+        Columns to leave out.
+    group
+        A column such as the specimen or the image; its rows stay on one side of each split.
+    unlabelled
+        A label that means none. Empty labels always do.
+    decimal
+        The decimal mark, where the table does not show it.
+    skip_incomplete
+        Leave out rows with missing numbers.
+    """
+    from imgfeat.pipelines import comparing
+    from imgfeat.reports import PAGE
+    from imgfeat.tables import Columns
+
+    counts = _words(dimensions or "")
+    if not all(count.isdecimal() for count in counts):
+        raise ImgfeatError(f"--dimensions is {dimensions!r}. Give whole numbers, such as 1,2,5.")
+    methods = _words(extractors), [int(count) for count in counts], _words(classifiers)
+    plan = comparing.Plan(*methods, repeats, test_share, per_class, standardise, seed)
+    columns = Columns(label, features, ignore, group, unlabelled, decimal, skip_incomplete)
+    with progress_bar("Comparing") as progress:
+        report = comparing.compare(
+            table, output, plan, columns, workers=workers, scheduler=scheduler, progress=progress
+        )
+    say("\n".join([*report.notes, report.sections[0].text]))
+    print(report.as_json() if json else report.text())
+    say(f"See {output / PAGE}" if output else "For projection plots and a page, add -o FOLDER.")
+    return exit_status(report.failures)
+
+
+def _words(listed: str) -> list[str]:
+    return listed.lower().replace(",", " ").split()

@@ -1,0 +1,59 @@
+"""imgfeat reproduce"""
+
+from pathlib import Path
+from typing import Literal
+
+from imgfeat.cli import options
+from imgfeat.cli.terminal import exit_status, progress_bar, say
+
+
+def reproduce(
+    name: Literal["shapes", "digits", "lena", "delft", "lerner"],
+    /,
+    *,
+    output: options.Output,
+    data: Path | None = None,
+    full: options.Flag = False,
+    only: str = "",
+    repeats: int | None = None,
+    steps: int | None = None,
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+) -> int:
+    """Write results.json, plots and a page with the published figures beside ours.
+
+    Parameters
+    ----------
+    name
+        The experiment. Each takes a few minutes.
+    data
+        A table that the experiment needs, or a folder that holds its tables or scenes. By default
+        IMGFEAT_DATA, which is also where photographs are looked for before they are downloaded.
+    full
+        The papers' numbers of repeats and steps, and finer curves. This can take hours.
+    only
+        Some parts of the experiment, such as table1,best. A wrong name lists them.
+    repeats
+        Another number of repeats.
+    steps
+        At most so many training steps for any network, for a quick look.
+    """
+    from imgfeat.pipelines.experiments import running
+    from imgfeat.pipelines.experiments.bench import Effort
+    from imgfeat.reports import PAGE
+
+    with progress_bar("Fitting") as progress:
+        report = running.reproduce(
+            name,
+            output,
+            Effort(full, repeats, steps, seed),
+            only=only.replace(",", " ").split(),
+            data=data,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    print(report.text())
+    say(f"See {output / PAGE}")
+    return exit_status(report.failures)

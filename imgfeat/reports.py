@@ -1,0 +1,185 @@
+"""Tables of repeated measurements with their plots, written as text, JSON and one page."""
+
+import json
+from base64 import b64encode
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.files import replacing
+from imgfeat.pages import write_page
+from imgfeat.scores import text_table
+from imgfeat.spreadsheets import writing_csv
+
+PAGE, RESULTS, SPREADSHEET = "index.html", "results.json", "results.csv"
+_FORMAT = "imgfeat-results"
+
+Verdict = Literal["reproduced", "within the spread", "not reproduced"]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A value for each repeat, and the published figure as it is printed."""
+
+    values: tuple[float, ...]
+    published: str = ""
+
+    @classmethod
+    def of(cls, values: Iterable[float], published: object = "") -> Self:
+        return cls(tuple(map(float, values)), str(published))
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.values))
+
+    @property
+    def deviation(self) -> float | None:
+        """The standard deviation over the repeats; one repeat has none."""
+        return float(np.std(self.values, ddof=1)) if len(self.values) > 1 else None
+
+    def __str__(self) -> str:
+        """
+        >>> print(Measured.of([1, 2, 3]), Measured.of([7]), sep="; ")
+        2.0 ± 1.0; 7.0
+        """
+        spread = "" if self.deviation is None else f" ± {self.deviation:.1f}"
+        return f"{self.mean:.1f}{spread}"
+
+
+Cells = Mapping[str, Mapping[str, Measured]]  # by row, then by column
+
+
+class Grid(NamedTuple):
+    title: str
+    corner: str  # what the rows are
+    cells: Cells
+
+    def lines(self) -> list[list[str]]:
+        """The header and the rows as text; published figures stand beside ours."""
+        lines = [[self.corner], *([name] for name in self.cells)]
+        for column in dict.fromkeys(column for row in self.cells.values() for column in row):
+            cells = [row.get(column) for row in self.cells.values()]
+            parts = [[column, *("-" if cell is None else str(cell) for cell in cells)]]
+            if any(published := [cell.published if cell else "" for cell in cells]):
+                parts.append(["published", *published])
+            for line, *texts in zip(lines, *parts, strict=True):
+                line += texts
+        return lines
+
+
+class Plot(NamedTuple):
+    name: str  # of its file, without the ending
+    caption: str
+    png: bytes
+
+    @property
+    def address(self) -> str:
+        return "data:image/png;base64," + b64encode(self.png).decode()
+
+
+class Claim(NamedTuple):
+    """A published statement, and what our figures make of it."""
+
+    statement: str
+    verdict: Verdict
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Section:
+    key: str
+    title: str
+    text: str
+    grids: Sequence[Grid] = ()
+    plots: Sequence[Plot] = ()
+    claims: Sequence[Claim] = ()
+    figures: Mapping[str, Any] = field(default_factory=dict)  # for the top level of the JSON
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    notes: Sequence[str]
+    sections: Sequence[Section]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    failures: Sequence[Failure] = ()
+
+    def text(self) -> str:
+        """The tables and the verdicts, for a terminal."""
+        blocks = []
+        for section in self.sections:
+            for grid in section.grids:
+                blocks.append(f"{section.title}: {grid.title}\n{text_table(grid.lines())}")
+            claims = (f"[{c.verdict}] {c.statement} {c.evidence}" for c in section.claims)
+            blocks.append("\n".join(claims))
+        return "\n\n".join(filter(None, blocks))
+
+    def as_json(self) -> str:
+        document = {
+            "format": _FORMAT,
+            "version": 1,
+            "title": self.title,
+            **{key: value for each in self.sections for key, value in each.figures.items()},
+            "settings": self.settings,
+            "notes": self.notes,
+            "failures": [failure.message for failure in self.failures],
+            "sections": {section.key: _section_record(section) for section in self.sections},
+        }
+        return json.dumps(document, indent=1, allow_nan=False)
+
+    def write(self, folder: Path) -> None:
+        """The results as JSON and CSV, a PNG for each plot, and a page that holds them all."""
+        require_free(folder)
+        with replacing(folder / RESULTS) as draft:
+            draft.write_text(self.as_json(), encoding="utf-8")
+        header = "section", "table", "row", "column", "mean", "sd", "repeats", "published"
+        with writing_csv(folder / SPREADSHEET, header) as write:
+            for key, grid in ((each.key, grid) for each in self.sections for grid in each.grids):
+                for row, cells in grid.cells.items():
+                    for column, cell in cells.items():
+                        numbers = cell.mean, cell.deviation, len(cell.values), cell.published
+                        write((key, grid.title, row, column, *numbers))
+        for plot in (plot for section in self.sections for plot in section.plots):
+            with replacing(folder / _file_of(plot)) as draft:
+                draft.write_bytes(plot.png)
+        write_page(folder / PAGE, "report.html", report=self)
+
+
+def require_free(folder: Path) -> None:
+    """Refuse a folder in which a report would replace anything but an earlier report."""
+    folder.mkdir(parents=True, exist_ok=True)
+    taken = [name for name in (RESULTS, SPREADSHEET, PAGE, "plots") if (folder / name).exists()]
+    try:
+        is_ours = json.loads((folder / RESULTS).read_bytes())["format"] == _FORMAT
+    except (OSError, ValueError, KeyError, TypeError):
+        is_ours = False
+    if taken and not is_ours:
+        raise ImgfeatError(f"{folder / taken[0]} is not from an earlier report. Give another -o.")
+
+
+def _file_of(plot: Plot) -> str:
+    return f"plots/{plot.name}.png"
+
+
+def _section_record(section: Section) -> dict[str, Any]:
+    def record(cell: Measured) -> dict[str, Any]:
+        published = {"published": cell.published} if cell.published else {}
+        return {"mean": cell.mean, "sd": cell.deviation, **published, "values": cell.values}
+
+    return {
+        "title": section.title,
+        "protocol": section.text,
+        "tables": {
+            grid.title: {
+                row: {column: record(cell) for column, cell in cells.items()}
+                for row, cells in grid.cells.items()
+            }
+            for grid in section.grids
+        },
+        "claims": [claim._asdict() for claim in section.claims],
+        "plots": [_file_of(plot) for plot in section.plots],
+    }

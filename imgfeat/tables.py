@@ -1,0 +1,286 @@
+"""A user's feature table: which column is the class, and which columns are features."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.layers import Table
+from imgfeat.limits import MOST_CLASSES
+from imgfeat.regions import Role
+from imgfeat.table_files import Sheet, read_sheet
+from imgfeat.table_numbers import MISSING, Decimal, Numbers, numeric_columns, text_of
+
+Codes = NDArray[np.intp]  # per row, a position in a list of names; -1 for none
+
+_CLASS_HEADINGS = ("class", "classes", "label", "labels", "target", "category", "species")
+_SPLIT_HEADINGS = ("split", "set")
+_ROLES = {
+    **dict.fromkeys(("learn", "train", "training"), Role.LEARN),
+    **dict.fromkeys(("validation", "valid", "val"), Role.VALIDATION),
+    **dict.fromkeys(("test", "testing"), Role.TEST),
+}
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[ _.-])?id|index|#|no\.?|nr\.?|row|col|column|unnamed: 0|__index_level_\d+__)"
+    r"|.*[a-z]I[Dd]"
+)
+_LEAST_NUMBERED_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Columns:
+    """How to read a table. A column is given by its name, or by its number from 1."""
+
+    label: str | None = None
+    features: Sequence[str] = ()  # by default, every column of measurements
+    ignore: Sequence[str] = ()
+    group: str | None = None  # rows that agree here stay on one side of a split
+    unlabelled: str | None = None  # a label that means none
+    decimal: Decimal | None = None
+    skip_incomplete: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    """Finite rows and their class numbers; ``notes`` say what was left out, and why."""
+
+    rows: Table
+    labels: Codes  # -1 is unlabelled
+    class_names: tuple[str, ...]
+    feature_names: tuple[str, ...]
+    groups: Codes | None = None
+    roles: NDArray[np.uint8] | None = None  # the table's own split
+    notes: tuple[str, ...] = ()
+
+    def __getitem__(self, chosen: NDArray[np.bool_] | Codes) -> Self:
+        return replace(
+            self,
+            rows=self.rows[chosen],
+            labels=self.labels[chosen],
+            groups=None if self.groups is None else self.groups[chosen],
+            roles=None if self.roles is None else self.roles[chosen],
+        )
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def of_classes(self, names: Sequence[str]) -> Self:
+        """The rows of these classes, numbered in this order, and the unlabelled rows."""
+        numbers = np.array([*(names.index(n) if n in names else -2 for n in self.class_names), -1])
+        labels = numbers[self.labels]
+        return replace(self, labels=labels, class_names=tuple(names))[labels > -2]
+
+
+_DEFAULTS = Columns()
+
+
+def read_table(path: Path, columns: Columns = _DEFAULTS) -> FeatureTable:
+    """Read a CSV or Parquet file with a row per sample; see docs/comparing.md."""
+    asked = [name.lower() for name in (columns.label, columns.group) if name and not name.isdigit()]
+    sheet = read_sheet(path, (*_CLASS_HEADINGS, *asked))
+    ignored = _positions(sheet, columns.ignore)
+    group = _position(sheet, columns.group) if columns.group else None
+    split, roles = _stored_split(sheet, ignored)
+    free = [n for n in range(len(sheet.names)) if n not in (*ignored, group, split)]
+    label = _position(sheet, columns.label) if columns.label else _class_column(sheet, free)
+    class_names, labels = _classes(sheet, label, columns.unlabelled)
+    features, left_out = _features(sheet, [n for n in free if n != label], labels, columns)
+    table = FeatureTable(
+        np.column_stack(list(features.values())),
+        labels,
+        class_names,
+        tuple(sheet.names[position] or f"column {position + 1}" for position in features),
+        groups=None if group is None else _groups(sheet, group),
+        roles=roles,
+        notes=(*sheet.notes, f"The classes are in {sheet.title(label)}.", *left_out),
+    )
+    table = table.noting(*_remarks_on(class_names))
+    return _complete(table, sheet, list(features), skip=columns.skip_incomplete)
+
+
+def _position(sheet: Sheet, name: str) -> int:
+    found = [n for n, each in enumerate(sheet.names) if each == name.strip()]
+    found = found or [n for n, each in enumerate(sheet.names) if _same(each) == _same(name)]
+    if len(found) > 1:
+        raise ImgfeatError(f"{sheet.path} has {len(found)} columns {name!r}. Give a number from 1.")
+    if found:
+        return found[0]
+    if name.isdecimal() and 1 <= int(name) <= len(sheet.names):
+        return int(name) - 1
+    known = _listed(sheet, range(len(sheet.names)))
+    raise ImgfeatError(f"{sheet.path} has no column {name!r}. Choose from {known}.")
+
+
+def _positions(sheet: Sheet, names: Sequence[str]) -> list[int]:
+    """A name that is no column's may be a list with commas."""
+    parts = (
+        part for name in names for part in ([name] if name in sheet.names else name.split(","))
+    )
+    return [_position(sheet, part.strip()) for part in parts]
+
+
+def _same(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def _listed(sheet: Sheet, positions: Sequence[int]) -> str:
+    titles = [sheet.title(position).removeprefix("column ") for position in positions]
+    return ", ".join(titles if len(titles) <= 10 else [*titles[:6], "...", *titles[-3:]])
+
+
+def _coded(sheet: Sheet, position: int, none: Sequence[str] = MISSING) -> tuple[list[str], Codes]:
+    """The distinct cells in natural order, and each row's place among them."""
+    text = text_of(sheet.columns[position])
+    distinct = pc.unique(text)
+    cells = [_tidy(cell) for cell in distinct.to_pylist()]
+    names = sorted({cell for cell in cells if cell.lower() not in none}, key=_natural)
+    places = {name: place for place, name in enumerate(names)}
+    codes = np.array([places.get(cell, -1) for cell in cells], np.intp)
+    return names, codes[pc.index_in(text, distinct).to_numpy(zero_copy_only=False)]
+
+
+def _tidy(cell: str) -> str:
+    """One spelling for text that looks the same, and for 3 and 3.0."""
+    cell = " ".join(unicodedata.normalize("NFC", cell).split())
+    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", cell)
+
+
+def _natural(name: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()), name
+
+
+def _stored_split(
+    sheet: Sheet, ignored: Sequence[int]
+) -> tuple[int | None, NDArray[np.uint8] | None]:
+    for position, heading in enumerate(sheet.names):
+        if heading.lower() in _SPLIT_HEADINGS and position not in ignored:
+            names, codes = _coded(sheet, position)
+            roles = np.array([*(_ROLES.get(name.lower(), 0) for name in names), 0], np.uint8)[codes]
+            if Role.TEST in roles and not roles.all():
+                raise ImgfeatError(
+                    f"{sheet.path}, {sheet.place(int(roles.argmin()))}, {sheet.title(position)} "
+                    f"names no set. Write train, validation or test, or give --ignore {heading}."
+                )
+            if Role.TEST in roles:
+                return position, roles
+    return None, None
+
+
+def _class_column(sheet: Sheet, free: Sequence[int]) -> int:
+    """The column named like one, or else the only column of words that repeat."""
+    named = [n for n in free if sheet.names[n].lower() in _CLASS_HEADINGS]
+    coded = {n: _coded(sheet, n) for n in named or [n for n in free if _repeats_words(sheet, n)]}
+    # Names come before numbers where two columns say the same.
+    found = sorted(coded, key=lambda n: not re.search(r"[^\W\d]", "".join(coded[n][0])))
+    if found and all(_one_to_one(coded[found[0]][1], coded[other][1]) for other in found[1:]):
+        return found[0]
+    raise ImgfeatError(
+        f"{sheet.path} does not show which column holds the classes. "
+        f"Give --label with one of {_listed(sheet, found or free)}."
+    )
+
+
+def _repeats_words(sheet: Sheet, position: int) -> bool:
+    text = text_of(sheet.columns[position])
+    if not 2 <= len(distinct := pc.unique(text)) <= min(len(text) // 2, MOST_CLASSES + 1):
+        return False
+    cells = [cell for cell in distinct.to_pylist() if cell.lower() not in MISSING]
+    return len(cells) > 1 and 2 * sum(cell[0].isalpha() for cell in cells) > len(cells)
+
+
+def _one_to_one(first: Codes | Numbers, second: Codes | Numbers) -> bool:
+    values, where, inverse = np.unique(first, return_index=True, return_inverse=True)
+    return len(np.unique(second)) == len(values) and bool((second[where][inverse] == second).all())
+
+
+def _classes(sheet: Sheet, position: int, unlabelled: str | None) -> tuple[tuple[str, ...], Codes]:
+    none = MISSING if unlabelled is None else (*MISSING, _tidy(unlabelled).lower())
+    names, labels = _coded(sheet, position, [word for word in none if word != "-"])
+    if not 2 <= len(names) <= MOST_CLASSES:
+        raise ImgfeatError(
+            f"{sheet.path}, {sheet.title(position)} has {len(names)} different labels. "
+            f"Give --label with a column of 2 to {MOST_CLASSES} classes."
+        )
+    return tuple(names), labels
+
+
+def _remarks_on(class_names: Sequence[str]) -> list[str]:
+    remarks, seen = [], dict[str, str]()
+    for name in class_names:
+        if seen.setdefault(name.casefold(), name) != name:
+            remarks.append(f"{seen[name.casefold()]!r} and {name!r} count as two classes.")
+    if "-1" in class_names and len(class_names) > 2:
+        remarks.append("-1 counts as a class. If it means no label, give --unlabelled=-1.")
+    return remarks
+
+
+def _groups(sheet: Sheet, position: int) -> Codes:
+    _, groups = _coded(sheet, position, [""])
+    if (groups < 0).any():
+        raise ImgfeatError(
+            f"{sheet.path}, {sheet.place(int(groups.argmin()))}, {sheet.title(position)} is empty. "
+            "Name the group in every row."
+        )
+    return groups
+
+
+def _features(
+    sheet: Sheet, free: Sequence[int], labels: Codes, columns: Columns
+) -> tuple[dict[int, Numbers], list[str]]:
+    """The columns of measurements, and notes on the others."""
+    if columns.features:
+        asked = _positions(sheet, columns.features)
+        found = numeric_columns(sheet, [n for n in asked if n in free], columns.decimal)
+        if wrong := [n for n in asked if n not in found]:
+            raise ImgfeatError(
+                f"{sheet.path}, {sheet.title(wrong[0])} has no numbers or is used otherwise. "
+                "Take it out of --features."
+            )
+        return found, []
+    identifiers = [n for n in free if _IDENTIFIER.fullmatch(sheet.names[n])]
+    found = numeric_columns(sheet, [n for n in free if n not in identifiers], columns.decimal)
+    words = [n for n in free if n not in (*found, *identifiers) and sheet.names[n]]
+    identifiers += [n for n, values in found.items() if _counts_rows(values, sheet.names, n)]
+    known = labels >= 0
+    copies = [n for n, values in found.items() if _one_to_one(labels[known], values[known])]
+    found = {n: values for n, values in found.items() if n not in (*identifiers, *copies)}
+    reasons = {"not numbers": words, "identifiers": identifiers, "the class again": copies}
+    notes = [
+        f"Left out as {why}: {_listed(sheet, those)}." for why, those in reasons.items() if those
+    ]
+    if not found:
+        raise ImgfeatError(
+            " ".join([f"{sheet.path} has no column of measurements.", *notes, "Give --features."])
+        )
+    return found, notes
+
+
+def _counts_rows(values: Numbers, names: Sequence[str], position: int) -> bool:
+    """Row numbers give the class away in a table that is sorted by class."""
+    if len(values) < _LEAST_NUMBERED_ROWS or (values % 1).any():
+        return False
+    if position == 0 and any(names) and not names[0]:
+        return True  # the index that pandas, R and ImageJ write, perhaps of a selection of rows
+    return bool((np.diff(np.sort(values)) == 1).all() or (np.diff(values) == 1).mean() > 0.8)
+
+
+def _complete(table: FeatureTable, sheet: Sheet, columns: list[int], *, skip: bool) -> FeatureTable:
+    gaps = np.isnan(table.rows)
+    is_whole = gaps.sum(axis=1) == 0
+    if is_whole.all():
+        return table
+    row, count = int(is_whole.argmin()), int((~is_whole).sum())
+    first = f"{sheet.place(row)}, {sheet.title(columns[gaps[row].argmax()])}"
+    if skip and is_whole.any():
+        return table[is_whole].noting(f"Skipped {count} incomplete row(s), first at {first}.")
+    raise ImgfeatError(
+        f"{sheet.path}, {first} has no finite number ({count} of {len(gaps)} rows have gaps). "
+        "Fill them, --ignore the column, or give --skip-incomplete."
+    )

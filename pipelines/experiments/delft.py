@@ -1,0 +1,182 @@
+"""Thesis 5.3.2, Figure 60: labelled against unlabelled samples, tested on other photographs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from imgfeat import plots
+from imgfeat.annotations import LabelledImages, LabelSource, load_labelled
+from imgfeat.describing import Describer
+from imgfeat.errors import ImgfeatError
+from imgfeat.extractors.base import Classes, centre_and_scale, drawn
+from imgfeat.extractors.sizing import intrinsic_dimension
+from imgfeat.images import in_memory
+from imgfeat.layers import Table
+from imgfeat.pipelines import photographs
+from imgfeat.pipelines.experiments.bench import (
+    THESIS,
+    Bench,
+    Experiment,
+    MissingData,
+    repeated,
+    tabulated,
+)
+from imgfeat.pipelines.experiments.claims import averaged, lower
+from imgfeat.pipelines.experiments.sources import scenes_folder
+from imgfeat.pipelines.scheduling import task
+from imgfeat.pipelines.trials import Mask, Split, held_out, per_class
+from imgfeat.raster import Raster
+from imgfeat.reports import Cells, Claim, Grid, Measured, Plot, Section
+from imgfeat.windows import Window
+
+_PIXELS_PER_IMAGE = 300  # of each class, and as many again from anywhere
+_TEST_PIXELS = 1000  # per class
+
+
+class Pixels(NamedTuple):
+    """Samples of several images. Those of class -1 were drawn without looking at the labels."""
+
+    rows: Table
+    classes: Classes
+    images: Classes
+
+
+def _sampled(
+    describer: Describer, raster: Raster, labels: LabelSource, numbers: Sequence[int], seed: int
+) -> tuple[Table, Classes]:
+    rng, marks = np.random.default_rng(seed), labels.read(Window.whole(raster.shape)).ravel()
+    known = per_class(marks.astype(np.intp), _PIXELS_PER_IMAGE, rng, marks > 0)
+    places = np.append(known, rng.integers(len(marks), size=_PIXELS_PER_IMAGE))
+    classes = np.append(np.searchsorted(numbers, marks[known]), np.full(_PIXELS_PER_IMAGE, -1))
+    return describer.at(in_memory(raster), *np.divmod(places, raster.shape[1])), classes
+
+
+def _pixels(bench: Bench, learn: LabelledImages, *others: LabelledImages) -> Pixels:
+    if failures := [failure for each in (learn, *others) for failure in each.failures]:
+        raise ImgfeatError(failures[0].message)
+    describer = Describer.fitted([example.raster for example in learn.examples], "thesis")
+    examples = [example for each in (learn, *others) for example in each.examples]
+    tasks = (
+        task(
+            _sampled,
+            describer,
+            each.raster,
+            each.labels,
+            learn.legend.numbers,
+            bench.effort.seed + n,
+        )
+        for n, each in enumerate(examples)
+    )
+    rows, classes = zip(*bench.execution.stream(tasks), strict=True)
+    images = np.repeat(np.arange(len(rows)), [len(each) for each in rows])
+    return Pixels(np.vstack(rows), np.concatenate(classes), images)
+
+
+def sample_split(pixels: Pixels, is_test: Mask, labelled: int, unlabelled: int, seed: int) -> Split:
+    """No pixel of a test image is learnt from, with or without its label.
+
+    One seed gives the same test pixels and scaling whatever the counts are.
+    """
+    rng, known = np.random.default_rng(seed), pixels.classes >= 0
+    anywhere = np.flatnonzero(~is_test & ~known)
+    centre, scale = centre_and_scale(pixels.rows[anywhere])
+    test = per_class(pixels.classes, _TEST_PIXELS, rng, is_test & known)
+    learn = per_class(pixels.classes, labelled, rng, ~is_test & known)
+    extra = (pixels.rows[drawn(anywhere, unlabelled, rng)] - centre) / scale
+    split = Split.of(pixels.rows, pixels.classes, learn, test)
+    split = replace(split, learn=(split.learn - centre) / scale, test=(split.test - centre) / scale)
+    return split.with_unlabelled(extra)
+
+
+def _claims(cells: Cells) -> list[Claim]:
+    none, *_, most = cells.values()
+    fewest, *_, many = none
+    return [
+        lower(
+            "Unlabelled samples help (mean over the curve).",
+            averaged(most.values()),
+            averaged(none.values()),
+        ),
+        lower("They help where labels are fewest.", most[fewest], none[fewest]),
+        lower("Labelled samples help more than unlabelled ones.", none[many], most[fewest]),
+    ]
+
+
+def _figure_60(
+    bench: Bench, key: str, title: str, text: str, pixels: Pixels, testing: Callable[[int], Mask]
+) -> Section:
+    tests = {seed: testing(seed) for seed in bench.seeds(10, 30)}
+    network = bench.diabolo(7, [42], [42], targets="means", steps=bench.pick(2000, 5000))
+    cells: dict[str, dict[str, Measured]] = {}
+    for unlabelled in bench.pick((0, 200, 1000), (0, 100, 300, 1000, 2000)):
+        tasks = {}
+        for labelled in bench.pick((10, 40, 160), (10, 20, 40, 80, 160, 300)):
+            splits = {s: sample_split(pixels, t, labelled, unlabelled, s) for s, t in tests.items()}
+            tasks[f"{unlabelled} unlabelled", labelled] = repeated(network, splits)
+        cells |= tabulated(bench.run(tasks))
+    anywhere = pixels.rows[pixels.classes < 0]
+    centre, scale = centre_and_scale(anywhere)
+    size = intrinsic_dimension((anywhere - centre) / scale)
+    picture = plots.curves({"": cells}, x="labelled pixels per class", y="1-NN error %", log_x=True)
+    return Section(
+        key,
+        title,
+        f"{text} {len(tests)} repeat(s) of {network.steps} steps. The two estimates of intrinsic "
+        f"dimension are {size.by_distances:.1f} and {size.by_local_pca:.1f}. "
+        "The thesis's average 7.",
+        [Grid("1-NN error % by labelled pixels per class", "pixels", cells)],
+        [Plot(key, "Figure 60, with one standard deviation.", picture)],
+        _claims(cells),
+    )
+
+
+def dutch_photographs(bench: Bench) -> Section:
+    try:
+        labelled = photographs.delft()
+    except photographs.PhotographsUnavailable as error:
+        raise MissingData(str(error)) from None
+    pixels = _pixels(bench, labelled)
+    known = pixels.classes >= 0
+
+    def testing(seed: int) -> Mask:
+        images, rng = pixels.images[known], np.random.default_rng(seed)
+        return np.isin(pixels.images, images[held_out(pixels.classes[known], images, 1 / 3, rng)])
+
+    text = (
+        "The thesis's 600 photographs and their regions are not public. In their place stand "
+        f"{len(labelled.examples)} photographs of Delft and other Dutch places from Wikimedia "
+        f"Commons, with model-labelled regions of {', '.join(labelled.legend.names)}. Each repeat "
+        "tests on a random third or so of them, with every class on both sides."
+    )
+    return _figure_60(bench, "photographs", "Dutch photographs", text, pixels, testing)
+
+
+def scenes(bench: Bench) -> Section:
+    folder = scenes_folder(bench.data)
+    learn, test = (
+        load_labelled(
+            folder / part / "images", folder / part / "labels", classes=folder / "classes.txt"
+        )
+        for part in ("train", "test")
+    )
+    pixels = _pixels(bench, learn, test)
+    is_test = pixels.images >= len(learn.examples)
+    text = (
+        "The same on the Stanford Background Dataset (Gould, Fulton and Koller 2009), for tighter "
+        f"error bars: {len(learn.legend.classes)} classes, strokes in {len(learn.examples)} images "
+        f"to learn from, and always the same {len(test.examples)} other images to test on."
+    )
+    return _figure_60(bench, "scenes", "Outdoor scenes", text, pixels, lambda seed: is_test)
+
+
+EXPERIMENT = Experiment(
+    "Labelled against unlabelled samples",
+    f"Figure 60 of {THESIS}, which prints no numbers. A 37-42-7-42-37 network maps labelled pixels "
+    "to their class's mean and unlabelled ones to themselves, each pixel counting alike, by the "
+    "thesis's adaptive descent. Its inputs are the 37 features of the thesis bank, standardised. "
+    "The classifier learns from the labelled pixels. Unlabelled pixels come from anywhere in the "
+    "images that are learnt from, and never from a test image.",
+    {"photographs": dutch_photographs, "scenes": scenes},
+)

@@ -1,0 +1,83 @@
+"""The digit set of thesis 5.2.1: normalised images, split 150/50, as 32 principal components."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from imgfeat.extractors import PCA
+from imgfeat.extractors.base import Classes
+from imgfeat.extractors.distortions import with_distorted_copies
+from imgfeat.layers import Table
+from imgfeat.pipelines.experiments.bench import Bench
+from imgfeat.pipelines.experiments.sources import table_named
+from imgfeat.pipelines.trials import Split, held_out, inseparable, per_class
+
+_SHAPE = (16, 16)
+_COMPONENTS = 32
+_TEST_SHARE = 50 / 200
+
+
+def normalised(images: Table) -> Table:
+    """Each image with its darkest and lightest tenth clipped, then standardised."""
+    clipped = np.clip(images, *np.percentile(images, [10, 90], axis=1, keepdims=True))
+    deviations = clipped.std(axis=1, keepdims=True)
+    scaled: Table = clipped - clipped.mean(axis=1, keepdims=True)
+    return scaled / np.where(deviations > 0, deviations, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Digits:
+    """One split of the raw images, and the components of its learn rows."""
+
+    images: Split
+    components: PCA
+    seed: int
+
+    @classmethod
+    def held_out(cls, images: Table, labels: Classes, share: float, seed: int) -> Self:
+        is_test = held_out(labels, inseparable(images), share, np.random.default_rng(seed))
+        components = PCA(_COMPONENTS).fit(normalised(images[~is_test]))
+        return cls(Split.of(images, labels, ~is_test, is_test), components, seed)
+
+    def fewer(self, most_per_class: int) -> Self:
+        """With only some of the learn rows; the components stay."""
+        images = self.images
+        kept = per_class(images.learn_labels, most_per_class, np.random.default_rng(self.seed))
+        fewer = replace(images, learn=images.learn[kept], learn_labels=images.learn_labels[kept])
+        return replace(self, images=fewer)
+
+    def split(self, copies: int = 0, **distortion: float) -> Split:
+        """As components; distorted ``copies`` of the learn images go to the extractor alone."""
+        images = self.images
+        split = replace(
+            images, learn=self._features(images.learn), test=self._features(images.test)
+        )
+        if not copies:
+            return split
+        rows, labels = with_distorted_copies(
+            images.learn, images.learn_labels, _SHAPE, copies=copies, seed=self.seed, **distortion
+        )
+        count = len(images.learn)
+        return replace(split, extra=(self._features(rows[count:]), labels[count:]))
+
+    def _features(self, images: Table) -> Table:
+        features: Table = self.components.transform(normalised(images))
+        return features
+
+
+def digit_sets(bench: Bench, usual: int, full: int) -> dict[int, Digits]:
+    """A split for each repeat, by its seed."""
+    table = table_named("nistdigs", bench.data)
+    table = table[table.labels >= 0]
+    seeds = bench.seeds(usual, full)
+    return {seed: Digits.held_out(table.rows, table.labels, _TEST_SHARE, seed) for seed in seeds}
+
+
+def splits_of(
+    sets: dict[int, Digits], most_per_class: int | None = None, copies: int = 0
+) -> dict[int, Split]:
+    return {
+        seed: (digits.fewer(most_per_class) if most_per_class else digits).split(copies)
+        for seed, digits in sets.items()
+    }

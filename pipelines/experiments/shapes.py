@@ -1,0 +1,251 @@
+"""Thesis 5.1: nine problems in the plane, each mapped to one feature."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from imgfeat import plots
+from imgfeat.extractors import PCA, Extractor, Fisher
+from imgfeat.extractors.base import mapped
+from imgfeat.layers import Table
+from imgfeat.pipelines.experiments.bench import THESIS, Bench, Experiment, errors, repeated
+from imgfeat.pipelines.experiments.claims import alike, lower, near
+from imgfeat.pipelines.trials import Split
+from imgfeat.reports import Claim, Grid, Measured, Plot, Section
+
+Draw = Callable[[int, np.random.Generator], Table]  # so many points per class: (class, point, 2)
+Errors = Mapping[str, Measured]
+
+_LEARN_POINTS, _TEST_POINTS = 100, 500
+_LEEWAY = 5.0  # points of error around a published figure
+
+
+class _Problem(NamedTuple):
+    title: str
+    text: str
+    draw: Draw
+    networks: Mapping[str, object]  # by name, the published error or ""
+    claims: Callable[[Errors], Sequence[Claim]]
+    linear: tuple[object, object] = ("", "")  # the published errors of PCA and FLD
+
+
+def normal_classes(means: object, deviations: object) -> Draw:
+    centres, sizes = np.array(means, float)[:, None], np.reshape(np.array(deviations), (-1, 1, 2))
+    return lambda count, rng: centres + sizes * rng.standard_normal((len(centres), count, 2))
+
+
+def bananas(count: int, rng: np.random.Generator) -> Table:
+    angles = np.pi / 8 * (rng.uniform(0, 10, (2, count)) + np.array([[1], [-7]]))
+    arcs = 5 * np.stack([np.sin(angles), np.cos(angles)], axis=-1)
+    arcs[1] -= 3.75
+    points: Table = arcs + rng.normal(0, 0.7, arcs.shape)
+    return points
+
+
+def on_circle(classes: int) -> Draw:
+    angles = np.radians(22.5 + 45 * np.arange(classes))
+    return normal_classes(5 * np.column_stack([np.cos(angles), np.sin(angles)]), (0.6, 0.6))
+
+
+def _two_classes(e: Errors) -> list[Claim]:
+    return [
+        lower("FLD separates the classes where PCA fails.", e["FLD"], e["PCA"]),
+        lower("NLPCA stays worse than FLD.", e["FLD"], e["NLPCA 2-8-1-8-2"]),
+        lower(
+            "PCA is not the best start for NLPCA here.",
+            e["NLPCA 2-8-1-8-2 minor start"],
+            e["NLPCA 2-8-1-8-2"],
+        ),
+    ]
+
+
+def _highleyman(e: Errors) -> list[Claim]:
+    return [
+        near("PCA errs on about 24%.", e["PCA"], 24 - _LEEWAY, 24 + _LEEWAY),
+        near("FLD errs on about 24%.", e["FLD"], 24 - _LEEWAY, 24 + _LEEWAY),
+        near("NLPCA errs on 11 to 20%.", e["NLPCA 2-8-1-8-2"], 11, 20),
+        near("NLFLD errs on about 7%.", e["NLFLD 2-8-1-8-2"], 7 - _LEEWAY, 7 + _LEEWAY),
+        lower("Non-linear reconstruction improves on FLD.", e["NLFLD 2-1-8-2"], e["FLD"]),
+    ]
+
+
+def _bananas(e: Errors) -> list[Claim]:
+    return [
+        near("PCA errs on about 30%.", e["PCA"], 30 - _LEEWAY, 30 + _LEEWAY),
+        near("FLD errs on about 30%.", e["FLD"], 30 - _LEEWAY, 30 + _LEEWAY),
+        near("NLFLD errs on next to none.", e["NLFLD 2-8-1-2"], 0, _LEEWAY),
+        lower("More neurons do better.", e["NLFLD 2-8-1-2"], e["NLFLD 2-2-1-2"]),
+        lower("NLFLD does better than NLPCA.", e["NLFLD 2-8-1-2"], e["NLPCA 2-8-1-8-2"]),
+    ]
+
+
+def _three_classes(e: Errors) -> list[Claim]:
+    return [
+        alike("A linear diabolo does as well as FLD.", [e["FLD"], e["NLFLD 2-1-2"]], 1),
+        lower("FLD does better than PCA.", e["FLD"], e["PCA"]),
+    ]
+
+
+def _shifted_class(e: Errors) -> list[Claim]:
+    return [
+        lower("A linear diabolo falls short of FLD.", e["FLD"], e["NLFLD 2-1-2"]),
+        lower("Non-linear reconstruction mends that.", e["NLFLD 2-1-2-2"], e["NLFLD 2-1-2"]),
+    ]
+
+
+def _high_triangle(e: Errors) -> list[Claim]:
+    return [
+        near(f"{name} errs on {figure}%.", cell, figure - _LEEWAY, figure + _LEEWAY)
+        for name, cell in e.items()
+        if (figure := int(cell.published or 0))
+    ]
+
+
+def _circle(e: Errors) -> list[Claim]:
+    *_, unsupervised, supervised = e
+    first = list(e)[2]
+    return [
+        lower("The largest NLPCA does better than PCA.", e[unsupervised], e["PCA"]),
+        lower("The largest NLFLD does better than FLD.", e[supervised], e["FLD"]),
+        lower("More neurons help NLPCA.", e[unsupervised], e[first]),
+    ]
+
+
+def _both(*layouts: str) -> dict[str, object]:
+    return {f"{method} {layout}": "" for layout in layouts for method in ("NLPCA", "NLFLD")}
+
+
+_PROBLEMS = {
+    "two-classes": _Problem(
+        "5.1.1 Two linearly separable classes",
+        "Normal classes at (0, -1) and (0, 1), with standard deviations 3 and 0.3.",
+        normal_classes([(0, -1), (0, 1)], (3, 0.3)),
+        {"NLPCA 2-8-1-8-2": "", "NLPCA 2-8-1-8-2 minor start": ""},
+        _two_classes,
+    ),
+    "highleyman": _Problem(
+        "5.1.2 Highleyman classes",
+        "Normal classes at (1, 1) and (2, 0), with variances (1, 0.25) and (0.01, 4), as a later "
+        "release of PRTools makes them.",
+        normal_classes([(1, 1), (2, 0)], [(1, 0.5), (0.1, 2)]),
+        {"NLFLD 2-1-8-2": "", "NLPCA 2-8-1-8-2": "11-20", "NLFLD 2-8-1-8-2": 7},
+        _highleyman,
+        (24, 24),
+    ),
+    "bananas": _Problem(
+        "5.1.3 Banana classes",
+        "The arcs of radius 5 that a later release of PRTools makes, with noise of 0.7.",
+        bananas,
+        {
+            "NLPCA 2-8-1-8-2": "",
+            "NLFLD 2-2-1-2": "",
+            "NLFLD 2-4-1-2": "",
+            "NLFLD 2-8-1-2": "near 0",
+        },
+        _bananas,
+        (30, 30),
+    ),
+    "three-classes": _Problem(
+        "5.1.4 Three linearly separable classes",
+        "Normal classes at (-1, -2), (0, 0) and (1, 2), with standard deviations 3 and 0.3.",
+        normal_classes([(-1, -2), (0, 0), (1, 2)], (3, 0.3)),
+        {"NLFLD 2-1-2": ""},
+        _three_classes,
+    ),
+    "shifted-class": _Problem(
+        "5.1.5 Three classes, one of them shifted",
+        "The same, with the middle class moved to (-8, 0).",
+        normal_classes([(-1, -2), (-8, 0), (1, 2)], (3, 0.3)),
+        {"NLFLD 2-1-2": "", "NLFLD 2-1-2-2": ""},
+        _shifted_class,
+    ),
+    "high-triangle": _Problem(
+        "5.1.6 High triangle",
+        "Round normal classes of unit variance at (-2, 0), (2, 0) and (0, 12).",
+        normal_classes([(-2, 0), (2, 0), (0, 12)], (1, 1)),
+        {"NLFLD 2-1-2-2": 14, "NLPCA 2-2-1-2-2": 5, "NLFLD 2-2-1-2-2": 3},
+        _high_triangle,
+        ("", 34),
+    ),
+    "half-circle": _Problem(
+        "5.1.7 Half circle",
+        "Four normal classes of standard deviation 0.6, 45 degrees apart at radius 5.",
+        on_circle(4),
+        _both("2-2-1-2-2", "2-4-1-4-2", "2-8-1-8-2"),
+        _circle,
+    ),
+    "three-quarter-circle": _Problem(
+        "5.1.8 Three quarters of a circle",
+        "Six classes of standard deviation 0.6, 45 degrees apart at radius 5.",
+        on_circle(6),
+        _both("2-2-1-2-2", "2-8-1-8-2"),
+        _circle,
+    ),
+    "full-circle": _Problem(
+        "5.1.9 Full circle",
+        "Eight such classes close the circle, so a continuous mapping has to jump somewhere.",
+        on_circle(8),
+        _both("2-4-1-4-2", "2-8-8-1-8-8-2"),
+        _circle,
+    ),
+}
+
+
+def _network(bench: Bench, name: str) -> Extractor:
+    """A name holds the method, the layers' sizes and perhaps the start."""
+    method, layout, *start = name.split()
+    hidden = [int(size) for size in layout.split("-")[1:-1]]
+    middle = hidden.index(1)
+    options = {"start": start[0]} if start else {}
+    targets = "inputs" if method == "NLPCA" else "means"
+    return bench.diabolo(1, hidden[:middle], hidden[middle + 1 :], targets=targets, **options)
+
+
+def _split(draw: Draw, seed: int) -> Split:
+    points = draw(_LEARN_POINTS + _TEST_POINTS, np.random.default_rng(seed))
+    labels, order = np.indices(points.shape[:2]).reshape(2, -1)
+    return Split.of(points.reshape(-1, 2), labels, order < _LEARN_POINTS, order >= _LEARN_POINTS)
+
+
+def _section(key: str, bench: Bench) -> Section:
+    problem = _PROBLEMS[key]
+    splits = {seed: _split(problem.draw, seed) for seed in bench.seeds(6, 25)}
+    extractors: dict[str, Extractor] = {"PCA": PCA(1), "FLD": Fisher(1)}
+    extractors |= {name: _network(bench, name) for name in problem.networks}
+    results = bench.run({name: repeated(each, splits) for name, each in extractors.items()})
+    published = [*problem.linear, *problem.networks.values()]
+    cells = dict(zip(results, map(errors, results.values(), published), strict=True))
+    first = next(iter(splits.values()))
+    panels = {
+        f"{name}: {outcomes[0].error():.1f}%": partial(mapped, outcomes[0].layers)
+        for name, outcomes in results.items()
+    }
+    picture = plots.contours(panels, first.learn, first.learn_labels)
+    return Section(
+        key,
+        problem.title,
+        f"{problem.text} {len(splits)} repeat(s).",
+        [Grid("1-NN error %", "mapping", {name: {"ours": cell} for name, cell in cells.items()})],
+        [
+            Plot(
+                key,
+                "The first repeat: its learn points, lines of equal feature, and its error.",
+                picture,
+            )
+        ],
+        problem.claims(cells),
+    )
+
+
+EXPERIMENT = Experiment(
+    "Nine problems in the plane",
+    f"Section 5.1 of {THESIS}. The thesis gives no parameters for its classes, so ours differ "
+    "from them, and its errors can be matched only roughly. Each repeat draws "
+    f"{_LEARN_POINTS} learn and {_TEST_POINTS} test points per class. A name such as 2-8-1-4-2 "
+    "gives the layers' sizes, so 2-1-2 is the linear diabolo and 2-1-8-2 is linear extraction "
+    "with non-linear reconstruction. NLFLD has the class means as targets. Networks start from "
+    "the linear mapping and take 5000 steps of the thesis's adaptive descent.",
+    {key: partial(_section, key) for key in _PROBLEMS},
+)
