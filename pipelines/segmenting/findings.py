@@ -9,7 +9,7 @@ import numpy as np
 from imgfeat.images import ImageFile, as_raster, overlay, thumbnail
 from imgfeat.legend import Labels, Legend
 from imgfeat.pages import inline_picture
-from imgfeat.pipelines.segmenting.pieces import Piece
+from imgfeat.pipelines.segmenting.pieces import PREVIEW_CHANNELS, Piece
 from imgfeat.raster import Raster
 
 PICTURE_SIDE = 320
@@ -41,7 +41,8 @@ class Tally:
         if math.prod(image.shape) > _MOST_PIXELS_READ_TWICE:
             self._step = max(image.shape) // (2 * PICTURE_SIDE)
             shape, raster = [-(-side // self._step) for side in image.shape], image.planes[0]
-            self._pixels = np.ma.zeros((*shape, raster.channel_count), raster.dtype)
+            channels = min(raster.channel_count, PREVIEW_CHANNELS)
+            self._pixels = np.ma.zeros((*shape, channels), raster.dtype)
             self._labels = np.zeros(shape, np.uint8)
 
     def preview_step(self, plane: int) -> int:

@@ -16,9 +16,10 @@ from imgfeat import __version__
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, open_image
 from imgfeat.pipelines.scheduling import ClusterError, Execution, Progress, Runner, task
-from imgfeat.pipelines.segmenting.journal import Journal, Record, claims_in, stamp
+from imgfeat.pipelines.segmenting.journal import Journal, Record, claims_in
 from imgfeat.pipelines.segmenting.naming import output_stems, stem_key
 from imgfeat.pipelines.segmenting.safety import check_targets, remove, remove_drafts
+from imgfeat.stamps import stamp
 
 _MOST_PIXELS_UNSPREAD = 2**21
 _BATCH_FILES = 32

@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from stat import S_ISDIR, S_ISREG
 from typing import Any, NamedTuple, Self
 
 from filelock import FileLock, Timeout
@@ -28,25 +27,6 @@ class Record(NamedTuple):
     origin: str  # a digest of the input's stamp, the model and the options that change results
     outputs: dict[str, str]  # the stamp of each file, by its path within the output folder
     findings: Any  # whatever the job wants to remember, as JSON
-
-
-def stamp(path: Path | str, *, is_input: bool = False) -> str:
-    """Changes whenever a file, or anything in a folder, does; empty if there is no such thing.
-
-    Files out of one archive can share a size and a date, so an input's has the inode's date too.
-    """
-    try:
-        status = os.stat(path)  # noqa: PTH116 - this runs for every file, and pathlib is slow
-        if not S_ISDIR(status.st_mode):
-            return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns * is_input}"
-        count = size = times = 0
-        for inner in Path(path).rglob("*"):
-            if S_ISREG((status := inner.stat()).st_mode):
-                count, size = count + 1, size + status.st_size
-                times += status.st_mtime_ns + status.st_ctime_ns * is_input
-        return f"{size}:{times}:{count}"
-    except OSError:
-        return ""
 
 
 def claims_in(folder: Path, kind: str = "*") -> set[str]:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import IMAGE_SUFFIXES, ImageFile, MaskFile, is_zarr, open_mask
-from imgfeat.pipelines.segmenting.journal import stamp
 from imgfeat.pipelines.segmenting.naming import stem_key
+from imgfeat.stamps import stamp
 from imgfeat.windows import Window
 
 if TYPE_CHECKING:

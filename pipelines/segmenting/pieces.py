@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +15,9 @@ from imgfeat.raster import Patch, Raster
 from imgfeat.rescaling import Rescaled
 from imgfeat.scaling import Survey
 from imgfeat.windows import Window
+
+PREVIEW_CHANNELS = 6  # no picture shows more
+_EXACT_IN_FLOAT32 = 2**24
 
 
 @dataclass(frozen=True)
@@ -118,10 +122,18 @@ def dressed(
         if step := plane.preview_step:
             every = np.s_[-window.top % step :: step, -window.left % step :: step]
             valid = None if patch.valid is None else patch.valid[every].copy()
-            preview = Patch(patch.values[every].copy(), valid), labels[every].copy()
-    if counts is None:
-        counts = np.bincount(labels.ravel(), minlength=256)
-    return Piece(window, arrays, counts, preview=preview)
+            preview = (
+                Patch(patch.values[every][..., :PREVIEW_CHANNELS].copy(), valid),
+                labels[every].copy(),
+            )
+    return Piece(window, arrays, _counted(labels) if counts is None else counts, preview=preview)
+
+
+def _counted(labels: Labels) -> NDArray[np.int64]:
+    """Pixels by label; ``np.bincount`` would first copy them at eight bytes each."""
+    parts = np.array_split(labels.ravel(), labels.size // _EXACT_IN_FLOAT32 + 1)
+    counts = [cv2.calcHist([part[np.newaxis]], [0], None, [256], [0, 256]) for part in parts]
+    return np.asarray(np.sum(counts, axis=0, dtype=np.int64)).ravel()
 
 
 def _nothing(plane: Plane, shape: tuple[int, int]) -> Prediction:
