@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from imgfeat.extractors.diabolo import Diabolo
 
 _LEVELS = 4
-_COLD_STEPS, _WARM_STEPS = 200, 80
+_COLD_STEPS, _WARM_STEPS = 200, 60
 _ROWS_PER_FIT = 4000
 _MOST_NEW_ROWS = 20_000  # over the blocks that one edit changes, or that were there at the start
 _ROWS_PER_CLASS_IN_A_BLOCK = 200

@@ -54,7 +54,8 @@ class Painter:
         script = """async (points) => {
             const { view, canvas } = await import("./view.js");
             const { left, top } = canvas.getBoundingClientRect();
-            return points.map(([x, y]) => [left + view.x + x * view.scale, top + view.y + y * view.scale]);
+            const [x0, y0] = [left + view.x, top + view.y];
+            return points.map(([x, y]) => [x0 + x * view.scale, y0 + y * view.scale]);
         }"""
         return self.page.evaluate(script, [list(point) for point in points])
 
@@ -89,6 +90,7 @@ class Painter:
         script = """([x, y]) => {
             const canvas = document.getElementById("view");
             const { left, top } = canvas.getBoundingClientRect();
-            return [...canvas.getContext("2d").getImageData(x - left, y - top, 1, 1).data].slice(0, 3);
+            const { data } = canvas.getContext("2d").getImageData(x - left, y - top, 1, 1);
+            return [...data.slice(0, 3)];
         }"""
         return self.page.evaluate(script, self.on_screen([point])[0])
