@@ -19,7 +19,7 @@ from imgfeat.index.collection import File
 from imgfeat.index.descriptor import Descriptor, Prepared, Vectors, prepare
 from imgfeat.index.layout import Boxes, layout_of, tiles_of
 from imgfeat.model import Model
-from imgfeat.pipelines.scheduling import ClusterError, Execution, InPlace, task
+from imgfeat.pipelines.scheduling import ClusterError, Execution, Runner, task
 from imgfeat.raster import Raster
 from imgfeat.scaling import Glance, Scaling, glance_at, learn_scaling
 from imgfeat.windows import Window
@@ -147,7 +147,7 @@ def describe(
     descriptor: Descriptor, files: Sequence[File], execution: Execution
 ) -> Iterator[Event]:
     """The parts of each file in turn, each time followed by its end."""
-    shared = execution.keep(_itself, descriptor)
+    shared = execution.share(descriptor)
     batches = _batches(files, execution.workers)
     tasks = (task(_describe_batch, shared, batch, execution.nested) for batch in batches)
     with closing(execution.stream(tasks)) as results:
@@ -157,10 +157,6 @@ def describe(
                     yield from _describe_large(descriptor, shared, event, execution)
                 else:
                     yield event
-
-
-def _itself(descriptor: Descriptor) -> Descriptor:
-    return descriptor
 
 
 def _batches(files: Sequence[File], workers: int) -> Iterator[list[File]]:
@@ -178,7 +174,7 @@ def _batches(files: Sequence[File], workers: int) -> Iterator[list[File]]:
 
 
 def _describe_batch(
-    descriptor: Descriptor, files: list[File], runner: Execution | InPlace
+    descriptor: Descriptor, files: list[File], runner: Runner
 ) -> list[Event | File]:
     """A file that is too large for one task is given back as it is."""
 
@@ -208,7 +204,7 @@ def _describe_large(
 
 
 def _describe_planes(
-    descriptor: Descriptor, shared: Any, planes: Sequence[Raster], runner: Execution | InPlace
+    descriptor: Descriptor, shared: Any, planes: Sequence[Raster], runner: Runner
 ) -> Iterator[Part]:
     shape = descriptor.working_shape(planes[0])
     windows = tiles_of(shape)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
@@ -251,6 +251,7 @@ class Index:
 
     @contextmanager
     def _writing(self, *, creating: bool = False) -> Iterator[Manifest]:
+        existed = self.path.exists()
         if creating and not (self.path / MANIFEST).exists():
             self._make_folder()
         else:
@@ -266,6 +267,10 @@ class Index:
             is_new = not (self.path / MANIFEST).exists()
             yield Manifest(str(self.path.resolve())) if is_new else read_manifest(self.path)
         finally:
+            if not existed and not (self.path / MANIFEST).exists():
+                with suppress(OSError):  # a first call that failed leaves nothing behind
+                    (self.path / _LOCK).unlink()
+                    self.path.rmdir()
             lock.release()
 
     def _make_folder(self) -> None:

@@ -23,7 +23,7 @@ _PRETRAINED_WEIGHT = 3.0
 _WHITENING = 0.25  # 1 would give every direction the same variance, and noise too much of it
 _LEAST_DEVIATION = 0.02
 # Where height explains this share of how regions look, the pictures have a top and a bottom.
-_UPRIGHT_SHARES = 0.01, 0.03
+_UPRIGHT_SHARE = 0.004
 _HEIGHT_WEIGHT = 0.8
 _FEWEST_UPRIGHT = 12
 
@@ -126,8 +126,8 @@ def _height_weight(looks: Table, sample: Sequence[Sampled]) -> float:
     ends = np.cumsum([len(part.places) for part in sample])[:-1]
     for own, part in zip(np.split(looks, ends), sample, strict=True):
         slopes.append((part.places - part.places.mean(axis=0)).T @ own / len(own))
-    stacked = np.array(slopes)  # (plane, axis, look)
-    between = (stacked.sum(axis=0) ** 2 - (stacked**2).sum(axis=0)).sum(axis=1)
+    pairs = np.einsum("pal,qal->apq", slopes, slopes)[:, *np.triu_indices(len(sample), 1)]
     spread = np.mean([part.places.var(axis=0) for part in sample], axis=0) * looks.var(axis=0).sum()
-    down, across = between / (len(sample) * (len(sample) - 1)) / (spread + 1e-9)
-    return float(np.interp(down - max(across, 0), _UPRIGHT_SHARES, (0, _HEIGHT_WEIGHT)))
+    down, across = pairs / (spread[:, None] + 1e-9)  # shares of the variance, by pair of pictures
+    surely = down.mean() - 2 * down.std() / np.sqrt(len(down)) - max(across.mean(), 0)
+    return float(np.interp(surely, (0, _UPRIGHT_SHARE), (0, _HEIGHT_WEIGHT)))
