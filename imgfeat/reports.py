@@ -1,6 +1,7 @@
 """Tables of repeated measurements with their plots, written as text, JSON and one page."""
 
 import json
+import os
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -151,7 +152,10 @@ class Report:
 
 def require_free(folder: Path) -> None:
     """Refuse a folder in which a report would replace anything but an earlier report."""
-    folder.mkdir(parents=True, exist_ok=True)
+    if not (nearest := next(filter(Path.exists, [folder, *folder.absolute().parents]))).is_dir():
+        raise ImgfeatError(f"{nearest} is a file. Give -o a folder.")
+    if not os.access(nearest, os.W_OK):
+        raise ImgfeatError(f"{nearest} cannot be written to. Give another -o.")
     taken = [name for name in (RESULTS, SPREADSHEET, PAGE, "plots") if (folder / name).exists()]
     try:
         is_ours = json.loads((folder / RESULTS).read_bytes())["format"] == _FORMAT

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
@@ -21,6 +22,7 @@ MOST_TABLE_CELLS = 2**27
 
 _DELIMITERS = "\t;|, "  # the first wins a tie, since a comma may also stand inside a number
 _HEAD_ROWS = 200
+_LONGEST_VECTOR = 8192
 _BLOCK_CELLS = 2**20
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\u2019\xa0\u202f ]*+(?<!,)([eE][-+]?\d+)?%?")
@@ -85,7 +87,9 @@ def _parquet(path: Path) -> Sheet:
     try:
         with path.open("rb") as stream:
             file = pq.ParquetFile(stream)
-            if file.metadata.num_rows * file.metadata.num_columns > MOST_TABLE_CELLS:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            cells = sum(g.column(n).num_values for g in groups for n in range(g.num_columns))
+            if cells > MOST_TABLE_CELLS:
                 raise _too_large(path)
             table = file.read()
     except (pa.ArrowException, OSError) as error:
@@ -95,8 +99,17 @@ def _parquet(path: Path) -> Sheet:
         ) from None
     if not table.num_rows:
         raise ImgfeatError(f"{path} has no rows. Give a table with a row per sample.")
-    names = [name.strip() for name in table.column_names]
-    return Sheet(path, names, table.columns, np.arange(1, table.num_rows + 1))
+    names, columns = zip(*chain(*map(_spread, table.column_names, table.columns)), strict=True)
+    return Sheet(path, list(names), list(columns), np.arange(1, table.num_rows + 1))
+
+
+def _spread(name: str, column: Any) -> list[tuple[str, Any]]:
+    """A column of equally long vectors, such as embeddings, becomes a column for each entry."""
+    if isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        lengths = pc.unique(pc.list_value_length(column)).drop_null().to_pylist()
+        if len(lengths) == 1 and 0 < lengths[0] <= _LONGEST_VECTOR:
+            return [(f"{name}[{n}]", pc.list_element(column, n)) for n in range(lengths[0])]
+    return [(name.strip(), column)]
 
 
 def _delimited(path: Path, text: str, headings: Sequence[str]) -> Sheet:
@@ -169,6 +182,8 @@ def _header(path: Path, head: list[_Row], headings: Sequence[str]) -> tuple[list
     counted = [cell for cell in head[first].cells if cell] == [str(n) for n in range(width)]
     if (counted or _is_named(head[first], headings)) and first + 1 < len(head):
         return head[first].cells, first + 1  # names that are numbers, such as wavelengths
+    if first and head[first - 1].filled > 1 and not numbers[first - 1]:
+        return head[first - 1].cells, first  # too few names: bare decimal commas may be the cause
     return [], first
 
 

@@ -28,6 +28,7 @@ _SPELLINGS = (
 _WITH_UNIT = (
     r"^(-?[$€£<>~]\s?-?\d[\d.,]*|\(\d[\d.,]*\)|-?\d[\d.,]*(\s\D{1,8}|[-$€£°]|[nµumck]?[mgs]))$"
 )
+_AS_GOOD_AS_INFINITE = 1e100  # well before a square overflows
 _SHARE_OF_NUMBERS = 0.2  # from here on, a column's text is a slip and not its nature
 
 
@@ -51,7 +52,8 @@ def numeric_columns(
     for position in wanted:
         column = sheet.columns[position]
         if pa.types.is_primitive(column.type) and not pa.types.is_temporal(column.type):
-            found[position] = _floats(column)
+            if not np.isnan(values := _floats(column)).all():
+                found[position] = values
         elif (readings := _Readings(sheet, position)).is_numeric():
             found[position] = readings
     shown = {mark for each in found.values() if isinstance(each, _Readings) for mark in each.shown}
@@ -63,7 +65,7 @@ def numeric_columns(
 
 def _floats(column: Any) -> Numbers:
     values = np.asarray(pc.cast(column, pa.float64(), safe=False).to_numpy(zero_copy_only=False))
-    return np.where(np.isfinite(values), values, np.nan)
+    return np.where(np.abs(values) < _AS_GOOD_AS_INFINITE, values, np.nan)
 
 
 def _matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
@@ -111,7 +113,8 @@ class _Readings:
             return False
         name = self._sheet.names[self._position] or self._position + 1
         raise self._error(
-            is_text, f"is not a number. Correct it, or leave the column out with --ignore '{name}'."
+            is_text,
+            f"is not a usable number. Correct it, or leave the column out with --ignore '{name}'.",
         )
 
     def numbers(self, decimal: Decimal | None, shown_in_table: set[Decimal]) -> Numbers:

@@ -28,8 +28,8 @@ _ROLES = {
     **dict.fromkeys(("test", "testing"), Role.TEST),
 }
 _IDENTIFIER = re.compile(
-    r"(?i:(.*[ _.-])?id|index|#|no\.?|nr\.?|row|col|column|unnamed: 0|__index_level_\d+__)"
-    r"|.*[a-z]I[Dd]"
+    r"(?i:(.*[ _.-])?(id|date|timestamp)|index|#|no\.?|nr\.?|row|col|column|unnamed: 0)"
+    r"|__index_level_\d+__|.*[a-z]I[Dd]"
 )
 _LEAST_NUMBERED_ROWS = 8
 

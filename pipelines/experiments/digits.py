@@ -115,7 +115,7 @@ def best_recipe(bench: Bench) -> Section:
 EXPERIMENT = Experiment(
     "Handwritten digits",
     f"Section 5.2 of {THESIS}, on the 2000 NIST digits that Dick de Ridder prepared, which are "
-    "very likely the thesis's own. Each image is clipped and standardised as in 5.2.1. The thesis's "
+    "very likely the thesis's own. Images are clipped and standardised as in 5.2.1. The thesis's "
     "split is not recorded, so every repeat draws 150 learn and 50 test images per class, keeps "
     "equal images on one side, and fits 32 principal components to the learn rows. Our spread "
     "therefore includes that of the split. The thesis prints no numbers for its curves, so they "

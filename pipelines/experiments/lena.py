@@ -8,13 +8,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from imgfeat import plots
-from imgfeat.annotations import Example
+from imgfeat.annotations import Example, LabelledImages
 from imgfeat.classifiers import Mahalanobis, classifier_named
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import PCA, Diabolo, Extractor, Fisher
 from imgfeat.extractors.base import Classes, centre_and_scale, mapped
-from imgfeat.images import overlay, thumbnail
+from imgfeat.images import thumbnail
 from imgfeat.layers import Layers, Table
 from imgfeat.legend import Labels, Legend
 from imgfeat.pipelines import photographs
@@ -180,6 +180,18 @@ def _segmented(layers: Layers, pixels: _Pixels, regions: _Regions) -> Classes:
     return np.asarray(classifier.predict(features), np.intp)
 
 
+def _maps(labelled: LabelledImages, pixels: _Pixels, regions: _Regions, results: Results) -> bytes:
+    raster, legend = labelled.examples[0].raster, labelled.legend
+    photo = thumbnail(raster, max(raster.shape))
+    colours = legend.palette[[*legend.numbers, 0]]
+    marked = colours[pixels.classes] >> (regions.roles != Role.LEARN).view(np.uint8)[:, None]
+    panels = {"photograph": photo, "regions; dark is not learnt from": marked}
+    for name in _TABLE_3:
+        panels[name] = colours[_segmented(results[name][0].layers, pixels, regions)]
+    shown = {name: picture.reshape(photo.shape) for name, picture in panels.items()}
+    return plots.pictures(shown, legend.names, [entry.colour for entry in legend.classes])
+
+
 def _section(erosions: int, bench: Bench) -> Section:
     labelled = photographs.lena()
     (example,), legend = labelled.examples, labelled.legend
@@ -195,19 +207,8 @@ def _section(erosions: int, bench: Bench) -> Section:
             for name, e in extractors.items()
         }
     )
-    photo = thumbnail(example.raster, max(labels.shape))
-    is_learn = regions[0].roles.reshape(labels.shape) == Role.LEARN
-    colours = legend.palette[list(legend.numbers)]
-    panels = {
-        "regions": overlay(photo, labels, legend),
-        "learn regions": overlay(photo, labels * is_learn, legend),
-    }
-    for name in _TABLE_3:
-        panels[name] = colours[_segmented(results[name][0].layers, pixels, regions[0])].reshape(
-            photo.shape
-        )
-    picture = plots.pictures(panels, legend.names, [entry.colour for entry in legend.classes])
     key, table = f"{erosions}-erosions", _table_2(results)
+    caption = "Figures 54 to 59: the first repeat, segmented by the Mahalanobis classifier."
     return Section(
         key,
         f"With {erosions} erosions",
@@ -217,13 +218,7 @@ def _section(erosions: int, bench: Bench) -> Section:
             Grid("Table 2, error %", "mapping", table),
             Grid("Table 3, Mahalanobis error % by class", "mapping", _table_3(results, legend)),
         ],
-        [
-            Plot(
-                key,
-                "Figures 55 to 59: the first repeat, segmented by the Mahalanobis classifier.",
-                picture,
-            )
-        ],
+        [Plot(key, caption, _maps(labelled, pixels, regions[0], results))],
         _claims(table),
     )
 

@@ -171,8 +171,8 @@ def _section(name: str, bench: Bench) -> Section:
     return Section(
         name,
         database.title,
-        f"{database.text} {len(splits)} split(s), with {bench.pick(1, 10)} start(s) of the networks "
-        "on each. Methods are compared by their mean error over the curve.",
+        f"{database.text} {len(splits)} split(s), with {bench.pick(1, 10)} start(s) of the "
+        "networks on each. Methods are compared by their mean error over the curve.",
         [Grid("error % by features", "extractor", cells)],
         [
             _figure_1(bench, name, table),

@@ -27,7 +27,7 @@ class _Problem(NamedTuple):
     text: str
     draw: Draw
     networks: Mapping[str, object]  # by name, the published error or ""
-    claims: Callable[[Errors], Sequence[Claim]]
+    claims: Callable[[Errors], Sequence[Claim]] = lambda errors: ()
     linear: tuple[object, object] = ("", "")  # the published errors of PCA and FLD
 
 
@@ -103,13 +103,10 @@ def _high_triangle(e: Errors) -> list[Claim]:
     ]
 
 
-def _circle(e: Errors) -> list[Claim]:
-    *_, unsupervised, supervised = e
-    first = list(e)[2]
+def _three_quarters(e: Errors) -> list[Claim]:
     return [
-        lower("The largest NLPCA does better than PCA.", e[unsupervised], e["PCA"]),
-        lower("The largest NLFLD does better than FLD.", e[supervised], e["FLD"]),
-        lower("More neurons help NLPCA.", e[unsupervised], e[first]),
+        lower(f"More neurons help {name}.", e[f"{name} 2-8-1-8-2"], e[f"{name} 2-2-1-2-2"])
+        for name in ("NLPCA", "NLFLD")
     ]
 
 
@@ -117,7 +114,7 @@ def _both(*layouts: str) -> dict[str, object]:
     return {f"{method} {layout}": "" for layout in layouts for method in ("NLPCA", "NLFLD")}
 
 
-_PROBLEMS = {
+PROBLEMS = {
     "two-classes": _Problem(
         "5.1.1 Two linearly separable classes",
         "Normal classes at (0, -1) and (0, 1), with standard deviations 3 and 0.3.",
@@ -174,21 +171,19 @@ _PROBLEMS = {
         "Four normal classes of standard deviation 0.6, 45 degrees apart at radius 5.",
         on_circle(4),
         _both("2-2-1-2-2", "2-4-1-4-2", "2-8-1-8-2"),
-        _circle,
     ),
     "three-quarter-circle": _Problem(
         "5.1.8 Three quarters of a circle",
         "Six classes of standard deviation 0.6, 45 degrees apart at radius 5.",
         on_circle(6),
         _both("2-2-1-2-2", "2-8-1-8-2"),
-        _circle,
+        _three_quarters,
     ),
     "full-circle": _Problem(
         "5.1.9 Full circle",
         "Eight such classes close the circle, so a continuous mapping has to jump somewhere.",
         on_circle(8),
         _both("2-4-1-4-2", "2-8-8-1-8-8-2"),
-        _circle,
     ),
 }
 
@@ -210,7 +205,7 @@ def _split(draw: Draw, seed: int) -> Split:
 
 
 def _section(key: str, bench: Bench) -> Section:
-    problem = _PROBLEMS[key]
+    problem = PROBLEMS[key]
     splits = {seed: _split(problem.draw, seed) for seed in bench.seeds(6, 25)}
     extractors: dict[str, Extractor] = {"PCA": PCA(1), "FLD": Fisher(1)}
     extractors |= {name: _network(bench, name) for name in problem.networks}
@@ -247,5 +242,5 @@ EXPERIMENT = Experiment(
     "gives the layers' sizes, so 2-1-2 is the linear diabolo and 2-1-8-2 is linear extraction "
     "with non-linear reconstruction. NLFLD has the class means as targets. Networks start from "
     "the linear mapping and take 5000 steps of the thesis's adaptive descent.",
-    {key: partial(_section, key) for key in _PROBLEMS},
+    {key: partial(_section, key) for key in PROBLEMS},
 )
