@@ -1,10 +1,8 @@
-"""PNG, read and written chunk by chunk so that the fastest inflater does the work."""
+"""PNG by chunks, as no library gives both 16-bit colour and palette indices."""
 
 import struct
-import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from io import SEEK_CUR, BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,7 +20,6 @@ _HEADER = struct.Struct(">IIBBBBB")  # cols, rows, bits, colour type, two zeros,
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
 _BEST_DEFLATE_RATIO = 1032
-_MOST_PIXELS_HELD_TWICE = 2**25
 
 
 def open_png(path: Path, file: BinaryIO) -> Stored:
@@ -105,10 +102,6 @@ def _decode(encoded: bytes) -> NDArray[Any]:
         body for _, body in _chunks(BytesIO(encoded), (b"IHDR", b"IDAT"), len(encoded))
     )
     cols, rows, bits, colour, *methods = _HEADER.unpack(header)
-    is_simple = bits >= 8 and not any(methods) and rows * cols <= _MOST_PIXELS_HELD_TWICE
-    if is_simple and "numba" in sys.modules:  # loading it would take longer than it saves
-        with suppress(imagecodecs.DeflateError):  # libpng forgives surplus data, so it decides
-            return _unfiltered(b"".join(parts), (rows, cols, _SAMPLES[colour]), bits // 8)
     header = _HEADER.pack(cols, rows, bits, _GREY if colour == _PALETTE else colour, *methods)
     values = imagecodecs.png_decode(_assemble((b"IHDR", header), (b"IDAT", b"".join(parts))))
     if bits < 8:
@@ -116,21 +109,11 @@ def _decode(encoded: bytes) -> NDArray[Any]:
     return values
 
 
-def _unfiltered(deflated: bytes, shape: tuple[int, int, int], sample_bytes: int) -> NDArray[Any]:
-    from imgfeat.images.kernels import unfilter
-
-    rows, cols, count = shape
-    lines = np.empty((rows, 1 + cols * count * sample_bytes), np.uint8)
-    inflated = imagecodecs.deflate_decode(deflated, out=lines.reshape(-1).data)
-    highest_filter = lines[:, 0].max()
-    if len(inflated) < lines.size or highest_filter > 4:
-        raise ValueError("its rows are incomplete")
-    plain = unfilter(lines, count * sample_bytes) if highest_filter else lines[:, 1:]
-    return np.ascontiguousarray(plain.view(f">u{sample_bytes}"), f"u{sample_bytes}").reshape(shape)
-
-
 def encode_png(pixels: NDArray[np.uint8], palette: NDArray[np.uint8] | None = None) -> bytes:
-    """A PNG of grey (row, col), of RGB or RGBA (row, col, sample), or of indices into a palette."""
+    """A PNG of grey (row, col), of RGB or RGBA (row, col, sample), or of indices into a palette.
+
+    libpng and Pillow take several times as long, and every image of a folder is written.
+    """
     rows, cols, count = np.atleast_3d(pixels).shape
     colour = _PALETTE if palette is not None else {1: _GREY, 3: _RGB, 4: _RGBA}[count]
     lines = pixels.reshape(rows, -1)

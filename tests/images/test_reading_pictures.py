@@ -1,5 +1,4 @@
 import pickle
-from importlib import import_module
 
 import cv2
 import dask.array
@@ -15,13 +14,6 @@ from imgfeat.images import as_raster, find_images, in_memory, open_mask, open_ra
 from imgfeat.windows import Window, tiles
 
 LOSSLESS = {"png": {}, "tif": {}, "bmp": {}, "webp": {"lossless": True}}
-
-
-@pytest.fixture(params=["kernel", "libpng"])
-def png_decoder(request, monkeypatch):
-    import_module("imgfeat.images.kernels")
-    if request.param == "libpng":
-        monkeypatch.setattr(png, "_MOST_PIXELS_HELD_TWICE", 0)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
@@ -61,12 +53,9 @@ def test_transparent_pixels_hold_no_data(tmp_path, suffix):
 
 @pytest.mark.parametrize("count", [1, 3])
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-@pytest.mark.parametrize("row_filter", ["NONE", "SUB", "UP", "AVG", "PAETH", "ALL"])
-@pytest.mark.usefixtures("png_decoder")
-def test_png_keeps_depth_under_every_filter(tmp_path, count, dtype, row_filter):
+def test_png_keeps_its_depth(tmp_path, count, dtype):
     values = np.random.default_rng(1).integers(0, np.iinfo(dtype).max, (137, 41, count), dtype)
-    chosen = imagecodecs.PNG.FILTER[row_filter]
-    (tmp_path / "deep.png").write_bytes(imagecodecs.png_encode(values, filter=chosen))
+    (tmp_path / "deep.png").write_bytes(imagecodecs.png_encode(values))
     assert_array_equal(read(tmp_path / "deep.png").values, values, strict=True)
 
 
@@ -103,7 +92,6 @@ def test_content_decides_the_format(tmp_path):
 def test_windows_of_a_png_decode_it_once_and_pickle_without_it(tmp_path, monkeypatch):
     cv2.imwrite(tmp_path / "large.png", noise(300, 300))
     calls, decode = [], png._assemble
-    monkeypatch.setattr(png, "_MOST_PIXELS_HELD_TWICE", 0)
     monkeypatch.setattr(png, "_assemble", lambda *chunks: calls.append(1) or decode(*chunks))
     raster = open_raster(tmp_path / "large.png")
     for window in tiles(raster.shape, 64):
