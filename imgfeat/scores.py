@@ -75,10 +75,11 @@ class Scores:
         )
 
     def table(self) -> str:
-        """A row for each class and a line of totals, for a terminal."""
+        """A row for each class that is true or predicted anywhere, and a line of totals."""
         rows = [["class", "IoU %", "precision %", "recall %", "pixels"]]
         for _, name, pixels, *shares in self.classes:
-            rows.append([name, *map(percent, shares), f"{pixels:,}"])
+            if any(share is not None for share in shares):
+                rows.append([name, *map(percent, shares), f"{pixels:,}"])
         return (
             f"{text_table(rows)}\nmIoU {percent(self.miou)}%, accuracy {percent(self.accuracy)}%, "
             f"balanced error {percent(self.balanced_error)}%"

@@ -6,6 +6,7 @@ from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,8 @@ from numpy.typing import NDArray
 from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_labelled
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import ReadOptions, thumbnail
-from imgfeat.legend import LabelClass, Labels, Legend, default_colour
-from imgfeat.limits import MOST_CLASSES
+from imgfeat.images import ReadOptions, resampled, thumbnail
+from imgfeat.legend import Labels, Legend
 from imgfeat.model import Model
 from imgfeat.model_file import load
 from imgfeat.pipelines.evaluation_report import Evaluation, ImageScore, Worst
@@ -24,6 +24,7 @@ from imgfeat.pipelines.segmenting.tiling import check_tiling
 from imgfeat.raster import Raster
 from imgfeat.regions.miniature import PICTURE_SIDE, Piece, miniature, piece_of
 from imgfeat.rescaling import Rescaled, working_scale
+from imgfeat.scaling import glance_at
 from imgfeat.scores import confusion
 from imgfeat.windows import Window, tiles
 
@@ -37,6 +38,7 @@ class _Block(NamedTuple):
     pairs: NDArray[np.intp]  # 256 * true + predicted, for the pairs that occur
     pixels: NDArray[np.int64]
     pieces: list[tuple[Piece, Piece]]  # true and predicted, if they are to be shown
+    trained_on: bool  # told by an image's first block alone
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,11 @@ class _Reader:
                 prediction = model.predict(image.working, image.working_window(window), survey)
                 labels[box.slices] = image.restored(prediction.labels, window)
         return labels
+
+    def was_trained_on(self, raster: Raster) -> bool:
+        """Training notes a checksum of each labelled image, at the model's own resolution."""
+        working = resampled(raster, working_scale(raster, self.model.pixel_size_um))
+        return crc32(glance_at(working).pixels.tobytes()) in self.model.training.get("seen", ())
 
 
 def evaluate(
@@ -76,7 +83,7 @@ def evaluate(
     """Compare a model's maps with the labelled pixels of images, and write a page to ``html``.
 
     ``images`` and ``labels`` are two paths, two arrays or two lists of arrays. Classes in files
-    are matched to the model's by name or colour; arrays hold the model's numbers.
+    are matched to the model's by name or colour; arrays hold the model's numbers, or are binary.
     """
     if html is not None and Path(html).suffix.lower() not in (".html", ".htm"):
         raise ImgfeatError(f"{html} is no name for a page. End it with .html.")
@@ -92,7 +99,9 @@ def evaluate(
             options=ReadOptions(axes, channels),
         )
     else:
-        labelled = _labelled_arrays(images, labels, model.legend, background, channel_axis)
+        labelled = labelled_arrays(
+            images, labels, background=background, legend=model.legend, channel_axis=channel_axis
+        )
     with Execution(workers, scheduler) as execution:
         comparer = _Comparer(execution.keep(_Reader, model, scale), execution)
         evaluation = comparer.scored(labelled, model.legend, progress)
@@ -101,21 +110,6 @@ def evaluate(
             worst = [comparer.shown(examples[s.name], s) for s in evaluation.worst(_WORST_SHOWN)]
             evaluation.write_page(Path(html), worst)
     return evaluation
-
-
-def _labelled_arrays(
-    images: Any, labels: Any, legend: Legend, background: str | None, channel_axis: int
-) -> LabelledImages:
-    """In the model's numbering, with room for every number that the model lacks."""
-    known = {entry.number: entry for entry in legend.classes}
-    classes = tuple(
-        known.get(number) or LabelClass(number, f"label {number}", default_colour(number))
-        for number in range(1, MOST_CLASSES + 1)
-    )
-    zero = background or (known[legend.background].name if legend.background else "none")
-    names = [entry.name for entry in classes]
-    found = labelled_arrays(images, labels, names=names, background=zero, channel_axis=channel_axis)
-    return replace(found, legend=Legend(classes, legend.background))
 
 
 @dataclass(frozen=True)
@@ -137,7 +131,7 @@ class _Comparer:
                 counts.ravel()[block.pairs] += block.pixels
             if counts.any():
                 total += counts
-                scores.append(ImageScore.of(example.name, counts, legend))
+                scores.append(ImageScore.of(example.name, counts, legend, blocks[0].trained_on))
         if not scores:
             cause = failures[0].message if failures else "No pixel is labelled. Label some."
             raise ImgfeatError(f"No image could be scored. {cause}")
@@ -186,12 +180,13 @@ def _compare(reader: _Reader, example: Example, block: Window, shown: bool) -> _
         truth = example.labels.read(block)
         boxes = list(tiles(block.shape, TILE_SIDE) if shown else _labelled_boxes(truth))
         predicted = reader.labels(example.raster, block, boxes)
+        trained_on = block[:2] == (0, 0) and reader.was_trained_on(example.raster)
     except ImgfeatError as error:
         return Failure(example.name, str(error))
     counts = confusion(truth, predicted).ravel()
     pairs = np.flatnonzero(counts)
     pieces = [(piece_of(truth, block, shape), piece_of(predicted, block, shape))] if shown else []
-    return _Block(pairs, counts[pairs], pieces)
+    return _Block(pairs, counts[pairs], pieces, trained_on)
 
 
 def _labelled_boxes(truth: Labels) -> Iterator[Window]:

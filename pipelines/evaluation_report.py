@@ -28,13 +28,14 @@ class ImageScore(NamedTuple):
     miou: float
     accuracy: float
     by_class: NDArray[np.int64]  # hits, true pixels and predicted pixels: shape (3, class)
+    trained_on: bool
 
     @classmethod
-    def of(cls, name: str, counts: Confusion, legend: Legend) -> Self:
+    def of(cls, name: str, counts: Confusion, legend: Legend, trained_on: bool) -> Self:
         scores = Scores.of(counts, legend)
         by_label = np.array([np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)])
         by_class = by_label[:, list(legend.numbers)]
-        return cls(name, int(counts.sum()), scores.miou, scores.accuracy, by_class)
+        return cls(name, int(counts.sum()), scores.miou, scores.accuracy, by_class, trained_on)
 
 
 class Worst(NamedTuple):
@@ -66,10 +67,8 @@ class Evaluation:
         """A 95% bootstrap interval over the images, if there are enough of them."""
         if len(self.images) < _IMAGES_FOR_INTERVAL:
             return None
-        by_class, rng = (
-            np.array([image.by_class for image in self.images]),
-            np.random.default_rng(0),
-        )
+        by_class = np.array([image.by_class for image in self.images])
+        rng = np.random.default_rng(0)
         means = []
         for _ in range(_RESAMPLINGS):
             hits, true, predicted = rng.choice(by_class, len(by_class)).sum(axis=0)
@@ -87,6 +86,21 @@ class Evaluation:
             }
             for measure in ("miou", "accuracy")
         }
+
+    @property
+    def trained_on(self) -> int:
+        """How many of the images are among the model's labelled training images."""
+        return sum(image.trained_on for image in self.images)
+
+    @property
+    def warning(self) -> str | None:
+        if not self.trained_on:
+            return None
+        which = f"{self.trained_on} of these {len(self.images)} images"
+        return (
+            f"The model was trained on {'this image' if len(self.images) == 1 else which}, so "
+            "these scores flatter it. For a true score, evaluate on other images."
+        )
 
     def worst(self, count: int) -> list[ImageScore]:
         return sorted(self.images, key=lambda image: (image.miou, image.accuracy))[:count]
@@ -114,7 +128,7 @@ class Evaluation:
                 spread.append([title, *map(percent, quantiles.values())])
             worst = (f"{one.name} ({percent(one.miou)}%)" for one in self.worst(_WORST_LISTED))
             parts.append(f"{text_table(spread)}\nWorst: {', '.join(worst)}")
-        return "\n".join(["\n\n".join(parts), *self.notes()])
+        return "\n".join(["\n\n".join(parts), *self.notes(), *filter(None, [self.warning])])
 
     def notes(self) -> list[str]:
         notes = []
@@ -143,9 +157,11 @@ class Evaluation:
                 for measure, quantiles in self.spread.items()
             },
             "images": [
-                {"name": one.name, "pixels": one.pixels} | _percentages(one, ("miou", "accuracy"))
+                {"name": one.name, "pixels": one.pixels, "trained_on": one.trained_on}
+                | _percentages(one, ("miou", "accuracy"))
                 for one in self.worst(len(self.images))
             ],
+            "trained_on_images": self.trained_on,
             "unlabelled_images": self.unlabelled,
             "failures": [{"name": one.name, "message": one.message} for one in self.failures],
         }

@@ -14,6 +14,7 @@ from imgfeat.annotations.masks import MaskCanvas, mask_marks
 from imgfeat.annotations.numbering import Numbering
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import as_raster
+from imgfeat.legend import Legend
 from imgfeat.raster import Raster
 from imgfeat.windows import Window
 
@@ -24,12 +25,14 @@ def labelled_arrays(
     *,
     names: Sequence[str] | None = None,
     background: str | None = None,
+    legend: Legend | None = None,
     channel_axis: int = -1,
 ) -> LabelledImages:
     """Pair one image with its 2-D label array, or a list of images with a list of them.
 
     Arrays may be NumPy, Dask or zarr. ``names[n - 1]`` names label n, and 0 is unlabelled unless
-    ``background`` names its class.
+    ``background`` names its class. With ``legend``, the labels are read in an existing model's
+    numbering, as in `load_labelled`.
     """
     images, labels = _listed(images), _listed(labels)
     if len(images) != len(labels) or not images:
@@ -49,8 +52,10 @@ def labelled_arrays(
         drawings.append(Drawing(canvas, mask_marks(canvas)))
     entries = [Mark(name, number) for number, name in enumerate(names or (), 1)]
     listed = checked_list("The list of names", entries) if entries else None
-    numbering = Numbering("The label array", drawings, listed=listed, background=background)
-    if all(map(numbering.is_blank, drawings)):
+    numbering = Numbering(
+        "The label array", drawings, listed=listed, background=background, legend=legend
+    )
+    if not (legend and numbering.has_background) and all(map(numbering.is_blank, drawings)):
         raise ImgfeatError("The label arrays hold only zeros. Label a few regions of each class.")
     examples = (
         Example(title, None, raster, numbering.labels(f"The array for {title}", drawing))

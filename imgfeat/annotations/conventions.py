@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from imgfeat.annotations.classes_file import ClassList, name_key
 from imgfeat.annotations.drawing import IGNORED, UNDRAWN, Drawing, Mark
+from imgfeat.errors import ImgfeatError
 from imgfeat.legend import Colour, Legend
 
 _BLACK, _WHITE = (0, 0, 0), (255, 255, 255)
@@ -45,8 +46,16 @@ def convention_of(
         return Convention({mark: _by_labelmap(mark, coloured) for mark in stored})
     names = [e.name or "" for e in listed.entries if not e.ignored] if listed else []
     names = names or list(legend.names if legend else ())
-    if len(names) <= 2 and _is_binary(stored, listed):
-        return _binary(stored, names, background or _background_name(legend))
+    # Were 1 the background as well as 0, masks of 0 and 1 would mark nothing.
+    is_zero_one = legend and legend.background == 1 and {m.number for m in stored} == {0, 1}
+    if len(names) <= 2 and (is_zero_one or _is_binary(stored, listed)):
+        zero = background or _background_name(legend)
+        if legend and not listed and not zero and "background" not in map(name_key, names):
+            raise ImgfeatError(
+                f"The masks are black and white, but the model has {' and '.join(names)}. "
+                "Give --background NAME to say which is black."
+            )
+        return _binary(stored, names, zero)
     if _needs_colours(stored, listed):
         return Convention({mark: _by_colour(mark) for mark in stored})
     values = sorted({mark.number for mark in stored if mark.number})

@@ -1,13 +1,12 @@
 """Which files are images and which are labels, however the two folders overlap."""
 
-import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from imgfeat.annotations.formats import document_suffixes
 from imgfeat.annotations.pairing import masks_among
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import find_images, is_zarr
+from imgfeat.images.own_folders import claims_in
 
 _VOC_LABELS, _VOC_IMAGES = "SegmentationClass", "JPEGImages"
 
@@ -21,6 +20,8 @@ def roots(images: Path, labels: Path) -> tuple[Path, Path]:
         images /= _VOC_IMAGES
     if (labels / _VOC_LABELS).is_dir():
         labels /= _VOC_LABELS
+    elif labels.resolve() != images.resolve() and "labels" in claims_in(labels):
+        labels /= "labels"  # what `segment` wrote there, without its overlays
     if images.resolve() == labels.resolve() and (images / "images").is_dir():
         for name in ("labels", "masks", "annotations"):
             if (labels / name).is_dir():
@@ -35,17 +36,15 @@ def is_folder(path: Path) -> bool:
 def find_files(images: Path, labels: Path) -> tuple[dict[Path, str], dict[Path, str]]:
     """The images and the label files, each with its path relative to its root."""
     pictures = {path.resolve(): path for path in find_images(images)}
-    if not is_folder(labels):
-        found = [labels]
-    elif is_folder(images) and images.resolve() == labels.resolve():
-        found = [*masks_among(find_images(labels), labels), *_documents(labels)]
-    elif images.resolve().is_relative_to(labels.resolve()):
-        others = [path for path in find_images(labels) if path.resolve() not in pictures]
-        if not is_folder(images) and images.resolve().parent == labels.resolve():
-            others = list(masks_among(find_images(labels), labels).intersection(others))
-        found = [*others, *_documents(labels)]
-    else:
-        found = [*find_images(labels), *_documents(labels)]
+    suffixes = tuple(document_suffixes())
+    found = find_images(labels, also=suffixes)
+    if is_folder(labels) and images.resolve().is_relative_to(labels.resolve()):
+        masks = [path for path in found if path.suffix.lower() not in suffixes]
+        if labels.resolve() == (images if is_folder(images) else images.parent).resolve():
+            no_masks = set(masks) - masks_among(masks, labels)
+        else:
+            no_masks = {path for path in masks if path.resolve() in pictures}
+        found = [p for p in found if p not in no_masks and p.resolve() != images.resolve()]
     for path in found:
         pictures.pop(path.resolve(), None)
     if not pictures:
@@ -57,16 +56,3 @@ def _named(paths: list[Path], root: Path) -> dict[Path, str]:
     if not is_folder(root):
         return {path: path.name for path in paths}
     return {path: path.relative_to(root).as_posix() for path in paths}
-
-
-def _documents(root: Path) -> Iterator[Path]:
-    suffixes = document_suffixes()
-    for folder, subfolders, names in os.walk(root):
-        subfolders[:] = [
-            name
-            for name in subfolders
-            if not name.startswith((".", "__MACOSX")) and not is_zarr(Path(folder, name))
-        ]
-        for name in names:
-            if not name.startswith(".") and Path(name).suffix.lower() in suffixes:
-                yield Path(folder, name)

@@ -1,6 +1,5 @@
 """The brush strokes in an ilastik pixel classification project; its pickles are never read."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from imgfeat.annotations.orientation import upright
 from imgfeat.annotations.shapes import Bitmap, Shape, drawing_of
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
+from imgfeat.images.hdf5 import axis_keys, opened_hdf5
 
 _Strokes = dict[tuple[int, int], list[tuple[Mark, Shape]]]
 _DATASET_IN_FILE = re.compile(r"(?<=\.h5)/.*|(?<=\.hdf5)/.*|(?<=\.n5)/.*|(?<=\.zarr)/.*")
@@ -34,11 +34,7 @@ class _Lane:
 
 def read(path: Path) -> list[Annotation]:
     try:
-        import h5py
-    except ImportError:
-        raise ImgfeatError(f"Reading {path} needs h5py. Install imgfeat[ilastik].") from None
-    try:
-        with h5py.File(path, "r", locking=False) as project:
+        with opened_hdf5(path) as project:
             lanes = list(_lanes(path, project))
     except ImgfeatError:
         raise
@@ -63,7 +59,7 @@ def _lanes(path: Path, project: Any) -> Iterator[_Lane]:
     }
     for key, blocks in labelling["LabelSets"].items():
         info = project[f"Input Data/infos/lane{int(key.removeprefix('labels')):04}/Raw Data"]
-        axes = _axes(_whole(path, info["axistags"]))
+        axes = axis_keys(_whole(path, info["axistags"]))
         sizes = dict(zip(axes, _whole(path, info["shape"]), strict=True)) if "shape" in info else {}
         check_bytes(path, sum(block.nbytes for block in blocks.values()))
         strokes: _Strokes = defaultdict(list)
@@ -81,14 +77,10 @@ def _whole(path: Path, dataset: Any) -> Any:
     return dataset[()]
 
 
-def _axes(tags: str | bytes) -> str:
-    return "".join(axis["key"] for axis in json.loads(tags)["axes"])
-
-
 def _strokes(
     path: Path, block: Any, image_axes: str
 ) -> Iterator[tuple[tuple[int, int], int, Bitmap]]:
-    axes = _axes(block.attrs["axistags"]) if "axistags" in block.attrs else image_axes
+    axes = axis_keys(block.attrs["axistags"]) if "axistags" in block.attrs else image_axes
     if len(axes) != block.ndim:  # older projects leave out the axes of length 1, or add channels
         shorter = {len(a): a for a in (re.sub("[tz]", "", axes), axes.replace("t", ""), axes + "c")}
         axes = shorter[block.ndim]

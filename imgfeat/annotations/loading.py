@@ -51,7 +51,8 @@ def load_labelled(
     for entry in placed:
         with loader.skipping(entry.source):
             examples.extend(list(_examples(entry, numbering)))
-    if not examples or all(map(numbering.is_blank, drawings)):
+    # Pure background can be scored, but there is nothing to learn from it.
+    if not examples or (legend is None and all(map(numbering.is_blank, drawings))):
         raise loader.nothing_usable()
     taken = {example.path for example in examples} | loader.unreadable
     return LabelledImages(

@@ -59,9 +59,10 @@ def _readings(
     stated = _short_name(crs) if crs else None
     could_be_degrees = (np.abs(vertices) <= (180, 90)).all()
     source = stated or (_DEGREES if could_be_degrees else None)
-    if source and source != place.crs and (place.crs or place.crs_tags):
+    has_crs = place.crs or place.crs_tags  # a world file alone gives none
+    if source and source != place.crs and has_crs:
         yield _transformed(path, vertices, source, place.crs or image.path)
-    if not stated or stated == place.crs:
+    if not stated or stated == place.crs or not has_crs:
         yield vertices
 
 

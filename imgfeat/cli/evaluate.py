@@ -56,6 +56,8 @@ def evaluate(
             progress=progress,
         )
     print(dumps(result.as_json(), indent=1) if json else result.text())
+    if json and result.warning:
+        say(result.warning)
     if html is not None:
         say(f"Wrote {html}")
     return exit_status(result.failures)

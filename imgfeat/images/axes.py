@@ -1,6 +1,7 @@
 """Seeing an array of any number of axes as planes of (row, col, sample)."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,20 @@ def parse_axes(spelling: str) -> str:
             "once each: CYX or TZYX, for example."
         )
     return axes
+
+
+def axes_named(name: object, shape: tuple[int, ...], names: Iterable[str | None]) -> str:
+    """The letters for the names that a file gives its axes."""
+    letters = (str(axis).upper() for axis in names)
+    axes = "".join(letter if letter in set("TZCYX") else UNSTATED for letter in letters)
+    if len(axes) != len(shape) or not axes.count("Y") == axes.count("X") == 1:
+        raise ImgfeatError(f"{name} has shape {shape} and axes {axes}. An image needs y and x.")
+    return axes
+
+
+def unnamed_axes(shape: tuple[int, ...]) -> str:
+    """What a bare array is taken for: a short last axis holds colours."""
+    return ("YXS" if len(shape) > 2 and shape[-1] <= 4 else "YX").rjust(len(shape), UNSTATED)
 
 
 def settle_axes(name: str, shape: tuple[int, ...], assumed: str, given: str | None) -> str:
@@ -60,9 +75,8 @@ class ArrayPixels:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return int(self.array.shape[self.axes.index("Y")]), int(
-            self.array.shape[self.axes.index("X")]
-        )
+        rows, cols = (int(self.array.shape[self.axes.index(axis)]) for axis in "YX")
+        return rows, cols
 
     @property
     def sample_count(self) -> int:

@@ -1,19 +1,25 @@
 """Recently decoded blocks, so that neighbouring windows do not decode them again."""
 
 import math
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
+
+from imgfeat.images.damage import check_decoded_size
 
 MOST_TILE_BYTES = 2**28  # kept of one file
 _SHARED_BYTES = 2**27
 _FILES_ALWAYS_KEPT = 2  # an image and its labels, however large
 _MOST_FILES = 32
+_LEAST_BLOCK_SIDE = 256
 
 
 class Version(NamedTuple):
@@ -103,3 +109,31 @@ def shelf_for(owner: Hashable, room: int) -> Shelf:
         ):
             _shelves.popitem(last=False)
         return shelf
+
+
+class CachedArray:
+    """Reads whole chunks, small ones several at a time, and keeps them for the next window."""
+
+    def __init__(self, path: Path, array: Any, axes: str) -> None:
+        self.shape = array.shape
+        self._path, self._array = path, array
+        self._token = os.urandom(16)  # tells the cache that a pickled copy is the same array
+        self._block = [
+            side * -(-_LEAST_BLOCK_SIDE // side) if axis in "YX" else side
+            for axis, side in zip(axes, array.chunks, strict=True)
+        ]
+        self._grid = [-(-size // side) for size, side in zip(self.shape, self._block, strict=True)]
+        check_decoded_size(path, math.prod(self._block) * array.dtype.itemsize)
+
+    def __getitem__(self, key: tuple[slice, ...]) -> NDArray[Any]:
+        shape = [part.stop - part.start for part in key]
+        check_decoded_size(self._path, math.prod(shape) * self._array.dtype.itemsize)
+        out = np.empty(shape, self._array.dtype)
+        shelf = shelf_for(self._token, MOST_TILE_BYTES)
+        for number, in_block, in_box in overlaps(key, self._block, self._grid):
+            out[in_box] = shelf.fetch(number, partial(self._decoded, number))[in_block]
+        return out
+
+    def _decoded(self, number: int) -> NDArray[Any]:
+        steps = zip(map(int, np.unravel_index(number, self._grid)), self._block, strict=True)
+        return np.asarray(self._array[tuple(slice(at * n, (at + 1) * n) for at, n in steps)])

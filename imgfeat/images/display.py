@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.images.rasters import PlaneRaster
 from imgfeat.legend import Labels, Legend
 from imgfeat.raster import Patch, Raster
 from imgfeat.windows import Window, tiles
@@ -15,6 +17,8 @@ Rgb = NDArray[np.uint8]  # (row, col, 3)
 
 _SOURCE_SIDE = 2048  # of the pieces that are shrunk at one time
 _SURVEY_SIDE = 512
+_MOST_PIXELS_READ = 2**29  # a larger image without a pyramid is only sampled
+_SPOTS_A_SIDE, _SPOT_SIDE = 32, 16
 _SHOWN_PERCENTILES = 0.2, 99.8
 _TINT = 0.45
 # Further channels are added in these colours; two alone are green and magenta.
@@ -33,9 +37,11 @@ class Display:
 
     @classmethod
     def fitted(cls, raster: Raster) -> Self:
-        if raster.dtype == np.uint8 and raster.channel_count in (1, 3):
+        if _is_plain(raster):
             return cls()
-        return cls._stretching(_shrunk(raster, _SURVEY_SIDE))
+        if math.prod(raster.shape) > _MOST_PIXELS_READ:
+            return cls._stretching(_spots(raster))
+        return cls._stretching(_shrunk(raster, _fitted_shape(raster.shape, _SURVEY_SIDE)))
 
     @classmethod
     def _stretching(cls, patch: Patch) -> Self:
@@ -71,19 +77,43 @@ class Display:
         return rgb
 
 
-def _shrunk(raster: Raster, longest_side: int) -> Patch:
+def _is_plain(raster: Raster) -> bool:
+    return raster.dtype == np.uint8 and raster.channel_count in (1, 3)
+
+
+def _spots(raster: Raster) -> Patch:
+    """Small squares from an even grid over the image, side by side."""
+    side = min(_SPOT_SIDE, *raster.shape)
+    tops, lefts = (
+        np.linspace(0, n - side, _SPOTS_A_SIDE, dtype=int).tolist() for n in raster.shape
+    )
+    length, count = side * _SPOTS_A_SIDE, min(raster.channel_count, len(_CHANNEL_COLOURS))
+    values = np.empty((length, length, count), raster.dtype)
+    valid = np.ones((length, length), np.bool_)
+    for place, (top, left) in zip(tiles(valid.shape, side), product(tops, lefts), strict=True):
+        spot = raster.read(Window(top, left, top + side, left + side))
+        values[place.slices] = spot.values[..., :count]
+        valid[place.slices] = True if spot.valid is None else spot.valid
+    return Patch(values, None if valid.all() else valid)
+
+
+def _fitted_shape(shape: tuple[int, int], longest_side: int) -> tuple[int, int]:
+    rows, cols = (max(round(side * min(longest_side / max(shape), 1)), 1) for side in shape)
+    return rows, cols
+
+
+def _shrunk(raster: Raster, shape: tuple[int, int]) -> Patch:
     """The channels that can be shown, averaged over areas; read piece by piece."""
-    scale = longest_side / max(raster.shape)
-    if scale >= 1:
-        return raster.read(Window.whole(raster.shape))
+    if shape == raster.shape:
+        return raster.read(Window.whole(shape))
     import cv2
 
-    rows, cols = (max(round(side * scale), 1) for side in raster.shape)
+    rows, cols = shape
     count = min(raster.channel_count, len(_CHANNEL_COLOURS))
     dtype = np.uint8 if raster.dtype == np.uint8 else np.float32
     values, valid = np.empty((rows, cols, count), dtype), np.ones((rows, cols), np.bool_)
     steps = (raster.shape[0] / rows, raster.shape[1] / cols) * 2
-    for piece in tiles((rows, cols), math.ceil(_SOURCE_SIDE * scale)):
+    for piece in tiles((rows, cols), math.ceil(_SOURCE_SIDE / max(steps))):
         patch = raster.read(
             Window(*(round(at * step) for at, step in zip(piece, steps, strict=True)))
         )
@@ -100,10 +130,22 @@ def _shrunk(raster: Raster, longest_side: int) -> Patch:
 
 
 def thumbnail(raster: Raster, longest_side: int) -> Rgb:
-    """The image as RGB, shrunk if it is larger than this and never enlarged."""
-    small = _shrunk(raster, longest_side)
-    is_plain = raster.dtype == np.uint8 and raster.channel_count in (1, 3)
-    return (Display() if is_plain else Display._stretching(small))(small)
+    """The image as RGB, shrunk if it is larger than this and never enlarged.
+
+    A file's pyramid is used. A huge image without one is sampled, and so comes out blurred.
+    """
+    shape = _fitted_shape(raster.shape, longest_side)
+    if isinstance(raster, PlaneRaster):
+        raster = raster.overview(longest_side)
+    if math.prod(raster.shape) <= _MOST_PIXELS_READ:
+        small = _shrunk(raster, shape)
+        return (Display() if _is_plain(raster) else Display._stretching(small))(small)
+    import cv2
+
+    spots = _spots(raster)
+    rgb = (Display() if _is_plain(raster) else Display._stretching(spots))(spots)
+    means = cv2.resize(rgb, (_SPOTS_A_SIDE, _SPOTS_A_SIDE), interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(means, shape[::-1]), np.uint8)
 
 
 def overlay(rgb: Rgb, labels: Labels, legend: Legend) -> Rgb:

@@ -1,13 +1,15 @@
 """Finding the images in a folder."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.images.own_folders import claims_in, is_dataset, is_index
 
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif"),
-    *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs"),
+    *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs", ".h5", ".hdf5"),
 )
 _ZARR_MARKERS = {"zarr.json", ".zgroup", ".zarray"}
 _SIDECAR_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -17,26 +19,33 @@ def is_zarr(folder: Path) -> bool:
     return any((folder / marker).is_file() for marker in _ZARR_MARKERS)
 
 
-def find_images(root: Path, *, exclude: Path | None = None) -> list[Path]:
+def find_images(
+    root: Path, *, exclude: Path | None = None, also: tuple[str, ...] = ()
+) -> list[Path]:
     """Every image under ``root``, sorted; a file or a Zarr store gives itself.
 
-    Hidden and sidecar files are left out, as is the folder ``exclude``. Links are followed,
-    except those that lead back to a folder above them.
+    Hidden and sidecar files are left out, as are the folder ``exclude`` and the datasets, indexes
+    and outputs that imgfeat has written there. An OME-TIFF of several files gives its first.
+    Links are followed, except those that lead back to a folder above them.
+    ``also`` are the suffixes, in lower case, of other files to find.
     """
     root = Path(root)
     if not root.exists():
         raise ImgfeatError(f"{root} does not exist. Check the path.")
     if not root.is_dir() or is_zarr(root):
         return [root]
-    barred = {_identity(exclude)} if exclude is not None and exclude.is_dir() else set()
-    found: list[Path] = []
+    barred = {_identity(folder) for folder in (root, exclude) if folder and folder.is_dir()}
+    suffixes = IMAGE_SUFFIXES + also
     try:
-        _search(root, barred | {_identity(root)}, found)
+        outputs = claims_in(root)
+        found = list(_search(root, suffixes, barred, outputs))
+        if outputs and not found:  # a folder of outputs alone is meant as such
+            found = list(_search(root, suffixes, barred, set()))
     except OSError as error:
         raise ImgfeatError(
             f"{error.filename} cannot be listed: {error.strerror}. Check its permissions."
         ) from error
-    return found
+    return _one_for_each_set(found)
 
 
 def _identity(folder: Path) -> tuple[int, int]:
@@ -44,17 +53,35 @@ def _identity(folder: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _search(folder: Path, barred: set[tuple[int, int]], found: list[Path]) -> None:
+def _search(
+    folder: Path, suffixes: tuple[str, ...], barred: set[tuple[int, int]], outputs: set[str]
+) -> Iterator[Path]:
     with os.scandir(folder) as listing:
         entries = sorted((entry.name, entry.is_dir()) for entry in listing)
     for name, is_folder in entries:
-        if name.startswith(".") or name in _SIDECAR_FOLDERS:
+        if name.startswith(".") or name in _SIDECAR_FOLDERS or name in outputs:
             continue
         if not is_folder:
-            if name.lower().endswith(IMAGE_SUFFIXES):
-                found.append(folder / name)
+            if name.lower().endswith(suffixes):
+                yield folder / name
         elif (identity := _identity(inner := folder / name)) not in barred:
             if is_zarr(inner):
-                found.append(inner)
-            else:
-                _search(inner, barred | {identity}, found)
+                yield inner
+            elif not (is_dataset(inner) or is_index(inner)):
+                yield from _search(inner, suffixes, barred | {identity}, claims_in(inner))
+
+
+def _one_for_each_set(found: list[Path]) -> list[Path]:
+    candidates = [path for path in found if ".ome.t" in path.name.lower()]
+    if len(candidates) < 2:
+        return found
+    from imgfeat.images.tiff import companions
+
+    covered: set[Path] = set()
+    surplus = set()
+    for path in candidates:
+        if covered and path.resolve() in covered:
+            surplus.add(path)
+        else:
+            covered |= companions(path)
+    return [path for path in found if path not in surplus]

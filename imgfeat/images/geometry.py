@@ -50,6 +50,11 @@ def spacing_from(steps: dict[str, tuple[Any, Any]]) -> dict[str, float]:
     return spacing
 
 
+def is_invertible(transform: Affine) -> bool:
+    a, b, _, d, e, _ = transform
+    return math.isfinite(sum(transform)) and a * e != b * d
+
+
 @dataclass(frozen=True)
 class Georeference:
     """The place of an image on a map.
@@ -66,6 +71,14 @@ class Georeference:
     @property
     def crs(self) -> str | None:
         return f"EPSG:{self.epsg}" if self.epsg else None
+
+    @property
+    def spacing(self) -> dict[str, float]:
+        """A pixel's sides on the ground in micrometres, if the map's unit is a length."""
+        a, b, _, d, e, _ = self.transform
+        metres = self.metres_per_unit or 0
+        steps = {"X": math.hypot(a, d), "Y": math.hypot(b, e)}
+        return spacing_from({axis: (step * metres, "m") for axis, step in steps.items()})
 
     @property
     def inverse(self) -> Affine:

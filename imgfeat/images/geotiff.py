@@ -1,9 +1,10 @@
 """GeoTIFF tags, to and from a Georeference."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
-from imgfeat.images.geometry import Affine, Georeference, TiffTag
+from imgfeat.images.geometry import Affine, Georeference, TiffTag, is_invertible
 
 _SCALE, _TIE_POINTS, _MATRIX = 33550, 33922, 34264
 _KEYS, _KEY_NUMBERS, _KEY_TEXT = 34735, 34736, 34737
@@ -17,11 +18,9 @@ _WEB_MERCATOR, _EARTH_RADIUS_M = 3857, 6378137
 def read_georeference(tags: Any, shape: tuple[int, int]) -> Georeference | None:
     """``tags`` are tifffile's. Control points alone give no transform, so no georeference."""
     transform = _transform(tags)
-    if transform is None:
+    if transform is None or not is_invertible(transform):
         return None
     a, b, c, d, e, f = transform
-    if not (math.isfinite(sum(transform)) and a * e != b * d):
-        return None
     directory = list(tags.valueof(_KEYS, ()))
     inline = [at for at in range(4, len(directory) - 3, 4) if directory[at + 1] == 0]
     places = {directory[at]: at + 3 for at in inline}
@@ -32,10 +31,20 @@ def read_georeference(tags: Any, shape: tuple[int, int]) -> Georeference | None:
     in_degrees = keys.get(_MODEL) == _GEOGRAPHIC
     code = keys.get(_GEOGRAPHIC_CRS if in_degrees else _PROJECTED_CRS, 0)
     epsg = code if 0 < code < _USER_DEFINED else None
-    metres = None if in_degrees else _metres_per_unit(keys, epsg)
+    unit = 0 if in_degrees else keys.get(_LINEAR_UNIT)
+    place = georeference_in(epsg, (a, b, c, d, e, f), shape, unit)
+    return replace(place, crs_tags=_crs_tags(tags, directory))
+
+
+def georeference_in(
+    epsg: int | None, transform: Affine, shape: tuple[int, int], unit: int | None = None
+) -> Georeference:
+    """``unit`` is the GeoTIFF code of the map's unit, if the file states one."""
     if epsg == _WEB_MERCATOR:  # whose metres are true only at the equator
-        metres = 1 / math.cosh((f + (d * shape[1] + e * shape[0]) / 2) / _EARTH_RADIUS_M)
-    return Georeference((a, b, c, d, e, f), epsg, metres, _crs_tags(tags, directory))
+        *_, d, e, f = transform
+        northing = f + (d * shape[1] + e * shape[0]) / 2
+        return Georeference(transform, epsg, 1 / math.cosh(northing / _EARTH_RADIUS_M))
+    return Georeference(transform, epsg, _metres_per_unit(unit, epsg))
 
 
 def _transform(tags: Any) -> Affine | None:
@@ -49,9 +58,9 @@ def _transform(tags: Any) -> Affine | None:
     return width, 0.0, x - col * width, 0.0, -height, y + row * height
 
 
-def _metres_per_unit(keys: dict[int, int], epsg: int | None) -> float | None:
-    if _LINEAR_UNIT in keys or epsg is None:
-        return _METRES.get(keys.get(_LINEAR_UNIT, 0))
+def _metres_per_unit(unit: int | None, epsg: int | None) -> float | None:
+    if unit is not None or epsg is None:
+        return _METRES.get(unit or 0)
     if 32601 <= epsg <= 32760:  # the UTM zones
         return 1.0
     try:  # The code alone implies the unit, which takes the EPSG database to look up.

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,12 @@ from imgfeat.images.finding import is_zarr
 from imgfeat.images.geometry import Geometry, Georeference
 from imgfeat.images.rasters import Channels, PlaneRaster
 from imgfeat.images.stored import Stored
+from imgfeat.images.world_files import placed_by_world_file
 from imgfeat.raster import Raster
 from imgfeat.windows import Window
 
 _TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _PICTURE_SIGNATURES = {b"\xff\xd8\xff": "Jpeg", b"RIFF": "WebP", b"BM": "Bmp", b"GIF8": "Gif"}
 
 
@@ -102,6 +104,12 @@ class MaskFile(_File):
 
 
 def _open_stored(path: Path, axes: str | None) -> Stored:
+    stored = _open_by_content(path, axes)
+    placed = None if stored.geometry.georeference else placed_by_world_file(path, stored.geometry)
+    return replace(stored, geometry=placed, orientation=1) if placed else stored  # as in a GIS
+
+
+def _open_by_content(path: Path, axes: str | None) -> Stored:
     """The content decides the format, as files are often misnamed."""
     with decoding(path):
         if path.is_dir():
@@ -123,7 +131,11 @@ def _open_stored(path: Path, axes: str | None) -> Stored:
             from imgfeat.images.tiff import open_tiff
 
             return open_tiff(path, axes)
-    cause = "is not a PNG, JPEG, TIFF, WebP, BMP or GIF image" if start else "is empty"
+        if start == _HDF5_SIGNATURE:
+            from imgfeat.images.hdf5 import open_hdf5
+
+            return open_hdf5(path, axes)
+    cause = "is not a PNG, JPEG, TIFF, WebP, BMP, GIF or HDF5 image" if start else "is empty"
     raise ImgfeatError(f"{path} {cause}. Export it again, as PNG or TIFF.")
 
 

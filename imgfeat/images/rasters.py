@@ -1,6 +1,7 @@
 """Stored samples as the channels of an upright picture."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
+from imgfeat.images.damage import decoding
+from imgfeat.images.geometry import Geometry
 from imgfeat.images.stored import Stored
 from imgfeat.raster import Patch, Raster
 from imgfeat.windows import Window
@@ -169,6 +172,22 @@ class PlaneRaster:
 
     def read(self, window: Window) -> Patch:
         return self.channels.read(self.plane, window)
+
+    def overview(self, longest_side: int) -> "PlaneRaster":
+        """The coarsest level of the file's pyramid that is still this large, or else itself."""
+        stored = self.channels.stored
+        for open_level in reversed(stored.overviews):
+            with decoding(stored.name):
+                level = open_level()
+            is_alike = (level.stack, level.sample_count) == (
+                stored.geometry.stack,
+                stored.sample_count,
+            )
+            if is_alike and max(level.shape) >= longest_side:
+                channels, geometry = copy(self.channels), Geometry(level.shape, level.stack)
+                channels.stored = replace(stored, pixels=level, geometry=geometry, coverage=None)
+                return PlaneRaster(channels, self.plane)
+        return self
 
 
 class DerivedRaster:

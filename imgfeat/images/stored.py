@@ -1,5 +1,6 @@
 """An image's samples as its file holds them, and what the file says that they mean."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -50,6 +51,7 @@ class Stored:
     clear_colour: tuple[int, ...] | None = None
     coverage: Pixels | None = None  # a separate mask, zero where there is no data
     channel_names: tuple[str, ...] | None = None
+    overviews: tuple[Callable[[], Any], ...] = ()  # each opens a pyramid level as ArrayPixels
 
     def __post_init__(self) -> None:
         rows, cols = self.geometry.shape

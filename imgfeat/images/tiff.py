@@ -2,8 +2,9 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from imgfeat import limits
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.axes import UNSTATED, ArrayPixels, settle_axes
 from imgfeat.images.cache import Version
+from imgfeat.images.damage import decoding
 from imgfeat.images.geometry import Geometry
 from imgfeat.images.geotiff import read_georeference
 from imgfeat.images.stored import Samples, Stored
@@ -54,6 +56,23 @@ def open_tiff(path: Path, axes: str | None) -> Stored:
     return replace(stored, name=str(path), pixels=pixels, coverage=coverage)
 
 
+def companions(path: Path) -> set[Path]:
+    """The other files that an OME-TIFF's pixels are read from; none if it cannot be read."""
+    with suppress(ImgfeatError), decoding(path):
+        description = tifffile.tiffcomment(path) or ""
+        named = set(re.findall(r'(?:FileName|MetadataFile)="([^"]*)"', description))
+        if named - {path.name}:
+            pixels = _parsed(Version.of(path.absolute()), None).pixels
+            assert isinstance(pixels, ArrayPixels)
+            return {home.resolve() for home in pixels.array.paths} - {path.resolve()}
+    return set()
+
+
+def _overview(path: Path, axes: str | None, fill: float, level: int) -> ArrayPixels:
+    with tifffile.TiffFile(path) as tiff:
+        return _pixels(tiff, path, axes, fill, level)
+
+
 @lru_cache(maxsize=32)
 def _parsed(version: Version, given_axes: str | None) -> Stored:
     path = version.path
@@ -66,6 +85,11 @@ def _parsed(version: Version, given_axes: str | None) -> Stored:
         page = tiff.series[0].keyframe
         no_data = _no_data(page)
         pixels = _pixels(tiff, path, given_axes, no_data or 0)
+        if tiff.is_ome and not any(map(path.samefile, pixels.array.paths)):
+            raise ImgfeatError(
+                f"{path} is one of several images of different sizes in an OME-TIFF set. "
+                "Export it on its own."
+            )
         place = read_georeference(page.tags, pixels.shape)
         palette = _palette(page)
         stored = Stored(
@@ -82,6 +106,10 @@ def _parsed(version: Version, given_axes: str | None) -> Stored:
             no_data=no_data,
             coverage=_coverage(tiff, path, pixels),
             channel_names=tuple(name or "" for name in read_channel_names(tiff, page)),
+            overviews=tuple(
+                partial(_overview, path, given_axes, no_data or 0, level)
+                for level in range(1, len(tiff.series[0].levels))
+            ),
         )
         return replace(stored, alpha=_alpha(page, pixels))
 
@@ -99,15 +127,16 @@ def _check_page_count(path: Path, count: int) -> None:
         )
 
 
-def _pixels(tiff: tifffile.TiffFile, path: Path, given: str | None, fill: float) -> ArrayPixels:
-    first = tiff.series[0]
+def _pixels(
+    tiff: tifffile.TiffFile, path: Path, given: str | None, fill: float, level: int = 0
+) -> ArrayPixels:
+    at_level = [series.levels[level] for series in tiff.series if level < len(series.levels)]
+    first = at_level[0]
     page = first.keyframe
     if first.kind == "generic" and (ome_page_count(tiff) or tiff.is_imagej):
         raise ValueError("its pages do not match its description")
     # Pages appended one by one, and the positions of a plate, are series of one layout.
-    alike = [
-        one for one in tiff.series if one.shape == first.shape and one.keyframe.hash == page.hash
-    ]
+    alike = [one for one in at_level if one.shape == first.shape and one.keyframe.hash == page.hash]
     sizes = [len(alike), *first.shape]
     letters = UNSTATED + "".join(axis if axis in "TZCSYX" else UNSTATED for axis in first.axes)
     long_axes = [(axis, size) for axis, size in zip(letters, sizes, strict=True) if size != 1]

@@ -20,10 +20,7 @@ def read_spacing(
     tiff: tifffile.TiffFile, page: tifffile.TiffPage, place: Georeference | None
 ) -> dict[str, float]:
     if place:
-        a, b, _, d, e, _ = place.transform
-        metres = place.metres_per_unit or 0
-        steps = {"X": math.hypot(a, d), "Y": math.hypot(b, e)}
-        return spacing_from({axis: (step * metres, "m") for axis, step in steps.items()})
+        return place.spacing
     if (pixels := _ome_pixels(tiff)) is not None:
         stated = {
             axis: (pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "um"))

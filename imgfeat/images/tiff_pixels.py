@@ -47,6 +47,7 @@ class TiffArray:
         self.shape = (*leading, *layout.shape)
         self.dtype = np.dtype(np.uint8) if layout.dtype.kind == "b" else layout.dtype
         self._pages, self._leading, self._fill = pages, leading, fill
+        self.paths = {page.path for page in pages}
         self.pages_per_plane = 1
         self._is_lzw = layout.compression == tifffile.COMPRESSION.LZW
         self._bits, self._fill_order = layout.bitspersample, layout.fillorder
@@ -86,7 +87,7 @@ class TiffArray:
             check_decoded_size(self._pages[0].path, self._block_bytes)
         if len(self._pages) != math.prod(self._leading):
             raise ValueError("some of its pages are missing")
-        sizes = {path: path.stat().st_size for path in {page.path for page in self._pages}}
+        sizes = {path: path.stat().st_size for path in self.paths}
         for page in self._pages:
             if min(len(page.offsets), len(page.byte_counts)) < math.prod(self._grid):
                 raise ValueError("it has too few tiles or strips for its size")

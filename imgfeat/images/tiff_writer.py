@@ -23,6 +23,7 @@ _SIDE = 256
 _SPOOL_IN_MEMORY_BYTES = 2**25
 _LARGEST_CLASSIC_BYTES = 2**32 - 2**26
 _TEXT = 2
+_JPEG_QUALITY = 92
 
 
 def write_tiff(path: Path, tiles: Tiles, output: Output) -> None:
@@ -52,13 +53,15 @@ def _spool(tiles: Tiles, output: Output, spool: IO[bytes]) -> NDArray[np.int64]:
 
 
 def _encoded(part: NDArray[Any], output: Output) -> bytes | bytearray:
-    tile = np.zeros((_SIDE, _SIDE, *part.shape[2:]), output.dtype)
-    tile[: part.shape[0], : part.shape[1]] = part
+    margins = [(0, _SIDE - size) for size in part.shape[:2]] + [(0, 0)] * (part.ndim - 2)
+    tile = part if part.shape[:2] == (_SIDE, _SIDE) else np.pad(part, margins, "edge")
+    tile = np.ascontiguousarray(tile, output.dtype)
     if output.names:  # floats hardly shrink, and take long to try
         return tile.tobytes()
-    if not output.legend:
-        tile[:, 1:] = np.diff(tile, axis=1)
-    return imagecodecs.deflate_encode(tile.tobytes(), level=1)
+    if output.legend:
+        return imagecodecs.deflate_encode(tile.tobytes(), level=1)
+    # Pictures are only looked at, and deflate would take four times as long.
+    return imagecodecs.jpeg8_encode(tile, level=_JPEG_QUALITY, subsampling="444")
 
 
 def _replay(spool: IO[bytes], extents: NDArray[np.int64]) -> Iterator[bytes]:
@@ -80,7 +83,7 @@ def _layout(output: Output) -> dict[str, Any]:
         layout.update(shape=(shape[0], count, *shape[1:]), photometric="minisblack")
         layout.update(planarconfig="separate" if as_bands else None)
     else:
-        layout.update(shape=(*shape, 3), photometric="rgb", compression="zlib", predictor=2)
+        layout.update(shape=(*shape, 3), photometric="rgb", compression="jpeg", subsampling=(1, 1))
     if geometry.georeference:
         layout["extratags"] = [(*tag, True) for tag in _map_tags(output)]
         return layout

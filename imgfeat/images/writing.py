@@ -38,7 +38,7 @@ def write_label_tiles(path: Path, tiles: Tiles, geometry: Geometry, legend: Lege
 
 
 def write_rgb_tiles(path: Path, tiles: Tiles, geometry: Geometry) -> None:
-    """A picture from uint8 (row, col, 3) tiles, compressed without loss."""
+    """A picture from uint8 (row, col, 3) tiles; a TIFF holds them as JPEG."""
     _write(path, tiles, Output(geometry, np.dtype(np.uint8), 3))
 
 

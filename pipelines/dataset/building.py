@@ -13,18 +13,17 @@ from pydantic import ValidationError
 from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_labelled
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.images.own_folders import DATASET_FORMAT, is_dataset
 from imgfeat.pipelines.dataset.arrays import as_files
 from imgfeat.pipelines.dataset.entries import Source, Writer
 from imgfeat.pipelines.dataset.folder import Workshop
 from imgfeat.pipelines.dataset.manifest import (
-    FORMAT,
     VERSION,
     Entry,
     Manifest,
     Settings,
     checksum,
     digest_of,
-    is_dataset,
     read_manifest,
     write_manifest,
 )
@@ -87,10 +86,9 @@ def build_dataset(
         settings = _settings(asked, last, workshop.target)
         if isinstance(labels, str | PathLike):
             inputs = Path(images).absolute(), Path(labels).absolute()
-            with workshop.hiding_from(*inputs):
-                labelled = load_labelled(
-                    *inputs, classes=classes, background=background, options=settings.reading
-                )
+            labelled = load_labelled(
+                *inputs, classes=classes, background=background, options=settings.reading
+            )
         else:
             labelled = labelled_arrays(
                 images, labels, names=classes, background=background, channel_axis=channel_axis
@@ -222,7 +220,7 @@ class _Build:
         former = whole_image_sets(self.last)
         return Manifest.model_validate(
             {
-                "format": FORMAT,
+                "format": DATASET_FORMAT,
                 "version": VERSION,
                 "classes": [entry._asdict() for entry in legend.classes],
                 "background": legend.background,

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.pipelines.dataset.manifest import is_dataset
+from imgfeat.images.own_folders import is_dataset
 
 
 class Workshop:
@@ -43,16 +43,6 @@ class Workshop:
             finally:
                 lock.release()
 
-    @contextmanager
-    def hiding_from(self, *inputs: Path) -> Iterator[None]:
-        """While the inputs are listed, keep a dataset that lies among them out of sight."""
-        if self.target.exists() and any(path.resolve() in self.target.parents for path in inputs):
-            self.target.rename(self._old)
-        try:
-            yield
-        finally:
-            self._restore()
-
     def publish(self, outdated: Collection[str]) -> None:
         """Swap the draft in. Whatever else was in the folder stays, apart from ``outdated``."""
         if self.target.exists():
@@ -75,12 +65,9 @@ class Workshop:
         if Path.cwd().is_relative_to(self.target):
             raise ImgfeatError(f"{self.target} is replaced whole. Run the build from outside it.")
 
-    def _restore(self) -> None:
+    def _tidy(self) -> None:
         if self._old.exists() and not self.target.exists():
             self._old.rename(self.target)
-
-    def _tidy(self) -> None:
-        self._restore()
         if self._old.exists():
             # Renamed first, so that a half-deleted dataset is never put back.
             shutil.rmtree(self.draft, ignore_errors=True)

@@ -10,13 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, m
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions, is_zarr
+from imgfeat.images.own_folders import DATASET_MANIFEST, is_dataset
 from imgfeat.legend import LabelClass, Legend
-from imgfeat.limits import MOST_ANNOTATION_BYTES, MOST_CLASSES, MOST_PIXELS
+from imgfeat.limits import MOST_CLASSES, MOST_PIXELS
 from imgfeat.pipelines.splitting import Method, Tally, Unit
 from imgfeat.regions import Role
 
-MANIFEST = "manifest.json"
-FORMAT: Final = "imgfeat-dataset"
 VERSION: Final = 1
 
 SetName = Literal["learn", "validation", "test", "buffer"]
@@ -142,23 +141,13 @@ class Manifest(_Record):
         return self
 
 
-def is_dataset(path: Path) -> bool:
-    """Whether a folder claims to be a dataset; it may still be damaged."""
-    manifest = Path(path, MANIFEST)
-    return (
-        manifest.is_file()
-        and manifest.stat().st_size <= MOST_ANNOTATION_BYTES
-        and f'"{FORMAT}"'.encode() in manifest.read_bytes()
-    )
-
-
 def read_manifest(folder: Path) -> Manifest:
     if not is_dataset(folder):
         raise ImgfeatError(
-            f"{folder} is not a dataset: it has no imgfeat {MANIFEST}. "
+            f"{folder} is not a dataset: it has no imgfeat {DATASET_MANIFEST}. "
             "Make one with `imgfeat dataset build`, or give images and labels."
         )
-    path, remedy = folder / MANIFEST, "Restore it, or run `imgfeat dataset build --fresh`."
+    path, remedy = folder / DATASET_MANIFEST, "Restore it, or run `imgfeat dataset build --fresh`."
     try:
         content = json.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
@@ -178,7 +167,9 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    (folder / DATASET_MANIFEST).write_text(
+        manifest.model_dump_json(indent=1) + "\n", encoding="utf-8"
+    )
 
 
 def checksum(path: Path) -> str:

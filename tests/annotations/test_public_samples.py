@@ -212,9 +212,10 @@ def test_ilastik_projects_find_their_images(formats, project, expected):
     assert counts(load_labelled(formats / "ilastik", formats / "ilastik" / project)) == expected
 
 
-def test_older_ilastik_project_with_five_axes(formats, tmp_path):
-    blank(tmp_path / "2d_cells_apoptotic_1channel.png", (1024, 1344))
-    labelled = load_labelled(tmp_path, formats / "ilastik/pixel_class_2d_cells_apoptotic.ilp")
+def test_older_ilastik_project_with_its_image_in_hdf5(formats):
+    folder = formats / "ilastik"
+    labelled = load_labelled(folder, folder / "pixel_class_2d_cells_apoptotic.ilp")
+    assert labelled.examples[0].raster.shape == (1024, 1344)
     assert counts(labelled) == {"foreground": 209, "background": 217}
     assert read(labelled)[176:195, 1226:1237].any()
 

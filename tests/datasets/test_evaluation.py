@@ -11,6 +11,7 @@ from sklearn import metrics
 
 import imgfeat
 from imgfeat.cli import run
+from imgfeat.images import find_images
 from imgfeat.pipelines import evaluation
 
 
@@ -157,3 +158,49 @@ def test_a_class_that_the_model_lacks_is_scored_as_missed(model, scenes, tmp_pat
         assert result.legend.numbers == (1, 2, 7)
         assert result.scores.miou == pytest.approx(expected)
         assert "scored as missed" in result.text()
+
+
+def test_images_that_the_model_was_trained_on_are_counted(model, scenes, tmp_path):
+    (tmp_path / "images/0.png").rename(tmp_path / "images/0.tif")
+    result = imgfeat.evaluate(
+        model, tmp_path / "images", tmp_path / "labels", html=tmp_path / "s.html"
+    )
+    for told in result.text(), (tmp_path / "s.html").read_text():
+        assert "trained on 2 of these 6 images" in told
+    found = result.as_json()
+    assert found["trained_on_images"] == 2
+    assert {one["name"] for one in found["images"] if one["trained_on"]} == {"0.tif", "1.png"}
+    assert "trained on" not in imgfeat.evaluate(model, *scenes["2.png"]).text()
+
+
+@pytest.mark.parametrize("white", [np.True_, np.uint8(255), np.uint8(1)])
+@pytest.mark.parametrize("background", [1, 2])
+def test_binary_arrays_are_the_background_and_the_other_class(model, scenes, white, background):
+    model = replace(model, legend=replace(model.legend, background=background))
+    image, truth = scenes["0.png"]
+    expected = imgfeat.evaluate(model, image, truth).confusion
+    found = imgfeat.evaluate(model, image, (truth == 3 - background) * white).confusion
+    assert (found == expected).all()
+
+
+def test_a_binary_mask_needs_a_background_and_a_blank_one_is_scored_with_it(model, scenes):
+    image, truth = scenes["0.png"]
+    with pytest.raises(imgfeat.ImgfeatError, match="--background"):
+        imgfeat.evaluate(model, image, truth == 1)
+    assert imgfeat.evaluate(model, image, truth != 2, background="rock").scores.accuracy > 0.8
+    blank = imgfeat.evaluate(model, image, 0 * truth, background="rock")
+    assert [entry.pixels for entry in blank.scores.classes] == [0, truth.size]
+
+
+def test_what_imgfeat_wrote_among_the_images_is_not_taken_for_input(model, scenes, tmp_path):
+    images = tmp_path / "images"
+    originals = find_images(images)
+    imgfeat.segment(model, images, images, overlay=True)
+    imgfeat.segment(model, images, images / "maps", overlay=True, objects=True)
+    imgfeat.build_dataset(images, tmp_path / "labels", images / "set", copy=True, bank="thesis")
+    assert find_images(images) == originals
+    assert find_images(tmp_path) == originals + find_images(tmp_path / "labels")
+    assert len(find_images(images / "maps")) == 2 * len(originals)
+    assert len(find_images(images / "set")) == 4 * len(originals)
+    result = imgfeat.evaluate(model, images, images / "maps")
+    assert (result.scores.accuracy, result.failures) == (1, ())

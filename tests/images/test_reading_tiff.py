@@ -10,7 +10,7 @@ from image_reading import noise, read, whole
 from numpy.testing import assert_allclose, assert_array_equal
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import ReadOptions, in_memory, open_image, open_raster
+from imgfeat.images import ReadOptions, find_images, in_memory, open_image, open_raster
 from imgfeat.images.tiff_pixels import TiffArray
 from imgfeat.windows import Window, tiles
 
@@ -261,6 +261,11 @@ def test_an_ome_set_is_read_across_its_files_and_needs_them_all(tmp_path):
         plane = noise(8, 9, 2)[..., at]
         tifffile.imwrite(tmp_path / f"c{at}.ome.tif", plane, description=xml, metadata=None)
     assert_array_equal(read(tmp_path / "c1.ome.tif").values, noise(8, 9, 2))
+    for name in "d.ome.tif", "e.ome.tif":
+        tifffile.imwrite(tmp_path / name, plane)
+    (tmp_path / "f.ome.tif").write_text("damaged")
+    assert [path.name[:2] for path in find_images(tmp_path)] == ["c0", "d.", "e.", "f."]
     (tmp_path / "c1.ome.tif").unlink()
+    (tmp_path / "c0.ome.tif").touch()  # so that it is parsed again
     with pytest.raises(ImgfeatError, match="missing"):
         read(tmp_path / "c0.ome.tif")

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+import tifffile
+import zarr
 from image_reading import noise, whole
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import Display, as_raster, display, overlay, resampled, thumbnail
+from imgfeat.images import Display, as_raster, display, open_raster, overlay, resampled, thumbnail
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.windows import tiles
 
@@ -77,3 +79,38 @@ def test_overlay_tints_only_labelled_pixels():
     legend = Legend((LabelClass(2, "moss", (200, 0, 100)),))
     shown = overlay(np.full((1, 2, 3), 100, np.uint8), np.array([[0, 2]], np.uint8), legend)
     assert shown.tolist() == [[[100, 100, 100], [145, 55, 100]]]
+
+
+@pytest.mark.parametrize("suffix", ["tif", "zarr"])
+def test_a_thumbnail_comes_from_the_coarsest_level_that_is_large_enough(tmp_path, suffix):
+    levels = [np.full((side, 2 * side), side, np.uint8) for side in (128, 64, 32, 16)]
+    path = tmp_path / f"pyramid.{suffix}"
+    if suffix == "tif":
+        with tifffile.TiffWriter(path, ome=True) as writer:
+            writer.write(levels[0], subifds=3, tile=(16, 16))
+            for level in levels[1:]:
+                writer.write(level, subfiletype=1, tile=(16, 16))
+    else:
+        pyramid = {"axes": ["y", "x"], "datasets": [{"path": str(n)} for n in range(4)]}
+        group = zarr.create_group(path, attributes={"multiscales": [pyramid]})
+        for number, level in enumerate(levels):
+            group.create_array(str(number), data=level)
+    for side, level in (50, 32), (64, 32), (200, 128):
+        expected = np.full((side // 2, side, 3), level, np.uint8)
+        assert_array_equal(thumbnail(open_raster(path), side), expected, strict=True)
+
+
+def test_a_huge_image_without_a_pyramid_is_only_sampled():
+    class Ramp:
+        shape, dtype, pixels_read = (2**18, 2**19), np.dtype(np.uint16), 0
+
+        def __getitem__(self, box):
+            rows, cols = np.mgrid[box]
+            self.pixels_read += rows.size
+            return (cols // 8).astype(self.dtype)
+
+    ramp = Ramp()
+    shown = thumbnail(as_raster(ramp), 64)
+    assert_allclose(shown[..., 0], np.tile(np.linspace(0, 255, 64), (32, 1)), atol=5)
+    assert_allclose(Display.fitted(as_raster(ramp)).ranges, [(0, 65535)], atol=200)
+    assert ramp.pixels_read < 2**20

@@ -57,16 +57,21 @@ def test_outputs_keep_values_axes_and_spacing(tmp_path, suffix, stack, kind):
         planes = noise(geometry.plane_count, *shape) % 4
         images.write_label_tiles(path, cut(planes), geometry, LEGEND)
     elif kind == "rgb":
-        planes = noise(geometry.plane_count, *shape, 3)
+        planes = (
+            noise(geometry.plane_count, 1, 1, 3) // 2 + np.indices((*shape, 3), np.uint16)[1] // 5
+        )
+        planes = planes.astype(np.uint8)
         images.write_rgb_tiles(path, cut(planes), geometry)
     else:
         planes = noise(geometry.plane_count, *shape, 2, dtype=np.float32)
         write_channels(path, planes, geometry)
         assert open_image(path).planes[0].channel_names == NAMES
     assert open_image(path).geometry == geometry
-    assert_array_equal([whole(plane) for plane in open_mask(path).planes], planes, strict=True)
+    found = np.array([whole(plane) for plane in open_mask(path).planes])
+    assert found.dtype == planes.dtype
+    assert_allclose(found, planes, rtol=0, atol=3 * (kind == "rgb" and suffix == "tif"))
     if suffix == "tif":
-        stored = np.moveaxis(planes, 3, 1) if kind == "channels" else planes
+        stored = np.moveaxis(found, 3, 1) if kind == "channels" else found
         with tifffile.TiffFile(path) as tiff:
             assert tiff.series[0].axes.startswith("".join(stack))
             assert_array_equal(tiff.asarray().reshape(stored.shape), stored)
@@ -150,3 +155,12 @@ def test_an_unfinished_write_leaves_the_old_output_and_nothing_else(tmp_path, su
         images.write_label_tiles(path, list(cut([LABELS * 0]))[:-1], geometry, LEGEND)
     assert list(tmp_path.iterdir()) == [path]
     assert_array_equal(whole(open_mask(path)), LABELS)
+
+
+def test_pillow_and_gdal_show_an_overlay_in_its_colours(tmp_path):
+    rasterio = pytest.importorskip("rasterio")
+    rgb = LEGEND.palette[LABELS[:19, :34].repeat(16, 0).repeat(16, 1)[: SHAPE[0], : SHAPE[1]]]
+    images.write_rgb_tiles(tmp_path / "o.tif", cut([rgb]), Geometry(SHAPE))
+    with Image.open(tmp_path / "o.tif") as image, rasterio.open(tmp_path / "o.tif") as file:
+        assert_allclose(image.convert("RGB"), rgb, atol=3)
+        assert_allclose(np.moveaxis(file.read(), 0, 2), rgb, atol=3)

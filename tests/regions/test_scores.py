@@ -37,3 +37,9 @@ def test_a_class_that_is_not_in_the_truth_is_left_out_of_the_mean():
     assert scores.miou == 0.75
     assert scores.classes[2][3:] == (None, 0, None)
     assert scores.table().splitlines()[3].split() == ["class", "7", "-", "0.0", "-", "0"]
+
+
+def test_the_table_leaves_out_classes_that_are_neither_true_nor_predicted():
+    legend = Legend(tuple(LabelClass(n, name, (0, 0, 0)) for n, name in enumerate("xyz", 1)))
+    table = Scores.of(confusion(np.array([1, 1]), np.array([1, 3])), legend).table()
+    assert [line[0] for line in table.splitlines()[1:-1]] == ["x", "z"]

@@ -1,0 +1,39 @@
+"""Recognising the folders that imgfeat has written, whose pictures are nobody's input."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Final
+
+from imgfeat.limits import MOST_ANNOTATION_BYTES
+
+DATASET_MANIFEST = "manifest.json"
+DATASET_FORMAT: Final = "imgfeat-dataset"
+JOURNALS = ".imgfeat"
+_CLAIM = re.compile(r"[a-z]+(\.[a-z]+)?")
+
+
+def is_dataset(path: Path) -> bool:
+    """Whether a folder claims to be a dataset; it may still be damaged."""
+    manifest = Path(path, DATASET_MANIFEST)
+    return (
+        manifest.is_file()
+        and manifest.stat().st_size <= MOST_ANNOTATION_BYTES
+        and f'"{DATASET_FORMAT}"'.encode() in manifest.read_bytes()
+    )
+
+
+def is_index(folder: Path) -> bool:
+    return (folder / "index.json").is_file() and any(folder.glob("data-" + "[0-9a-f]" * 12))
+
+
+def claims_in(folder: Path, kind: str = "*") -> set[str]:
+    """The names in a folder that runs of ``segment`` or ``features`` have written to."""
+    claims: set[str] = set()
+    for path in (folder / JOURNALS).glob(f"{kind}.jsonl"):
+        with path.open("rb") as file:
+            for header in (line for line in file if line.startswith(b"{")):
+                with suppress(ValueError, LookupError, TypeError, RecursionError):  # cut by a kill
+                    claims.update(filter(_CLAIM.fullmatch, json.loads(header)["claims"]))
+    return claims
