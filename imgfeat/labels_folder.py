@@ -46,7 +46,7 @@ def beside(path: Path, word: str) -> Path:
 class LabelsFolder:
     """Opens ``labels`` for the images, as `painting`, and saves later paintings in `path`.
 
-    ``originals`` are the user's own labels, for as long as they have not been copied.
+    ``originals`` are the user's own labels, which are read only until they have been copied.
     ``failures`` are the label files that are not shown. Close it to let another studio in.
     """
 
@@ -59,7 +59,9 @@ class LabelsFolder:
         background: str | None = None,
         options: ReadOptions = _AS_STORED,
     ) -> None:
-        labels = labels or beside(images, "labels")
+        if labels is None:
+            images, inside = roots(images, images)  # narrowed if it holds images/ and labels/
+            labels = beside(images, "labels") if inside == images else inside
         if labels.exists():
             images, labels = roots(images, labels)
         self.path = labels if _is_ours(labels) else beside(labels, "studio")
@@ -69,7 +71,8 @@ class LabelsFolder:
         self._names = ImageNames(
             {path: self.collection.names[image] for image, path in self.collection.paths.items()}
         )
-        self.originals: Path | None = None
+        self.originals = labels if found and self.path != labels else None
+        self.is_copy_due = self.originals is not None and not (self.path / MARKER).exists()
         self.failures: list[Failure] = []
         self._held = ExitStack()
         self._is_locked = False
@@ -78,8 +81,8 @@ class LabelsFolder:
         self._saved: dict[str, tuple[Planes, Legend]] = {}
         if (self.path / MARKER).exists():
             self.painting = self._reopened()
-        elif found:
-            self.originals, self.painting = labels, self._imported(labels, classes, background)
+        elif self.originals:
+            self.painting = self._imported(labels, classes, background)
         else:
             listed = classes or (find_classes_file(labels) if self.path != labels else None)
             self.painting = Painting(label_files.listed_legend(listed) if listed else Legend(()))
@@ -92,7 +95,7 @@ class LabelsFolder:
     def save(self, painting: Painting) -> None:
         """Write what differs from the files, each of which appears whole or not at all."""
         try:
-            if self.originals is not None:
+            if self.is_copy_due:
                 self._copy(painting)
             self._lock()
             self._write(self.path, painting)
@@ -163,7 +166,7 @@ class LabelsFolder:
         except BaseException:
             self._stamps, self._saved, self._saved_legend = {}, {}, Legend(())
             raise
-        self.originals = None
+        self.is_copy_due = False
 
     def _write(self, folder: Path, painting: Painting) -> None:
         legend = painting.legend

@@ -1,5 +1,6 @@
 """An image of any size as tiles to look at, in chosen channels and contrast."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from imgfeat.annotations.shapes import overlap
 from imgfeat.collection import Collection, Place
@@ -19,8 +21,9 @@ from imgfeat.windows import Window
 
 TILE_SIDE = 512
 MOST_SHOWN_CHANNELS = 6
-_TILES_KEPT = 96
-_FIRST_KEPT_LEVEL = 2  # finer tiles are quick to make again, and would crowd out the costly ones
+_TILES_KEPT = 64
+_MOST_THUMBNAIL_PIXELS = 2**26
+_MIDDLE_SIDE = 4096
 _SHOWN_PERCENTILES = 0.2, 99.8
 
 
@@ -42,6 +45,11 @@ class Look:
     ranges: tuple[tuple[float, float], ...]
 
 
+def middle(shape: tuple[int, int], side: int) -> Window:
+    row, col = shape[0] // 2, shape[1] // 2
+    return Window(row, col, row, col).grown(side // 2, shape)
+
+
 def channel_tints() -> list[list[list[int]]]:
     """For each number of shown channels from 1, the colour that each is shown in."""
     return [
@@ -58,7 +66,7 @@ class Viewer:
         self._kept = lru_cache(_TILES_KEPT)(self._made)
 
     def channels(self, place: Place) -> list[Channel]:
-        raster = self._collection.held(place)
+        raster = self._collection.raster(place)
         count, pixels = raster.channel_count, glance_at(raster).pixels
         usual = {1: ("grey",), 3: ("red", "green", "blue")}.get(count)
         names = raster.channel_names or usual or [f"channel {n + 1}" for n in range(count)]
@@ -73,7 +81,11 @@ class Viewer:
         return [Channel(name, *row) for name, row in zip(names, limits.tolist(), strict=True)]
 
     def thumbnail(self, image: str, longest_side: int) -> Rgb:
-        return thumbnail(self._collection.raster(Place(image)), longest_side)
+        """Of a huge image, only the middle: a list of them would take minutes to read whole."""
+        raster = self._collection.raster(Place(image))
+        if math.prod(raster.shape) <= _MOST_THUMBNAIL_PIXELS:
+            return thumbnail(raster, longest_side)
+        return self.crop(Place(image), middle(raster.shape, _MIDDLE_SIDE), longest_side)
 
     def tile(self, place: Place, look: Look, level: int, row: int, col: int) -> Rgb:
         raster = self._collection.held(place)
@@ -100,7 +112,9 @@ class Viewer:
         return overlap(Window(row * side, col * side, (row + 1) * side, (col + 1) * side), whole)
 
     def _values(self, place: Place, channels: tuple[int, ...], level: int, *at: int) -> Patch:
-        make = self._kept if level >= _FIRST_KEPT_LEVEL else self._made
+        # The many tiles of the fine levels are quick to make, and would crowd out the costly ones.
+        count = math.prod(self._collection.raster(place).shape) / (TILE_SIDE << level) ** 2
+        make = self._kept if level and count <= _TILES_KEPT / 2 else self._made
         return make(place, channels, level, *at)
 
     def _made(
@@ -123,7 +137,7 @@ class Viewer:
         return Patch(sums, ~holes if holes.any() else None)
 
 
-def _halved(patch: Patch) -> np.ndarray[tuple[int, ...], np.dtype[np.float32]]:
+def _halved(patch: Patch) -> NDArray[np.float32]:
     """The mean of each square of four; NaN where any of them holds no data."""
     values = patch.values.astype(np.float32)
     if patch.valid is not None:

@@ -14,7 +14,7 @@ from imgfeat.model import Model
 from imgfeat.painting import BLOCK_SIDE, Painting
 from imgfeat.pipelines.live import Live, Rows, Spot, balanced_choice, new_network
 from imgfeat.scores import Scores, confusion
-from imgfeat.windows import Window
+from imgfeat.viewing import middle
 
 Checkpoint = Callable[[], None]  # called between pieces of work; it raises to abandon the rest
 
@@ -105,9 +105,8 @@ def suggestions(
         with suppress(ImgfeatError):  # opening such an image shows what is wrong with it
             planes = collection.file(image).planes
             raster = planes[len(planes) // 2]
-            row, col = (side // 2 for side in raster.shape)
-            middle = Window(row, col, row, col).grown(_PROBE_SIDE // 2, raster.shape)
-            prediction = model.predict(raster, middle, model.survey(raster))
+            window = middle(raster.shape, _PROBE_SIDE)
+            prediction = model.predict(raster, window, model.survey(raster))
             if pixels := int(prediction.counts[1:].sum()):
                 found.append(Suggestion(image, prediction.doubt / pixels))
     return sorted(found, key=lambda each: -each.uncertainty)

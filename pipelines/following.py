@@ -1,11 +1,12 @@
 """Keeping a live model, and what it has to say, up to date with an editor."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from threading import Condition, Thread
 from typing import NamedTuple
 
+from imgfeat.annotations.shapes import Oval
 from imgfeat.collection import Collection, Place
 from imgfeat.editing import Editor
 from imgfeat.errors import ImgfeatError
@@ -87,8 +88,9 @@ class Follower:
 
     def _train(self) -> None:
         trainer, sheets = LiveTrainer(self._collection), None
-        if not self._editor.edition.painting.sheets:
-            self._rehearse()
+        if len(self._editor.edition.painting.counts) < 2:
+            with suppress(Exception):  # a real stroke meets the same trouble, and reports it
+                self._rehearse()
         while self._changes.wait(lambda: self._editor.edition.number != self.trained.edition):
             painting, number, *_ = self._editor.edition
             if painting.sheets == sheets:  # only a name or a colour has changed
@@ -103,17 +105,14 @@ class Follower:
 
     def _rehearse(self) -> None:
         """Train and predict once, so that the first stroke finds libraries and kernels loaded."""
-        from imgfeat.annotations.shapes import Oval
-
         place, side = Place(next(iter(self._collection.paths))), _REHEARSAL_SIDE
-        with suppress(ImgfeatError):
-            raster = self._collection.held(place)
-            painting = Painting(Legend(())).with_new_class().with_new_class()
-            for number, reach in enumerate((side, side // 2), 1):
-                painting = painting.painted(place, raster.shape, Oval(0, 0, reach, reach), number)
-            if live := LiveTrainer(self._collection).retrain(painting):
-                window = Window(0, 0, side, side).grown(0, raster.shape)
-                live.model.predict(raster, window, live.model.survey(raster))
+        raster = self._collection.held(place)
+        painting = Painting(Legend(())).with_new_class().with_new_class()
+        for number, reach in enumerate((side, side // 2), 1):
+            painting = painting.painted(place, raster.shape, Oval(0, 0, reach, reach), number)
+        if live := LiveTrainer(self._collection).retrain(painting):
+            window = Window(0, 0, side, side).grown(0, raster.shape)
+            live.model.predict(raster, window, live.model.survey(raster))
 
     def _review(self) -> None:
         def is_due() -> bool:
@@ -121,18 +120,13 @@ class Follower:
 
         while self._changes.wait(is_due):
             trained = self.trained
-            with suppress(_OutdatedError), self._reporting(trained):
+            try:
                 self._give_feedback(trained)
-
-    @contextmanager
-    def _reporting(self, trained: Trained) -> Iterator[None]:
-        try:
-            yield
-        except _OutdatedError:
-            raise
-        except Exception as error:
-            logging.getLogger("imgfeat").warning("No held-out scores: %s", explained(error))
-            self._show(Insight(trained.edition))
+            except _OutdatedError:
+                continue
+            except Exception as error:
+                logging.getLogger("imgfeat").warning("No held-out scores: %s", explained(error))
+                self._show(Insight(trained.edition))
 
     def _give_feedback(self, trained: Trained) -> None:
         def is_outdated() -> bool:

@@ -104,8 +104,11 @@ class Workbench:
         return source.model
 
     def named_model(self, which: Which) -> Model:
-        """With its classes as they are named and coloured now."""
-        return renamed(self.model(which), self.editor.edition.painting.legend)
+        """With its classes' present names, unless a number may since mean something else."""
+        model, painting = self.model(which), self.editor.edition.painting
+        if which == "full" and self.full and self.full.painting.sheets != painting.sheets:
+            return model
+        return renamed(model, painting.legend)
 
     def train(self) -> None:
         """Start what ``imgfeat train`` does, on the labels as they are on disk."""

@@ -4,7 +4,11 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from io import BytesIO
 from shutil import which
+
+import numpy as np
+from PIL import Image
 
 BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome")
 LAPTOP = {"width": 1366, "height": 700}
@@ -76,8 +80,6 @@ class Painter:
 
     def layer(self, kind):
         """The values that the page holds for the part in view."""
-        import numpy as np
-
         script = """async (kind) => {
             const { values, width } = (await import("./layers.js")).layers[kind].held;
             return [values.join(), width];
@@ -86,11 +88,7 @@ class Painter:
         return np.array(values.split(","), np.uint8).reshape(-1, width)
 
     def colour_at(self, point):
-        """What is on the canvas there, as RGB."""
-        script = """([x, y]) => {
-            const canvas = document.getElementById("view");
-            const { left, top } = canvas.getBoundingClientRect();
-            const { data } = canvas.getContext("2d").getImageData(x - left, y - top, 1, 1);
-            return [...data.slice(0, 3)];
-        }"""
-        return self.page.evaluate(script, self.on_screen([point])[0])
+        """What the screen shows there, as RGB."""
+        x, y = self.on_screen([point])[0]
+        shot = self.page.screenshot(clip={"x": int(x), "y": int(y), "width": 1, "height": 1})
+        return np.asarray(Image.open(BytesIO(shot)).convert("RGB"), int)[0, 0]

@@ -51,8 +51,11 @@ def studio(
     status = exit_status(folder.failures)
     with Workbench(folder, out=output, index=index) as bench, suppress(KeyboardInterrupt):
         server = Server(bench, port)
-        copy = f", as a copy of {folder.originals}" if folder.originals else ""
-        say(f"Labels are saved in {folder.path}{copy}. Models and maps go in {bench.out}.")
+        say(f"Labels are saved in {folder.path}. Models and maps go in {bench.out}.")
+        if folder.is_copy_due:
+            say(f"The first edit copies {folder.originals} there; the originals stay as they are.")
+        elif folder.originals:
+            say(f"To start again from {folder.originals}, move {folder.path} elsewhere.")
         say(f"From another machine, first run: ssh -L {server.port}:127.0.0.1:{server.port} HOST")
         say("Open this address in a browser. Ctrl-C stops the studio.")
         print(server.address, flush=True)

@@ -43,7 +43,7 @@ def state(bench: Workbench) -> dict[str, Any]:
         ],
         "labelled": list(painting.sheets),
         "folder": str(bench.folder.path),
-        "originals": bench.folder.originals and str(bench.folder.originals),
+        "originals": str(bench.folder.originals) if bench.folder.is_copy_due else None,
         "live": {
             "edition": trained.edition,
             "ready": bool(trained.live),

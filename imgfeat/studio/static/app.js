@@ -69,7 +69,9 @@ export async function request(url, options) {
   if (response?.ok) return response;
   const told = await response?.json().catch(() => null);
   const isGone = !response || response.status === 403;
-  const otherwise = isGone ? "The studio does not answer." : `The studio failed: ${response.statusText}.`;
+  const otherwise = isGone
+    ? "The studio does not answer."
+    : `The studio failed: ${response.statusText}.`;
   const final = [400, 413].includes(response?.status);
   throw Object.assign(new Error(told?.error ?? otherwise), { final });
 }

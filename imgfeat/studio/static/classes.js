@@ -29,7 +29,12 @@ function newRow(number) {
   const row = {
     key: element("kbd"),
     colour: element("input", { type: "color", title: "Change the colour" }),
-    name: element("input", { className: "name", spellcheck: false, maxLength: 200, ariaLabel: "Class name" }),
+    name: element("input", {
+      className: "name",
+      spellcheck: false,
+      maxLength: 200,
+      ariaLabel: "Class name",
+    }),
     bar: element("span", { className: "bar" }, element("i")),
     score: element("span", { className: "score" }),
     remove: element("button", { className: "quiet", title: "Remove this class" }, "✕"),
@@ -76,7 +81,10 @@ function showClasses() {
   }
   if (!classOf(app.label)) app.label = classes[0].number;
   classes.forEach((each, index) => showRow(rows.get(each.number), each, index));
-  setText($("score-note"), insight.mean === null ? "" : `mean ${percent(insight.mean)} on held-out strokes`);
+  setText(
+    $("score-note"),
+    insight.mean === null ? "" : `mean ${percent(insight.mean)} on held-out strokes`,
+  );
   if (isAdding && added.length) {
     isAdding = false;
     pickClass(added[0].number);

@@ -33,7 +33,8 @@ async function loadPictures() {
 
 const sight = new IntersectionObserver(
   (entries) => {
-    for (const { target, isIntersecting } of entries) waiting[isIntersecting ? "add" : "delete"](target);
+    for (const { target, isIntersecting } of entries)
+      waiting[isIntersecting ? "add" : "delete"](target);
     loadPictures();
   },
   { root: $("gallery"), rootMargin: "200px" },
@@ -68,6 +69,7 @@ on("image", () => {
 });
 on("state", () => {
   const labelled = new Set(app.state.labelled.map(([image]) => image));
-  for (const image of [...marked, ...labelled]) cards.get(image).classList.toggle("labelled", labelled.has(image));
+  for (const image of [...marked, ...labelled])
+    cards.get(image).classList.toggle("labelled", labelled.has(image));
   marked = labelled;
 });

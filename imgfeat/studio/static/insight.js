@@ -5,29 +5,46 @@ import { card } from "./gallery.js";
 import { open } from "./opening.js";
 
 const MARGIN = 16;
-let shownNext;
+let shownDots, shownNext;
 
 function drawScatter() {
   const plot = $("scatter");
   const [pen, { dots }] = [plot.getContext("2d"), app.state.insight];
+  const wanted = dots.join() + app.state.classes.map((each) => each.colour);
+  if (wanted === shownDots) return;
+  shownDots = wanted;
   pen.reset();
   if (!dots.length) {
-    Object.assign(pen, { fillStyle: "#9aa3b0", font: `24px ${getComputedStyle(plot).fontFamily}`, textAlign: "center" });
+    Object.assign(pen, {
+      fillStyle: "#9aa3b0",
+      font: `24px ${getComputedStyle(plot).fontFamily}`,
+      textAlign: "center",
+    });
     return pen.fillText("Nothing yet", plot.width / 2, plot.height / 2 + 8);
   }
   pen.globalAlpha = 0.7;
   for (const [x, y, label] of dots) {
     pen.fillStyle = classOf(label)?.colour ?? "transparent";
     pen.beginPath();
-    pen.arc(MARGIN + x * (plot.width - 2 * MARGIN), MARGIN + y * (plot.height - 2 * MARGIN), 3, 0, 2 * Math.PI);
+    pen.arc(
+      MARGIN + x * (plot.width - 2 * MARGIN),
+      MARGIN + y * (plot.height - 2 * MARGIN),
+      3,
+      0,
+      2 * Math.PI,
+    );
     pen.fill();
   }
 }
 
 function whyNoSuggestion(labelled) {
-  if (labelled.size === app.names.size) return "Every image has labels. Uncertainty (U) shows where to add more.";
-  if (!app.state.live.ready) return "Once two classes are painted: the image that the model is least sure of.";
-  return app.state.insight.edition === app.state.edition ? "No other image fits this model." : "Looking…";
+  if (labelled.size === app.names.size)
+    return "Every image has labels. Uncertainty (U) shows where to add more.";
+  if (!app.state.live.ready)
+    return "Once two classes are painted: the image that the model is least sure of.";
+  return app.state.insight.edition === app.state.edition
+    ? "No other image fits this model."
+    : "Looking…";
 }
 
 function showNext() {
@@ -35,10 +52,12 @@ function showNext() {
   const [image, doubt] = app.state.insight.suggestions.find(([each]) => !labelled.has(each)) ?? [];
   const wanted = image ?? whyNoSuggestion(labelled);
   if (wanted !== shownNext) {
-    const picture = () => card(app.names.get(image), address("thumbnail", { image }), () => open({ image, plane: 0 }));
+    const picture = () =>
+      card(app.names.get(image), address("thumbnail", { image }), () => open({ image, plane: 0 }));
     $("next").replaceChildren(image ? picture() : element("p", { className: "note" }, wanted));
   }
-  if (image) $("next").firstChild.title = `${app.names.get(image)}: mean uncertainty ${percent(doubt)}`;
+  if (image)
+    $("next").firstChild.title = `${app.names.get(image)}: mean uncertainty ${percent(doubt)}`;
   shownNext = wanted;
 }
 

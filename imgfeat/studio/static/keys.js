@@ -46,7 +46,9 @@ function actionFor(event) {
 }
 
 addEventListener("keydown", (event) => {
-  const isTyping = event.target.matches("input:not([type]), [type=search], [type=number], dialog *");
+  const isTyping = event.target.matches(
+    "input:not([type]), [type=search], [type=number], dialog *",
+  );
   const action = app.state && !isTyping && actionFor(event);
   if (!action) return;
   if (event.key !== "Escape") event.preventDefault();

@@ -4,6 +4,8 @@
 import { address, all, app, emit, on, press, request, samePlace } from "./app.js";
 import { drawAt, levelFor, tilesInView } from "./view.js";
 
+const REST_MS = 350;
+
 function classColours() {
   const colours = new Uint8ClampedArray(4 * 256);
   for (const { number, colour } of app.state.classes) {
@@ -42,13 +44,16 @@ class Layer {
   #picture = document.createElement("canvas");
   #colouring = "";
   #isLoading = false;
+  #resting = null;
 
   constructor(kind, colours, version) {
     Object.assign(this, { kind, colours, version });
   }
 
   get isShown() {
-    return app.shown[this.kind] && this.version() !== null && samePlace(this.held?.place, app.place);
+    return (
+      app.shown[this.kind] && this.version() !== null && samePlace(this.held?.place, app.place)
+    );
   }
 
   get problem() {
@@ -59,11 +64,21 @@ class Layer {
     return this.#isLoading;
   }
 
+  // Leaves the machine to the prediction for a moment, while the page draws the new stroke itself.
+  rest() {
+    clearTimeout(this.#resting);
+    this.#resting = setTimeout(() => {
+      this.#resting = null;
+      this.refresh();
+    }, REST_MS);
+  }
+
   async refresh() {
     if (this.#isLoading || !app.info || !app.shown[this.kind]) return;
     const [place, span, version] = [app.place, tilesInView(levelFor(1)), this.version()];
     if (!span || version === null) return;
-    if (this.isShown && this.held.version === version && holds(this.held.span, span)) {
+    const isRecent = this.held?.version === version || this.#resting !== null;
+    if (this.isShown && isRecent && holds(this.held.span, span)) {
       // A smaller part may succeed where a larger one was too much.
       if (!this.held.problem || holds(span, this.held.span)) return;
     }
@@ -78,7 +93,7 @@ class Layer {
       Object.assign(next, error.final ? { problem: error.message } : this.#standIn(place));
     }
     [this.held, this.#colouring, this.#isLoading] = [next, "", false];
-    emit("layers");
+    emit("layers", this.kind);
   }
 
   // While the server is away, what was last seen is better than nothing.
@@ -99,9 +114,14 @@ class Layer {
   #colour() {
     const { values, width } = this.held;
     const image = new ImageData(width, values.length / width);
-    const [pixels, table] = [new Uint32Array(image.data.buffer), new Uint32Array(this.colours().buffer)];
+    const [pixels, table] = [
+      new Uint32Array(image.data.buffer),
+      new Uint32Array(this.colours().buffer),
+    ];
     for (let at = 0; at < values.length; at++) pixels[at] = table[values[at]];
-    Object.assign(this.#picture, { width, height: image.height });
+    if (this.#picture.width !== width || this.#picture.height !== image.height) {
+      Object.assign(this.#picture, { width, height: image.height });
+    }
     this.#picture.getContext("2d").putImageData(image, 0, 0);
   }
 
@@ -123,11 +143,12 @@ export const layers = {
 export function showLayer(kind, isShown) {
   app.shown[kind] = isShown;
   press("[data-layer]", ({ layer }) => app.shown[layer]);
-  emit("layers");
+  emit("layers", kind);
 }
 
 for (const button of all("[data-layer]")) {
   button.onclick = () => showLayer(button.dataset.layer, !app.shown[button.dataset.layer]);
 }
 showLayer("labels", true);
+on("stroke", () => layers.labels.rest());
 on("state view place model layers", () => Object.values(layers).forEach((each) => each.refresh()));

@@ -49,5 +49,7 @@ resendStoredStrokes();
 follow();
 open(firstPlace());
 if (project.failures.length) {
-  toast(`${project.failures.length} label file(s) could not be opened; the terminal lists them. ${project.failures[0]}`);
+  toast(
+    `${project.failures.length} label file(s) could not be opened; the terminal lists them. ${project.failures[0]}`,
+  );
 }

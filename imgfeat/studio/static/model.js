@@ -1,6 +1,18 @@
 // Training, saving and segmenting, and the commands that do the same.
 
-import { $, address, all, app, choose, complain, element, on, post, press, setText } from "./app.js";
+import {
+  $,
+  address,
+  all,
+  app,
+  choose,
+  complain,
+  element,
+  on,
+  post,
+  press,
+  setText,
+} from "./app.js";
 import { modelVersion } from "./layers.js";
 import { sendInTurn } from "./outbox.js";
 
@@ -20,7 +32,10 @@ function followFullModel() {
 
 function describeModel() {
   const { full, live } = app.state;
-  if (app.model === "full") return full.current ? "Trained on all the labels as they are now." : "Trained before your last edits.";
+  if (app.model === "full")
+    return full.current
+      ? "Trained on all the labels as they are now."
+      : "Trained before your last edits.";
   if (!live.ready) return "A quick live model follows your strokes.";
   return "This quick model follows your strokes. Train the full one for the best result.";
 }
@@ -65,8 +80,11 @@ const commandLines = () => [app.state.commands.train, app.state.commands.segment
 function showCommands() {
   if ($("commands").textContent === commandLines().join("")) return;
   // Words are kept whole, as a line would otherwise break at each dash in a path.
-  const words = (line) => line.split(/( )/).map((word) => (word === " " ? word : element("span", {}, word)));
-  $("commands").replaceChildren(...commandLines().map((line) => element("code", {}, ...words(line))));
+  const words = (line) =>
+    line.split(/( )/).map((word) => (word === " " ? word : element("span", {}, word)));
+  $("commands").replaceChildren(
+    ...commandLines().map((line) => element("code", {}, ...words(line))),
+  );
 }
 
 $("save").onclick = () => {
@@ -94,7 +112,8 @@ $("copy").onclick = async () => {
   setText($("copy"), "Copied");
   setTimeout(() => setText($("copy"), "Copy"), COPIED_MS);
 };
-for (const button of all("[data-model]")) button.onclick = () => choose("model", button.dataset.model);
+for (const button of all("[data-model]"))
+  button.onclick = () => choose("model", button.dataset.model);
 
 on("state", followFullModel);
 on("state model", showModel);

@@ -42,7 +42,10 @@ let showPositions = [];
 function buildStack() {
   showPositions = [];
   const sliders = axesOf(app.info?.stack ?? {}).map(({ name, size, stride, position }) => {
-    const [slider, output] = [element("input", { type: "range", max: size - 1 }), element("output")];
+    const [slider, output] = [
+      element("input", { type: "range", max: size - 1 }),
+      element("output"),
+    ];
     slider.oninput = () => stepPlane((slider.valueAsNumber - position()) * stride);
     showPositions.push(() => {
       slider.value = position();
@@ -54,7 +57,8 @@ function buildStack() {
   $("stack").hidden = !sliders.length;
 }
 
-const kindOfImage = () => JSON.stringify([app.info.type, app.info.channels.map((each) => each.name)]);
+const kindOfImage = () =>
+  JSON.stringify([app.info.type, app.info.channels.map((each) => each.name)]);
 
 function applyLook(settings) {
   const shown = settings.filter((each) => each.isShown);
@@ -62,9 +66,14 @@ function applyLook(settings) {
   for (const [index, box] of $("channels").querySelectorAll("[type=checkbox]").entries()) {
     const tint = app.project.tints[shown.length - 1][shown.indexOf(settings[index])];
     box.disabled = tint ? shown.length === 1 : isFull;
-    box.parentElement.style.color = tint ? `color-mix(in srgb, rgb(${tint}), white 45%)` : "var(--dim)";
+    box.parentElement.style.color = tint
+      ? `color-mix(in srgb, rgb(${tint}), white 45%)`
+      : "var(--dim)";
   }
-  choose("look", JSON.stringify(shown.map((each) => [settings.indexOf(each), each.black, each.white])));
+  choose(
+    "look",
+    JSON.stringify(shown.map((each) => [settings.indexOf(each), each.black, each.white])),
+  );
 }
 
 function channelRow({ name, lowest, highest }, setting, changed) {
@@ -83,7 +92,12 @@ function channelRow({ name, lowest, highest }, setting, changed) {
     };
     return [slider, number];
   });
-  return element("div", { className: "channel" }, element("label", { title: name }, box, name), ...ends);
+  return element(
+    "div",
+    { className: "channel" },
+    element("label", { title: name }, box, name),
+    ...ends,
+  );
 }
 
 function buildChannels() {
@@ -95,7 +109,9 @@ function buildChannels() {
     looks.set(kindOfImage(), settings);
     applyLook(settings);
   };
-  $("channels").replaceChildren(...channels.map((each, at) => channelRow(each, settings[at], changed)));
+  $("channels").replaceChildren(
+    ...channels.map((each, at) => channelRow(each, settings[at], changed)),
+  );
   applyLook(settings);
 }
 

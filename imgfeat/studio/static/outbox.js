@@ -22,6 +22,7 @@ export function sendStroke(stroke) {
   } catch {
     // Storage is full or barred; the stroke is still sent.
   }
+  emit("stroke");
   enqueue(stroke);
 }
 

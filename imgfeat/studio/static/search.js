@@ -20,15 +20,22 @@ function show(title, command = "", cards = []) {
 
 function hitCard({ name, image, plane, box, score }) {
   const [x, y, width, height] = box;
-  const made = card(name, image && address("crop", { image, plane, x, y, width, height }), async () => {
-    for (const each of $("hits").children) each.ariaPressed = each === made;
-    await open({ image, plane });
-    if (!app.info) return;
-    hand.box = box;
-    focusOn(box);
-  });
+  const made = card(
+    name,
+    image && address("crop", { image, plane, x, y, width, height }),
+    async () => {
+      for (const each of $("hits").children) each.ariaPressed = each === made;
+      await open({ image, plane });
+      if (!app.info) return;
+      hand.box = box;
+      focusOn(box);
+    },
+  );
   made.append(element("b", { title: "Likeness" }, score.toFixed(2)));
-  return Object.assign(made, image ? {} : { disabled: true, title: `${name} is not in this folder` });
+  return Object.assign(
+    made,
+    image ? {} : { disabled: true, title: `${name} is not in this folder` },
+  );
 }
 
 async function search(query) {
@@ -39,7 +46,12 @@ async function search(query) {
   const found = await post("search", query).catch((error) => error);
   if (latest !== query) return;
   if (found instanceof Error) return show(found.message);
-  if (found) return show(found.hits.length ? "Regions like yours" : "Nothing found", found.command, found.hits.map(hitCard));
+  if (found)
+    return show(
+      found.hits.length ? "Regions like yours" : "Nothing found",
+      found.command,
+      found.hits.map(hitCard),
+    );
   errandBefore = before;
   show("Indexing the images first…", app.state.commands.index);
   awaitIndex();

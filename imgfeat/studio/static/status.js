@@ -15,7 +15,8 @@ function alarm() {
   const strokes = count === 1 ? "1 stroke is" : `${count} strokes are`;
   const kept = `${strokes} not saved yet, but kept in this browser and sent again.`;
   if (app.isOffline) {
-    const remedy = "The studio does not answer. If it has stopped, start it again and open the new address.";
+    const remedy =
+      "The studio does not answer. If it has stopped, start it again and open the new address.";
     return count ? `${remedy} ${kept}` : remedy;
   }
   return outbox.failure ? `${outbox.failure} ${kept}` : "";
@@ -27,7 +28,8 @@ function showSaving() {
   if (outbox.failure) [state, text] = ["failed", "Not saved"];
   else if (outbox.unsaved()) [state, text] = ["saving", "Saving…"];
   else if (originals) [state, text] = ["new", `Edits go to a copy of ${originals}, in ${folder}`];
-  else if (!labelled.length && !edition) [state, text] = ["new", `Labels will be saved in ${folder}`];
+  else if (!labelled.length && !edition)
+    [state, text] = ["new", `Labels will be saved in ${folder}`];
   $("saving").dataset.state = state;
   setText($("saving"), ($("saving").title = text));
   setText($("alarm"), alarm());
@@ -44,9 +46,13 @@ function waitingFor() {
 function hint() {
   if (!app.info) return app.unreadable ?? "";
   const painted = app.state.classes.filter((each) => each.px).length;
-  const problem = (app.model === "live" && app.state.live.problem) || layers.prediction.problem || layers.uncertainty.problem;
+  const problem =
+    (app.model === "live" && app.state.live.problem) ||
+    layers.prediction.problem ||
+    layers.uncertainty.problem;
   if (hand.corners.length > 2) return "Click the first corner or press Enter to close the polygon.";
-  if (app.tool === "search") return hand.box ? "" : "Drag a box around something to find more of it.";
+  if (app.tool === "search")
+    return hand.box ? "" : "Drag a box around something to find more of it.";
   if (isSlow && waitingFor()) return waitingFor();
   if (problem) return problem;
   if (!painted) return "Pick a class on the right, and paint a stroke over an example of it.";
@@ -69,8 +75,11 @@ function showWhere() {
   const { width, height } = app.info;
   const [x, y] = hand.at?.map(Math.floor) ?? [-1, -1];
   const isInside = x >= 0 && y >= 0 && x < width && y < height;
-  const under = isInside && classOf(layers.labels.valueAt(hand.at) || layers.prediction.valueAt(hand.at));
-  const parts = isInside ? [under?.name, `x ${x}, y ${y}`] : [app.names.get(app.place.image), `${width} × ${height}`];
+  const under =
+    isInside && classOf(layers.labels.valueAt(hand.at) || layers.prediction.valueAt(hand.at));
+  const parts = isInside
+    ? [under?.name, `x ${x}, y ${y}`]
+    : [app.names.get(app.place.image), `${width} × ${height}`];
   setText($("where"), parts.filter(Boolean).join(" · "));
 }
 

@@ -17,6 +17,7 @@ let isSpaceHeld = false;
 
 const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]) * view.scale;
 const rounded = (point) => point.map((at) => Math.round(at * 100) / 100);
+const centred = (point) => point.map((at) => Math.floor(at) + 0.5);
 
 export function setSize(size) {
   hand.size = clamp(Math.round(size), 1, WIDEST);
@@ -51,10 +52,11 @@ export function giveUp() {
 
 function startStroke(at) {
   const label = app.tool === "eraser" ? 0 : app.label;
-  const stroke = { ...app.place, label, width: hand.size, points: [rounded(at)] };
+  const placed = hand.size === 1 ? centred : rounded; // or it would miss every pixel's centre
+  const stroke = { ...app.place, label, width: hand.size, points: [placed(at)] };
   hand.stroke = stroke;
   const extend = (least) => {
-    if (apart(hand.at, stroke.points.at(-1)) > least) stroke.points.push(rounded(hand.at));
+    if (apart(placed(hand.at), stroke.points.at(-1)) > least) stroke.points.push(placed(hand.at));
   };
   return {
     move: () => extend(LEAST_MOVE),
@@ -89,6 +91,7 @@ function startBox(from) {
     end() {
       if (hand.box && Math.min(...hand.box.slice(2)) >= LEAST_BOX) emit("box", hand.box);
       else hand.box = null;
+      emit("hand");
     },
   };
 }
@@ -103,7 +106,13 @@ function startPan(_, last) {
   };
 }
 
-const STARTS = { brush: startStroke, eraser: startStroke, polygon: addCorner, search: startBox, pan: startPan };
+const STARTS = {
+  brush: startStroke,
+  eraser: startStroke,
+  polygon: addCorner,
+  search: startBox,
+  pan: startPan,
+};
 
 canvas.onpointerdown = (event) => {
   if (!app.info || drag) return;
@@ -126,7 +135,6 @@ canvas.onpointermove = (event) => {
 canvas.onpointerup = canvas.onpointercancel = () => {
   drag?.end();
   drag = null;
-  emit("hand");
 };
 canvas.onpointerleave = () => {
   if (!drag) hand.at = null;
@@ -134,7 +142,8 @@ canvas.onpointerleave = () => {
 };
 canvas.oncontextmenu = (event) => event.preventDefault();
 
-for (const button of all("button[data-tool]")) button.onclick = () => choose("tool", button.dataset.tool);
+for (const button of all("button[data-tool]"))
+  button.onclick = () => choose("tool", button.dataset.tool);
 $("size").oninput = () => setSize(WIDEST ** $("size").valueAsNumber);
 
 on("tool", () => {

@@ -1,6 +1,6 @@
 // Which part of the image is in view: screen = image * scale + offset, in CSS pixels.
 
-import { $, app, clamp, emit, on, percent, setText } from "./app.js";
+import { $, all, app, clamp, emit, on, percent, setText } from "./app.js";
 
 const MARGIN = 12;
 const CLOSEST = 48;
@@ -15,7 +15,9 @@ export function toImage(event) {
 }
 
 function fittingScale(width, height) {
-  const room = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.max(side - 2 * MARGIN, 1));
+  const room = [canvas.clientWidth, canvas.clientHeight].map((side) =>
+    Math.max(side - 2 * MARGIN, 1),
+  );
   return Math.min(room[0] / width, room[1] / height, CLOSEST);
 }
 
@@ -72,7 +74,8 @@ export function tilesInView(level) {
 // Draws a picture that starts at a tile's corner, on whole device pixels so that no seams show.
 export function drawAt(context, picture, { level, row, col }) {
   const [side, step] = [app.project.tileSide, 2 ** level];
-  const at = (pixels, offset) => Math.round((pixels * step * view.scale + offset) * devicePixelRatio);
+  const at = (pixels, offset) =>
+    Math.round((pixels * step * view.scale + offset) * devicePixelRatio);
   const [left, top] = [at(col * side, view.x), at(row * side, view.y)];
   const right = at(col * side + picture.width, view.x);
   const bottom = at(row * side + picture.height, view.y);
@@ -92,8 +95,10 @@ canvas.addEventListener(
 );
 
 new ResizeObserver(() => {
-  canvas.width = Math.max(Math.round(canvas.clientWidth * devicePixelRatio), 1);
-  canvas.height = Math.max(Math.round(canvas.clientHeight * devicePixelRatio), 1);
+  for (const each of all("#stage canvas")) {
+    each.width = Math.max(Math.round(canvas.clientWidth * devicePixelRatio), 1);
+    each.height = Math.max(Math.round(canvas.clientHeight * devicePixelRatio), 1);
+  }
   if (view.isFitted) fit();
   emit("view");
 }).observe(canvas);

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from PIL import Image
+from studio_scenes import SHAPE, TRUTH, at, halves, line, with_strokes, write_images
+
+from imgfeat.describing import Describer
+from imgfeat.labels_folder import LabelsFolder
+from imgfeat.pipelines import feedback
+from imgfeat.pipelines.live import LiveTrainer
+
+A = at("a.png")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_images(tmp_path / "photos")
+    between = np.random.default_rng(0).normal(112, 11, SHAPE).astype(np.uint8)
+    Image.fromarray(between).save(tmp_path / "photos/between.png")
+    Image.fromarray(np.dstack([halves(), halves(1), halves(2)])).save(tmp_path / "photos/rgb.png")
+    return LabelsFolder(tmp_path / "photos")
+
+
+def agreement(live, truth=TRUTH):
+    return (live.model.segment(halves(7)) == truth).mean()
+
+
+def test_the_model_follows_strokes_and_corrections(folder):
+    trainer = LiveTrainer(folder.collection)
+    assert trainer.retrain(with_strokes(folder.painting, A, (1, 40))) is None
+    assert agreement(trainer.retrain(with_strokes(folder.painting, A, (1, 40), (2, 260)))) > 0.9
+    swapped = trainer.retrain(with_strokes(folder.painting, A, (2, 40), (1, 260)))
+    assert agreement(swapped, 3 - TRUTH) > 0.9
+
+
+def test_only_the_changed_block_is_described_again(folder, monkeypatch):
+    trainer, painting = LiveTrainer(folder.collection), folder.painting
+    trainer.retrain(painting := with_strokes(painting, A, (1, 40), (2, 280)))
+    asked, describe = [], Describer.at
+    monkeypatch.setattr(Describer, "at", lambda *given: asked.append(given[3]) or describe(*given))
+    trainer.retrain(with_strokes(painting, A, (2, 290)))
+    assert np.concatenate(asked).min() >= 256
+
+
+def test_a_colour_image_can_join_grey_ones(folder):
+    trainer = LiveTrainer(folder.collection)
+    trainer.retrain(painting := with_strokes(folder.painting, A, (1, 40), (2, 260)))
+    live = trainer.retrain(with_strokes(painting, at("rgb.png"), (1, 40)))
+    assert live.model.describer.scaling.is_rgb
+
+
+def test_strokes_are_told_apart_across_blocks_and_images(folder):
+    painting = folder.painting.painted(A, SHAPE, line((160, 20), (295, 60)), 2)
+    painting = painting.painted(A, SHAPE, line((200, 150), (290, 150)), 2)
+    painting = with_strokes(with_strokes(painting, A, (1, 40)), at("b.png"), (1, 40))
+    live = LiveTrainer(folder.collection).retrain(painting)
+    assert len(set(feedback.stroke_numbers(live.rows))) == 4
+
+
+def test_scores_come_from_strokes_that_were_not_learnt(folder):
+    trainer = LiveTrainer(folder.collection)
+
+    def scores(*strokes):
+        live = trainer.retrain(with_strokes(folder.painting, A, *strokes))
+        found = feedback.held_out_scores(live, lambda: None)
+        return found and [entry.iou for entry in found.classes]
+
+    assert scores((1, 40), (2, 260)) is None
+    assert scores((1, 30), (1, 90), (2, 260)) == [pytest.approx(1, abs=0.05), None]
+    # Each stroke is contradicted by its class's other one, which only memory could get right.
+    assert max(scores((1, 20), (2, 85), (1, 215), (2, 280))) < 0.4
+
+
+def test_feedback_shows_the_classes_apart_and_the_doubtful_image_first(folder):
+    painting = with_strokes(folder.painting, A, (1, 40), (2, 260))
+    live = LiveTrainer(folder.collection).retrain(painting)
+    dots = np.array(feedback.scatter(live))
+    assert dots[dots[:, 2] == 1, 0].max() < dots[dots[:, 2] == 2, 0].min()
+    found = feedback.suggestions(live.model, painting, folder.collection, lambda: None)
+    assert [folder.collection.names[each.image] for each in found] == ["between.png", "b.png"]

@@ -1,0 +1,37 @@
+"""Small images for the studio: smooth and dark on the left, rough and bright on the right."""
+
+import numpy as np
+from PIL import Image
+
+from imgfeat.annotations.shapes import Stroke
+from imgfeat.collection import Place, short_hash
+
+SHAPE = (200, 300)
+TRUTH = np.repeat([[1, 2]], SHAPE[1] // 2, axis=1).repeat(SHAPE[0], axis=0)
+
+
+def halves(seed=0):
+    noise = np.random.default_rng(seed).normal(size=SHAPE)
+    return np.where(TRUTH == 1, 70 + 4 * noise, 160 + 25 * noise).clip(0, 255).astype(np.uint8)
+
+
+def write_images(folder, names=("a.png", "b.png")):
+    for seed, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(halves(seed)).save(folder / name)
+    return folder
+
+
+def at(name, plane=0):
+    return Place(short_hash(name), plane)
+
+
+def line(*points, width=5):
+    return Stroke(np.array(points, float), width)
+
+
+def with_strokes(painting, place, *strokes, shape=SHAPE):
+    """Each stroke is a class number and the x of an upright line."""
+    for number, x in strokes:
+        painting = painting.painted(place, shape, line((x, 20), (x, 180)), number)
+    return painting
