@@ -114,7 +114,15 @@ def test_per_image_normalisation_undoes_exposure():
     assert abs(described(fixed, exposed) - expected).max() > 0.4
 
 
-@pytest.mark.parametrize("cells", [0, 1])
+def test_per_image_normalisation_ignores_a_hot_pixel():
+    pixels = mottled((60, 60)).astype(np.uint16)
+    describer = normalising(Describer.fitted([as_raster(pixels)], "thesis"))
+    expected = described(describer, pixels)[10:]
+    pixels[0, 0] = 65_535
+    assert_allclose(described(describer, pixels)[10:], expected, rtol=0.1, atol=0.2)
+
+
+@pytest.mark.parametrize("cells", [0, 1, 4])
 @pytest.mark.parametrize("noise", [0, 30])
 def test_per_image_normalisation_invents_nothing_in_an_empty_image(cells, noise):
     def field(cells):
@@ -125,7 +133,7 @@ def test_per_image_normalisation_invents_nothing_in_an_empty_image(cells, noise)
 
     describer = normalising(Describer.fitted([as_raster(field(20))], "thesis"))
     background, cell = np.percentile(described(describer, field(20))[..., 0], [10, 90])
-    empty_part = described(describer, field(cells))[20:, :, 0]
+    empty_part = described(describer, field(cells))[30:, :, 0]
     assert empty_part.max() < background + 0.25 * (cell - background)
 
 

@@ -143,3 +143,9 @@ def test_a_named_class_without_labels_is_never_predicted():
     model = imgfeat.train(*stroked(1), classes=list("abcde"), quick=True, bank="thesis")
     assert dict(zip(model.legend.numbers, model.legend.names, strict=True))[5] == "e"
     assert set(np.unique(model.segment(scene(99)[0]))) == {1, 2, 5}
+
+
+@pytest.mark.parametrize(("option", "value"), [("seed", -1), ("seed", 2**40), ("dimensions", 0)])
+def test_python_refuses_wrong_numbers_too(option, value):
+    with pytest.raises(ImgfeatError, match=option):
+        imgfeat.train(*stroked(1), quick=True, **{option: value})

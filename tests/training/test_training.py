@@ -149,3 +149,21 @@ def test_the_full_recipe_with_unlabelled_images(tmp_path):
     images, labels = zip(*(stroked(seed, (40, 40)) for seed in range(2)), strict=True)
     trained = imgfeat.train(list(images), list(labels), unlabelled=[scene(9)[0]], bank="thesis")
     assert accuracy(reloaded(trained, tmp_path)) > 0.8
+
+
+@pytest.mark.parametrize(("dtype", "wild"), [("u2", 65_535), ("f4", -3.4e38)])
+def test_a_wild_pixel_does_not_set_the_scale(dtype, wild):
+    def dim(pixels):
+        return (pixels[..., 1] // 8 + 100).astype(dtype)
+
+    pixels, labels = stroked(1)
+    pixels = dim(pixels)
+    pixels[0, 0] = wild
+    assert accuracy(quickly(pixels, labels), dim) > 0.8
+
+
+def test_a_grey_image_with_a_thin_coloured_mark_is_learned():
+    pixels, labels = stroked(1, (260, 260))
+    marked = np.dstack([pixels[..., 1]] * 3)
+    marked[101, 101:140] = 255, 255, 0
+    assert np.mean(quickly(marked, labels).segment(marked) == scene(1, (260, 260))[1]) > 0.8
