@@ -17,6 +17,10 @@ from imgfeat.filters.window import RADIUS
 DEFAULT_LEVELS = 5
 _COARSEST_GRID = 6
 DINO_FEATURES = 384
+DINO_WEIGHTS = {
+    "name": "facebook/dinov2-small",
+    "sha256": "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+}
 SUPPLIED_GRID = 3
 # Features that depend on the whole image, and that the caller supplies.
 SUPPLIED = {"row": ("row",), "dino": tuple(f"dino({index})" for index in range(DINO_FEATURES))}
@@ -63,6 +67,9 @@ class Bank:
                 and 0 <= entry.level <= entry.grid <= min(entry.level + sparsest, _COARSEST_GRID)
             ):
                 raise ValueError(f"{entry} is out of range")
+        if len(set(self.names)) < len(self.names):
+            twice = next(name for name in self.names if self.names.count(name) > 1)
+            raise ValueError(f"two features are named {twice!r}")
         if self.finest_grid > MOST_SKIPPED_LEVELS:
             raise ValueError(f"a bank needs a grid of {MOST_SKIPPED_LEVELS} or finer")
 
@@ -129,6 +136,10 @@ class Bank:
             rows.append((*source, entry.grid, len(entry.names)))
         return np.array(rows, np.int64)
 
+    @property
+    def is_pretrained(self) -> bool:
+        return any(entry.filter == "dino" for entry in self.entries)
+
     @cached_property
     def supplied(self) -> "Bank":
         return self.keeping(lambda entry: entry.filter in SUPPLIED)
@@ -167,7 +178,8 @@ def bank_named(name: str, channels: Sequence[str], *, levels: int = DEFAULT_LEVE
             for family, plane in [*filters, ("shape", 0)]
         ]
     for addition in dict.fromkeys(additions):
-        filter_named(addition)
+        if addition in FAMILIES or addition in SUPPLIED:
+            raise LookupError(f"{addition!r} is built in; give your own filter another name")
         entries += [Entry(addition, 0, level, level) for level in range(levels)]
     if base == "dino":
         entries.append(Entry("dino", grid=SUPPLIED_GRID))

@@ -23,7 +23,7 @@ def plane_names(channels: Sequence[str]) -> tuple[str, ...]:
         return ("intensity",)
     if tuple(channels) == RGB:
         return ("intensity", "red_green", "yellow_blue", "chroma")
-    return ("intensity", *channels)
+    return ("intensity", *(f"channel {name}" if name == "intensity" else name for name in channels))
 
 
 @vector_code

@@ -76,8 +76,17 @@ def mean_square(rows: Rows) -> Lanes:
 
 
 def variance(rows: Rows) -> Lanes:
-    mean = box_mean(rows)
-    return (mean_square(rows) - mean * mean).maximum(0)
+    """Within columns plus between them, each about its middle, or bright areas would cancel."""
+    middle = len(rows) // 2
+
+    def moments(terms: Rows) -> tuple[Lanes, Lanes]:
+        offsets = [term - terms[middle] for index, term in enumerate(terms) if index != middle]
+        mean = total(offsets) * (1 / len(terms))
+        return terms[middle] + mean, total(o * o for o in offsets) * (1 / len(terms)) - mean * mean
+
+    means, within = moments(rows)
+    _, between = moments([means.ahead(column) for column in range(len(rows))])
+    return (pooled(within, len(rows)) * (1 / len(rows)) + between).maximum(0)
 
 
 def compressed(energy: Lanes) -> Lanes:

@@ -26,18 +26,21 @@ class Describer:
 
     bank: Bank
     scaling: Scaling
+    device: str = "cpu"  # for pretrained features; it is not stored
 
     @classmethod
     def fitted(cls, rasters: Sequence[Raster], bank: str = "default") -> Self:
         return cls.from_glances([glance_at(raster) for raster in rasters], bank)
 
     @classmethod
-    def from_glances(cls, glances: Sequence[Glance], bank: str = "default") -> Self:
-        """As `fitted`, for callers that take the glances in parallel."""
-        scaling = learn_scaling(glances)
+    def from_glances(
+        cls, glances: Sequence[Glance], bank: str = "default", held_out: Sequence[Glance] = ()
+    ) -> Self:
+        """As `fitted`; images that are ``held_out`` must fit, but add nothing to the statistics."""
+        scaling = learn_scaling(glances, held_out)
         try:
             return cls(bank_named(bank, scaling.channels), scaling)
-        except LookupError as error:
+        except (LookupError, ValueError) as error:
             raise ImgfeatError(f"--bank {bank}: {error}.") from error
 
     @property
@@ -64,8 +67,14 @@ class Describer:
         """Check that an image fits, and settle its scaling once for all its tiles."""
         return self.scaling.survey(raster)
 
-    def tile(self, raster: Raster, window: Window, survey: Survey | None = None) -> Tile:
-        return read_tile(self.bank, self.scaling, raster, window, survey or self.survey(raster))
+    def tile(
+        self, raster: Raster, window: Window, survey: Survey | None = None, *, spread: int = 0
+    ) -> Tile:
+        """``spread`` is how far, in pixels, the caller will mix what it makes of the features."""
+        survey = survey or self.survey(raster)
+        return read_tile(
+            self.bank, self.scaling, raster, window, survey, spread=spread, device=self.device
+        )
 
     def at(
         self,

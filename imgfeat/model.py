@@ -145,8 +145,9 @@ class Model:
     def _scores(self, raster: Raster, window: Window, survey: Survey) -> tuple[Tile, Window, Stack]:
         """Unsmoothed probabilities on the finest grid around a window, in the thread's buffers."""
         grid = self.describer.bank.finest_grid
-        wanted = window.grown((self.smoothing.reach + bool(grid)) << grid, raster.shape)
-        tile = self.describer.tile(raster, wanted, survey)
+        spread = (self.smoothing.reach + bool(grid)) << grid
+        wanted = window.grown(spread, raster.shape)
+        tile = self.describer.tile(raster, wanted, survey, spread=spread)
         region = tile.covering(wanted, grid)
         return tile, region, tile.run(self._network, grid, region)
 

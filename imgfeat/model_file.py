@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import isfinite
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from imgfeat.describing import Describer
 from imgfeat.engine.smoothing import WIDEST_GAP, Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.files import replacing
-from imgfeat.filters.bank import Bank, Entry
+from imgfeat.filters.bank import DINO_WEIGHTS, Bank, Entry
 from imgfeat.filters.custom import UnknownFilterError
 from imgfeat.layers import ACTIVATIONS, Affine, Layer, Layers, Prototypes
 from imgfeat.legend import LabelClass, Legend
@@ -29,6 +29,7 @@ from imgfeat.scaling import Scaling
 FORMAT_VERSION = 1
 _KEY = "imgfeat"
 _MOST_GAPS = 16
+_FLOAT32_RANGE = 1e37
 _DAMAGE = (SafetensorError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 Arrays = dict[str, NDArray[Any]]
@@ -67,8 +68,8 @@ def to_bytes(model: Model) -> bytes:
     return serialise(arrays, {_KEY: json.dumps(header)})
 
 
-def load(path: Path | str) -> Model:
-    """Open a model that `Model.save` or ``imgfeat train`` wrote."""
+def load(path: Path | str, *, device: str = "cpu") -> Model:
+    """Open a model that `Model.save` or ``imgfeat train`` wrote; ``device`` is for DINOv2."""
     path = Path(path)
     if not path.is_file():
         raise ImgfeatError(f"{path} is not a file. Give the model that `imgfeat train` wrote.")
@@ -84,7 +85,8 @@ def load(path: Path | str) -> Model:
             names = stored.keys()
             arrays = {name: stored.get_tensor(name) for name in names}
         _require(header.pop("checksum") == _checksum(header, arrays), "its checksum is wrong")
-        return _model(header, arrays)
+        model = _model(header, arrays)
+        return replace(model, describer=replace(model.describer, device=device))
     except ImgfeatError:
         raise
     except UnknownFilterError as error:
@@ -107,7 +109,8 @@ def describer_from_json(text: str) -> Describer:
 
 
 def _describer_fields(describer: Describer) -> dict[str, Any]:
-    return {"filters": describer.bank.entries, "scaling": asdict(describer.scaling)}
+    weights = {"weights": DINO_WEIGHTS} if describer.bank.is_pretrained else {}
+    return {"filters": describer.bank.entries, "scaling": asdict(describer.scaling), **weights}
 
 
 def _stored_layers(part: str, layers: Layers, arrays: Arrays) -> list[dict[str, Any]]:
@@ -194,11 +197,14 @@ def _describer(fields: dict[str, Any]) -> Describer:
         1 <= len(scaling.channels) <= limits.MOST_CHANNELS
         and len(scaling.channels) == len(scaling.means) == len(scaling.deviations)
         and all(isinstance(name, str) for name in scaling.channels)
-        and all(map(isfinite, scaling.means + spreads))
-        and min(spreads) > 0,
+        and scaling.depth in ("8-bit", "16-bit", "32-bit", "64-bit", "float")
+        and all(abs(mean) < _FLOAT32_RANGE for mean in scaling.means)
+        and all(1 / _FLOAT32_RANGE < spread < _FLOAT32_RANGE for spread in spreads),
         "bad scaling",
     )
-    return Describer(Bank(scaling.channels, tuple(Entry(*e) for e in fields["filters"])), scaling)
+    bank = Bank(scaling.channels, tuple(Entry(*entry) for entry in fields["filters"]))
+    _require(not bank.is_pretrained or fields["weights"] == DINO_WEIGHTS, "unknown weights")
+    return Describer(bank, scaling)
 
 
 def _layers(part: str, stored: list[dict[str, Any]], arrays: Arrays, inputs: int) -> Layers:

@@ -142,9 +142,11 @@ class Scaling:
             )
 
 
-def learn_scaling(glances: Sequence[Glance]) -> Scaling:
+def learn_scaling(glances: Sequence[Glance], held_out: Sequence[Glance] = ()) -> Scaling:
     """The widest image sets the channels; grey ones among RGB are read as equal RGB."""
-    coloured = [glance for glance in glances if not _is_grey(glance.pixels[None], None)]
+    coloured = [
+        glance for glance in (*glances, *held_out) if not _is_grey(glance.pixels[None], None)
+    ]
     widest = max(coloured or glances, key=lambda glance: glance.pixels.shape[1])
     count = widest.pixels.shape[1] if coloured else 1
     named = count > 1 and _comparable(widest.channel_names) not in (None, RGB)

@@ -21,7 +21,7 @@ Classes = Annotated[
     Path | None, Parameter(help="A text file whose line n names label n, or a labelmap.txt.")
 ]
 Background = Annotated[
-    str | None, Parameter(help="Make zero or undrawn pixels a class of this name.")
+    str | None, Parameter(help="Make zero or undrawn pixels a class of this name; none: do not.")
 ]
 Axes = Annotated[
     str | None, Parameter(help="Axis order, such as CYX or ZYX, of files that do not state one.")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from imgfeat.engine import no_data
 from imgfeat.engine.network import Network
 from imgfeat.engine.streaming import stream
+from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, Entry
 from imgfeat.filters.buffers import ADDRESS, PITCH, Stack, address_of
 from imgfeat.filters.custom import filter_named
@@ -72,13 +73,15 @@ class Reading(NamedTuple):
 
 
 def read_around(
-    bank: Bank, scaling: Scaling, raster: Raster, wanted: Window, survey: Survey
+    bank: Bank, scaling: Scaling, raster: Raster, wanted: Window, survey: Survey, spread: int = 0
 ) -> Reading:
     """Read enough to give every feature inside ``wanted`` its value in the whole image."""
     window = _surroundings(wanted, bank.reach, bank, raster.shape)
     patch = raster.read(window)
     if patch.valid is not None and window != Window.whole(raster.shape):
-        window = _surroundings(wanted, no_data.REACHES_READ * bank.reach, bank, raster.shape)
+        window = _surroundings(
+            wanted, no_data.REACHES_READ * (bank.reach + spread), bank, raster.shape
+        )
         patch = raster.read(window)
     values, offsets = scaling.select(raster.name, patch, survey), survey.offsets
     if values.dtype not in _COMPILED_TYPES:
@@ -86,12 +89,21 @@ def read_around(
         with np.errstate(over="ignore", invalid="ignore"):
             values, offsets = (values - offsets).astype(np.float32), offsets * 0
     if patch.valid is not None:
-        values = no_data.filled(values, patch.valid, bank.reach, offsets)
+        values = no_data.filled(values, patch.valid, bank.reach + spread, offsets)
     return Reading(window, values, patch.valid, offsets)
 
 
-def read_tile(bank: Bank, scaling: Scaling, raster: Raster, wanted: Window, survey: Survey) -> Tile:
-    window, values, valid, offsets = read_around(bank, scaling, raster, wanted, survey)
+def read_tile(
+    bank: Bank,
+    scaling: Scaling,
+    raster: Raster,
+    wanted: Window,
+    survey: Survey,
+    *,
+    spread: int,
+    device: str,
+) -> Tile:
+    window, values, valid, offsets = read_around(bank, scaling, raster, wanted, survey, spread)
     pyramid = build_pyramid(
         values,
         offsets.astype(np.float32),
@@ -104,7 +116,7 @@ def read_tile(bank: Bank, scaling: Scaling, raster: Raster, wanted: Window, surv
         if entry.filter == "dino":
             from imgfeat.pretrained import dino_planes
 
-            planes = dino_planes(scaling, raster, survey, window, entry.grid)
+            planes = dino_planes(scaling, raster, survey, window, entry.grid, device)
         else:
             planes = _unfused_planes(entry, pyramid, window, raster.shape)
         _, rows, cols = planes.shape
@@ -130,9 +142,11 @@ def _unfused_planes(
     planes = pyramid.planes(entry.level)
     responses = custom(planes)
     if responses.shape != (len(custom.names), *planes.shape[1:]):
-        raise ValueError(
-            f"filter {entry.filter!r} gave shape {responses.shape} for planes {planes.shape}; "
-            "it must give one plane of the same size for each of its names"
+        raise ImgfeatError(
+            f"Filter {entry.filter!r} gave shape {responses.shape} for planes {planes.shape}. "
+            "It must give one plane of the same size for each of its names."
         )
+    if not np.isfinite(responses).all():
+        raise ImgfeatError(f"Filter {entry.filter!r} gave NaN or infinity. It must give numbers.")
     beyond = np.pad(responses, ((0, 0), (0, step), (0, step)), "edge")
     return beyond[:, : rows * step : step, : cols * step : step]

@@ -11,7 +11,7 @@ from imgfeat.images import in_memory
 from imgfeat.layers import Table
 from imgfeat.pipelines.training.fitting import Fit, Fitter
 from imgfeat.pipelines.training.judging import Answers
-from imgfeat.pipelines.training.recipe import Recipe
+from imgfeat.pipelines.training.recipe import STROKE_NOISE, Recipe
 from imgfeat.pipelines.training.sites import Site
 
 # From broad regions to hair lines. Smoothing supplies the context of broad regions, so they get
@@ -35,8 +35,23 @@ VARIANTS: dict[str, Callable[[Recipe], dict[str, Any]]] = {
     "upright": lambda base: {"upright": True},
     "row": lambda base: {"upright": True, "row": True},
     "per_image": lambda base: {"per_image": True},
-    "capacity": lambda base: {"noise": base.noise / 2, "width": base.width * max(base.grid, 1)},
+    "capacity": lambda base: (
+        {"noise": base.noise / 2, "width": base.width * max(base.grid, 1)}
+        if base.noise > STROKE_NOISE / 2
+        else {"noise": base.noise * 2}
+    ),
 }
+# These can fail badly on images unlike the training images, which validation cannot show.
+_RISKY, _RISKY_LEAST_GAIN, _RISKY_ERRORS = ("row", "per_image"), 0.02, 1.5
+_AMPLE_EFFORT = 4
+
+
+def by_labels(recipe: Recipe, effort: float) -> Recipe:
+    """More labels are harder to memorise, so they need less noise and can fill a larger network."""
+    recipe = replace(recipe, noise=round(STROKE_NOISE / effort**0.6, 2))
+    if effort < _AMPLE_EFFORT:
+        return recipe
+    return replace(recipe, levels=5, width=recipe.width * max(recipe.grid, 1))
 
 
 def by_detail(
@@ -74,13 +89,18 @@ def by_detail(
 @dataclass(frozen=True, eq=False)
 class Chooser:
     shares: Table  # by label
+    wary: bool  # there is one small validation set, so every change is a risk
 
-    def prefers(self, rival: Answers | None, standing: Answers | None) -> float:
+    def prefers(
+        self, rival: Answers | None, standing: Answers | None, *, risky: bool = False
+    ) -> float:
         """How far a rival's gain is beyond chance; 0 if it is not."""
         if rival is None or standing is None:
             return 0.0
         gain, error = rival.gain_over(standing, self.shares)
-        return max(gain - max(error, _LEAST_GAIN), 0.0)
+        risky = risky or self.wary
+        bar = max(_RISKY_ERRORS * error, _RISKY_LEAST_GAIN) if risky else max(error, _LEAST_GAIN)
+        return max(gain - bar, 0.0)
 
     def combined(
         self, base: Recipe, standing: Answers | None, rivals: dict[str, Answers | None]
@@ -90,13 +110,15 @@ class Chooser:
             return base
         recipe = base
         for name, answers in rivals.items():
-            # The row has to earn its place beside upright copies alone.
-            beaten = [standing, rivals["upright"]] if name == "row" else [standing]
-            if all(self.prefers(answers, other) for other in beaten):
+            # The row has to earn its place beside upright copies alone, too.
+            earned = name != "row" or self.prefers(answers, rivals["upright"])
+            if earned and self.prefers(answers, standing, risky=name in _RISKY):
                 recipe = replace(recipe, **VARIANTS[name](base))
         shares = self.shares[standing.numbers]
         gains = {base.prior: 0.0} | {
-            prior: self.prefers(standing.adjusted(odds=shares ** (prior - base.prior)), standing)
+            prior: self.prefers(
+                standing.adjusted(odds=shares ** (prior - base.prior)), standing, risky=True
+            )
             for prior in _PRIORS
         }
         return replace(recipe, prior=max(gains, key=lambda prior: gains[prior]))

@@ -1,7 +1,7 @@
 """One fit of an extractor and a classifier, and the model that a recipe makes of it."""
 
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,13 @@ from imgfeat.layers import Affine, Layers, Table, apply_layers, folded
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.novelty import Typical
-from imgfeat.pipelines.training.recipe import Method, Recipe
+from imgfeat.pipelines.training.recipe import STROKE_NOISE, Method, Recipe
 from imgfeat.pipelines.training.rows import ORIGINAL, TURNED, Rows
 from imgfeat.regions import Role
 
 _SECOND_LAYER, _DECODER = 18, 32
 _NOISE_GROWTH = 1.3  # for each pyramid level: coarse features memorise strokes most easily
+_BATCH = 320
 _ROW_NOISE = 0.3
 _VALIDATION_ROWS = 2000
 _CLASSIFIER_ROWS = 1500  # for each class
@@ -82,6 +83,12 @@ class Fitter:
             raise TooFewClassesError(
                 "Fewer than two classes have labelled pixels that hold data. Label another class."
             )
+        # A short fit draws only so many rows, and copying the rest would cost as much as the fit.
+        most = steps * _BATCH // 2 + 1
+        if (count := np.count_nonzero(learn)) > most:
+            spared = np.bincount(labelled.labels[learn], minlength=256) < _CLASSIFIER_ROWS
+            draws = np.random.default_rng(self.method.seed).random(len(learn))
+            learn &= spared[labelled.labels] | (draws < most / count)
         free = features(pool, (pool.roles == Role.LEARN) | (not scored))
         tables, labels = [features(labelled, learn)], [labelled.labels[learn].astype(np.int64)]
         if taught is not None:
@@ -139,24 +146,23 @@ class Fitter:
             ]
         )
         noise = (recipe.noise * noise[describer.bank.owners]).tolist()
-        if start and start.diabolo and np.array_equal(start.numbers, numbers):
-            warm: Diabolo = deepcopy(start.diabolo)
-            warm.set_params(warm_start=True, steps=steps, input_noise=noise)
-            return warm
-        return Diabolo(
+        strength = recipe.noise / STROKE_NOISE
+        diabolo = Diabolo(
             self.method.dimensions or min(max(len(numbers), 6), 24),
             encoder=(recipe.width, max(_SECOND_LAYER, recipe.width // 4, len(numbers))),
             decoder=(_DECODER,),
             cross_entropy=1.0,
-            steps=steps,
-            batch_size=320,
+            batch_size=_BATCH,
             unlabelled_share=0.2,
-            weight_decay=0.5,
-            input_noise=noise,
-            input_blend=0.3,
+            warm_start=True,
             device=self.method.device,
             random_state=self.method.seed,
         )
+        if start and start.diabolo and np.array_equal(start.numbers, numbers):
+            diabolo = deepcopy(start.diabolo)
+        diabolo.steps, diabolo.input_noise = steps, noise
+        diabolo.input_blend, diabolo.weight_decay = 0.3 * strength, 0.5 * strength**2
+        return diabolo
 
     def _other_extractor(self, rows: Table, classes: NDArray[np.int64], count: int) -> Layers:
         at = self._balanced(classes, np.unique(classes))

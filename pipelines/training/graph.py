@@ -1,6 +1,7 @@
 """Training as one Dask graph: features, trials, a scored model, and the refit on all labels.
 
-The scored model never sees the test set, in any form, so its score there is held out.
+The scored model learns nothing from the test labels or from the pixels under them, and no choice
+looks at them, so its score there is held out.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from dask.delayed import Delayed
 
 from imgfeat.filters.window import SIDE
 from imgfeat.model import Model
-from imgfeat.pipelines.training.choosing import VARIANTS, Chooser, by_detail, widened
+from imgfeat.pipelines.training.choosing import VARIANTS, Chooser, by_detail, by_labels, widened
 from imgfeat.pipelines.training.fitting import Fit, Fitter, TooFewClassesError
 from imgfeat.pipelines.training.judging import Answers, Judge
 from imgfeat.pipelines.training.material import Material
@@ -26,6 +27,7 @@ _BATCHES = 8  # of sites, whatever the number of workers, so that the result is 
 _MOST_COPIES = 24
 _IMAGES_FOR_THE_ROW = 6
 _DETAIL_PIXELS = 2**20
+_CLEAR_LOSS = 0.01
 _STUDENT_NOISE = 0.6  # of the teacher's; the taught rows already regularise
 
 
@@ -58,7 +60,8 @@ class Graph:
         untested = [site for site in self._pool if not site.source.is_tested] or self._pool
         sites, thin = within(untested, _DETAIL_PIXELS), fitter.describer.bank.levels > 1
         recipe = task(by_detail, fitter, first, Recipe(), sites, thin)
-        chooser = task(_chooser, first)
+        recipe = task(by_labels, recipe, self._budget.effort)
+        chooser = task(_chooser, first, self._material.folds == [NO_FOLD])
         if not fitter.method.quick:
             recipe, tables = self._after_trials(recipe, chooser, tables)
 
@@ -81,13 +84,13 @@ class Graph:
         return method.extractor == "diabolo" and not method.quick and has_more
 
     def _tables(self, recipe: Recipe) -> Delayed:
-        budget, counts = self._budget, self._material.sample.pixel_counts.sum(axis=0)
+        budget, masses = self._budget, self._material.masses
         sites = labelled_sites(self._material.sources)
         copies = min(budget.distorted_pixels / _area(sites), _MOST_COPIES)
         describer = recipe.describer(self._fitter.describer)
         describer = replace(describer, bank=self._fitter.describer.bank)
         drawing = Drawing(describer, (UPRIGHT, TURNED, TURNED), copies, (self._seed, 0))
-        rates = budget.rows / np.count_nonzero(counts) / np.maximum(counts, 1)
+        rates = budget.rows / np.count_nonzero(masses) / np.maximum(masses, 1)
         plain = replace(drawing, copies=0, seed=(self._seed, 1))
         rate = budget.pool_rows / _area(self._pool)
         return self._task(
@@ -172,8 +175,8 @@ def _fit(
     return fitter.fit(recipe, steps, scored, *tables, start, taught)
 
 
-def _chooser(fit: Fit) -> Chooser:
-    return Chooser(fit.shares_by_label)
+def _chooser(fit: Fit, wary: bool) -> Chooser:
+    return Chooser(fit.shares_by_label, wary)
 
 
 def _trial(
@@ -246,16 +249,13 @@ def _settled(
         return recipe
     if recipe.self_training:
         untaught = judge.answers(fitter.model(recipe, teacher))
-        if untaught and chooser.prefers(untaught, answers) > _CLEAR_LOSS:
+        if untaught and chooser.prefers(untaught, answers, risky=True) > _CLEAR_LOSS:
             fit, answers, recipe = teacher, untaught, replace(recipe, self_training=False)
     if widened(recipe) != recipe:
         wider = judge.answers(fitter.model(widened(recipe), fit))
         if wider and chooser.prefers(wider, answers):
             recipe, answers = widened(recipe), wider
     return chooser.calibrated(recipe, answers)
-
-
-_CLEAR_LOSS = 0.015
 
 
 def _held_out(

@@ -130,10 +130,9 @@ def _labelled(
             options=options,
         )
     else:
-        if isinstance(classes, str | PathLike):
-            classes = Path(classes).read_text(encoding="utf-8-sig").strip().splitlines()
+        names = Path(classes) if isinstance(classes, str | PathLike) else classes
         labelled = labelled_arrays(
-            images, labels, names=classes, background=background, channel_axis=channel_axis
+            images, labels, names=names, background=background, channel_axis=channel_axis
         )
     return labelled, partial(split_and_sample, labelled, reach=_SPLIT_REACH)
 

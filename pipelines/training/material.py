@@ -1,5 +1,6 @@
 """What a training run has to work with, and how much work it is worth."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,10 +11,12 @@ from imgfeat.annotations import LabelledImages
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.filters.bank import SUPPLIED_GRID, Entry
-from imgfeat.pipelines.sampling import Sample
+from imgfeat.layers import Table
+from imgfeat.pipelines.sampling import Points, Sample
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.pipelines.training.fitting import Fitter
 from imgfeat.pipelines.training.recipe import Method
+from imgfeat.pipelines.training.rows import importance
 from imgfeat.pipelines.training.sites import (
     NO_FOLD,
     Seen,
@@ -27,7 +30,7 @@ from imgfeat.regions import Role
 
 _FOLDS = 3
 _MOST_UNLABELLED_IMAGES = 120
-_STROKE_PIXELS = 60_000  # labels beyond this earn more rows and steps
+_STROKE_PIXELS = 50_000  # labels beyond this earn more rows and steps
 _MOST_EFFORT = 8
 _MOST_FEATURE_VALUES = 100_000_000  # in one table of rows
 
@@ -40,6 +43,7 @@ class Budget(NamedTuple):
     judged_pixels: int  # for one look at one validation set
     trial_steps: int
     steps: int
+    effort: float  # 1 for a few strokes, and more for more labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,7 @@ class Material:
     sample: Sample
     sources: Sequence[Source]  # the labelled images first
     failures: tuple[Failure, ...]
+    seen: list[int]  # checksums of the labelled images, by which `evaluate` knows them
 
     @property
     def folds(self) -> list[int]:
@@ -55,24 +60,36 @@ class Material:
         return sorted({source.fold for source in self.sources} - {NO_FOLD}) or [NO_FOLD]
 
     @property
+    def masses(self) -> Table:
+        """The importance of each label's points, leaving out the test set."""
+        points = _untested(self.sample.points)
+        return np.bincount(points.label, importance(points), 256).astype(np.float64)
+
+    @property
     def budget(self) -> Budget:
         bank = self.fitter.describer.bank
-        effort = np.clip((self.sample.pixel_counts.sum() / _STROKE_PIXELS) ** 0.5, 1, _MOST_EFFORT)
-        effort *= max(len(self.fitter.legend.classes) / 8, 1) ** 0.5
+        effort = np.clip(
+            (_untested(self.sample.points).weight.sum() / _STROKE_PIXELS) ** 0.5, 1, _MOST_EFFORT
+        )
+        work = effort * max(len(self.fitter.legend.classes) / 8, 1) ** 0.5
+        budget = Budget(
+            rows=int(90_000 * work**0.7),
+            distorted_pixels=20e6 * work**0.5,
+            pool_pixels=2**23,
+            pool_rows=12_000,
+            judged_pixels=int(2**21 * effort**0.3),
+            trial_steps=int(250 * work**0.5),
+            steps=int(600 * work),
+            effort=float(effort),
+        )
         if self.fitter.method.quick:
-            budget = Budget(25_000, 4e6, 2**20, 3000, 2**20, 100, 200)
-        else:
-            rows, steps = int(90_000 * effort**0.7), int(600 * effort)
-            budget = Budget(
-                rows, 20e6 * effort**0.5, 2**23, 12_000, 2**21, int(250 * effort**0.5), steps
-            )
+            budget = Budget(25_000, 4e6, 2**20, 3000, 2**20, 100, int(200 * work**0.5), 1.0)
         # Many channels cost more for each pixel and each row, and pretrained features far more.
         thrift = min(4 / len(bank.channels), 1)
-        is_pretrained = any(entry.filter == "dino" for entry in bank.entries)
         return budget._replace(
             rows=min(budget.rows, _MOST_FEATURE_VALUES // len(bank.names)),
             distorted_pixels=budget.distorted_pixels * thrift,
-            pool_pixels=int(budget.pool_pixels * (0.5 if is_pretrained else thrift**0.5)),
+            pool_pixels=int(budget.pool_pixels * (0.5 if bank.is_pretrained else thrift**0.5)),
         )
 
 
@@ -98,7 +115,14 @@ def gathered(
     seen = {e: look for e, look in zip(examples, looks, strict=False) if isinstance(look, Seen)}
     if not seen:
         raise ImgfeatError(f"No labelled image could be read. {failures[0].message}")
-    describer = Describer.from_glances([look.glance for look in seen.values()], bank)
+    untested = _untested(points)
+    learned = set(untested.example.tolist()) & set(seen) or set(seen)
+    describer = Describer.from_glances(
+        [look.glance for example, look in seen.items() if example in learned],
+        bank,
+        [look.glance for example, look in seen.items() if example not in learned],
+    )
+    describer = replace(describer, device=method.device)
     if not bank.startswith("thesis"):
         entries = (*describer.bank.entries, Entry("row", grid=SUPPLIED_GRID))
         describer = replace(describer, bank=replace(describer.bank, entries=entries))
@@ -120,11 +144,17 @@ def gathered(
             except ImgfeatError as error:
                 failures.append(Failure(look.raster.name, str(error)))
 
-    counts = sample.pixel_counts.sum(axis=0)
-    area = sum(raster.shape[0] * raster.shape[1] for raster in rasters)
+    counts = np.bincount(untested.label, untested.weight, 256)
+    area = sum(math.prod(labelled.examples[example].raster.shape) for example in learned)
     known_shares = counts / counts.sum() if 2 * counts.sum() > area else None
     fitter = Fitter(method, describer, labelled.legend, pixel_size_um, known_shares)
-    return Material(fitter, sample, sources, tuple(failures))
+    return Material(
+        fitter, sample, sources, tuple(failures), sorted(look.content for look in seen.values())
+    )
+
+
+def _untested(points: Points) -> Points:
+    return points[points.role != Role.TEST]
 
 
 def some_of(count: int, method: Method) -> list[int]:

@@ -7,6 +7,9 @@ from imgfeat.engine.smoothing import Smoothing
 from imgfeat.filters.bank import SUPPLIED
 
 
+STROKE_NOISE = 0.7
+
+
 @dataclass(frozen=True)
 class Method:
     """What the user asked for."""
@@ -31,7 +34,7 @@ class Recipe:
     upright: bool = False  # no mirrored or turned copies
     row: bool = False
     per_image: bool = False
-    noise: float = 0.7
+    noise: float = STROKE_NOISE  # blending and weight decay grow with it
     width: int = 48
     self_training: bool = False
     grid: int = 1
@@ -47,4 +50,5 @@ class Recipe:
                 else entry.filter in SUPPLIED or entry.level < self.levels
             )
         )
-        return Describer(bank.thinned(self.grid), replace(full.scaling, per_image=self.per_image))
+        scaling = replace(full.scaling, per_image=self.per_image)
+        return replace(full, bank=bank.thinned(self.grid), scaling=scaling)

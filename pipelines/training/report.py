@@ -19,6 +19,7 @@ def record(trained: Trained, material: Material) -> dict[str, Any]:
     return {
         "report": "\n".join([*lines, *sample.notes]),
         "method": {name: value for name, value in asdict(method).items() if name != "device"},
+        "seen": material.seen,
         "recipe": asdict(trained.recipe),
         "held_out": trained.held_out and asdict(trained.held_out),
     }

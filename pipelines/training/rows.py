@@ -13,6 +13,7 @@ from imgfeat.engine.tile import read_around
 from imgfeat.filters.bank import SUPPLIED
 from imgfeat.images import as_raster, in_memory
 from imgfeat.model import Model
+from imgfeat.pipelines.sampling import Points
 from imgfeat.pipelines.training.sites import NO_FOLD, Site
 from imgfeat.raster import Raster
 from imgfeat.regions import Role
@@ -42,6 +43,11 @@ class Rows:
         return replace(self, roles=np.where(moves, roles, self.roles).astype(np.uint8))
 
 
+def importance(points: Points) -> NDArray[np.float32]:
+    """Between counting pixels and counting images, so that a small labelled region is heard."""
+    return np.sqrt(points.weight)
+
+
 def joined(*parts: Rows) -> Rows:
     return Rows(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(Rows)))
 
@@ -56,10 +62,10 @@ class Drawing:
     seed: tuple[int, ...]
 
     def labelled(self, site: Site, number: int, rates: NDArray[np.float64]) -> Rows:
-        """``rates`` gives, by label, the rows wanted for each labelled pixel."""
+        """``rates`` gives, by label, the rows wanted for each unit of `importance`."""
         points, rng = site.points, np.random.default_rng((*self.seed, number))
         assert points is not None
-        chances = rates[points.label] * points.weight / (1 + self.copies)
+        chances = rates[points.label] * importance(points) / (1 + self.copies)
         table = points.row, points.col, points.label, points.role
         return self._rows(site, in_memory(site.source.raster), table, chances, rng)
 
@@ -84,7 +90,8 @@ class Drawing:
         rows, cols = np.divmod(places, site.window.shape[1])
         rows, cols = rows + site.window.top, cols + site.window.left
         roles = _roles(site, rows, cols, gap)
-        chances = (roles == Role.LEARN) / (1 + self.copies)
+        agreed = site.agrees(rows, cols, labels[places], scored=gap is not None)
+        chances = ((roles == Role.LEARN) & agreed) / (1 + self.copies)
         return self._rows(site, raster, (rows, cols, labels[places], roles), chances, rng)
 
     def _rows(

@@ -7,11 +7,14 @@ from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from imgfeat.annotations import Example
 from imgfeat.describing import nearby_groups
 from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.filters.window import SIDE
 from imgfeat.images import in_memory, resampled
+from imgfeat.legend import Labels
 from imgfeat.pipelines.sampling import Points
 from imgfeat.raster import Patch, Raster
 from imgfeat.regions import Role
@@ -66,12 +69,23 @@ class Site:
             return np.ones(len(rows), np.bool_)
         if tested.all():
             return np.zeros(len(rows), np.bool_)
-        from scipy.spatial import KDTree
-
         places, labelled = np.c_[rows, cols], np.c_[points.row, points.col]
         to_test = KDTree(labelled[tested]).query(places, p=np.inf)[0]
         to_rest = KDTree(labelled[~tested]).query(places, p=np.inf)[0]
         return np.asarray((to_test >= gap) & (to_test > to_rest))
+
+    def agrees(
+        self, rows: NDArray[np.int64], cols: NDArray[np.int64], labels: Labels, *, scored: bool
+    ) -> NDArray[np.bool_]:
+        """Which guessed labels are not contradicted by a label right beside them."""
+        points = self.source.points
+        if points is not None and scored:
+            points = points[points.role == Role.LEARN]
+        if points is None or not len(points):
+            return np.ones(len(rows), np.bool_)
+        distances, nearest = KDTree(np.c_[points.row, points.col]).query(np.c_[rows, cols])
+        reach = SIDE // 2 + np.sqrt(points.weight[nearest])  # sampled points lie further apart
+        return np.asarray((distances > reach) | (points.label[nearest] == labels))
 
 
 def first_look(raster: Raster, pixel_size_um: float | None) -> Seen | Failure:

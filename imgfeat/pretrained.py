@@ -1,0 +1,143 @@
+"""DINOv2 features for the ``dino`` bank, computed on blocks that are fixed in the image.
+
+A transformer's output depends on all that it is shown, so it is always shown the same blocks,
+whatever the tiling. Each patch's features stand at its centre and are interpolated between.
+"""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from imgfeat.devices import Device, one_thread
+from imgfeat.errors import ImgfeatError
+from imgfeat.filters.bank import DINO_FEATURES, DINO_WEIGHTS
+from imgfeat.filters.pyramid import samples
+from imgfeat.raster import Raster
+from imgfeat.scaling import Scaling, Survey
+from imgfeat.windows import Window
+
+_PATCH = 14  # as the network sees it
+_PATCH_IN_IMAGE = 12
+_LONGEST_BLOCK = 384
+_CONTEXT = 48  # shown around a block, where the image goes on
+_IMAGENET_MEANS, _IMAGENET_DEVIATIONS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_CACHE_BYTES = 2**29
+
+_lock = threading.Lock()
+_recent: OrderedDict[bytes, NDArray[np.float16]] = OrderedDict()  # training asks many times
+
+
+class _Span(NamedTuple):
+    """A block along one axis: what it is shown, and the grid samples that it answers for."""
+
+    start: int
+    stop: int
+    wanted: slice
+    places: NDArray[np.int64]
+
+
+def dino_planes(
+    scaling: Scaling, raster: Raster, survey: Survey, window: Window, grid: int, device: str
+) -> NDArray[np.float32]:
+    """Shape (feature, row, col), at every ``2**grid``-th pixel from the window's corner."""
+    planes = np.empty((DINO_FEATURES, *(samples(side, grid) for side in window.shape)), np.float32)
+    for down in _spans(window.top, planes.shape[1], grid, raster.shape[0]):
+        for across in _spans(window.left, planes.shape[2], grid, raster.shape[1]):
+            block = Window(down.start, across.start, down.stop, across.stop)
+            patches = _patch_features(_picture(scaling, raster, survey, block), Device(device))
+            rows, cols = _blending(down, patches.shape[1]), _blending(across, patches.shape[2])
+            planes[:, down.wanted, across.wanted] = rows @ patches.astype(np.float32) @ cols.T
+    return planes
+
+
+def _spans(first: int, count: int, grid: int, length: int) -> Iterator[_Span]:
+    blocks = -(-length // _LONGEST_BLOCK)
+    side = -(-length // blocks)
+    places = first + (np.arange(count) << grid)
+    owners = np.minimum(places // side, blocks - 1)
+    for block in np.unique(owners).tolist():
+        wanted = slice(*np.searchsorted(owners, [block, block + 1]).tolist())
+        start, stop = max(block * side - _CONTEXT, 0), min((block + 1) * side + _CONTEXT, length)
+        yield _Span(start, stop, wanted, places[wanted])
+
+
+def _blending(span: _Span, patches: int) -> NDArray[np.float32]:
+    """Linear interpolation as a matrix of shape (sample, patch)."""
+    at = (span.places - span.start + 0.5) * patches / (span.stop - span.start) - 0.5
+    distances = np.abs(at.clip(0, patches - 1)[:, None] - np.arange(patches))
+    return np.maximum(1 - distances, 0).astype(np.float32)
+
+
+def _picture(
+    scaling: Scaling, raster: Raster, survey: Survey, block: Window
+) -> NDArray[np.float32]:
+    """RGB from 0 to 1. Other images are shown grey, three deviations either side of their mean."""
+    patch = raster.read(block)
+    values = scaling.select(raster.name, patch, survey)
+    if scaling.depth == "8-bit" and (scaling.is_rgb or values.shape[2] == 1):
+        shown = values / np.float32(255)
+    else:
+        scaled = (values - np.array(scaling.means)) / scaling.deviations
+        shown = ((scaled if scaling.is_rgb else scaled.mean(axis=2, keepdims=True)) / 6 + 0.5).clip(
+            0, 1
+        )
+    if patch.valid is not None:
+        shown[~patch.valid] = 0.5
+    return np.broadcast_to(shown, (*block.shape, 3)).astype(np.float32)
+
+
+def _patch_features(picture: NDArray[np.float32], device: Device) -> NDArray[np.float16]:
+    key = sha256(repr((device.name, picture.shape)).encode() + picture.tobytes()).digest()
+    with _lock:
+        network = _network(device.name)
+        if key in _recent:
+            _recent.move_to_end(key)
+            return _recent[key]
+    rows, cols = (max(round(side / _PATCH_IN_IMAGE), 1) for side in picture.shape[:2])
+    resized = cv2.resize(picture, (cols * _PATCH, rows * _PATCH), interpolation=cv2.INTER_CUBIC)
+    pixels = device.put(((resized - _IMAGENET_MEANS) / _IMAGENET_DEVIATIONS).transpose(2, 0, 1))
+    with one_thread():
+        tokens = network(pixels[None]).last_hidden_state[0, 1:]
+    features = tokens.T.reshape(-1, rows, cols).to("cpu", torch.float16).numpy()
+    with _lock:
+        _recent[key] = features
+        while len(_recent) * features.nbytes > _CACHE_BYTES:
+            _recent.popitem(last=False)
+    return np.asarray(features)
+
+
+@cache
+def _network(device: str) -> Any:
+    name = DINO_WEIGHTS["name"]
+    try:
+        from huggingface_hub import snapshot_download
+        from transformers import Dinov2Model
+    except ImportError:
+        raise ImgfeatError("The dino bank needs: pip install 'imgfeat[dino]'") from None
+    try:
+        files = ["config.json", "model.safetensors"]
+        folder = Path(
+            os.environ.get("IMGFEAT_DINO") or snapshot_download(name, allow_patterns=files)
+        )
+        checksum = sha256((folder / "model.safetensors").read_bytes()).hexdigest()
+    except OSError as error:
+        raise ImgfeatError(
+            f"The weights {name} could not be had ({str(error).splitlines()[0]}). Connect to "
+            "huggingface.co once, or set IMGFEAT_DINO to a folder that holds them."
+        ) from error
+    if checksum != DINO_WEIGHTS["sha256"]:
+        raise ImgfeatError(
+            f"{folder} does not hold the {name} weights that the dino bank needs (sha256 "
+            f"{DINO_WEIGHTS['sha256']}). Set IMGFEAT_DINO to a folder that does."
+        )
+    return Dinov2Model.from_pretrained(folder, use_safetensors=True).to(device).eval()
