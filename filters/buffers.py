@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from imgfeat.filters.lanes import LANES
 
 CACHE_LINE = 16  # floats
-_SLACK = 8 * LANES
+_SLACK = 24 * LANES  # the sparsest grid reads eight vectors at a time
 _kept = threading.local()
 
 # The columns of a row that says where a stack of planes lies in memory, counted in floats.

@@ -1,35 +1,38 @@
 """Local energy of the nine 3x3 cosine basis masks."""
 
-from imgfeat.filters.lanes import Lanes
+from imgfeat.filters.row import Row
 from imgfeat.filters.window import (
     SIDE,
     Family,
     Rows,
     across,
     compressed,
+    mean_and_variance,
     mean_square,
-    variance,
     weighted,
 )
 
-_BASIS = (
-    (3**-0.5, 3**-0.5, 3**-0.5),
-    (2**-0.5, 0.0, -(2**-0.5)),
-    (6**-0.5, -2 * 6**-0.5, 6**-0.5),
-)
+_BASIS = (1, 1, 1), (1, 0, -1), (1, -2, 1)  # unscaled, which saves products
+_BLOCK_GAP = 2
 
 
-def _energies(rows: Rows) -> list[Lanes]:
-    """Mean square of each orthonormal DCT-II coefficient over the window's 49 blocks of 3x3.
+def _energies(rows: Rows) -> list[Row]:
+    """Mean square of each orthonormal DCT-II coefficient over 16 blocks of 3x3, two pixels apart.
 
     The constant mask gives its variance instead, as its mean is already an intensity feature.
     """
-    energies: list[Lanes] = []
+    energies: list[Row] = []
     for horizontal in _BASIS:
         filtered = [across(row, horizontal, start=0) for row in rows]
         for vertical in _BASIS:
-            blocks = [weighted(filtered[top:], vertical) for top in range(SIDE - 2)]
-            energies.append(compressed(mean_square(blocks) if energies else variance(blocks)))
+            blocks = [weighted(filtered[top:], vertical) for top in range(0, SIDE - 2, _BLOCK_GAP)]
+            energy = (
+                mean_square(blocks, _BLOCK_GAP)
+                if energies
+                else mean_and_variance(blocks, _BLOCK_GAP)[1]
+            )
+            gain = 1 / sum((x * y) ** 2 for x in horizontal for y in vertical)
+            energies.append(compressed(energy, gain))
     return energies
 
 

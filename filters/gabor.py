@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imgfeat.filters.lanes import Lanes
+from imgfeat.filters.row import Row
 from imgfeat.filters.window import RADIUS, Family, Rows, across, compressed, down
 
 CYCLES_PER_PIXEL = (0.125, 0.35)
@@ -17,7 +17,7 @@ def _wave(cycles_per_pixel: float) -> tuple[list[float], list[float]]:
     return wave.real.tolist(), wave.imag.tolist()
 
 
-def _energies(rows: Rows) -> list[Lanes]:
+def _energies(rows: Rows) -> list[Row]:
     """``|sum(g * (exp(2 pi i f (x cos t + y sin t)) - c) * pixels)|**2``, with y pointing down.
 
     g is a Gaussian of unit sum cut to the window, and c makes a flat image give zero.

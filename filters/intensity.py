@@ -2,32 +2,31 @@
 
 from functools import reduce
 
-from imgfeat.filters.lanes import Lanes
+from imgfeat.filters.row import Row
 from imgfeat.filters.window import (
     SIDE,
     Family,
     Rows,
     across,
-    box_mean,
     compressed,
     down,
+    mean_and_variance,
     pooled,
-    variance,
 )
 
 _BINOMIAL = (0.25, 0.5, 0.25)
 
 
-def centre(rows: Rows) -> Lanes:
+def centre(rows: Rows) -> Row:
     return across(down(rows, _BINOMIAL), _BINOMIAL)
 
 
-def _statistics(rows: Rows) -> list[Lanes]:
+def _statistics(rows: Rows) -> list[Row]:
     """The 3x3 binomial mean; the window's mean; its compressed variance; mid-range minus mean."""
-    mean = box_mean(rows)
-    highest = pooled(reduce(Lanes.maximum, rows), SIDE, Lanes.maximum)
-    lowest = pooled(reduce(Lanes.minimum, rows), SIDE, Lanes.minimum)
-    return [centre(rows), mean, compressed(variance(rows)), (highest + lowest) * 0.5 - mean]
+    mean, variance = mean_and_variance(rows)
+    highest = pooled(reduce(Row.maximum, rows), SIDE, Row.maximum)
+    lowest = pooled(reduce(Row.minimum, rows), SIDE, Row.minimum)
+    return [centre(rows), mean, compressed(variance), (highest + lowest) * 0.5 - mean]
 
 
 STATISTICS = Family(("centre", "mean", "contrast", "skew"), _statistics)

@@ -7,12 +7,10 @@ from imgfeat.filters.bank import Bank
 from imgfeat.filters.buffers import COLS, buffer
 from imgfeat.filters.compiling import kernel
 from imgfeat.filters.lanes import LANES, floats_at
-from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
-from imgfeat.filters.responses import feature_row, spare_floats
-from imgfeat.filters.window import WINDOWS_PER_STEP
+from imgfeat.filters.responses import feature_row, windows_per_step
 
 # Stretches overlap by one sample, so that a pixel's two neighbours lie in the same one.
-_STRETCH = WINDOWS_PER_STEP - 1
+_STRETCH = windows_per_step(0) - 1
 
 
 def features_at(
@@ -23,9 +21,8 @@ def features_at(
     order = np.argsort(rows, kind="stable")
     points = np.array([rows[order], cols[order], order], np.int64)
     held_rows = np.empty((int(stacks[0, COLS]) // _STRETCH + 1, 2), np.int64)
-    spare, _ = buffer("spare", spare_floats(WINDOWS_PER_STEP, MOST_SKIPPED_LEVELS))
     store, _ = buffer("features", held_rows.size * len(bank.names) * LANES)
-    _gather(bank.steps, stacks, bank.by_grid, points, held_rows, store, spare, features)
+    _gather(bank.steps, stacks, bank.by_grid, points, held_rows, store, features)
     return features
 
 
@@ -37,7 +34,6 @@ def _gather(
     points: NDArray[np.int64],
     held_rows: NDArray[np.int64],
     store: int,
-    spare: int,
     features: NDArray[np.float32],
 ) -> None:
     for grid in range(len(by_grid)):
@@ -56,8 +52,8 @@ def _gather(
                 if held_rows[stretch, row % 2] != row:
                     held_rows[stretch, row % 2] = row
                     first = stretch * _STRETCH
-                    place = grid, row, first, min(WINDOWS_PER_STEP, last_col + 1 - first)
-                    feature_row(steps, stacks, place, held, LANES, spare)
+                    place = grid, row, first, min(_STRETCH + 1, last_col + 1 - first)
+                    feature_row(steps, stacks, place, held, LANES)
                 share = lower if below else np.float32(1) - lower
                 values = floats_at(held + col)
                 for feature in range(count):

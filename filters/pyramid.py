@@ -24,7 +24,8 @@ from imgfeat.filters.buffers import (
 from imgfeat.filters.colour import fill_planes
 from imgfeat.filters.compiling import kernel, subroutine
 from imgfeat.filters.lanes import LANES, Floats, Int, floats_at, vector_code
-from imgfeat.filters.window import RADIUS, weighted
+from imgfeat.filters.row import Row
+from imgfeat.filters.window import RADIUS, across, weighted
 
 MOST_SKIPPED_LEVELS = 3
 # The last sample of a sparser grid can lie beyond the last pixel, and needs its window too.
@@ -102,18 +103,14 @@ def mirrored(index: int, length: int) -> int:
 @vector_code
 def _blur_down(centre: Floats, pitch: Int, cols: Int, out: Floats) -> None:
     for col in cols.steps(LANES):
-        rows = [(centre + pitch * row + col).load() for row in range(-2, 3)]
-        (out + col).store(weighted(rows, _BLUR))
+        rows = [Row.read(centre + pitch * row + col, 1) for row in range(-2, 3)]
+        (out + col).store(weighted(rows, _BLUR).at(0))
 
 
 @vector_code
 def _blur_across_and_halve(centre: Floats, cols: Int, out: Floats) -> None:
-    for col in cols.steps(LANES):
-        taps = []
-        for offset in (-2, 0, 2):
-            left, right = ((centre + col * 2 + offset + half).load() for half in (0, LANES))
-            taps += [left.pick(range(odd, 2 * LANES, 2), right) for odd in (0, 1)]
-        (out + col).store(weighted(taps, _BLUR))
+    for col in cols.steps(LANES - 2):
+        (out + col).store(across(Row.read(centre + (col * 2 + -2), 2), _BLUR, start=0).at(0))
 
 
 @subroutine

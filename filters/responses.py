@@ -9,9 +9,11 @@ from imgfeat.filters.dct import DCT
 from imgfeat.filters.gabor import GABOR
 from imgfeat.filters.intensity import STATISTICS
 from imgfeat.filters.lanes import LANES, Floats, Int, vector_code
+from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
+from imgfeat.filters.row import Row
 from imgfeat.filters.shape import SHAPE
 from imgfeat.filters.wavelet import WAVELET
-from imgfeat.filters.window import RADIUS, WINDOWS_PER_STEP
+from imgfeat.filters.window import RADIUS
 
 FAMILIES = {
     "statistics": STATISTICS,
@@ -27,34 +29,32 @@ READY_MADE = -1  # in place of a family's number: the stack holds the features t
 FAMILY, STACK, PLANE, SKIP, GRID, COUNT = range(6)
 
 
+def windows_per_step(skip: int) -> int:
+    """The lanes that are left once each window has its nine columns."""
+    return LANES - (2 * RADIUS >> skip)
+
+
 @vector_code
-def _respond(family: Int, centre: Floats, pitch: Int, cols: Int, out: Floats, gap: Int) -> None:
+def _respond(
+    family: Int, skip: Int, centre: Floats, pitch: Int, cols: Int, out: Floats, gap: Int
+) -> None:
     for number, definition in enumerate(FAMILIES.values()):
-        with family.equals(number):
-            for col in cols.steps(WINDOWS_PER_STEP):
-                left = centre + (col + -RADIUS)
-                rows = [(left + pitch * row).load() for row in range(-RADIUS, RADIUS + 1)]
-                for index, response in enumerate(definition.respond(rows)):
-                    (out + gap * index + col).store(response)
+        for skipped in range(MOST_SKIPPED_LEVELS + 1):
+            with family.equals(number), skip.equals(skipped):
+                for col in cols.steps(windows_per_step(skipped)):
+                    left = centre + (col * 2**skipped + -RADIUS)
+                    rows = [
+                        Row.read(left + pitch * row, 2**skipped)
+                        for row in range(-RADIUS, RADIUS + 1)
+                    ]
+                    for index, response in enumerate(definition.respond(rows)):
+                        (out + gap * index + col).store(response.at(0))
 
 
 @vector_code
 def _copy(source: Floats, cols: Int, out: Floats) -> None:
     for col in cols.steps(LANES):
         (out + col).store((source + col).load())
-
-
-@vector_code
-def _keep_even(source: Floats, cols: Int, out: Floats) -> None:
-    for col in cols.steps(LANES):
-        left, right = (source + col * 2).load(), (source + col * 2 + LANES).load()
-        (out + col).store(left.pick(range(0, 2 * LANES, 2), right))
-
-
-def spare_floats(cols: int, skip: int) -> int:
-    """The working memory that `feature_row` needs."""
-    widest = max(len(family.names) for family in FAMILIES.values())
-    return widest * ((cols << skip) + 5 * LANES)
 
 
 @subroutine
@@ -64,7 +64,6 @@ def feature_row(
     place: tuple[int, int, int, int],
     out: int,
     gap: int,
-    spare: int,
 ) -> None:
     """Write the features of ``place`` = (grid, row, first col, cols), ``gap`` floats apart.
 
@@ -82,13 +81,5 @@ def feature_row(
             for feature in range(count):
                 _copy(start + feature * plane_pitch, cols, out + feature * gap)
         else:
-            dense_cols = ((cols - 1) << skip) + 1
-            dense = spare if skip else out
-            dense_gap = (dense_cols // LANES + 3) * LANES + LANES // 2 if skip else gap
-            _respond(steps[step, FAMILY], start, pitch, dense_cols, dense, dense_gap)
-            for feature in range(count if skip else 0):
-                source = dense + feature * dense_gap
-                for left in range(skip - 1, -1, -1):
-                    target = source if left else out + feature * gap
-                    _keep_even(source, ((cols - 1) << left) + 1, target)
+            _respond(steps[step, FAMILY], skip, start, pitch, cols, out, gap)
         out += count * gap

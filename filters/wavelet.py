@@ -1,20 +1,10 @@
 """Local energy of four subbands of the undecimated Haar transform."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
-from imgfeat.filters.lanes import Lanes
-from imgfeat.filters.window import SIDE, Family, Rows, across, compressed, mean_square, weighted
+from imgfeat.filters.row import Row
+from imgfeat.filters.window import Family, Rows, across, compressed, mean_square, weighted
 
 
-def _subband(rows: Rows, vertical: Sequence[float], horizontal: Sequence[float]) -> Lanes:
-    filtered = [across(row, horizontal, start=0) for row in rows]
-    places = range(SIDE - len(vertical) + 1)
-    return compressed(mean_square([weighted(filtered[top:], vertical) for top in places]))
-
-
-def _energies(rows: Rows) -> list[Lanes]:
+def _energies(rows: Rows) -> list[Row]:
     """Mean square of the coefficients whose support lies in the window.
 
     The subbands are the diagonal detail of level 1 and the three details of level 2.
@@ -22,9 +12,18 @@ def _energies(rows: Rows) -> list[Lanes]:
     import pywt  # needed only while compiling
 
     haar = pywt.Wavelet("haar")
-    low, high = (np.kron(taps, haar.dec_lo).tolist() for taps in (haar.dec_lo, haar.dec_hi))
-    pairs = [(haar.dec_hi, haar.dec_hi), (high, low), (low, high), (high, high)]
-    return [_subband(rows, vertical, horizontal) for vertical, horizontal in pairs]
+    # Taps of one and minus one save products; their scale is put back in the energy.
+    low, high = ([tap / taps[0] for tap in taps] for taps in (haar.dec_lo, haar.dec_hi))
+    gain = haar.dec_lo[0] ** 4
+
+    def band(source: Rows, vertical: list[float], horizontal: list[float], gap: int) -> list[Row]:
+        filtered = [across(row, horizontal, start=0, gap=gap) for row in source]
+        return [weighted(filtered[top::gap], vertical) for top in range(len(source) - gap)]
+
+    approximation = band(rows, low, low, 1)
+    details = [band(approximation, *taps, 2) for taps in ((high, low), (low, high), (high, high))]
+    finest = compressed(mean_square(band(rows, high, high, 1)), gain)
+    return [finest, *(compressed(mean_square(detail), gain**2) for detail in details)]
 
 
 WAVELET = Family(

@@ -6,31 +6,30 @@ from functools import reduce
 from math import isclose
 from operator import add
 
-from imgfeat.filters.lanes import LANES, Lanes
+from imgfeat.filters.row import Row
 
 RADIUS = 4
 SIDE = 2 * RADIUS + 1
-WINDOWS_PER_STEP = LANES - 2 * RADIUS
 NOISE_FLOOR = 0.01  # in standard deviations of the training images
 
-# Nine rows of pixels. Lane i of a response belongs to the window whose left edge is lane i.
-Rows = Sequence[Lanes]
+# The window's rows, each starting at its left edge. A response is read at column 0.
+Rows = Sequence[Row]
 
 
 @dataclass(frozen=True)
 class Family:
-    """Built-in features of one plane, written once as vector arithmetic."""
+    """Built-in features of one plane, written once as arithmetic on rows."""
 
     names: tuple[str, ...]
-    respond: Callable[[Rows], Sequence[Lanes]]
+    respond: Callable[[Rows], Sequence[Row]]
     smooth: bool = False  # varies slowly enough to be computed at every other pixel
 
 
-def total(terms: Iterable[Lanes]) -> Lanes:
+def total(terms: Iterable[Row]) -> Row:
     return reduce(add, terms)
 
 
-def weighted(terms: Sequence[Lanes], taps: Sequence[float]) -> Lanes:
+def weighted(terms: Sequence[Row], taps: Sequence[float]) -> Row:
     """``sum(tap * term)``, with one product for each pair of equal or opposite outer taps."""
     parts = []
     for first, last in zip(range((len(taps) + 1) // 2), reversed(range(len(taps))), strict=False):
@@ -42,53 +41,50 @@ def weighted(terms: Sequence[Lanes], taps: Sequence[float]) -> Lanes:
             parts.append((terms[first] - terms[last], taps[first]))
         else:
             parts += [(terms[first], taps[first]), (terms[last], taps[last])]
-    return total(term * tap for term, tap in parts if abs(tap) > 1e-12)
+    return total(term if tap == 1 else term * tap for term, tap in parts if abs(tap) > 1e-12)
 
 
-def down(rows: Rows, taps: Sequence[float]) -> Lanes:
+def down(rows: Rows, taps: Sequence[float]) -> Row:
     """Correlate down the middle of the rows."""
     return weighted(rows[(len(rows) - len(taps)) // 2 :], taps)
 
 
-def across(row: Lanes, taps: Sequence[float], start: int | None = None) -> Lanes:
+def across(row: Row, taps: Sequence[float], start: int | None = None, gap: int = 1) -> Row:
     """Correlate along a row from column ``start`` of the window; by default, in its middle."""
     start = (SIDE - len(taps)) // 2 if start is None else start
-    return weighted([row.ahead(start + column) for column in range(len(taps))], taps)
+    return weighted([row.ahead(start + column * gap) for column in range(len(taps))], taps)
 
 
-def pooled(row: Lanes, width: int, combine: Callable[[Lanes, Lanes], Lanes] = add) -> Lanes:
-    """Combine the first ``width`` columns of the window, by doubling."""
-    if width == 1:
+def pooled(row: Row, count: int, combine: Callable[[Row, Row], Row] = add, gap: int = 1) -> Row:
+    """Combine the first ``count`` columns that are ``gap`` apart, by doubling."""
+    if count == 1:
         return row
-    if width % 2:
-        return combine(pooled(row, width - 1, combine), row.ahead(width - 1))
-    half = pooled(row, width // 2, combine)
-    return combine(half, half.ahead(width // 2))
+    if count % 2:
+        return combine(pooled(row, count - 1, combine, gap), row.ahead((count - 1) * gap))
+    half = pooled(row, count // 2, combine, gap)
+    return combine(half, half.ahead(count // 2 * gap))
 
 
-def box_mean(rows: Rows) -> Lanes:
-    """The mean of a square as wide as there are rows."""
-    return pooled(total(rows), len(rows)) * (1 / len(rows) ** 2)
+def mean_square(rows: Rows, gap: int = 1) -> Row:
+    """Over as many columns, ``gap`` apart, as there are rows."""
+    return pooled(total(row * row for row in rows), len(rows), gap=gap) * (1 / len(rows) ** 2)
 
 
-def mean_square(rows: Rows) -> Lanes:
-    return box_mean([row * row for row in rows])
+def mean_and_variance(rows: Rows, gap: int = 1) -> tuple[Row, Row]:
+    """Likewise. Columns, then their means, are taken about their middle, or bright areas cancel."""
+    count = len(rows)
 
-
-def variance(rows: Rows) -> Lanes:
-    """Within columns plus between them, each about its middle, or bright areas would cancel."""
-    middle = len(rows) // 2
-
-    def moments(terms: Rows) -> tuple[Lanes, Lanes]:
-        offsets = [term - terms[middle] for index, term in enumerate(terms) if index != middle]
-        mean = total(offsets) * (1 / len(terms))
-        return terms[middle] + mean, total(o * o for o in offsets) * (1 / len(terms)) - mean * mean
+    def moments(terms: Rows) -> tuple[Row, Row]:
+        middle = terms[count // 2]
+        offsets = [term - middle for term in terms if term is not middle]
+        mean = total(offsets) * (1 / count)
+        return middle + mean, total(o * o for o in offsets) * (1 / count) - mean * mean
 
     means, within = moments(rows)
-    _, between = moments([means.ahead(column) for column in range(len(rows))])
-    return (pooled(within, len(rows)) * (1 / len(rows)) + between).maximum(0)
+    mean, between = moments([means.ahead(column * gap) for column in range(count)])
+    return mean, (pooled(within, count, gap=gap) * (1 / count) + between).maximum(0)
 
 
-def compressed(energy: Lanes) -> Lanes:
-    """``octaves(1 + energy / NOISE_FLOOR**2) / 2``: 0 when flat, 1 more for twice the contrast."""
-    return (energy * NOISE_FLOOR**-2 + 1).octaves() * 0.5
+def compressed(energy: Row, gain: float = 1.0) -> Row:
+    """``octaves(1 + gain * energy / NOISE_FLOOR**2) / 2``: 1 more for twice the contrast."""
+    return (energy * (gain / NOISE_FLOOR**2) + 1).octaves() * 0.5

@@ -12,9 +12,10 @@ from imgfeat.filters.colour import GREY, RGB
 from imgfeat.raster import Patch, Raster
 from imgfeat.windows import Window
 
-_GLANCE_PIXELS = 128**2
+_GLANCE_PIXELS = 96**2
 _GLANCE_WINDOW = 256
 _GLANCE_WINDOWS_A_SIDE = 6
+_OUTLYING_SHARE, _ROOM_BEYOND_BULK = 0.01, 3
 # An image with less contrast than this, relative to the training images, may simply be empty:
 # stretching it would invent objects. The correction fades out between the two ratios.
 _EMPTY_CONTRAST, _FAINT_CONTRAST = 0.3, 0.5
@@ -35,6 +36,7 @@ class Glance(NamedTuple):
     pixels: NDArray[np.float64]  # (pixel, channel)
     depth: str
     channel_names: tuple[str, ...] | None
+    is_grey: bool
 
 
 def depth_of(dtype: np.dtype[Any]) -> str:
@@ -57,13 +59,14 @@ def glance_at(raster: Raster) -> Glance:
     ]
     area = sum(window.shape[0] * window.shape[1] for window in windows)
     step = int((area / _GLANCE_PIXELS) ** 0.5) | 1  # odd, so as not to lock on to JPEG blocks
-    samples = []
+    samples, is_grey = [], True
     for window in windows:
         values, valid = raster.read(window)
+        is_grey = is_grey and _is_grey(values, valid)
         pixels = values[::step, ::step].reshape(-1, raster.channel_count)
         samples.append(pixels if valid is None else pixels[valid[::step, ::step].ravel()])
     pixels = np.concatenate(samples).astype(np.float64)
-    return Glance(raster.name, pixels, depth_of(raster.dtype), raster.channel_names)
+    return Glance(raster.name, pixels, depth_of(raster.dtype), raster.channel_names, is_grey)
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ class Scaling:
         """``survey`` corrected for one image's own mean and contrast."""
         if not len(glance.pixels):
             return survey
-        intensity = (glance.pixels[:, survey.channels] - survey.offsets) @ survey.gains
+        intensity = (_tamed(glance.pixels[:, survey.channels]) - survey.offsets) @ survey.gains
         intensity /= len(survey.channels)
         ratio = max(float(intensity.std()) / self.typical_contrast, 1e-9)
         trust = float(np.interp(ratio, (_EMPTY_CONTRAST, _FAINT_CONTRAST), (0, 1)))
@@ -144,9 +147,7 @@ class Scaling:
 
 def learn_scaling(glances: Sequence[Glance], held_out: Sequence[Glance] = ()) -> Scaling:
     """The widest image sets the channels; grey ones among RGB are read as equal RGB."""
-    coloured = [
-        glance for glance in (*glances, *held_out) if not _is_grey(glance.pixels[None], None)
-    ]
+    coloured = [glance for glance in (*glances, *held_out) if not glance.is_grey]
     widest = max(coloured or glances, key=lambda glance: glance.pixels.shape[1])
     count = widest.pixels.shape[1] if coloured else 1
     named = count > 1 and _comparable(widest.channel_names) not in (None, RGB)
@@ -159,7 +160,7 @@ def learn_scaling(glances: Sequence[Glance], held_out: Sequence[Glance] = ()) ->
     for glance in glances:
         scaling._check_depth(glance.name, glance.depth)
         chosen = scaling._choose(glance.name, glance.pixels.shape[1], glance.channel_names)
-        samples += [glance.pixels[:, chosen]] if len(glance.pixels) else []
+        samples += [_tamed(glance.pixels[:, chosen])] if len(glance.pixels) else []
     if not samples:
         raise ImgfeatError(f"{widest.name} holds no data: every pixel is NaN or transparent.")
     pixels = np.concatenate(samples)
@@ -177,6 +178,15 @@ def learn_scaling(glances: Sequence[Glance], held_out: Sequence[Glance] = ()) ->
     )
 
 
+def _tamed(pixels: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Clipped well outside the bulk, so that hot pixels or a scale bar cannot set the scale."""
+    low, high = np.quantile(
+        pixels, (_OUTLYING_SHARE, 1 - _OUTLYING_SHARE), axis=0, method="nearest"
+    )
+    room = np.where(high > low, _ROOM_BEYOND_BULK * (high - low), np.inf)
+    return np.asarray(pixels.clip(low - room, high + room))
+
+
 def _comparable(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
     """Names that can tell channels apart, without letter case."""
     folded = tuple(name.strip().casefold() for name in names or ())
@@ -186,5 +196,7 @@ def _comparable(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
 def _is_grey(values: NDArray[Any], valid: NDArray[np.bool_] | None) -> bool:
     if values.shape[2] != 3:
         return bool(values.shape[2] == 1)
+    if len(values) > 1 and not _is_grey(values[:1], None if valid is None else valid[:1]):
+        return False  # most colour images show it at once
     differs = (values[..., 0] != values[..., 1]) | (values[..., 0] != values[..., 2])
     return not (differs if valid is None else differs & valid).any()

@@ -39,7 +39,8 @@ def statistics(windows):
 
 
 def dct(windows):
-    blocks = fft.dctn(sliding_window_view(windows, (3, 3), WINDOW), axes=WINDOW, norm="ortho")
+    blocks = sliding_window_view(windows, (3, 3), WINDOW)[..., ::2, ::2, :, :]
+    blocks = fft.dctn(blocks, axes=WINDOW, norm="ortho")
     energies = (blocks**2).mean((-4, -3))
     energies[..., 0, 0] = blocks[..., 0, 0].var(WINDOW)
     return {f"dct(y{v},x{u})": compressed(energies[..., v, u]) for v, u in np.ndindex(3, 3)}

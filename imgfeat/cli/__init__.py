@@ -1,5 +1,6 @@
 """The command line: it translates arguments and prints outcomes, and computes nothing."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -36,6 +37,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
         app.command(f"imgfeat.cli.{name}:{name}", name=name, help=summary, sort_key=position)
     try:
         return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
     except (CycloptsError, ImgfeatError, OSError) as error:
         print(f"imgfeat: {error}", file=sys.stderr)
         return 2

@@ -24,8 +24,7 @@ from imgfeat.filters.bank import Bank
 from imgfeat.filters.buffers import ADDRESS, PITCH, PLANE_PITCH, address_of, buffer, pitch_for
 from imgfeat.filters.compiling import kernel
 from imgfeat.filters.lanes import LANES, Floats, Int, Lanes, Running, vector_code
-from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
-from imgfeat.filters.responses import feature_row, spare_floats
+from imgfeat.filters.responses import feature_row
 from imgfeat.windows import Window
 
 # The columns of the table of grids.
@@ -48,14 +47,12 @@ def stream(
     gap = pitch_for(cols + LANES)
     sizes = [
         len(bank.names) * gap,
-        spare_floats(cols, MOST_SKIPPED_LEVELS),
         3 * width * LANES,
         2 * width * (gap + 3 * LANES * len(network.first)),
     ]
     features = buffer("features", sum(sizes))[0]
-    spare = features + sizes[0]
-    block = spare + sizes[1]
-    memory = features, gap, spare, block, block + sizes[2], address_of(network.numbers), width
+    block = features + sizes[0]
+    memory = features, gap, block, block + sizes[1], address_of(network.numbers), width
     grids = np.empty((len(network.first), 4), np.int64)
     place = finest, *region, network.outputs
     _stream(bank.steps, stacks, network.first, network.later, grids, memory, place, out)
@@ -110,11 +107,11 @@ def _stream(
     first: NDArray[np.int64],
     later: NDArray[np.int64],
     grids: NDArray[np.int64],
-    memory: tuple[int, int, int, int, int, int, int],
+    memory: tuple[int, int, int, int, int, int],
     place: tuple[int, int, int, int, int, int],
     out: NDArray[np.int64],
 ) -> None:
-    features, feature_gap, spare, block, sums, numbers, widest = memory
+    features, feature_gap, block, sums, numbers, widest = memory
     finest, top, left, bottom, right, outputs = place
     coarsest, width = len(first) - 1, first[0, OUTPUTS]
     cols = right - left
@@ -132,7 +129,7 @@ def _stream(
             continue
         cols, gap = grids[grid, _COLS], grids[grid, _GAP]
         where = grid, row, left >> (grid - finest), cols
-        feature_row(steps, stacks, where, features, feature_gap, spare)
+        feature_row(steps, stacks, where, features, feature_gap)
         coarse, coarse_gap = 0, 0
         if grid < coarsest:
             coarse, coarse_gap = grids[grid + 1, _SUMS], grids[grid + 1, _GAP]

@@ -36,7 +36,7 @@ VARIANTS: dict[str, Callable[[Recipe], dict[str, Any]]] = {
     "row": lambda base: {"upright": True, "row": True},
     "per_image": lambda base: {"per_image": True},
     "capacity": lambda base: (
-        {"noise": base.noise / 2, "width": base.width * max(base.grid, 1)}
+        {"noise": base.noise / 2, "width": base.width * (3 if base.grid > 1 else 2) // 2}
         if base.noise > STROKE_NOISE / 2
         else {"noise": base.noise * 2}
     ),

@@ -20,7 +20,8 @@ from imgfeat.pipelines.training.recipe import STROKE_NOISE, Method, Recipe
 from imgfeat.pipelines.training.rows import ORIGINAL, TURNED, Rows
 from imgfeat.regions import Role
 
-_SECOND_LAYER, _DECODER = 18, 32
+_SECOND_LAYER = 18, 24  # behind a narrow first layer, and behind a wide one
+_DECODER = 32
 _NOISE_GROWTH = 1.3  # for each pyramid level: coarse features memorise strokes most easily
 _BATCH = 320
 _ROW_NOISE = 0.3
@@ -149,7 +150,7 @@ class Fitter:
         strength = recipe.noise / STROKE_NOISE
         diabolo = Diabolo(
             self.method.dimensions or min(max(len(numbers), 6), 24),
-            encoder=(recipe.width, max(_SECOND_LAYER, recipe.width // 4, len(numbers))),
+            encoder=(recipe.width, max(_SECOND_LAYER[recipe.width > 48], len(numbers))),
             decoder=(_DECODER,),
             cross_entropy=1.0,
             batch_size=_BATCH,

@@ -71,6 +71,8 @@ def train(
     """
     require_choice("extractor", extractor, EXTRACTORS)
     require_choice("classifier", classifier or CLASSIFIERS[0], CLASSIFIERS)
+    if not 0 <= seed < 2**32 or (dimensions is not None and dimensions < 1):
+        raise ImgfeatError("Give a seed from 0 to 2**32 - 1, and dimensions of 1 or more.")
     if scheduler is None:
         Device(device)
     method = Method(extractor, classifier, dimensions, quick, seed, device)

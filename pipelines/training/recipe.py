@@ -6,7 +6,6 @@ from imgfeat.describing import Describer
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.filters.bank import SUPPLIED
 
-
 STROKE_NOISE = 0.7
 
 
