@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.annotations.classes_file import checked_list
+from imgfeat.annotations.classes_file import ClassList, checked_list, read_classes
 from imgfeat.annotations.drawing import Drawing, Mark, check_size
 from imgfeat.annotations.labelled import Example, LabelledImages
 from imgfeat.annotations.masks import MaskCanvas, mask_marks
@@ -23,16 +25,16 @@ def labelled_arrays(
     images: Any,
     labels: Any,
     *,
-    names: Sequence[str] | None = None,
+    names: Sequence[str] | PathLike[str] | None = None,
     background: str | None = None,
     legend: Legend | None = None,
     channel_axis: int = -1,
 ) -> LabelledImages:
     """Pair one image with its 2-D label array, or a list of images with a list of them.
 
-    Arrays may be NumPy, Dask or zarr. ``names[n - 1]`` names label n, and 0 is unlabelled unless
-    ``background`` names its class. With ``legend``, the labels are read in an existing model's
-    numbering, as in `load_labelled`.
+    Arrays may be NumPy, Dask or zarr. ``names`` is a classes file, or a list whose n-th item names
+    label n. 0 is unlabelled unless ``background`` names its class. With ``legend``, the labels are
+    read in an existing model's numbering, as in `load_labelled`.
     """
     images, labels = _listed(images), _listed(labels)
     if len(images) != len(labels) or not images:
@@ -50,8 +52,12 @@ def labelled_arrays(
         check_size("The array", stored.shape, title, raster.shape)
         canvas = MaskCanvas(f"The array for {title}", stored.shape, partial(_values, stored))
         drawings.append(Drawing(canvas, mask_marks(canvas)))
-    entries = [Mark(name, number) for number, name in enumerate(names or (), 1)]
-    listed = checked_list("The list of names", entries) if entries else None
+    listed: ClassList | None
+    if isinstance(names, str | PathLike):
+        listed = read_classes(Path(names))
+    else:
+        entries = [Mark(name, number) for number, name in enumerate(names or (), 1)]
+        listed = checked_list("The list of names", entries) if entries else None
     numbering = Numbering(
         "The label array", drawings, listed=listed, background=background, legend=legend
     )

@@ -1,8 +1,10 @@
 """Lists of classes: one name a line, or the labelmap.txt of VOC and CVAT."""
 
+import csv
 import re
 import unicodedata
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 from imgfeat.annotations.documents import read_text
@@ -15,7 +17,11 @@ _VOC_VOID = ("void", (224, 224, 192))  # in any other colour, a void is a pore
 _UNLABELLED_NAMES = ("unlabelled", "unlabeled")
 _IGNORED_NAMES = ("__ignore__", "ignored", *_UNLABELLED_NAMES)
 _ZERO_NAMES = ("_background_", "__background__", *_UNLABELLED_NAMES)
-_NUMBERED_LINE = re.compile(r"(\d{1,9})( *[:=,;\t]|[.)] | )\s*(\D.*)", re.A)
+_VOID_NAMES = ("ignore", "void", *_IGNORED_NAMES)  # of the value 255
+_NUMBER_FIRST = re.compile(
+    r'"?(?P<number>\d{1,9})(?:\.0)?"?(?P<gap> *(?:[:=,;\t]|- )|[.)] | )\s*(?P<name>\D.*)', re.A
+)
+_NAME_FIRST = re.compile(r"(?P<name>.*?\S)(?P<gap> *[:=,;\t]\s*| +)(?P<number>\d{1,9})", re.A)
 _COLOUR_LINE = re.compile(r"(.*?):\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3})\s*(?::.*)?", re.A)
 
 
@@ -43,44 +49,79 @@ def find_classes_file(labels: Path) -> Path | None:
     start = labels if labels.is_dir() else labels.parent
     for folder in (start, *start.parents[:2]):
         for name in FILE_NAMES:
-            if (folder / name).is_file():
-                return folder / name
+            for path in (folder / name, folder / name.capitalize()):
+                if path.is_file():
+                    return path
     return None
 
 
 def read_classes(path: Path) -> ClassList:
-    """Line n names label n; a labelmap or a list that opens with ``_background_`` counts from 0."""
+    """Line n names label n, unless the lines state their numbers or colours."""
     lines = [line.strip() for line in read_text(path).splitlines()]
     if any(_COLOUR_LINE.fullmatch(line) or "::" in line for line in lines):
         return checked_list(str(path), _labelmap_entries(path, lines))
+    filled = [line for line in lines if line.strip(",;") and not line.startswith("# ")]
+    rows = _self_numbered(filled) or _by_position(path, lines)
+    return checked_list(str(path), _numbered_entries(rows))
+
+
+def _by_position(path: Path, lines: list[str]) -> list[tuple[int, str]]:
     if lines[:1] == ["__ignore__"]:  # LabelMe gives it the number -1
-        del lines[0]
-    if comment := next((line for line in lines if line.startswith("# ")), None):
+        lines = lines[1:]
+    if aside := next((line for line in lines if line.startswith("# ") or line[-1:] == ":"), None):
         raise ImgfeatError(
-            f"{path} has the comment {comment[:60]!r}, but line n must name label n. Delete it."
+            f"{path} has the comment {aside[:60]!r}, but line n must name label n. Delete it."
+        )
+    numbered = [line for line in lines if _is_marked_off(_NUMBER_FIRST.fullmatch(line))]
+    if len(numbered) > 1:
+        raise ImgfeatError(
+            f"{path} numbers some lines, such as {numbered[0][:60]!r}, but not all. "
+            "Write each as number: name."
         )
     first = 0 if lines and lines[0].casefold() in _ZERO_NAMES else 1
-    rows = _self_numbered(lines) or enumerate(lines, first)
-    entries = [
-        Mark(name, number, ignored=number == 0 and name.casefold() in _UNLABELLED_NAMES)
-        for number, name in rows
-        if name
-    ]
-    return checked_list(str(path), entries)
+    return [(number, name) for number, name in enumerate(lines, first) if name]
 
 
 def _self_numbered(lines: list[str]) -> list[tuple[int, str]] | None:
-    """The rows of a list in which every line states its number.
+    """The rows of a list whose lines, under any header, state a number before or after a name.
 
-    >>> _self_numbered(["0 resin", "2: fibre"]), _self_numbered(["10 nm gold", "20 nm gold"])
-    ([(0, 'resin'), (2, 'fibre')], None)
+    >>> _self_numbered(["0 resin", "2: fibre"]), _self_numbered(["pore = 2", "grain = 1"])
+    ([(0, 'resin'), (2, 'fibre')], [(2, 'pore'), (1, 'grain')])
+    >>> _self_numbered(["10 nm gold", "20 nm silver"]), _self_numbered(["zone 2", "type 1"])
+    (None, None)
     """
-    matches = [_NUMBERED_LINE.fullmatch(line) for line in lines if line]
-    rows = [(int(match[1]), match[2], match[3]) for match in matches if match]
-    # After a mere space the number may be part of the name, unless the list starts at 0.
-    if len(rows) < len(matches) or (rows and rows[0][0] and any(row[1] == " " for row in rows)):
-        return None
-    return [(number, name) for number, _, name in rows]
+    for form, latest_start in (_NUMBER_FIRST, 1), (_NAME_FIRST, 0):
+        body = list(dropwhile(lambda match: not match, map(form.fullmatch, lines)))
+        rows = [(int(match["number"]), _name_in(match)) for match in body if match]
+        if not rows or len(rows) < len(body):
+            continue
+        counts_classes = min(rows)[0] <= latest_start and len({name for _, name in rows}) > 1
+        if counts_classes or all(map(_is_marked_off, body)):
+            return rows
+    return None
+
+
+def _is_marked_off(row: re.Match[str] | None) -> bool:
+    """Across a mere space, a number may be part of the name."""
+    return bool(row and row["gap"].strip(" "))
+
+
+def _name_in(row: re.Match[str]) -> str:
+    """The row of a spreadsheet may have quotes, and further columns."""
+    separator = row["gap"].strip(" ")
+    if separator not in (",", ";", "\t") or len(row["name"]) > csv.field_size_limit():
+        return row["name"]
+    return next(csv.reader([row["name"]], delimiter=separator))[0].strip()
+
+
+def _numbered_entries(rows: list[tuple[int, str]]) -> list[Mark]:
+    if any(number == 255 and name.casefold() not in _VOID_NAMES for number, name in rows):
+        levels = sorted(rows)  # as 255 is no class number, these are shades of grey
+        if len(levels) <= MOST_CLASSES and levels[-1][0] == 255:
+            ranked = enumerate(levels, int(levels[0][0] > 0))
+            return [Mark(name, rank, (grey, grey, grey)) for rank, (grey, name) in ranked]
+    ignored = {0: _UNLABELLED_NAMES, 255: _VOID_NAMES}
+    return [Mark(name, n, ignored=name.casefold() in ignored.get(n, ())) for n, name in rows]
 
 
 def _labelmap_entries(path: Path, lines: list[str]) -> list[Mark]:
@@ -114,6 +155,8 @@ def checked_list(source: str, entries: list[Mark]) -> ClassList:
         raise ImgfeatError(f"{source} has more than {MOST_CLASSES} classes. Merge some of them.")
     if len({entry.number for entry in entries}) < len(entries):
         raise ImgfeatError(f"{source} gives two classes one number. Give each its own.")
+    if not all(entry.name for entry in entries):
+        raise ImgfeatError(f"{source} has a class without a name. Give it one.")
     names, colours = set(), set()
     for entry in entries:
         key = name_key(entry.name or "")

@@ -57,12 +57,23 @@ def convention_of(
             )
         return _binary(stored, names, zero)
     if _needs_colours(stored, listed):
-        return Convention({mark: _by_colour(mark) for mark in stored})
+        return _colours(stored, listed, legend)
     values = sorted({mark.number for mark in stored if mark.number})
     if not listed and _are_levels(values, stored, legend):
         meanings = {m: Mark(f"value {m.number}") if m.number else UNDRAWN for m in stored}
-        return Convention(meanings, doubt=f"the masks hold 0 and {', '.join(map(str, values[:6]))}")
+        levels = ", ".join(map(str, values[:6]))
+        return Convention(meanings, doubt=f"the masks hold 0 and {levels}, so 0")
     return _indices(stored, masks, listed, legend)
+
+
+def _colours(stored: set[Mark], listed: ClassList | None, legend: Legend | None) -> Convention:
+    meanings = {mark: _by_colour(mark) for mark in stored}
+    whites = [mark for mark in stored if _colour(mark) == _WHITE]
+    is_class = listed or (legend and _WHITE in (entry.colour for entry in legend.classes))
+    if not whites or is_class or UNDRAWN in meanings.values():
+        return Convention(meanings)
+    doubt = "the masks are painted on white, which"
+    return Convention(meanings | dict.fromkeys(whites, UNDRAWN), doubt=doubt)
 
 
 def _indices(

@@ -6,7 +6,7 @@ from imgfeat.annotations.formats import document_suffixes
 from imgfeat.annotations.pairing import masks_among
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import find_images, is_zarr
-from imgfeat.images.own_folders import claims_in
+from imgfeat.images.own_folders import claims_in, is_dataset
 
 _VOC_LABELS, _VOC_IMAGES = "SegmentationClass", "JPEGImages"
 
@@ -16,6 +16,11 @@ def roots(images: Path, labels: Path) -> tuple[Path, Path]:
     for path in (images, labels):
         if not path.exists():
             raise ImgfeatError(f"{path} does not exist. Check the path.")
+        if is_dataset(path):
+            raise ImgfeatError(
+                f"{path} is a dataset, which `imgfeat train` takes on its own. Here, give the "
+                f"images that it was built from, and {path / 'labels'}."
+            )
     if (images / _VOC_IMAGES).is_dir() and (images / _VOC_LABELS).is_dir():
         images /= _VOC_IMAGES
     if (labels / _VOC_LABELS).is_dir():
@@ -36,20 +41,28 @@ def is_folder(path: Path) -> bool:
 def find_files(images: Path, labels: Path) -> tuple[dict[Path, str], dict[Path, str]]:
     """The images and the label files, each with its path relative to its root."""
     pictures = {path.resolve(): path for path in find_images(images)}
-    suffixes = tuple(document_suffixes())
-    found = find_images(labels, also=suffixes)
+    found = find_images(labels, also=tuple(document_suffixes()))
     if is_folder(labels) and images.resolve().is_relative_to(labels.resolve()):
-        masks = [path for path in found if path.suffix.lower() not in suffixes]
-        if labels.resolve() == (images if is_folder(images) else images.parent).resolve():
-            no_masks = set(masks) - masks_among(masks, labels)
-        else:
-            no_masks = {path for path in masks if path.resolve() in pictures}
-        found = [p for p in found if p not in no_masks and p.resolve() != images.resolve()]
+        found = _without_images(found, images, labels)
     for path in found:
         pictures.pop(path.resolve(), None)
     if not pictures:
-        raise ImgfeatError(f"{images} holds no images. Check the path.")
+        raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
     return _named(sorted(pictures.values()), images), _named(sorted(found), labels)
+
+
+def _without_images(found: list[Path], images: Path, labels: Path) -> list[Path]:
+    """The label files in a folder that holds the images too."""
+    documents = {path for path in found if path.suffix.lower() in document_suffixes()}
+    pictures = [path for path in found if path not in documents]
+    real = images.resolve()
+    if labels.resolve() == (real if is_folder(images) else real.parent):
+        masks = masks_among(pictures, labels, has_other_labels=bool(documents))
+        masks = {path for path in masks if path.resolve() != real}
+    else:
+        inside = labels / real.relative_to(labels.resolve())
+        masks = {path for path in pictures if not path.is_relative_to(inside)}
+    return [*documents, *masks]
 
 
 def _named(paths: list[Path], root: Path) -> dict[Path, str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from imgfeat.annotations import masks
 from imgfeat.annotations.drawing import Annotation
+from imgfeat.errors import ImgfeatError
 
 # Modules with the suffixes of their files. ``read(path)`` gives a file's annotations, or None if
 # it is of another format. JSON is parsed once, for ``read(path, document)``.
@@ -15,16 +16,34 @@ FORMATS = {
     "imgfeat.annotations.imagej": (".roi", ".zip"),
     "imgfeat.annotations.ilastik": (".ilp",),
 }
+# Labels of programs whose own files are not read; they are named, so that none is lost unnoticed.
+FOREIGN_SUFFIXES = (
+    ".labeling",
+    ".qpdata",
+    ".shp",
+    ".gpkg",
+    ".npy",
+    ".npz",
+    ".mat",
+    ".nrrd",
+    ".nii",
+)
 
 
 def document_suffixes() -> set[str]:
     return {suffix for suffixes in FORMATS.values() for suffix in suffixes}
 
 
+def unknown_format(path: Path) -> ImgfeatError:
+    return ImgfeatError(
+        f"{path} is in no known label format. Export masks, LabelMe, COCO or GeoJSON."
+    )
+
+
 def read_annotations(path: Path) -> list[Annotation] | None:
     """The annotations in a file; None if it is of no known format. Pictures are masks."""
     suffix = path.suffix.lower()
-    if suffix not in document_suffixes():
+    if suffix not in document_suffixes() and suffix not in FOREIGN_SUFFIXES:
         return masks.read(path)
     parsed = []
     if suffix.endswith("json"):

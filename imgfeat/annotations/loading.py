@@ -12,13 +12,18 @@ import numpy as np
 from imgfeat.annotations.classes_file import find_classes_file, read_classes
 from imgfeat.annotations.drawing import Annotation, Drawing
 from imgfeat.annotations.finding import find_files, is_folder, roots
-from imgfeat.annotations.formats import document_suffixes, read_annotations
+from imgfeat.annotations.formats import (
+    FOREIGN_SUFFIXES,
+    document_suffixes,
+    read_annotations,
+    unknown_format,
+)
 from imgfeat.annotations.labelled import Example, LabelledImages
 from imgfeat.annotations.numbering import Numbering
 from imgfeat.annotations.pairing import ImageNames, Match
 from imgfeat.annotations.shapes import merged
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import ImageFile, ReadOptions, open_image
+from imgfeat.images import ImageFile, ReadOptions, find_images, open_image
 from imgfeat.legend import Legend
 
 _AS_STORED = ReadOptions()
@@ -132,9 +137,20 @@ class _Loader:
             annotations = self._best(image, claimed)
             with self.skipping(annotations[0].path):
                 placed.append(self._place(image, annotations))
+        if is_folder(self.labels) and len(claims) < len(self.image_names):
+            self._name_foreign_files(labelled=set(claims))
         if not placed:
             raise self.nothing_usable()
         return placed
+
+    def _name_foreign_files(self, labelled: set[Path]) -> None:
+        """Those that were exported in a known format as well need no word."""
+        for path in find_images(self.labels, also=FOREIGN_SUFFIXES):
+            if path.suffix.lower() in FOREIGN_SUFFIXES:
+                name = path.relative_to(self.labels).as_posix()
+                images = self._index.match(Annotation(path, lambda image: []), name).images
+                if not labelled or not labelled.issuperset(images):
+                    self.failures.append(Failure(name, str(unknown_format(path))))
 
     def _best(self, image: Path, claimed: list[tuple[bool, Annotation]]) -> list[Annotation]:
         """A file of the image's own name and subfolder goes first; the others are then named."""
@@ -152,9 +168,7 @@ class _Loader:
         if annotations is None and (
             not is_folder(self.labels) or self.labels.resolve() != self.images.resolve()
         ):
-            raise ImgfeatError(
-                f"{path} is in no known label format. Export masks, LabelMe, COCO or GeoJSON."
-            )
+            raise unknown_format(path)
         return annotations or []
 
     def _match(self, annotation: Annotation) -> Match:
@@ -175,7 +189,8 @@ class _Loader:
         if not found and is_folder(self.images):
             wanted = f" {annotation.image_name!r}" if annotation.image_name else " of its name"
             raise ImgfeatError(
-                f"{annotation.path} has no image{wanted} in {self.images}. Add or rename the image."
+                f"{annotation.path} has no image{wanted} in {self.images}. Add the image, or "
+                "name the two alike, as in a.tif and a_mask.png."
             )
         return match
 

@@ -81,21 +81,34 @@ def read(path: Path) -> list[Annotation]:
 
 def _draw(path: Path, image: ImageFile) -> list[Drawing]:
     mask = open_mask(path)
-    if len(image.stack) == 1 and mask.sample_count == len(image.planes) > len(mask.planes):
-        mask = open_mask(path, ReadOptions(axes="ZYX"))  # three planes are often saved as colours
-    if len(mask.planes) != len(image.planes):
-        raise ImgfeatError(
-            f"{path} has {len(mask.planes)} plane(s) of labels, but {image.path} has "
-            f"{len(image.planes)}. Save one for each plane, blank where nothing is labelled."
-        )
+    if mask.sample_count * len(mask.planes) == len(image.planes) > len(mask.planes):
+        # tifffile saves an axis of three or four planes as colours.
+        stated = "".join(image.stack)
+        axes = stated if stated == "ZT" and mask.stack else "TZ"[-len(mask.stack) - 1 :]
+        mask = open_mask(path, ReadOptions(axes=axes + "YX"))
     _check_grid(mask, image)
     drawings = []
-    for plane in range(len(mask.planes)):
-        canvas = MaskCanvas.of(mask, plane)
+    for plane, own_plane in enumerate(_plane_order(mask, image)):
+        canvas = MaskCanvas.of(mask, own_plane)
         placed = upright(Drawing(canvas, {}, plane), path, image)
         marks = mask_marks(canvas, mask.palette, lossy=path.suffix.lower() in (".jpg", ".jpeg"))
         drawings.append(replace(placed, marks=marks))
     return drawings
+
+
+def _plane_order(mask: MaskFile, image: ImageFile) -> list[int]:
+    """The mask's plane for each of the image's; by the names of the axes, where they have them."""
+    order = np.arange(len(mask.planes))
+    if mask.stack == image.stack:  # in whichever order
+        places = [list(mask.stack).index(axis) for axis in image.stack]
+        order = order.reshape(tuple(mask.stack.values())).transpose(places).ravel()
+    elif len(order) != len(image.planes):
+        raise ImgfeatError(
+            f"{mask.path} has {len(order)} plane(s) of labels, but {image.path} has "
+            f"{len(image.planes)}. Save one for each plane, not each channel, and leave it blank "
+            "where nothing is labelled."
+        )
+    return list(order.tolist())
 
 
 def _check_grid(mask: MaskFile, image: ImageFile) -> None:
@@ -121,7 +134,8 @@ def mask_marks(
         if lossy is not None and ((lossy and len(found) > 2) or _is_blurred(codes, values)):
             raise ImgfeatError(
                 f"{canvas.name} has in-between values along its edges, as JPEG, resizing or a soft "
-                "brush leaves them. Export it again as PNG or TIFF, without smoothing."
+                "brush leaves them. Export it again as PNG or TIFF, without smoothing; if it is "
+                "an image, give the images first and the labels second."
             )
         if len(found) > _MOST_VALUES:
             raise ImgfeatError(

@@ -15,6 +15,8 @@ from imgfeat.limits import MOST_CLASSES
 from imgfeat.windows import Window
 
 NO_BACKGROUND = "none"
+_BACKGROUND_WORDS = ("background", "bg")
+_MANY_OBJECTS = 30
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,13 @@ class Numbering:
             zero = None
         if legend is None:
             classes = _listed_classes(listed, drawn) if listed else _drawn_classes(source, drawn)
-            if not zero and not background and UNDRAWN in self._meanings.values():
-                _check_zero(source, classes, marks, listed, convention)
+            if UNDRAWN in self._meanings.values():
+                if not zero and not background:
+                    _check_zero(source, classes, convention)
+                if listed and (zero or not background):
+                    _check_first_line(listed, marks, zero)
+            if not listed:
+                _check_not_objects(source, drawings)
             legend = _with_background(source, classes, zero)
         else:
             legend = _widened(source, legend, usable)
@@ -243,13 +250,7 @@ def _own_numbers(groups: list[list[Mark]]) -> list[int] | None:
     return numbers if agreed and all(0 < number <= MOST_CLASSES for number in numbers) else None
 
 
-def _check_zero(
-    source: object,
-    classes: list[LabelClass],
-    marks: set[Mark],
-    listed: ClassList | None,
-    convention: Convention,
-) -> None:
+def _check_zero(source: object, classes: list[LabelClass], convention: Convention) -> None:
     """Stop where zero could as well be a class as unlabelled."""
     if not classes:
         return
@@ -260,18 +261,35 @@ def _check_zero(
         )
     if convention.doubt:
         raise ImgfeatError(
-            f"In {source}, {convention.doubt}, so 0 may be a class or unlabelled. "
+            f"In {source}, {convention.doubt} may be a class or unlabelled. "
             f"Give --background NAME, or --background {NO_BACKGROUND}."
         )
+
+
+def _check_first_line(listed: ClassList, marks: set[Mark], zero: str | None) -> None:
+    """Stop where a list that counts from 1 looks as if it were meant to count from 0."""
+    first, last = listed.entries[0], max(entry.number or 0 for entry in listed.entries)
     # Palette masks, such as the studio's, are left out: their colours show a user any such shift.
     plain = {mark.number for mark in marks if mark.number and not mark.name and not mark.colour}
-    opens_with_background = listed and name_key(classes[0].name) == "background"
-    if listed and opens_with_background and max(plain - {255}, default=0) == classes[-1].number - 1:
+    is_zero = name_key(first.name or "") in (*_BACKGROUND_WORDS, name_key(zero or ""))
+    if first.number == 1 and is_zero and max(plain - {255}, default=-1) == last - 1:
         raise ImgfeatError(
-            f"{listed.source} starts with {classes[0].name!r} and no mask holds its last label, so "
-            "it may count from 0. If so, write its first line as _background_; "
-            f"otherwise give --background {NO_BACKGROUND}."
+            f"{listed.source} starts with {first.name!r} and no mask holds its last label, so it "
+            f"may count from 0. If so, start each line with its number, as in '0 {first.name}'; "
+            f"otherwise delete its last line, or give --background {NO_BACKGROUND}."
         )
+
+
+def _check_not_objects(source: object, drawings: Collection[Drawing]) -> None:
+    """Stop at masks that count their objects, as those of Cellpose and StarDist do."""
+    for drawing in drawings:
+        values = {mark.number for mark in drawing.marks.values() if mark.name is None}
+        if values >= set(range(_MANY_OBJECTS + 1)):
+            raise ImgfeatError(
+                f"{source} has a mask with {len(values) - 1} values, which may number its objects. "
+                "Give every object of a class one value; if they are classes, name them with "
+                "--classes."
+            )
 
 
 def _with_background(source: object, classes: list[LabelClass], name: str | None) -> Legend:

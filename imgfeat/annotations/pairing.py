@@ -10,12 +10,18 @@ from typing import NamedTuple
 from imgfeat.annotations.drawing import Annotation
 
 _EXTENSION = re.compile(r"(\.ome)?\.[^.]+$")
-_WORDS = "masks?|labels?|annotations?|seg|segmentation|gt|roiset|rois?|scribbles?|classes"
-_SUFFIX = re.compile(rf"[ _.-]*(?:{_WORDS})$")
-_PREFIX = re.compile(rf"^(?:{_WORDS})[ _.-]*")
+_WORDS = (
+    "masks?|labels?|labell?ed|labelids|lbl|annotations?|annotated|anno|scribbles?|classes|rois?"
+    "|roiset|seg|segmented|(?:simple )?segmentation|gt|gtfine|ground[ _-]?truth"
+)
+_SUFFIX = re.compile(rf"(?:[ _.(-]*(?:{_WORDS})\)?){{1,2}}$")
+_PREFIX = re.compile(rf"^(?:{_WORDS})(?: of )?[ _.-]*")
 _SURE_WORD = re.compile(r"(^|[ _.-])(mask|label|annotation)s?$|^(mask|label|annotation)s?[ _.-]")
 _ANY = "/"  # a file such as RoiSet.zip or labels.png names no image, and needs a folder of one
-_IMAGE_WORD = re.compile(r"^(?:image|img)[ _.-]*|[ _.-]*(?:image|img|raw)$")
+_IMAGE_WORD = re.compile(
+    r"^(?:image|img)[ _.-]*|[ _.-]*(?:image|img|raw|rgb|sat|orig(?:inal)?|volume|leftimg8bit)$"
+)
+_KIND_FOLDER = re.compile(rf"{_WORDS}|images?|imgs?")
 
 
 def _folded(name: str) -> PurePosixPath:
@@ -36,6 +42,11 @@ def _bare(stem: str) -> str:
     return shorter if shorter != stem else _PREFIX.sub("", stem)
 
 
+def _mirrored(folder: PurePosixPath) -> str:
+    """What train/images and train/masks share; it is the name of no real folder."""
+    return "/" + "/".join(part for part in folder.parts if not _KIND_FOLDER.fullmatch(part))
+
+
 class Match(NamedTuple):
     """More than one image means that the name is ambiguous."""
 
@@ -51,8 +62,9 @@ class ImageNames:
         for path, name in names.items():
             folded = _folded(name)
             stem = _stem(folded.name)
-            for folder in (str(folded.parent), None):
-                for key in {folded.name, stem, "/" + _IMAGE_WORD.sub("", stem), _ANY}:
+            keys = {folded.name, folded.stem, stem, "/" + _IMAGE_WORD.sub("", stem), _ANY}
+            for folder in (str(folded.parent), _mirrored(folded.parent), None):
+                for key in keys:
                     self._by_key[folder, key].append(path)
 
     def match(self, annotation: Annotation, label_name: str) -> Match:
@@ -63,7 +75,7 @@ class ImageNames:
                 stem = _stem(annotation.path.name)
                 found = [path for path in found if path.name == stated] or found
                 found = [path for path in found if _stem(path.name) == stem] or found
-                return Match(found, is_loose=folder is None or name == _ANY)
+                return Match(found, is_loose=folder is None or folder[0] == "/" or name == _ANY)
         return Match([])
 
     def _keys(
@@ -71,7 +83,7 @@ class ImageNames:
     ) -> Iterator[tuple[str | None, str]]:
         stem = _stem(label.name)
         names = [] if annotation.one_of_many else [stem, _bare(stem), "/" + _bare(stem)]
-        folder = str(label.parent)
+        folder, mirrored = str(label.parent), _mirrored(label.parent)
         if annotation.image_name:
             stated = _folded(annotation.image_name)
             names += [stated.name, _stem(stated.name)]
@@ -80,27 +92,33 @@ class ImageNames:
                     yield str(PurePosixPath(*stated.parts[start:-1])), stated.name
         names.sort(key=lambda name: name == _ANY)
         yield from ((folder, name) for name in names)
+        yield from ((mirrored, name) for name in names if name != _ANY)
         # Where the subfolders mirror each other, day1/a.png must not label day2/a.tif.
-        if folder == "." or (folder, _ANY) not in self._by_key:
+        if mirrored == "/" or not any((own, _ANY) in self._by_key for own in (folder, mirrored)):
             yield from ((None, name) for name in names)
 
 
-def masks_among(files: list[Path], root: Path) -> set[Path]:
+def masks_among(files: list[Path], root: Path, *, has_other_labels: bool) -> set[Path]:
     """Of the pictures in a folder that holds images and their masks alike, the masks.
 
     They have a word such as ``mask`` in their own name or their folder's, or are PNG files with
-    the stem of a JPEG.
+    the stem of a JPEG. Where there are no other labels, the stem of a TIFF will do too.
     """
     suffixes: dict[tuple[Path, str], set[str]] = defaultdict(set)
     stems = {path: _stem(_folded(path.name).name) for path in files}
     for path, stem in stems.items():
         for key in (stem, _folded(path.name).name, _IMAGE_WORD.sub("", stem)):
             suffixes[path.parent, key].add(path.suffix.lower())
-    return {
+
+    def pngs_beside(*kinds: str) -> set[Path]:
+        pngs = (path for path in files if path.suffix.lower() == ".png")
+        return {path for path in pngs if suffixes[path.parent, stems[path]].intersection(kinds)}
+
+    masks = pngs_beside(".jpg", ".jpeg") | {
         path
         for path, stem in stems.items()
         if _SURE_WORD.search(stem)
         or any(_SURE_WORD.fullmatch(part.lower()) for part in path.relative_to(root).parts[:-1])
         or (_bare(stem) != stem and (path.parent, _bare(stem)) in suffixes)
-        or (path.suffix.lower() == ".png" and suffixes[path.parent, stem] & {".jpg", ".jpeg"})
     }
+    return masks if masks or has_other_labels else pngs_beside(".tif", ".tiff")

@@ -1,6 +1,7 @@
 """Checking JSON label files, so that their readers can trust what they get."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,6 +13,7 @@ from imgfeat.annotations.shapes import Points
 from imgfeat.errors import ImgfeatError
 
 _FARTHEST = 1e9
+_GAPS = re.compile(r"[\s\x00-\x1f]+")
 
 Byte = Annotated[int, Field(ge=0, le=255)]
 Side = Annotated[int, Field(ge=1, lt=2**31)]
@@ -19,7 +21,7 @@ Coordinate = Annotated[float, Field(allow_inf_nan=False, gt=-_FARTHEST, lt=_FART
 Name = Annotated[
     str,
     Field(min_length=1),
-    BeforeValidator(lambda name: " ".join(name.split()) if isinstance(name, str) else name),
+    BeforeValidator(lambda name: _GAPS.sub(" ", name).strip() if isinstance(name, str) else name),
 ]
 
 

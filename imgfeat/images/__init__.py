@@ -1,7 +1,7 @@
 """Finding, reading, showing and writing images."""
 
 from imgfeat.images.display import Display, overlay, thumbnail
-from imgfeat.images.finding import IMAGE_SUFFIXES, find_images, is_zarr
+from imgfeat.images.finding import IMAGE_SUFFIXES, find_images, further_files, is_zarr
 from imgfeat.images.geometry import Geometry, Georeference
 from imgfeat.images.opening import (
     ImageFile,
@@ -36,6 +36,7 @@ __all__ = [
     "as_raster",
     "encode_png",
     "find_images",
+    "further_files",
     "in_memory",
     "is_zarr",
     "open_image",

@@ -47,8 +47,12 @@ def decoding(name: object) -> Iterator[None]:
     token = _logged.set(complaints)
     try:
         yield
-    except ImgfeatError:
+    except (ImgfeatError, NameError):
         raise
+    except ImportError as error:
+        raise ImgfeatError(
+            f"Reading {name} needs a library that did not load ({error}). Install imgfeat again."
+        ) from error
     except MemoryError as error:
         raise ImgfeatError(f"{name} does not fit in memory. Save it as a tiled TIFF.") from error
     except Exception as error:

@@ -6,10 +6,17 @@ from pathlib import Path
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.own_folders import claims_in, is_dataset, is_index
+from imgfeat.images.world_files import map_files
 
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif"),
     *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs", ".h5", ".hdf5"),
+)
+# Found too, unless an export of the same name lies beside them: they are TIFFs under another name,
+# or else get an error, which is better than being passed over without a word.
+_OTHER_SUFFIXES = (
+    *(".heic", ".heif", ".avif", ".jp2", ".jxl", ".pgm", ".ppm", ".dcm", ".dm3", ".dm4", ".mrc"),
+    *(".czi", ".nd2", ".lif", ".oib", ".oir", ".vsi", ".ims", ".lsm", ".ndpi", ".qptiff", ".scn"),
 )
 _ZARR_MARKERS = {"zarr.json", ".zgroup", ".zarray"}
 _SIDECAR_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -53,16 +60,22 @@ def _identity(folder: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
+def _stem(name: str) -> str:
+    return name.lower().rpartition(".")[0].removesuffix(".ome")
+
+
 def _search(
     folder: Path, suffixes: tuple[str, ...], barred: set[tuple[int, int]], outputs: set[str]
 ) -> Iterator[Path]:
     with os.scandir(folder) as listing:
         entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+    stems = {_stem(name) for name, _ in entries if name.lower().endswith(IMAGE_SUFFIXES)}
     for name, is_folder in entries:
         if name.startswith(".") or name in _SIDECAR_FOLDERS or name in outputs:
             continue
         if not is_folder:
-            if name.lower().endswith(suffixes):
+            is_other = name.lower().endswith(_OTHER_SUFFIXES) and _stem(name) not in stems
+            if is_other or name.lower().endswith(suffixes):
                 yield folder / name
         elif (identity := _identity(inner := folder / name)) not in barred:
             if is_zarr(inner):
@@ -71,17 +84,28 @@ def _search(
                 yield from _search(inner, suffixes, barred | {identity}, claims_in(inner))
 
 
-def _one_for_each_set(found: list[Path]) -> list[Path]:
-    candidates = [path for path in found if ".ome.t" in path.name.lower()]
-    if len(candidates) < 2:
-        return found
+def further_files(image: Path) -> list[Path]:
+    """What an image is read from besides itself: its world file, or the rest of its OME set."""
+    if not _is_ome_tiff(image):
+        return map_files(image)
     from imgfeat.images.tiff import companions
 
+    return sorted(companions(image))
+
+
+def _is_ome_tiff(path: Path) -> bool:
+    return ".ome.t" in path.name.lower()
+
+
+def _one_for_each_set(found: list[Path]) -> list[Path]:
+    candidates = list(filter(_is_ome_tiff, found))
+    if len(candidates) < 2:
+        return found
     covered: set[Path] = set()
     surplus = set()
     for path in candidates:
         if covered and path.resolve() in covered:
             surplus.add(path)
         else:
-            covered |= companions(path)
+            covered.update(further_files(path))
     return [path for path in found if path not in surplus]

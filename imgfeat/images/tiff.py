@@ -59,7 +59,7 @@ def open_tiff(path: Path, axes: str | None) -> Stored:
 def companions(path: Path) -> set[Path]:
     """The other files that an OME-TIFF's pixels are read from; none if it cannot be read."""
     with suppress(ImgfeatError), decoding(path):
-        description = tifffile.tiffcomment(path) or ""
+        description = str(tifffile.tiffcomment(path))
         named = set(re.findall(r'(?:FileName|MetadataFile)="([^"]*)"', description))
         if named - {path.name}:
             pixels = _parsed(Version.of(path.absolute()), None).pixels

@@ -73,10 +73,16 @@ def read_channel_names(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> list
         return titles[:count] if repeats and not is_numbering else []
     if GDAL_METADATA in page.tags:
         items = ElementTree.fromstring(page.tags.valueof(GDAL_METADATA))
-        names = {
-            item.get("sample"): item.text for item in items if item.get("role") == "description"
-        }
-        return [html.unescape(names.get(str(band)) or "") for band in range(page.samplesperpixel)]
+        texts = {(item.get("role"), item.get("sample")): item.text or "" for item in items}
+        names, colours = (
+            [
+                html.unescape(texts.get((role, str(band)), ""))
+                for band in range(page.samplesperpixel)
+            ]
+            for role in ("description", "colorinterp")
+        )
+        is_colour = {"Red", "Green", "Blue"} <= set(colours)  # perhaps in another order
+        return colours if is_colour and not any(names) else names
     return []
 
 

@@ -52,10 +52,16 @@ def _spool(tiles: Tiles, output: Output, spool: IO[bytes]) -> NDArray[np.int64]:
     return extents.reshape(-1, 2)
 
 
+def _tile_shape(output: Output) -> tuple[int, ...]:
+    """No larger than a small image needs; TIFF asks for multiples of 16."""
+    return tuple(min(_SIDE, -(-size // 16) * 16) for size in output.geometry.shape)
+
+
 def _encoded(part: NDArray[Any], output: Output) -> bytes | bytearray:
-    margins = [(0, _SIDE - size) for size in part.shape[:2]] + [(0, 0)] * (part.ndim - 2)
-    tile = part if part.shape[:2] == (_SIDE, _SIDE) else np.pad(part, margins, "edge")
-    tile = np.ascontiguousarray(tile, output.dtype)
+    shape = (*_tile_shape(output), *part.shape[2:])
+    if part.shape != shape:
+        part = np.pad(part, [(0, lack) for lack in np.subtract(shape, part.shape)], "edge")
+    tile = np.ascontiguousarray(part, output.dtype)
     if output.names:  # floats hardly shrink, and take long to try
         return tile.tobytes()
     if output.legend:
@@ -73,7 +79,11 @@ def _replay(spool: IO[bytes], extents: NDArray[np.int64]) -> Iterator[bytes]:
 def _layout(output: Output) -> dict[str, Any]:
     """The arguments that describe the output to tifffile."""
     geometry, count = output.geometry, output.sample_count
-    layout: dict[str, Any] = {"dtype": output.dtype, "tile": (_SIDE, _SIDE), "software": "imgfeat"}
+    layout: dict[str, Any] = {
+        "dtype": output.dtype,
+        "tile": _tile_shape(output),
+        "software": "imgfeat",
+    }
     shape = (geometry.plane_count, *geometry.shape)
     if output.legend:
         colours = output.legend.palette.T.astype(np.uint16) * 257

@@ -13,19 +13,25 @@ from imgfeat.images.geotiff import georeference_in
 
 def placed_by_world_file(image: Path, geometry: Geometry) -> Geometry | None:
     """For ``a.jpg``, what ``a.jgw``, ``a.jpgw`` or ``a.wld`` says; None if there is none."""
-    suffix = image.suffix
-    world_file = _beside(image, f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w", ".wld")
-    if world_file is None:
+    if not (files := map_files(image)):
         return None
-    place = georeference_in(_epsg(image), _transform(world_file), geometry.shape)
+    epsg = _epsg(files[1]) if files[1:] else None
+    place = georeference_in(epsg, _transform(files[0]), geometry.shape)
     return replace(geometry, spacing=place.spacing, georeference=place)
 
 
-def _beside(image: Path, *endings: str) -> Path | None:
+def map_files(image: Path) -> list[Path]:
+    """The world file and then the file that states the CRS, as far as they are there."""
+    suffix = image.suffix
+    world_file = _beside(image, f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w", ".wld")
+    return world_file and world_file + _beside(image, f"{suffix}.aux.xml", ".prj")
+
+
+def _beside(image: Path, *endings: str) -> list[Path]:
+    """The first that exists, if any. This runs for every image, and pathlib is slow."""
     stem = str(image).removesuffix(image.suffix)
     names = (stem + spelt for ending in endings for spelt in (ending.lower(), ending.upper()))
-    found = next(filter(os.path.isfile, names), None) if image.suffix else None
-    return Path(found) if found else None
+    return [Path(name) for name in filter(os.path.isfile, names)][:1] if image.suffix else []
 
 
 def _transform(path: Path) -> Affine:
@@ -42,11 +48,8 @@ def _transform(path: Path) -> Affine:
     )
 
 
-def _epsg(image: Path) -> int | None:
-    """The CRS is spelt out in a further file, and finding its code takes the EPSG database."""
-    path = _beside(image, f"{image.suffix}.aux.xml", ".prj")
-    if path is None:
-        return None
+def _epsg(path: Path) -> int | None:
+    """The file spells the CRS out, and finding its code takes the EPSG database."""
     try:
         from rasterio import Env
         from rasterio.crs import CRS

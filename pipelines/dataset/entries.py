@@ -11,7 +11,7 @@ from PIL import Image
 
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import in_memory, thumbnail
+from imgfeat.images import further_files, in_memory, thumbnail
 from imgfeat.legend import Labels, Legend
 from imgfeat.pipelines.dataset.folder import carry
 from imgfeat.pipelines.dataset.manifest import SET_NAMES, Entry, File, SetName, Settings, digest_of
@@ -94,7 +94,8 @@ class Writer:
         if source.path.is_dir():
             shutil.copytree(source.path, self.draft / copy.path, dirs_exist_ok=True)
         else:
-            shutil.copyfile(source.path, self.draft / copy.path)
+            for path in (source.path, *further_files(source.path)):
+                shutil.copyfile(path, (self.draft / copy.path).with_name(path.name))
 
     def _image(self, source: Source) -> File:
         if self.settings.copies:

@@ -167,6 +167,10 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """With a list of the classes among the masks, so that they can be given as labels."""
+    names = "".join(f"{entry.number}: {entry.name}\n" for entry in manifest.classes)
+    (folder / "labels").mkdir(exist_ok=True)
+    (folder / "labels/classes.txt").write_text(names, encoding="utf-8")
     (folder / DATASET_MANIFEST).write_text(
         manifest.model_dump_json(indent=1) + "\n", encoding="utf-8"
     )

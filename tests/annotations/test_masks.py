@@ -91,7 +91,9 @@ def test_a_binary_mask_among_numbered_ones_is_named(load):
     assert labelled.legend.background is None
 
 
-@pytest.mark.parametrize("mask", [bands(0, 1), bands(0, 128, 255), bands(BLACK, RED)])
+@pytest.mark.parametrize(
+    "mask", [bands(0, 1), bands(0, 128, 255), bands(BLACK, RED), bands(WHITE, RED, BLUE)]
+)
 def test_an_ambiguous_zero_names_the_option_that_settles_it(load, mask):
     with pytest.raises(ImgfeatError, match="--background"):
         load(mask)
@@ -160,6 +162,14 @@ def test_a_labelmap_names_colours_and_indices_alike(load):
         (bands(1, 2), "a\nA", "twice"),
         (bands(1, 2), "\n\n", "no classes"),
         (bands(1, 2), "# mine\na\nb", "comment"),
+        (bands(1, 2), "Classes:\na\nb", "comment"),
+        (bands(1, 2), "1: a\n2: b\nc", "but not all"),
+        (bands(0, 1, 2), "BG\na\nb", "may count from 0"),
+        (
+            bands(*range(8)) + 8 * (np.indices(SHAPE, np.uint8)[0] // 6),
+            None,
+            "may number its objects",
+        ),
         (bands(1, 2), "1: a\n1: b", "one number"),
         (bands(1, 2), "a:1;2;3::\nb:4;5;6::", "line 1"),
         (bands(1, 2), "a:1,2,3::\nb:1,2", "line 2"),
@@ -183,11 +193,31 @@ def test_one_line_says_what_is_wrong(load, mask, listed, cause):
         ("0 z\n1 a\n2 b", ["z", "a", "b"]),
         ("0,unlabeled\n1,a\n2,b", ["", "a", "b"]),
         ("Unlabelled\na\nb", ["", "a", "b"]),
+        ('My classes,\n"id","name"\n"2","b, c",x\n,\n1.0,a,', ["", "a", "b, c"]),
+        ("1 a\n2 b\n255 void", ["", "a", "b"]),
+        ("b = 2\na = 1", ["", "a", "b"]),
+        ("z 0\nb 2\na 1", ["z", "a", "b"]),
+        ("zone 2\ntype 1", ["", "zone 2", "type 1"]),
         ("10 nm\n2.5 um", ["", "10 nm", "2.5 um"]),
     ],
 )
 def test_lists_as_people_type_them(load, listed, expected):
     assert band_names(load(bands(0, 1, 2), listed=listed)) == expected
+
+
+def test_a_list_names_grey_levels(load):
+    labelled = load(bands(255, 128, 0), listed="0 resin\n128 fibre\n255 pore")
+    assert band_names(labelled) == ["pore", "fibre", "resin"]
+
+
+def test_a_list_that_starts_with_the_named_background_is_not_shifted(load):
+    with pytest.raises(ImgfeatError, match="'0 resin'"):
+        load(bands(0, 1, 2), listed="resin\nfibre\npore", background="resin")
+
+
+def test_white_is_a_class_beside_black_and_stays_one_for_the_model(load):
+    legend = load(bands(BLACK, WHITE, RED)).legend
+    assert band_names(load(bands(WHITE, RED), legend=legend)) == ["#ffffff", "#c80000"]
 
 
 def test_a_void_is_a_class_unless_it_is_vocs(load):
@@ -349,3 +379,20 @@ def test_arrays_singly_in_lists_and_lazily():
 def test_wrong_arrays_are_refused(labels, cause):
     with pytest.raises(ImgfeatError, match=cause):
         labelled_arrays(np.zeros(SHAPE), labels)
+
+
+@pytest.mark.parametrize("saved", ["as colours", "as pages", "with z first"])
+def test_a_mask_stack_meets_the_planes_of_a_hyperstack(tmp_path, saved):
+    labels = np.zeros((2, 3, *SHAPE), np.uint8)
+    labels[1, 0] = bands(1, 2)
+    tifffile.imwrite(tmp_path / "a.tif", labels, imagej=True, metadata={"axes": "TZYX"})
+    options = {
+        "as colours": {"photometric": "rgb", "planarconfig": "separate"},
+        "as pages": {"photometric": "minisblack"},
+        "with z first": {"ome": True, "metadata": {"axes": "ZTYX"}},
+    }[saved]
+    stored = labels.swapaxes(0, 1) if saved == "with z first" else labels
+    tifffile.imwrite(tmp_path / "a_mask.tif", stored, **options)
+    assert [example.name for example in load_labelled(tmp_path, tmp_path).examples] == [
+        "a.tif#T1Z0"
+    ]

@@ -26,6 +26,13 @@ def _names(labelled):
         ("day 1/a.png", "day 1/a_gt.png"),
         ("case/image.png", "case/labels.png"),
         ("roi_1.tif", "roi_1_mask.tif"),
+        ("a.tif", "a_Simple Segmentation.png"),
+        ("a.tif", "a (mask).png"),
+        ("a.tif", "Mask of a.tif"),
+        ("a.tif", "a_ground_truth.png"),
+        ("a.ome.tif", "a.ome_label_mask.tif"),
+        ("a_sat.jpg", "a_mask.png"),
+        ("a.tif", "a.png"),
     ],
 )
 @pytest.mark.parametrize("labels", ["labels", "images", "images/masks"])
@@ -57,6 +64,26 @@ def test_equal_names_in_subfolders_stay_apart(tmp_path):
     assert _names(labelled) == ["1/a.png", "2/a.png"]
     assert band_names(labelled, 1) == ["class 2", "class 1"]
     assert [failure.name for failure in labelled.failures] == ["1/b.png"]
+
+
+def test_folders_of_images_and_of_masks_pair_with_their_neighbours(tmp_path):
+    for part, values in ("train", (1, 2)), ("val", (2, 1)):
+        picture(tmp_path / part / "images/a.png")
+        picture(tmp_path / part / "masks/a.png", bands(*values))
+    picture(tmp_path / "val/images/b.png")
+    picture(tmp_path / "train/masks/b.png", bands(1, 2))
+    labelled = load_labelled(tmp_path, tmp_path)
+    assert _names(labelled) == ["train/images/a.png", "val/images/a.png"]
+    assert band_names(labelled, 1) == ["class 2", "class 1"]
+    assert [failure.name for failure in labelled.failures] == ["train/masks/b.png"]
+
+
+def test_labels_in_a_format_that_is_not_read_are_named_unless_exported(tmp_path):
+    for name in "ab":
+        picture(tmp_path / f"{name}.tif")
+        (tmp_path / f"{name}_seg.npy").touch()
+    picture(tmp_path / "a_masks.png", bands(1, 2))
+    assert [failure.name for failure in load_labelled(tmp_path, tmp_path).failures] == ["b_seg.npy"]
 
 
 def test_files_that_cannot_be_used_are_named_and_the_rest_load(tmp_path):

@@ -16,7 +16,7 @@ from scipy import ndimage
 from imgfeat.cli import run
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import open_raster
+from imgfeat.images import open_image, open_raster
 from imgfeat.pipelines.dataset import build_dataset, is_dataset, masks, open_dataset
 from imgfeat.pipelines.scheduling import Execution
 from imgfeat.regions import cells
@@ -76,7 +76,7 @@ def test_training_draws_from_the_stored_split_whatever_its_seed(tmp_path):
 def test_added_images_leave_the_earlier_ones_untouched(tmp_path, count):
     add_scenes(tmp_path, range(count))
     folder = dataset_of(tmp_path, seed=5).folder
-    files = [path for path in folder.glob("*/*") if path.is_file()]
+    files = [path for path in folder.glob("*/*") if path.name != "classes.txt"]
     before = [(path.stat().st_mtime_ns, path.read_bytes()) for path in files]
     add_scenes(tmp_path, range(10, 19))
     built = dataset_of(tmp_path)
@@ -331,3 +331,10 @@ def test_arrays_are_kept_in_the_dataset_exactly(tmp_path, channels, dtype):
     assert (labelled.legend.names, values.dtype, valid) == (("a", "b"), image.dtype, None)
     assert (values == np.moveaxis(image, 0, 2)).all()
     assert [path.name for path in tmp_path.iterdir()] == ["set"]
+
+
+def test_copies_bring_their_world_files(tmp_path):
+    add_scenes(tmp_path, "a")
+    (tmp_path / "images/a.pgw").write_text("2 0 0 -2 101 199")
+    folder = dataset_of(tmp_path, copy=True, bank="thesis").folder
+    assert open_image(folder / "images/a.png").georeference.transform == (2, 0, 100, 0, -2, 200)

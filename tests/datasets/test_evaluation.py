@@ -204,3 +204,14 @@ def test_what_imgfeat_wrote_among_the_images_is_not_taken_for_input(model, scene
     assert len(find_images(images / "set")) == 4 * len(originals)
     result = imgfeat.evaluate(model, images, images / "maps")
     assert (result.scores.accuracy, result.failures) == (1, ())
+
+
+def test_a_datasets_masks_are_matched_to_the_model_by_name(model, scenes, tmp_path):
+    images, swapped = tmp_path / "images", ["rock", "<i>moss"]
+    (tmp_path / "classes.txt").write_text("\n".join(swapped))
+    expected = imgfeat.evaluate(model, images, tmp_path / "labels").confusion
+    imgfeat.build_dataset(images, tmp_path / "labels", tmp_path / "set", bank="thesis")
+    (tmp_path / "classes.txt").unlink()
+    assert (imgfeat.evaluate(model, images, tmp_path / "set/labels").confusion == expected).all()
+    with pytest.raises(imgfeat.ImgfeatError, match="is a dataset"):
+        imgfeat.evaluate(model, images, tmp_path / "set")

@@ -138,8 +138,9 @@ def test_arrays_that_are_no_image_are_refused(array):
 
 
 def test_finding_keeps_images_and_skips_the_rest(tmp_path):
-    kept = ["A B.JPG", "b/Übung 砂.TIFF", "b/c.png", "s.zarr/zarr.json"]
+    kept = ["A B.JPG", "b/Übung 砂.TIFF", "b/c.png", "s.zarr/zarr.json", "d.HEIC"]
     skipped = [".h.png", "._A B.JPG", ".git/x.png", "__MACOSX/x.png", "c.tif.aux.xml", "Thumbs.db"]
+    skipped += ["b/c.czi", "index/index.json", "index/data-0123456789ab/x.png"]
     for name in [*kept, *skipped, "out/labels/c.png", "s.zarr/0.png"]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()

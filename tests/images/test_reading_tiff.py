@@ -269,3 +269,12 @@ def test_an_ome_set_is_read_across_its_files_and_needs_them_all(tmp_path):
     (tmp_path / "c0.ome.tif").touch()  # so that it is parsed again
     with pytest.raises(ImgfeatError, match="missing"):
         read(tmp_path / "c0.ome.tif")
+
+
+def test_gdals_colours_name_bands_that_are_in_another_order(path):
+    rasterio = pytest.importorskip("rasterio")
+    place = {"transform": rasterio.Affine(1, 0, 5, 0, -1, 5), "photometric": "minisblack"}
+    with rasterio.open(path, "w", "GTiff", 9, 8, 3, dtype="uint8", **place) as file:
+        file.write(noise(3, 8, 9))
+        file.colorinterp = [rasterio.enums.ColorInterp[name] for name in ("blue", "green", "red")]
+    assert open_image(path).planes[0].channel_names == ("Blue", "Green", "Red")

@@ -164,3 +164,10 @@ def test_pillow_and_gdal_show_an_overlay_in_its_colours(tmp_path):
     with Image.open(tmp_path / "o.tif") as image, rasterio.open(tmp_path / "o.tif") as file:
         assert_allclose(image.convert("RGB"), rgb, atol=3)
         assert_allclose(np.moveaxis(file.read(), 0, 2), rgb, atol=3)
+
+
+def test_a_small_image_gives_a_small_file(tmp_path):
+    planes = noise(50, 16, 20, 2, dtype=np.float32)
+    write_channels(tmp_path / "small.tif", planes, Geometry((16, 20), {"Z": 50}))
+    assert_array_equal(tifffile.imread(tmp_path / "small.tif"), np.moveaxis(planes, 3, 1))
+    assert (tmp_path / "small.tif").stat().st_size < 2 * planes.nbytes
