@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict
 from itertools import count
+from os.path import lexists
 from pathlib import Path
 from threading import Lock
 from typing import Literal, NamedTuple, Self
@@ -124,16 +125,19 @@ class Workbench:
         with self._saving:
             if name is None and self.saved and _holds(self.saved, content):
                 return self.saved
-            names = [name] if name else (f"model-{n}" if n > 1 else "model" for n in count(1))
-            for stem in names:
-                path = self.out / (stem.removesuffix(MODEL_SUFFIX) + MODEL_SUFFIX)
-                if not path.exists():
-                    model.save(path)
-                if _holds(path, content):
-                    self.saved = path
-                    self.changes.announce()
-                    return path
-        raise ImgfeatError(f"{path} holds another model already. Choose another name.")
+            path = self._model_path(name) if name else self.free_model_path()
+            if not path.exists():
+                model.save(path)
+            elif not _holds(path, content):
+                raise ImgfeatError(f"{path} holds another model already. Choose another name.")
+            self.saved = path
+        self.changes.announce()
+        return path
+
+    def free_model_path(self) -> Path:
+        """Maps that outlived their model keep its name taken too."""
+        paths = (self._model_path(f"model-{n}" if n > 1 else "model") for n in count(1))
+        return next(path for path in paths if not (lexists(path) or lexists(self.maps_of(path))))
 
     def maps_of(self, model: Path) -> Path:
         """Each model has its own folder of maps, so that none replaces another's."""
@@ -159,6 +163,9 @@ class Workbench:
             per_image=self.hits_per_image,
             **asdict(self.collection.options),
         )
+
+    def _model_path(self, name: str) -> Path:
+        return self.out / (name.removesuffix(MODEL_SUFFIX) + MODEL_SUFFIX)
 
     def _train(self, progress: Progress) -> tuple[str, tuple[Failure, ...]]:
         from imgfeat.pipelines.training import train

@@ -12,7 +12,7 @@ from PIL import Image
 
 BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome")
 LAPTOP = {"width": 1366, "height": 700}
-PATIENCE_MS = 180_000  # the first run compiles the kernels
+PATIENCE_MS = 120_000  # the first run compiles the kernels
 
 
 def find_browser():

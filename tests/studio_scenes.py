@@ -10,6 +10,11 @@ SHAPE = (200, 300)
 TRUTH = np.repeat([[1, 2]], SHAPE[1] // 2, axis=1).repeat(SHAPE[0], axis=0)
 
 
+def agreement(labels, truth=TRUTH):
+    """Away from the border between the halves, of which the strokes say nothing."""
+    return np.delete(labels == truth, np.s_[110:190], axis=1).mean()
+
+
 def halves(seed=0):
     noise = np.random.default_rng(seed).normal(size=SHAPE)
     return np.where(TRUTH == 1, 70 + 4 * noise, 160 + 25 * noise).clip(0, 255).astype(np.uint8)

@@ -6,7 +6,7 @@ from typing import Any
 
 from imgfeat.collection import Place, short_hash
 from imgfeat.pipelines.indexing import Hit
-from imgfeat.pipelines.workbench import HITS, MODEL_SUFFIX, Workbench
+from imgfeat.pipelines.workbench import HITS, Workbench
 from imgfeat.studio.messages import COARSEST_LEVEL
 from imgfeat.viewing import TILE_SIDE, channel_tints
 
@@ -63,6 +63,7 @@ def state(bench: Workbench) -> dict[str, Any]:
             "failures": [failure.message for failure in errand.failures[:_FAILURES_SHOWN]],
         },
         "out": str(bench.out),
+        "freeName": bench.free_model_path().stem,
         "saved": bench.saved and str(bench.saved),
         "commands": _commands(bench),
     }
@@ -97,7 +98,7 @@ def _command(bench: Workbench, *words: str | Path) -> str:
 
 
 def _commands(bench: Workbench) -> dict[str, str]:
-    root, model = bench.collection.root, bench.saved or bench.out / f"model{MODEL_SUFFIX}"
+    root, model = bench.collection.root, bench.saved or bench.free_model_path()
     return {
         "train": _command(bench, "train", root, bench.folder.path, "-o", model),
         "segment": _command(bench, "segment", model, root, "-o", bench.maps_of(model)),

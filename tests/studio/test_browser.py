@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from studio_driver import LAPTOP, Painter, browser, find_browser, running_studio
-from studio_scenes import TRUTH, write_images
+from studio_scenes import agreement, write_images
 
 pytestmark = pytest.mark.skipif(not find_browser(), reason="needs Chromium or Chrome on the PATH")
 
@@ -33,7 +33,7 @@ def test_a_whole_job(context, tmp_path):
         painter.stroke(1, (30, 20), (50, 100), (30, 180))
         painter.stroke(2, (270, 20), (250, 100), (270, 180))
         painter.wait_for("prediction", "live-2")
-        assert (painter.layer("prediction") == TRUTH).mean() > 0.9
+        assert agreement(painter.layer("prediction")) > 0.95
         red, green, blue = painter.colour_at((90, 100))
         assert red < green < blue  # the first class's sky blue, over a grey image
 
@@ -56,6 +56,13 @@ def test_a_whole_job(context, tmp_path):
         assert painter.layer("labels")[100, [50, 250]].tolist() == [1, 2]
         assert page.input_value(".class:nth-child(1) .name") == MARKUP
         assert page.inner_text("#gallery .card:nth-child(2)") == f"b{MARKUP}.png"
+
+        page.keyboard.press("s")
+        painter.drag((190, 60), (238, 108))
+        page.click("#hits .card:has-text('onerror')")
+        page.wait_for_selector("#gallery .card:nth-child(2)[aria-pressed=true]")
+        page.keyboard.press("ArrowLeft")
+        page.wait_for_selector("#gallery .card:nth-child(1)[aria-pressed=true]")
 
         page.click("#train")
         painter.wait_for("prediction", "full-1")

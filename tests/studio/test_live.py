@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from PIL import Image
-from studio_scenes import SHAPE, TRUTH, at, halves, line, with_strokes, write_images
+from studio_scenes import SHAPE, TRUTH, agreement, at, halves, line, with_strokes, write_images
 
 from imgfeat.describing import Describer
 from imgfeat.labels_folder import LabelsFolder
@@ -20,16 +20,13 @@ def folder(tmp_path):
     return LabelsFolder(tmp_path / "photos")
 
 
-def agreement(live, truth=TRUTH):
-    return (live.model.segment(halves(7)) == truth).mean()
-
-
 def test_the_model_follows_strokes_and_corrections(folder):
     trainer = LiveTrainer(folder.collection)
     assert trainer.retrain(with_strokes(folder.painting, A, (1, 40))) is None
-    assert agreement(trainer.retrain(with_strokes(folder.painting, A, (1, 40), (2, 260)))) > 0.9
+    live = trainer.retrain(with_strokes(folder.painting, A, (1, 40), (2, 260)))
+    assert agreement(live.model.segment(halves(7))) > 0.95
     swapped = trainer.retrain(with_strokes(folder.painting, A, (2, 40), (1, 260)))
-    assert agreement(swapped, 3 - TRUTH) > 0.9
+    assert agreement(swapped.model.segment(halves(7)), 3 - TRUTH) > 0.95
 
 
 def test_only_the_changed_block_is_described_again(folder, monkeypatch):

@@ -19,8 +19,9 @@ export function on(names, handler) {
   for (const name of names.split(" ")) events.addEventListener(name, (e) => handler(e.detail));
 }
 
+// Nothing can be shown before the server's first answer.
 export function emit(name, detail) {
-  events.dispatchEvent(new CustomEvent(name, { detail }));
+  if (app.state) events.dispatchEvent(new CustomEvent(name, { detail }));
 }
 
 export function choose(name, value) {

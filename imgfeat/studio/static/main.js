@@ -42,8 +42,8 @@ async function follow() {
 const [project, state] = await Promise.all([get("project"), get("state")]);
 Object.assign(app, { project, names: new Map(project.images) });
 document.title = `${project.root} · imgfeat studio`;
-buildGallery();
 choose("state", state);
+buildGallery();
 choose("tool", "brush");
 resendStoredStrokes();
 follow();

@@ -93,6 +93,7 @@ $("save").onclick = () => {
   setText($("save-note"), `It goes in ${app.state.out}.${caveat}`);
   setText($("save-error"), "");
   $("download").href = address("model", { model: app.model });
+  $("save-name").value = app.state.freeName;
   $("save-dialog").showModal();
   $("save-name").select();
 };

@@ -32,7 +32,7 @@ function axesOf(stack) {
   const sizes = Object.values(stack);
   return Object.keys(stack).map((name, index) => {
     const stride = sizes.slice(index + 1).reduce((a, b) => a * b, 1);
-    const position = () => Math.floor(app.place.plane / stride) % sizes[index];
+    const position = (plane = app.place.plane) => Math.floor(plane / stride) % sizes[index];
     return { name: AXES[name] ?? name, size: sizes[index], stride, position };
   });
 }
@@ -47,11 +47,22 @@ function buildStack() {
       element("output"),
     ];
     slider.oninput = () => stepPlane((slider.valueAsNumber - position()) * stride);
+    const ticks = element("datalist", { id: `labelled-${stride}-${size}` });
+    slider.setAttribute("list", ticks.id);
     showPositions.push(() => {
+      const labelled = app.state.labelled.filter(([image]) => image === app.place.image);
+      ticks.replaceChildren(...labelled.map(([, plane]) => new Option("", position(plane))));
       slider.value = position();
       output.value = `${position() + 1} / ${size}`;
     });
-    return element("label", { className: "slider" }, name, slider, output);
+    return element(
+      "label",
+      { className: "slider", title: "Ticks mark planes with labels" },
+      name,
+      slider,
+      ticks,
+      output,
+    );
   });
   $("stack").replaceChildren(...sliders);
   $("stack").hidden = !sliders.length;
@@ -125,4 +136,4 @@ $("auto-contrast").onclick = () => {
 };
 on("image", buildStack);
 on("image", buildChannels);
-on("place", () => showPositions.forEach((show) => show()));
+on("place state", () => showPositions.forEach((show) => show()));

@@ -24,12 +24,12 @@ function alarm() {
 
 function showSaving() {
   const { folder, originals, labelled, edition } = app.state;
-  let [state, text] = ["saved", `Labels saved in ${folder}`];
+  let [state, text] = ["saved", `Saved in ${folder}/`];
   if (outbox.failure) [state, text] = ["failed", "Not saved"];
   else if (outbox.unsaved()) [state, text] = ["saving", "Saving…"];
-  else if (originals) [state, text] = ["new", `Edits go to a copy of ${originals}, in ${folder}`];
+  else if (originals) [state, text] = ["new", `Edits go to a copy of ${originals}, in ${folder}/`];
   else if (!labelled.length && !edition)
-    [state, text] = ["new", `Labels will be saved in ${folder}`];
+    [state, text] = ["new", `Labels will be saved in ${folder}/`];
   $("saving").dataset.state = state;
   setText($("saving"), ($("saving").title = text));
   setText($("alarm"), alarm());

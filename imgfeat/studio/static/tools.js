@@ -6,6 +6,7 @@ import { sendStroke } from "./outbox.js";
 import { canvas, panBy, toImage, view } from "./view.js";
 
 const WIDEST = 400;
+const WIDEST_AT_FIRST = 40;
 const USUAL_ON_SCREEN = 8;
 const LEAST_MOVE = 3; // on screen, between two points of a stroke
 const SNAP = 8; // on screen, within which a click closes a polygon
@@ -154,5 +155,5 @@ on("tool", () => {
 on("place", () => {
   hand.box = null;
   giveUp();
-  if (!hand.size && app.info) setSize(USUAL_ON_SCREEN / view.scale);
+  if (!hand.size && app.info) setSize(Math.min(USUAL_ON_SCREEN / view.scale, WIDEST_AT_FIRST));
 });
