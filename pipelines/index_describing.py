@@ -1,8 +1,9 @@
 """The tasks that read a collection: a sample to fit on, then the regions of every file."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from math import prod
@@ -77,7 +78,9 @@ def _failed(file: File, error: Exception) -> Failed:
     return Failed(file, Failure(str(file.path), message))
 
 
-def fit(files: Sequence[File], model: Model | None, bank: str, execution: Execution) -> Descriptor:
+def fit(
+    files: Sequence[File], model: Model | None, bank: str, device: str, execution: Execution
+) -> Descriptor:
     """A descriptor for a collection, from files drawn at random."""
     order = np.random.default_rng(0).permutation(len(files))
     drawn = [files[at] for at in order]
@@ -85,7 +88,7 @@ def fit(files: Sequence[File], model: Model | None, bank: str, execution: Execut
         scaling = model.describer.scaling
     else:
         scaling = _commonest_scaling(_first_results(_glance, drawn, execution))
-    describer = fitting.describer_for(scaling, bank)
+    describer = replace(fitting.describer_for(scaling, bank), device=device)
     regions = _SAMPLE_REGIONS // min(len(files), SAMPLE_FILES)
     sampler = partial(_sample, describer, model, regions)
     return fitting.fit_descriptor(describer, _first_results(sampler, drawn, execution), model)
@@ -94,10 +97,14 @@ def fit(files: Sequence[File], model: Model | None, bank: str, execution: Execut
 def _first_results(
     function: Callable[[File], Result], files: Sequence[File], execution: Execution
 ) -> list[Result]:
-    results, failed = [], []
+    results: list[Result] = []
+    failed: list[Failed] = []
     with closing(execution.stream(task(_attempt, function, file) for file in files)) as outcomes:
         for outcome in outcomes:
-            (failed if isinstance(outcome, Failed) else results).append(outcome)
+            if isinstance(outcome, Failed):
+                failed.append(outcome)
+            else:
+                results.append(outcome)
             if len(results) == SAMPLE_FILES:
                 break
     if not results:
@@ -145,7 +152,7 @@ def _sample(describer: Describer, model: Model | None, count: int, file: File) -
 
 def describe(
     descriptor: Descriptor, files: Sequence[File], execution: Execution
-) -> Iterator[Event]:
+) -> Generator[Event, None, None]:
     """The parts of each file in turn, each time followed by its end."""
     shared = execution.share(descriptor)
     batches = _batches(files, execution.workers)

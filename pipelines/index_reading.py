@@ -41,9 +41,9 @@ class Info:
 class Reader:
     """Any number of threads can use one."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, manifest: Manifest, device: str = "cpu") -> None:
         self.folder, self.manifest = folder, manifest
-        self.descriptor = load_descriptor(manifest, folder / manifest.generation)
+        self.descriptor = load_descriptor(manifest, folder / manifest.generation, device)
         self.snapshot = Store(folder / manifest.generation).snapshot()
         self.names = self.descriptor.model.legend.names if self.descriptor.model else ()
 
@@ -134,7 +134,8 @@ class Reader:
 
     def _by_share(self, condition: Condition, top: int, per_image: int) -> list[Match]:
         listed, holding = self.snapshot.catalogue, self._holding(condition)
-        scores, taken, kept = condition.scores(listed.shares), Counter[int](), []
+        scores, taken = condition.scores(listed.shares), Counter[int]()
+        kept: list[int] = []
         for at in np.argsort(-scores, kind="stable").tolist():
             if holding[at] and len(kept) < top and taken[listed.file_numbers[at]] < per_image:
                 taken[listed.file_numbers[at]] += 1

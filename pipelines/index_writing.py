@@ -62,11 +62,12 @@ def begin_generation(
     files: Sequence[File],
     model: Model | None,
     bank: str | None,
+    device: str,
     execution: Execution,
 ) -> Manifest:
     """A new descriptor and empty tables, which count for nothing until the manifest is saved."""
     bank = bank or bank_name_for(model)
-    descriptor = index_describing.fit(files, model, bank, execution)
+    descriptor = index_describing.fit(files, model, bank, device, execution)
     generation = f"data-{os.urandom(6).hex()}"
     checksum = save_descriptor(descriptor, folder / generation)
     Store(folder / generation).create(descriptor.dimensions)
@@ -88,9 +89,9 @@ class Writer:
     Readers see each commit if the writer ``is_live``, and otherwise only its finished work.
     """
 
-    def __init__(self, folder: Path, manifest: Manifest, *, is_live: bool) -> None:
+    def __init__(self, folder: Path, manifest: Manifest, device: str, *, is_live: bool) -> None:
         self._folder, self._manifest, self._is_live = folder, manifest, is_live
-        self._data = folder / manifest.generation
+        self._data, self._device = folder / manifest.generation, device
         self._announce()
         self._store = Store(self._data)
         self._catalogue = self._store.sweep()
@@ -120,7 +121,7 @@ class Writer:
         self._tally["unchanged"] += (done := len(files) - len(due))
         if not due:
             return
-        descriptor = load_descriptor(self._manifest, self._data)
+        descriptor = load_descriptor(self._manifest, self._data, self._device)
         self._note_growth(descriptor, len(self.listed.keys() | {file.name for file in due}))
         with closing(index_describing.describe(descriptor, due, execution)) as events:
             for event in events:
@@ -134,6 +135,11 @@ class Writer:
                     self._commit()
                 if progress:
                     progress(done, len(files))
+
+    def check_most_were_done(self) -> None:
+        if len(self._failures) > self._tally["added"]:
+            first = self._failures[0].message
+            raise ImgfeatError(f"Most images failed, so {self._folder} stays as it was. {first}")
 
     def finish(self, states: dict[str, str]) -> Changes:
         """``states`` are digests of the sources that are now wholly indexed, if nothing failed."""

@@ -41,10 +41,11 @@ class Index:
 
     Any number of threads and processes can query it while one writes. ``progress`` counts files;
     raising inside it cancels a job, and the same call later carries on from about there.
+    ``device`` is where torch runs, for the dino bank.
     """
 
-    def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).absolute()
+    def __init__(self, path: Path | str, *, device: str = "cpu") -> None:
+        self.path, self.device = Path(path).absolute(), device
         self._reader: Reader | None = None
 
     def add(
@@ -85,7 +86,7 @@ class Index:
                     writing.check_same(self.path, manifest, model, bank)
                 else:
                     manifest = writing.begin_generation(
-                        self.path, manifest, files, model, bank, execution
+                        self.path, manifest, files, model, bank, self.device, execution
                     )
                 writer = self._writer(manifest, source)
                 writer.update(files, execution, progress)
@@ -157,9 +158,14 @@ class Index:
             bank = bank or (manifest.bank if model is None else None)
             model = writing.as_model(model) or writing.own_model(self.path, manifest)
             writing.drop_other_generations(self.path, manifest)
-            manifest = writing.begin_generation(self.path, manifest, files, model, bank, execution)
-            writer = writing.Writer(self.path, replace(manifest, settled={}), is_live=False)
+            manifest = writing.begin_generation(
+                self.path, manifest, files, model, bank, self.device, execution
+            )
+            writer = writing.Writer(
+                self.path, replace(manifest, settled={}), self.device, is_live=False
+            )
             writer.update(files, execution, progress)
+            writer.check_most_were_done()
             return writer.finish({})
 
     def query(
@@ -239,7 +245,7 @@ class Index:
             try:
                 if reader is None or reader.manifest != manifest:
                     self._reader = None  # frees its cache first
-                    self._reader = reader = Reader(self.path, manifest)
+                    self._reader = reader = Reader(self.path, manifest, self.device)
                 return question(reader)
             except (ImgfeatError, FileNotFoundError) as error:
                 attempts += 1
@@ -310,7 +316,7 @@ class Index:
             for name, state in manifest.settled.items()
             if source and not (holds(name, source) or holds(source, name))
         }
-        return Writer(self.path, replace(manifest, settled=settled), is_live=True)
+        return Writer(self.path, replace(manifest, settled=settled), self.device, is_live=True)
 
 
 def _is_own(model: Model | Path | str | None, manifest: Manifest) -> bool:

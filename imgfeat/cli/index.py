@@ -33,6 +33,7 @@ def add(
     channels: options.Channels = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    device: options.Device = "cpu",
 ) -> int:
     """Index the new and changed images of a folder, and make the index if there is none.
 
@@ -50,7 +51,7 @@ def add(
     from imgfeat.pipelines.indexing import Index
 
     with progress_bar("Indexing") as progress:
-        changes = Index(db).add(
+        changes = Index(db, device=device).add(
             images,
             model=model,
             bank=bank,
@@ -150,13 +151,20 @@ def query(
 
 @index.command(sort_key=2)
 def sync(
-    db: Path, /, *, workers: options.Workers = None, scheduler: options.Scheduler = None
+    db: Path,
+    /,
+    *,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    device: options.Device = "cpu",
 ) -> int:
     """Drop the images that are gone, and index what is new or changed in the added folders."""
     from imgfeat.pipelines.indexing import Index
 
     with progress_bar("Indexing") as progress:
-        changes = Index(db).sync(workers=workers, scheduler=scheduler, progress=progress)
+        changes = Index(db, device=device).sync(
+            workers=workers, scheduler=scheduler, progress=progress
+        )
     return _report(changes)
 
 
@@ -177,6 +185,7 @@ def rebuild(
     bank: str | None = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    device: options.Device = "cpu",
 ) -> int:
     """Describe every image afresh; the old index answers until the new one is complete.
 
@@ -190,7 +199,7 @@ def rebuild(
     from imgfeat.pipelines.indexing import Index
 
     with progress_bar("Indexing") as progress:
-        changes = Index(db).rebuild(
+        changes = Index(db, device=device).rebuild(
             model=model, bank=bank, workers=workers, scheduler=scheduler, progress=progress
         )
     return _report(changes)

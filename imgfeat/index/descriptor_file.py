@@ -1,6 +1,7 @@
 """An index's own copy of its descriptor and model: safetensors, with no code in them."""
 
 import json
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def save_descriptor(descriptor: Descriptor, folder: Path) -> str:
     return str(_checksum(folder / DESCRIPTOR))
 
 
-def load_descriptor(manifest: Manifest, folder: Path) -> Descriptor:
+def load_descriptor(manifest: Manifest, folder: Path, device: str) -> Descriptor:
     for name, expected in (DESCRIPTOR, manifest.descriptor), (MODEL, manifest.model):
         if (expected or name == DESCRIPTOR) and _checksum(folder / name) != expected:
             raise _damaged(folder / name)
@@ -51,8 +52,8 @@ def load_descriptor(manifest: Manifest, folder: Path) -> Descriptor:
             )
             for number, kind in enumerate(header["activations"])
         )
-    describer = Describer.from_json(header["describer"])
-    model = model_file.load(folder / MODEL) if manifest.model else None
+    describer = replace(Describer.from_json(header["describer"]), device=device)
+    model = model_file.load(folder / MODEL, device=device) if manifest.model else None
     # The kernels trust these sizes.
     if projection.weights.shape != (*projection.bias.shape, len(describer.names)) or (
         model and model.describer.scaling != describer.scaling

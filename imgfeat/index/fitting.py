@@ -1,7 +1,6 @@
 """Fitting a descriptor to a sample of a collection."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +11,12 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, bank_named
 from imgfeat.index.descriptor import Descriptor, Prepared, unit_looks
 from imgfeat.index.layout import SIDES, STEP
-from imgfeat.layers import Affine, Table, apply_layers
+from imgfeat.layers import Affine, Table, apply_layers, folded
 from imgfeat.model import Model
 from imgfeat.scaling import Scaling
 
 _LEVELS = 4
+_LEVEL_FADING = 0.6  # coarse levels tell more of a region's surroundings than of the region
 _LOOKS, _PRETRAINED_LOOKS = 32, 64
 _DIABOLO_WIDENING = 1.5  # its inputs, to its bottleneck
 _PRETRAINED_WEIGHT = 3.0
@@ -72,7 +72,9 @@ def fit_descriptor(
     features = np.concatenate([part.features for part in sample]).astype(np.float64)
     pretrained = _pretrained(describer.bank)
     size = min(_PRETRAINED_LOOKS if pretrained.any() else _LOOKS, features.shape[1])
-    weights = np.where(pretrained, _PRETRAINED_WEIGHT, 1) / features.std(0).clip(_LEAST_DEVIATION)
+    levels = np.array([entry.level for entry in describer.bank.entries])[describer.bank.owners]
+    weights = np.where(pretrained, _PRETRAINED_WEIGHT, _LEVEL_FADING**levels)
+    weights /= features.std(axis=0).clip(_LEAST_DEVIATION)
     squeeze: tuple[Affine, ...] = ()
     if model:
         projection = _principal(features, weights, size, _WHITENING)
@@ -109,12 +111,16 @@ def _diabolo(rows: Table, size: int) -> tuple[Affine, ...]:
     rows = np.resize(rows, (max(len(rows), 1024), rows.shape[1]))
     rows = rows + rng.normal(0, 0.02, rows.shape)
     network = Diabolo(size, standardise=False, start="pca", steps=400, input_noise=0.6).fit(rows)
-    layers = [
-        replace(layer, weights=layer.weights.astype(np.float32), bias=layer.bias.astype(np.float32))
-        for layer in network.layers()
+    # A bottleneck has no natural scale, so its features get that of the rows that they stand for.
+    codes = np.column_stack([network.transform(rows), np.ones(len(rows))])
+    back = np.linalg.lstsq(codes, rows, rcond=1e-4)[0]
+    metric = _principal(codes @ back, np.ones(rows.shape[1]), size, _WHITENING)
+    layers = folded((*network.layers(), Affine(back[:-1].T, back[-1]), metric))
+    return tuple(
+        Affine(layer.weights.astype(np.float32), layer.bias.astype(np.float32), layer.activation)
+        for layer in layers
         if isinstance(layer, Affine)
-    ]
-    return *layers, _principal(apply_layers(layers, rows), np.ones(size), size, _WHITENING)
+    )
 
 
 def _height_weight(looks: Table, sample: Sequence[Sampled]) -> float:

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,7 +72,7 @@ def tiles_of(shape: tuple[int, int]) -> list[Window]:
     return [Window(top, left, bottom, right) for top, bottom in rows for left, right in cols]
 
 
-def coverage(inside: NDArray[np.floating] | NDArray[np.bool_]) -> NDArray[np.float32]:
+def coverage(inside: NDArray[Any]) -> NDArray[np.float32]:
     """How many marked pixels each sample stands for."""
     rows, cols = (np.arange(0, length, STEP) for length in inside.shape)
     return np.add.reduceat(np.add.reduceat(inside, rows, 0, np.float32), cols, 1)

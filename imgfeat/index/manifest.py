@@ -35,12 +35,18 @@ class Manifest:
     settled: dict[str, str] = field(default_factory=dict)  # digests of wholly indexed sources
 
     def stored(self, path: Path) -> str:
-        """How the index spells a path."""
-        path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+        """How the index spells a path: links are resolved, except those inside a source."""
+        if self.options_for(as_given := self._relative(path)):
+            return as_given
+        return self._relative(
+            path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+        )
+
+    def _relative(self, path: Path) -> str:
         try:
             return Path(os.path.relpath(path, self.home)).as_posix()
         except ValueError:  # another Windows drive
-            return path.as_posix()
+            return path.absolute().as_posix()
 
     def located(self, stored: str) -> Path:
         return Path(os.path.normpath(Path(self.home, stored)))

@@ -114,7 +114,7 @@ def describe_region(descriptor: Descriptor, region: Region, options: ReadOptions
             sums.append(samples.reshape(len(samples), -1) @ coverage(weights).ravel())
     if not sums:
         raise ImgfeatError(f"The mask marks no pixel of {raster.name}. Paint the region on it.")
-    total = np.sum(sums, axis=0, dtype=np.float64)
+    total = np.array(sums, np.float64).sum(axis=0)
     if not total[-1]:
         raise ImgfeatError(f"The marked part of {raster.name} holds no data. Mark another.")
     return descriptor.vectors(total[None])

@@ -88,7 +88,8 @@ def test_a_mask_in_any_form_equals_its_box(index, tmp_path):
 
 
 def test_a_cutting_and_a_tiny_box_are_queries(index, images):
-    assert_planted_come_first(index.query(EXAMPLE[40:88, 56:104]), images)
+    hits = index.query(EXAMPLE[40:88, 56:104], top=2)
+    assert {hit.path for hit in hits} == {images / name for name in PLANTED}
     assert_planted_come_first(index.query(EXAMPLE, box=(81, 65, 1, 1)), images)
 
 

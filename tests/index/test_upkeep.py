@@ -337,3 +337,17 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_index(tmp_path, monkeypat
     assert killed
     assert changes == local.add(images, model=linear_model())
     assert_same(held(remote), held(local))
+
+
+def test_a_rebuild_in_which_most_images_fail_changes_nothing(index, images):
+    save(images / "grey.png", scene()[0][..., 0])
+    with pytest.raises(ImgfeatError, match=r"Most images failed.*in colour"):
+        index.rebuild(model=linear_model(grey=True))
+    assert (index.info().model, len(found(index))) == (linear_model().fingerprint, 5)
+
+
+def test_files_behind_a_link_go_by_the_path_that_hits_show(index, images, tmp_path):
+    (images / "linked").symlink_to(save_scenes(tmp_path / "outside", ["far.png"]))
+    index.add(images)
+    assert index.add(images / "linked") == Changes(unchanged=1)
+    assert index.remove(images / "linked/far.png") == Changes(removed=1)

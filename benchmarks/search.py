@@ -1,0 +1,176 @@
+"""Precision of region search, the cost of indexing, and queries on five million regions."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import psutil
+from PIL import Image
+
+import imgfeat
+from imgfeat.images import ReadOptions
+from imgfeat.index.manifest import read_manifest
+from imgfeat.index.searching import scorer, search
+from imgfeat.pipelines.index_reading import Reader
+from imgfeat.pipelines.indexing import Index, Region
+
+_TOP = 10
+_SIZE = 320, 240
+_TAUGHT = 1, 2, 3  # sky, tree and road
+
+
+def run(data: Path, scratch: Path, *, regions: int = 5_000_000) -> dict[str, float]:
+    scenes, model = data / "tasks/scenes", scratch / "model.imgfeat"
+    training = scenes / "train/images", scenes / "train/labels"
+    imgfeat.train(*training).save(model)
+    precision = _precision(scenes, scratch / "default", model=model)
+    partly = _precision(scenes, scratch / "partly", model=_partly_taught(*training))
+    dino = _precision(scenes, scratch / "dino", model=imgfeat.train(*training, bank="dino"))
+    return {
+        "precision_at_10": precision[:, 1].mean(),
+        "precision_at_10_no_model": _precision(scenes, scratch / "none")[:, 1].mean(),
+        "precision_at_10_dino": dino[:, 1].mean(),
+        "precision_at_10_five_classes_taught": precision[precision[:, 0] > 3, 1].mean(),
+        "precision_at_10_five_classes_untaught": partly[partly[:, 0] > 3, 1].mean(),
+    } | at_scale(data, scratch / "scale", model, regions)
+
+
+def _partly_taught(images: Path, labels: Path) -> Any:
+    paths = sorted(images.iterdir())
+    strokes = [np.array(Image.open(labels / f"{path.stem}.png")) for path in paths]
+    kept = [each * np.isin(each, _TAUGHT) for each in strokes]
+    return imgfeat.train([np.array(Image.open(path)) for path in paths], kept, quick=True)
+
+
+def _queries(scenes: Path) -> Iterator[tuple[Path, Any, int]]:
+    with (scenes / "queries.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            box = tuple(int(row[key]) for key in ("x", "y", "width", "height"))
+            yield scenes / "test/images" / row["image"], box, int(row["label"])
+
+
+def _precision(scenes: Path, folder: Path, **options: Any) -> Any:
+    """Each query's label, and the share of hits in other images that have it at their centre."""
+    index = Index(folder)
+    index.add(scenes / "test/images", **options)
+    truth = {path.stem: np.array(Image.open(path)) for path in (scenes / "test/labels").iterdir()}
+    results = []
+    for path, box, label in _queries(scenes):
+        hits = [h for h in index.query(path, box=box, top=_TOP + 1) if h.path.name != path.name]
+        found = [(truth[hit.path.stem], *hit.box) for hit in hits[:_TOP]]
+        right = [labels[y + h // 2, x + w // 2] == label for labels, x, y, w, h in found]
+        results.append((label, sum(right) / _TOP))
+    return np.array(results)
+
+
+def at_scale(data: Path, scratch: Path, model: Path, regions: int) -> dict[str, float]:
+    """Whole commands on distorted copies of photographs that the queries are not from."""
+    sources = [cv2.imread(str(p)) for p in sorted(data.glob("tasks/scenes-dense/train/images/*"))]
+    db, first, files = scratch / "db", scratch / "first", min(10_000, regions // 500)
+    _distort(sources, first, range(files))
+    segmenting, _ = _command("segment", model, first, "-o", scratch / "maps")
+    indexing, _ = _command("index", "add", db, first, "--model", model)
+    again, _ = _command("index", "add", db, first, "--model", model)
+    _distort(
+        sources, scratch / "rest", range(files, files * regions // Index(db).info().regions + 1)
+    )
+    _, peak_mb = _command("index", "add", db, scratch / "rest")
+    queries = subprocess.check_output([sys.executable, __file__, db, data / "tasks/scenes"])
+    shutil.rmtree(scratch)
+    megapixels = files * _SIZE[0] * _SIZE[1] / 1e6
+    return {
+        "segment_mpx_per_s": megapixels / segmenting,
+        "index_mpx_per_s": megapixels / indexing,
+        "index_share_of_segment_rate": segmenting / indexing,
+        f"add_{files}_files_s": indexing,
+        "add_again_share_of_first_time": again / indexing,
+        "add_the_rest_peak_mb": peak_mb,
+    } | json.loads(queries)
+
+
+def _distort(sources: list[Any], folder: Path, numbers: range) -> None:
+    def write(number: int) -> None:
+        rng, source = np.random.default_rng(number), sources[number % len(sources)]
+        centre = np.array(source.shape[1::-1]) * rng.uniform(0.35, 0.65, 2)
+        warp = cv2.getRotationMatrix2D(centre.tolist(), rng.normal(0, 6), rng.uniform(0.9, 1.6))
+        warp[:, 2] += np.divide(_SIZE, 2) - centre
+        picture = cv2.warpAffine(source, warp, _SIZE, borderMode=cv2.BORDER_REFLECT)
+        picture = cv2.transform(picture, np.diag(rng.uniform(0.8, 1.2) + rng.normal(0, 0.03, 3)))
+        cv2.imwrite(str(folder / f"{number}.jpg"), picture[:, :: rng.choice([1, -1])])
+
+    folder.mkdir(parents=True)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(write, numbers))
+
+
+def _command(*arguments: Any) -> tuple[float, float]:
+    """Seconds and peak megabytes; sampled, as a child's high-water mark starts at its parent's."""
+    start, peak = time.perf_counter(), 0
+    command = [sys.executable, "-m", "imgfeat", *arguments]
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.01)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - start, peak / 1e6
+
+
+def _warm(function: Callable[[Any], Any], inputs: list[Any]) -> tuple[float, list[Any]]:
+    """The median milliseconds of a second round, and the results."""
+    results, times = [function(each) for each in inputs], []
+    for each in inputs:
+        start = time.perf_counter()
+        function(each)
+        times.append(time.perf_counter() - start)
+    return 1e3 * float(np.median(times)), results
+
+
+def _query_figures(db: Path, scenes: Path) -> dict[str, float]:
+    """Run in a process of its own, so that its memory is that of queries alone."""
+    examples = [Region(path, box) for path, box, _ in _queries(scenes)][::3]
+    reader = Reader(db, read_manifest(db))
+    vectors = reader.vectors(examples, ReadOptions(), anywhere=False)
+    weights = [scorer(vector[None], vectors[:0]) for vector in vectors]
+    snapshot = reader.snapshot
+    search_ms, found = _warm(lambda each: search(snapshot, each, top=_TOP), weights)
+    whole_ms, _ = _warm(
+        lambda each: reader.find(
+            [each], [], None, ReadOptions(), top=_TOP, per_image=1, anywhere=False
+        ),
+        examples,
+    )
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+
+    planes, _, table = map(np.concatenate, zip(*snapshot.batches(), strict=True))
+    starts = np.flatnonzero(np.diff(planes, prepend=-1))
+
+    def scan(vector: Any) -> Any:
+        best = np.maximum.reduceat(table @ vector, starts)
+        return snapshot.catalogue.positions(planes[starts[np.argpartition(-best, _TOP)[:_TOP]]])
+
+    scan_ms, exact = _warm(scan, weights)
+    shared = [np.isin(e, [m.position for m in f]).mean() for e, f in zip(exact, found, strict=True)]
+    return {
+        "regions": len(table),
+        "warm_search_ms": search_ms,
+        "numpy_scan_ms": scan_ms,
+        "search_times_faster_than_scan": scan_ms / search_ms,
+        "warm_query_with_describing_the_example_ms": whole_ms,
+        "share_of_exact_top_ten": float(np.mean(shared)),
+        "query_peak_mb": int(peak) * 1024 / 1e6,
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(_query_figures(*map(Path, sys.argv[1:]))))
