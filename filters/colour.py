@@ -15,7 +15,6 @@ from imgfeat.filters.lanes import LANES, Floats, Int, floats_at, vector_code
 
 GREY = ("grey",)
 RGB = ("red", "green", "blue")
-_FARTHEST = np.float32(1e6)  # in standard deviations; keeps sums of squares finite
 
 
 def plane_names(channels: Sequence[str]) -> tuple[str, ...]:
@@ -48,12 +47,14 @@ def fill_planes(
     values: NDArray[Any],
     offsets: NDArray[np.float32],
     gains: NDArray[np.float32],
+    farthest: np.float32,
     is_rgb: bool,
     stack: NDArray[np.int64],
     spare: int,
 ) -> None:
-    """Write the planes of ``(values - offsets) * gains``; RGB shares one offset and gain.
+    """Write the planes of ``(values - offsets) * gains``, clipped to ``farthest`` either way.
 
+    RGB shares one offset and gain.
     ``values`` is (row, col * channel), and ``spare`` the address of room for one such row.
     """
     address, pitch, plane_pitch, rows, cols = stack[0], stack[1], stack[2], stack[3], stack[4]
@@ -64,7 +65,7 @@ def fill_planes(
             scaled, offset, gain = floats_at(spare if is_rgb else start), offsets[0], gains[0]
             for at in range(values.shape[1]):
                 value = (np.float32(values[row, at]) - offset) * gain
-                scaled[at] = min(max(value, -_FARTHEST), _FARTHEST)
+                scaled[at] = min(max(value, -farthest), farthest)
             if is_rgb:
                 _opponents(spare, cols, start, plane_pitch)
             continue
@@ -76,5 +77,5 @@ def fill_planes(
             offset, gain, share = offsets[channel], gains[channel], np.float32(1 / channels)
             for col in range(cols):
                 value = (np.float32(values[row, col * channels + channel]) - offset) * gain
-                plane[col] = min(max(value, -_FARTHEST), _FARTHEST)
+                plane[col] = min(max(value, -farthest), farthest)
                 intensity[col] += plane[col] * share

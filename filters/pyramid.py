@@ -63,6 +63,7 @@ def build_pyramid(
     offsets: NDArray[np.float32],
     gains: NDArray[np.float32],
     *,
+    farthest: float,
     is_rgb: bool,
     levels: int,
 ) -> Pyramid:
@@ -75,7 +76,7 @@ def build_pyramid(
     stacks[:, ADDRESS] += memory[0]
     flat = np.ascontiguousarray(values).reshape(rows, -1)
     flat.flags.writeable = False  # numba would compile once more for writable arrays
-    fill_planes(flat, offsets, gains, is_rgb, stacks[0], memory[0] + size)
+    fill_planes(flat, offsets, gains, np.float32(farthest), is_rgb, stacks[0], memory[0] + size)
     _fill_levels(stacks, plane_count, memory[0] + size)
     return Pyramid(stacks, plane_count, memory)
 

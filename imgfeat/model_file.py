@@ -24,7 +24,7 @@ from imgfeat.layers import ACTIVATIONS, Affine, Layer, Layers, Prototypes
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.model import Model
 from imgfeat.novelty import Typical
-from imgfeat.scaling import Scaling
+from imgfeat.scaling import FARTHEST, Scaling
 
 FORMAT_VERSION = 1
 _KEY = "imgfeat"
@@ -198,6 +198,7 @@ def _describer(fields: dict[str, Any]) -> Describer:
         and len(scaling.channels) == len(scaling.means) == len(scaling.deviations)
         and all(isinstance(name, str) for name in scaling.channels)
         and scaling.depth in ("8-bit", "16-bit", "32-bit", "64-bit", "float")
+        and 1 <= scaling.farthest <= FARTHEST
         and all(abs(mean) < _FLOAT32_RANGE for mean in scaling.means)
         and all(1 / _FLOAT32_RANGE < spread < _FLOAT32_RANGE for spread in spreads),
         "bad scaling",

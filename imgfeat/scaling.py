@@ -15,6 +15,8 @@ from imgfeat.windows import Window
 _GLANCE_PIXELS = 96**2
 _GLANCE_WINDOW = 256
 _GLANCE_WINDOWS_A_SIDE = 6
+FARTHEST = 1e6  # in deviations; keeps sums of squares finite
+_LEAST_FARTHEST, _RARE_SHARE = 20, 0.001
 _OUTLYING_SHARE, _ROOM_BEYOND_BULK = 0.01, 3
 # An image with less contrast than this, relative to the training images, may simply be empty:
 # stretching it would invent objects. The correction fades out between the two ratios.
@@ -83,6 +85,7 @@ class Scaling:
     deviations: tuple[float, ...]
     typical_contrast: float  # within one image, in deviations
     per_image: bool = False
+    farthest: float = FARTHEST  # scaled values are clipped here, which tames hot pixels
 
     @property
     def is_rgb(self) -> bool:
@@ -156,11 +159,13 @@ def learn_scaling(glances: Sequence[Glance], held_out: Sequence[Glance] = ()) ->
         channels = widest.channel_names
     scaling = Scaling(channels, named, widest.depth, (), (), 1.0)
 
-    samples = []
+    samples, extremes = [], []
     for glance in glances:
         scaling._check_depth(glance.name, glance.depth)
         chosen = scaling._choose(glance.name, glance.pixels.shape[1], glance.channel_names)
-        samples += [_tamed(glance.pixels[:, chosen])] if len(glance.pixels) else []
+        if len(glance.pixels):
+            samples.append(_tamed(glance.pixels[:, chosen]))
+            extremes.append(_ends(glance.pixels[:, chosen], _RARE_SHARE))
     if not samples:
         raise ImgfeatError(f"{widest.name} holds no data: every pixel is NaN or transparent.")
     pixels = np.concatenate(samples)
@@ -170,19 +175,24 @@ def learn_scaling(glances: Sequence[Glance], held_out: Sequence[Glance] = ()) ->
     deviations = np.broadcast_to(pixels.std(axis), count)
     deviations = np.where(deviations > 0, deviations, 1.0)
     contrast = np.median([(sample / deviations).mean(axis=1).std() for sample in samples])
+    farthest = _ROOM_BEYOND_BULK * np.abs((np.concatenate(extremes) - means) / deviations).max()
     return replace(
         scaling,
+        farthest=float(np.clip(farthest, _LEAST_FARTHEST, FARTHEST)),
         means=tuple(means.tolist()),
         deviations=tuple(deviations.tolist()),
         typical_contrast=float(contrast) or 1.0,
     )
 
 
+def _ends(pixels: NDArray[np.float64], share: float) -> NDArray[np.float64]:
+    """Each channel's lowest and highest value, leaving out a share of the pixels at either end."""
+    return np.quantile(pixels, (share, 1 - share), axis=0, method="nearest")
+
+
 def _tamed(pixels: NDArray[np.float64]) -> NDArray[np.float64]:
     """Clipped well outside the bulk, so that hot pixels or a scale bar cannot set the scale."""
-    low, high = np.quantile(
-        pixels, (_OUTLYING_SHARE, 1 - _OUTLYING_SHARE), axis=0, method="nearest"
-    )
+    low, high = _ends(pixels, _OUTLYING_SHARE)
     room = np.where(high > low, _ROOM_BEYOND_BULK * (high - low), np.inf)
     return np.asarray(pixels.clip(low - room, high + room))
 

@@ -108,6 +108,7 @@ def read_tile(
         values,
         offsets.astype(np.float32),
         survey.gains.astype(np.float32),
+        farthest=scaling.farthest,
         is_rgb=scaling.is_rgb,
         levels=bank.levels,
     )

@@ -15,8 +15,9 @@ from imgfeat.pipelines.training.recipe import STROKE_NOISE, Recipe
 from imgfeat.pipelines.training.sites import Site
 
 # From broad regions to hair lines. Smoothing supplies the context of broad regions, so they get
-# fewer levels, with which strokes are harder to memorise, and can afford a wider network.
-REGIONS = Recipe(levels=3, width=96, grid=2, smoothing=Smoothing((1, 2, 4), 5.0))
+# fewer levels, with which strokes are harder to memorise, and can afford a wider network. They
+# may differ only in the direction of their texture, whereas small things lie any way round.
+REGIONS = Recipe(levels=3, upright=True, width=96, grid=2, smoothing=Smoothing((1, 2, 4), 5.0))
 _FINER = (
     Recipe(grid=1, smoothing=Smoothing((1, 2, 4), 16.0)),
     Recipe(grid=1, smoothing=Smoothing((1, 2), 16.0)),
@@ -32,7 +33,7 @@ _POWERS = np.geomspace(0.5, 2.0, 13)
 # Each is tried on its own against the defaults.
 VARIANTS: dict[str, Callable[[Recipe], dict[str, Any]]] = {
     "depth": lambda base: {"levels": 5 if base.levels == 3 else 3},
-    "upright": lambda base: {"upright": True},
+    "upright": lambda base: {"upright": not base.upright},
     "row": lambda base: {"upright": True, "row": True},
     "per_image": lambda base: {"per_image": True},
     "capacity": lambda base: (
@@ -111,7 +112,7 @@ class Chooser:
         recipe = base
         for name, answers in rivals.items():
             # The row has to earn its place beside upright copies alone, too.
-            earned = name != "row" or self.prefers(answers, rivals["upright"])
+            earned = name != "row" or base.upright or self.prefers(answers, rivals["upright"])
             if earned and self.prefers(answers, standing, risky=name in _RISKY):
                 recipe = replace(recipe, **VARIANTS[name](base))
         shares = self.shares[standing.numbers]

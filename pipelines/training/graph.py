@@ -89,7 +89,7 @@ class Graph:
         copies = min(budget.distorted_pixels / _area(sites), _MOST_COPIES)
         describer = recipe.describer(self._fitter.describer)
         describer = replace(describer, bank=self._fitter.describer.bank)
-        drawing = Drawing(describer, (UPRIGHT, TURNED, TURNED), copies, (self._seed, 0))
+        drawing = Drawing(describer, (UPRIGHT, TURNED), copies, (self._seed, 0))
         rates = budget.rows / np.count_nonzero(masses) / np.maximum(masses, 1)
         plain = replace(drawing, copies=0, seed=(self._seed, 1))
         rate = budget.pool_rows / _area(self._pool)
