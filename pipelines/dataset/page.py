@@ -32,11 +32,12 @@ def class_counts(manifest: Manifest) -> list[ClassCount]:
 
 
 def counts_table(manifest: Manifest) -> str:
-    """Pixels by class and set, for a terminal."""
+    """Pixels by set of each class that is labelled, for a terminal."""
     rows = [("class", "images", *SET_NAMES.values())]
     rows += [
         (label.name, *(f"{count:,}" for count in (images, *pixels)))
         for label, images, pixels in class_counts(manifest)
+        if images
     ]
     return text_table(rows)
 
