@@ -67,10 +67,14 @@ class LabelsFolder:
         self.path = labels if _is_ours(labels) else beside(labels, "studio")
         if not _is_ours(self.path):
             raise ImgfeatError(f"{self.path} is in the way of a copy of {labels}. Rename it.")
-        self.collection, found = _find(images, labels, self.path, options)
-        self._names = ImageNames(
-            {path: self.collection.names[image] for image, path in self.collection.paths.items()}
-        )
+        pictures = _pictures(images, self.path)
+        shown, found = find_files(images, labels) if labels.exists() else (pictures, {})
+        names = {path: name for path, name in pictures.items() if path in shown}
+        if not names:
+            raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
+        self.collection = Collection(images, names, options)
+        # Training on the copy takes original masks among the images for images too.
+        self._names = ImageNames(pictures)
         self.originals = labels if found and self.path != labels else None
         self.is_copy_due = self.originals is not None and not (self.path / MARKER).exists()
         self.failures: list[Failure] = []
@@ -223,17 +227,11 @@ def _is_ours(folder: Path) -> bool:
     return (folder / MARKER).exists() or all(p.name.startswith(".") for p in folder.iterdir())
 
 
-def _find(images: Path, labels: Path, ours: Path, options: ReadOptions) -> tuple[Collection, bool]:
-    """The images without the label files among them, and whether there are any label files."""
-    if labels.exists():
-        names, label_names = find_files(images, labels)
-    else:
-        paths, label_names = find_images(images), {}
-        names = {p: p.name if p == images else p.relative_to(images).as_posix() for p in paths}
-    names = {path: name for path, name in names.items() if not path.is_relative_to(ours)}
-    if not names:
-        raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
-    return Collection(images, names, options), bool(label_names)
+def _pictures(images: Path, ours: Path) -> dict[Path, str]:
+    return {
+        path: path.name if path == images else path.relative_to(images).as_posix()
+        for path in find_images(images, exclude=ours)
+    }
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

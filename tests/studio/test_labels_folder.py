@@ -109,12 +109,15 @@ def test_labels_of_another_format_are_edited_in_a_copy(tmp_path):
         assert again.painting == painting
 
 
-def test_masks_beside_the_images_are_labels_and_not_images(photos):
-    Image.fromarray(np.uint8(TRUTH == 2) * 255).save(photos / "a_mask.png")
+@pytest.mark.parametrize("mask", ["a_mask.png", "a.png"])
+def test_masks_beside_the_images_are_labels_and_not_images(tmp_path, mask):
+    photos = write_images(tmp_path / "photos", ["a.jpg", "b.png"])
+    Image.fromarray(np.uint8(TRUTH == 2) * 255).save(photos / mask)
     before = contents(photos)
     folder, painting = painted(photos, "b.png", labels=photos)
-    assert list(folder.collection.names.values()) == ["a.png", "b.png"]
-    assert sum(painting.sheets[at("a.png")].counts.values()) == TRUTH.size
+    assert list(folder.collection.names.values()) == ["a.jpg", "b.png"]
+    assert sum(painting.sheets[at("a.jpg")].counts.values()) == TRUTH.size
+    assert_read_back(folder, painting)
     assert contents(photos) == before
 
 
