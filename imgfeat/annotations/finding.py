@@ -25,13 +25,22 @@ def roots(images: Path, labels: Path) -> tuple[Path, Path]:
         images /= _VOC_IMAGES
     if (labels / _VOC_LABELS).is_dir():
         labels /= _VOC_LABELS
-    elif labels.resolve() != images.resolve() and "labels" in claims_in(labels):
-        labels /= "labels"  # what `segment` wrote there, without its overlays
+    elif labels.resolve() != images.resolve() and _holds_only_maps(labels):
+        labels /= "labels"
     if images.resolve() == labels.resolve() and (images / "images").is_dir():
         for name in ("labels", "masks", "annotations"):
             if (labels / name).is_dir():
                 return images / "images", labels / name
     return images, labels
+
+
+def _holds_only_maps(folder: Path) -> bool:
+    """Whether it is an output folder of ``segment``, with no labels of the user's own."""
+    outputs = claims_in(folder)
+    if "labels" not in outputs:
+        return False
+    found = find_images(folder, also=tuple(document_suffixes()))
+    return all(path.relative_to(folder).parts[0] in outputs for path in found)
 
 
 def is_folder(path: Path) -> bool:

@@ -204,6 +204,8 @@ def test_what_imgfeat_wrote_among_the_images_is_not_taken_for_input(model, scene
     assert len(find_images(images / "set")) == 4 * len(originals)
     result = imgfeat.evaluate(model, images, images / "maps")
     assert (result.scores.accuracy, result.failures) == (1, ())
+    (tmp_path / "labels").rename(images / "maps/truth")
+    assert imgfeat.evaluate(model, images, images / "maps").scores.accuracy < 0.9
 
 
 def test_a_datasets_masks_are_matched_to_the_model_by_name(model, scenes, tmp_path):
