@@ -90,7 +90,7 @@ function showCommands() {
 $("save").onclick = () => {
   const caveat = app.model === "live" ? " The full model is usually more accurate." : "";
   setText($("save-title"), `Save the ${app.model} model`);
-  setText($("save-note"), `It goes in ${app.state.out}.${caveat}`);
+  setText($("save-note"), `It goes in the folder ${app.state.out}.${caveat}`);
   setText($("save-error"), "");
   $("download").href = address("model", { model: app.model });
   $("save-name").value = app.state.freeName;
