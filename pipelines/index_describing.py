@@ -22,7 +22,7 @@ from imgfeat.index.layout import Boxes, layout_of, tiles_of
 from imgfeat.model import Model
 from imgfeat.pipelines.scheduling import ClusterError, Execution, Runner, task
 from imgfeat.raster import Raster
-from imgfeat.scaling import Glance, Scaling, glance_at, learn_scaling
+from imgfeat.scaling import Glance, Scaling, Survey, glance_at, learn_scaling
 from imgfeat.windows import Window
 
 SAMPLE_FILES = 64
@@ -94,8 +94,19 @@ def fit(
     return fitting.fit_descriptor(describer, _first_results(sampler, drawn, execution), model)
 
 
+def check_any_fits(describer: Describer, files: Sequence[File], execution: Execution) -> None:
+    _first_results(partial(_survey, describer), files, execution, most=1)
+
+
+def _survey(describer: Describer, file: File) -> Survey:
+    return describer.survey(in_memory(_spread_planes(file, 1)[0]))
+
+
 def _first_results(
-    function: Callable[[File], Result], files: Sequence[File], execution: Execution
+    function: Callable[[File], Result],
+    files: Sequence[File],
+    execution: Execution,
+    most: int = SAMPLE_FILES,
 ) -> list[Result]:
     results: list[Result] = []
     failed: list[Failed] = []
@@ -105,7 +116,7 @@ def _first_results(
                 failed.append(outcome)
             else:
                 results.append(outcome)
-            if len(results) == SAMPLE_FILES:
+            if len(results) == most:
                 break
     if not results:
         others = f" None of the {len(failed):,} images can be used." * (len(failed) > 1)

@@ -41,7 +41,7 @@ def own_model(folder: Path, manifest: Manifest) -> Model | None:
 
 def check_same(folder: Path, manifest: Manifest, model: Model | None, bank: str | None) -> None:
     """Vectors of two models or two banks cannot be compared."""
-    if model and model.fingerprint != manifest.model:
+    if model and model.fingerprint != getattr(own_model(folder, manifest), "fingerprint", None):
         made, option = (
             ("with another model" if manifest.model else "with no model"),
             "--model MODEL",
@@ -54,6 +54,14 @@ def check_same(folder: Path, manifest: Manifest, model: Model | None, bank: str 
         f"{folder} was made {made}, and vectors of two kinds cannot be mixed. Leave out "
         f"{option.split()[0]}, or run `imgfeat index rebuild {folder} {option}`."
     )
+
+
+def check_any_fits(
+    folder: Path, manifest: Manifest, files: Sequence[File], execution: Execution
+) -> None:
+    """A mistyped option would otherwise be remembered, and make every indexed file fail."""
+    describer = load_descriptor(manifest, folder / manifest.generation, "cpu").describer
+    index_describing.check_any_fits(describer, files, execution)
 
 
 def begin_generation(

@@ -84,6 +84,8 @@ class Index:
             with Execution(workers, scheduler) as execution:
                 if manifest.generation:
                     writing.check_same(self.path, manifest, model, bank)
+                    if manifest != before:
+                        writing.check_any_fits(self.path, manifest, files, execution)
                 else:
                     manifest = writing.begin_generation(
                         self.path, manifest, files, model, bank, self.device, execution

@@ -26,9 +26,9 @@ from imgfeat.index.catalogue import Catalogue, Ids, Plane
 MOST_EXACT_REGIONS = 500_000
 _CACHE_BYTES = 2**30
 _PROBES = 16
-_RETRAINING_GROWTH = 4
+_RETRAINING_GROWTH = 2
 _MOST_UNTIDY_VERSIONS, _MOST_UNINDEXED_REGIONS = 16, 20_000
-_FRAGMENT_ROWS = 2**17  # merging larger files would cost more than it saves
+_FRAGMENT_ROWS = 2**15  # merging larger files would cost more than it saves
 _PARTITIONS = "partitions_of_"  # then the number of regions that they were made for
 
 

@@ -351,3 +351,10 @@ def test_files_behind_a_link_go_by_the_path_that_hits_show(index, images, tmp_pa
     index.add(images)
     assert index.add(images / "linked") == Changes(unchanged=1)
     assert index.remove(images / "linked/far.png") == Changes(removed=1)
+
+
+@pytest.mark.parametrize("channels", ["9", "1,2"])
+def test_a_mistyped_option_costs_nothing(index, images, channels):
+    with pytest.raises(ImgfeatError, match="None of the 5 images"):
+        index.add(images, channels=channels)
+    assert index.sync() == Changes(unchanged=5)
