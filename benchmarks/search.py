@@ -21,8 +21,8 @@ import imgfeat
 from imgfeat.images import ReadOptions
 from imgfeat.index.manifest import read_manifest
 from imgfeat.index.searching import scorer, search
-from imgfeat.pipelines.index_reading import Reader
 from imgfeat.pipelines.indexing import Index, Region
+from imgfeat.pipelines.indexing.reading import Reader
 
 _TOP = 10
 _SIZE = 320, 240

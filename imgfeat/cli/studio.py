@@ -42,8 +42,8 @@ def studio(
 ) -> int:
     """Paint labels, watch the result and search, in a browser."""
     from imgfeat.images import ReadOptions
-    from imgfeat.labels_folder import LabelsFolder
-    from imgfeat.pipelines.workbench import Workbench
+    from imgfeat.labelling.labels_folder import LabelsFolder
+    from imgfeat.pipelines.workbench.bench import Workbench
     from imgfeat.studio.server import Server
 
     reading = ReadOptions(axes, channels)

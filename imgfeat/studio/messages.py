@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, Json, model_validator
 
 from imgfeat.annotations.shapes import Area, Shape, Stroke
-from imgfeat.collection import Place
+from imgfeat.labelling.collection import Place
+from imgfeat.labelling.viewing import MOST_SHOWN_CHANNELS, Look
 from imgfeat.limits import MOST_CHANNELS, MOST_CLASSES
-from imgfeat.pipelines.workbench import Which
-from imgfeat.viewing import MOST_SHOWN_CHANNELS, Look
+from imgfeat.pipelines.workbench.bench import Which
 
 COARSEST_LEVEL = 8
 _MOST_TILES_A_SIDE = 16

@@ -19,13 +19,13 @@ from imgfeat.annotations.shapes import overlap
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import encode_png
 from imgfeat.images.display import Rgb
-from imgfeat.labels_folder import SaveError
+from imgfeat.labelling.labels_folder import SaveError
+from imgfeat.labelling.painting import Painting, Sheet
+from imgfeat.labelling.viewing import TILE_SIDE
 from imgfeat.model_file import to_bytes
-from imgfeat.painting import Painting, Sheet
-from imgfeat.pipelines.workbench import MODEL_SUFFIX, Workbench
+from imgfeat.pipelines.workbench.bench import MODEL_SUFFIX, Workbench
 from imgfeat.studio import messages, state
 from imgfeat.studio.guard import Guard
-from imgfeat.viewing import TILE_SIDE
 from imgfeat.windows import Window
 
 _LONGEST_WAIT_SECONDS = 10

@@ -4,11 +4,11 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from imgfeat.collection import Place, short_hash
+from imgfeat.labelling.collection import Place, short_hash
+from imgfeat.labelling.viewing import TILE_SIDE, channel_tints
 from imgfeat.pipelines.indexing import Hit
-from imgfeat.pipelines.workbench import HITS, Workbench
+from imgfeat.pipelines.workbench.bench import HITS, Workbench
 from imgfeat.studio.messages import COARSEST_LEVEL
-from imgfeat.viewing import TILE_SIDE, channel_tints
 
 _SUGGESTIONS_SHOWN = 3
 _FAILURES_SHOWN = 20

@@ -17,8 +17,7 @@ from imgfeat.cli import run
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.index import store
-from imgfeat.pipelines import index_describing, index_writing
-from imgfeat.pipelines.indexing import Changes, Index
+from imgfeat.pipelines.indexing import Changes, Index, describing, writing
 
 NAMES = ["0.png", "1.png", "2.png", "deep/3.png", "deep/4.png"]
 QUERY = scene(0)[0]
@@ -199,7 +198,7 @@ def test_lost_files_are_named_and_rebuilding_mends_them(index, lost):
 _KILLED_RUN = """
 import os, signal, sys
 from imgfeat.index.store import Store
-from imgfeat.pipelines import index_writing
+from imgfeat.pipelines.indexing import writing
 from imgfeat.pipelines.indexing import Index
 
 step, calls = getattr(Store, sys.argv[3]), []
@@ -209,7 +208,7 @@ def dying(*arguments):
     if len(calls) == 3:
         os.kill(os.getpid(), signal.SIGKILL)
 setattr(Store, sys.argv[3], dying)
-index_writing.COMMIT_SECONDS = 0
+writing.COMMIT_SECONDS = 0
 Index(sys.argv[1]).add(sys.argv[2])
 """
 
@@ -249,7 +248,7 @@ def test_a_second_writer_is_refused(index, images):
 
 
 def test_a_reader_sees_whole_states_while_a_writer_replaces_and_tidies(index, images, monkeypatch):
-    monkeypatch.setattr(index_writing, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(writing, "COMMIT_SECONDS", 0)
     monkeypatch.setattr(store, "_MOST_UNTIDY_VERSIONS", 0)
     seen, stop = [], threading.Event()
 
@@ -281,9 +280,9 @@ def test_a_large_file_is_read_by_window_and_gives_the_same_regions(tmp_path, mon
     tifffile.imwrite(path := tmp_path / "wide.tif", pixels, tile=(64, 64))
     whole, windowed = Index(tmp_path / "whole"), Index(tmp_path / "windowed")
     whole.add(path, model=linear_model())
-    monkeypatch.setattr(index_describing, "_MOST_TASK_PIXELS", 1000)
+    monkeypatch.setattr(describing, "_MOST_TASK_PIXELS", 1000)
     monkeypatch.setattr("imgfeat.images.rasters._SMALL_BYTES", 0)
-    monkeypatch.setattr(index_writing, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(writing, "COMMIT_SECONDS", 0)
     windowed.add(path, model=linear_model())
     assert_same(held(windowed), held(whole))
     assert centred_in(windowed.query(striped(1, (8, 8, 48, 48)), box=(16, 16, 32, 32))[0].box, box)
@@ -297,9 +296,9 @@ def test_a_large_file_that_fails_part_way_leaves_nothing(index, images, monkeypa
         path := images / "0.tif", scene(0, (64, 4000))[0], tile=(64, 64), compression=8
     )
     path.write_bytes(path.read_bytes()[:-9000] + bytes(9000))
-    monkeypatch.setattr(index_describing, "_MOST_TASK_PIXELS", 100_000)
+    monkeypatch.setattr(describing, "_MOST_TASK_PIXELS", 100_000)
     monkeypatch.setattr("imgfeat.images.rasters._SMALL_BYTES", 0)
-    monkeypatch.setattr(index_writing, "COMMIT_SECONDS", 0)
+    monkeypatch.setattr(writing, "COMMIT_SECONDS", 0)
     changes = index.add(save_scenes(images, ["z.png"]))
     assert replace(changes, failures=len(changes.failures)) == Changes(1, 0, 5, 0, 1)
     assert len(held(index)) == 6
@@ -317,7 +316,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_index(tmp_path, monkeypat
     images = save_scenes(tmp_path / "in", [f"{number}.png" for number in range(40)], (40, 40))
     save(images / "wide.png", scene(0, (40, 1400))[0])
     (images / "broken.png").write_text("no picture")
-    monkeypatch.setattr(index_describing, "_BATCH_FILES", 1)
+    monkeypatch.setattr(describing, "_BATCH_FILES", 1)
     local, remote, killed = Index(tmp_path / "local"), Index(tmp_path / "remote"), []
     with distributed.LocalCluster(
         n_workers=2,

@@ -12,7 +12,7 @@ from studio_scenes import SHAPE, TRUTH, at, halves, line, with_strokes, write_im
 import imgfeat.sample_images
 from imgfeat.annotations import load_labelled
 from imgfeat.errors import ImgfeatError
-from imgfeat.labels_folder import LabelsFolder, SaveError
+from imgfeat.labelling.labels_folder import LabelsFolder, SaveError
 from imgfeat.windows import Window
 
 

@@ -4,9 +4,9 @@ from PIL import Image
 from studio_scenes import SHAPE, TRUTH, agreement, at, halves, line, with_strokes, write_images
 
 from imgfeat.describing import Describer
-from imgfeat.labels_folder import LabelsFolder
-from imgfeat.pipelines import feedback
-from imgfeat.pipelines.live import LiveTrainer
+from imgfeat.labelling.labels_folder import LabelsFolder
+from imgfeat.pipelines.workbench import feedback
+from imgfeat.pipelines.workbench.live import LiveTrainer
 
 A = at("a.png")
 

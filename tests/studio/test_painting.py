@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from studio_scenes import SHAPE, at, line, with_strokes
 
 from imgfeat.annotations.shapes import Area, ShapeCanvas
-from imgfeat.editing import Editor
 from imgfeat.errors import ImgfeatError
-from imgfeat.label_files import check_names
+from imgfeat.labelling.editing import Editor
+from imgfeat.labelling.label_files import check_names
+from imgfeat.labelling.painting import Painting, Sheet
 from imgfeat.legend import Legend
-from imgfeat.painting import Painting, Sheet
 from imgfeat.windows import Window
 
 BLANK = Painting(Legend(())).with_new_class().with_new_class()

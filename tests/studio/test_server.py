@@ -13,8 +13,8 @@ from studio_scenes import at, write_images
 
 import imgfeat
 from imgfeat import cli
-from imgfeat.labels_folder import LabelsFolder
-from imgfeat.pipelines.workbench import Workbench
+from imgfeat.labelling.labels_folder import LabelsFolder
+from imgfeat.pipelines.workbench.bench import Workbench
 from imgfeat.studio.routes import application
 from imgfeat.studio.server import Server
 

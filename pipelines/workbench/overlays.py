@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.collection import Collection, Place
 from imgfeat.errors import ImgfeatError
+from imgfeat.labelling.collection import Collection, Place
+from imgfeat.labelling.viewing import TILE_SIDE
 from imgfeat.model import Model
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.rescaling import Rescaled, working_scale
 from imgfeat.scaling import Survey
-from imgfeat.viewing import TILE_SIDE
 from imgfeat.windows import Window, tiles
 
 Product = Literal["prediction", "uncertainty"]

@@ -11,22 +11,22 @@ from threading import Lock
 from typing import Literal, NamedTuple, Self
 
 from imgfeat.annotations.shapes import Shape
-from imgfeat.collection import Place
-from imgfeat.editing import Editor
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.label_files import check_names
-from imgfeat.labels_folder import LabelsFolder, beside
+from imgfeat.labelling.collection import Place
+from imgfeat.labelling.editing import Editor
+from imgfeat.labelling.label_files import check_names
+from imgfeat.labelling.labels_folder import LabelsFolder, beside
+from imgfeat.labelling.painting import Painting
+from imgfeat.labelling.viewing import Viewer
 from imgfeat.legend import Colour
 from imgfeat.model import Model
 from imgfeat.model_file import to_bytes
-from imgfeat.painting import Painting
-from imgfeat.pipelines.errands import Errands
-from imgfeat.pipelines.following import Changes, Follower
 from imgfeat.pipelines.indexing import Hit, Index
-from imgfeat.pipelines.live import renamed
-from imgfeat.pipelines.overlays import Overlays
 from imgfeat.pipelines.scheduling import Execution, Progress
-from imgfeat.viewing import Viewer
+from imgfeat.pipelines.workbench.errands import Errands
+from imgfeat.pipelines.workbench.following import Changes, Follower
+from imgfeat.pipelines.workbench.live import renamed
+from imgfeat.pipelines.workbench.overlays import Overlays
 
 Which = Literal["live", "full"]
 

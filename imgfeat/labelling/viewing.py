@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.annotations.shapes import overlap
-from imgfeat.collection import Collection, Place
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import Display, thumbnail
 from imgfeat.images.display import Rgb
+from imgfeat.labelling.collection import Collection, Place
 from imgfeat.raster import Patch
 from imgfeat.scaling import glance_at
 from imgfeat.windows import Window

@@ -22,8 +22,8 @@ from imgfeat.index.fitting import bank_name_for
 from imgfeat.index.manifest import GENERATION, Manifest
 from imgfeat.index.store import Regions, Store
 from imgfeat.model import Model
-from imgfeat.pipelines import index_describing
-from imgfeat.pipelines.index_describing import Described, Failed, Part
+from imgfeat.pipelines.indexing import describing
+from imgfeat.pipelines.indexing.describing import Described, Failed, Part
 from imgfeat.pipelines.scheduling import Execution, Progress
 
 COMMIT_SECONDS = 5.0  # the most work that a killed run loses
@@ -61,7 +61,7 @@ def check_any_fits(
 ) -> None:
     """A mistyped option would otherwise be remembered, and make every indexed file fail."""
     describer = load_descriptor(manifest, folder / manifest.generation, "cpu").describer
-    index_describing.check_any_fits(describer, files, execution)
+    describing.check_any_fits(describer, files, execution)
 
 
 def begin_generation(
@@ -75,7 +75,7 @@ def begin_generation(
 ) -> Manifest:
     """A new descriptor and empty tables, which count for nothing until the manifest is saved."""
     bank = bank or bank_name_for(model)
-    descriptor = index_describing.fit(files, model, bank, device, execution)
+    descriptor = describing.fit(files, model, bank, device, execution)
     generation = f"data-{os.urandom(6).hex()}"
     checksum = save_descriptor(descriptor, folder / generation)
     Store(folder / generation).create(descriptor.dimensions)
@@ -131,7 +131,7 @@ class Writer:
             return
         descriptor = load_descriptor(self._manifest, self._data, self._device)
         self._note_growth(descriptor, len(self.listed.keys() | {file.name for file in due}))
-        with closing(index_describing.describe(descriptor, due, execution)) as events:
+        with closing(describing.describe(descriptor, due, execution)) as events:
             for event in events:
                 if isinstance(event, Part):
                     self._take(event)

@@ -15,8 +15,8 @@ from imgfeat.annotations.pairing import ImageNames
 from imgfeat.errors import ImgfeatError
 from imgfeat.files import replacing
 from imgfeat.images import ImageFile, open_mask, write_label_png
+from imgfeat.labelling.painting import BLANK, BLOCK_SIDE, Sheet
 from imgfeat.legend import LabelClass, Legend, default_colour
-from imgfeat.painting import BLANK, BLOCK_SIDE, Sheet
 from imgfeat.windows import Window, tiles
 
 FORMAT_VERSION = 1

@@ -12,8 +12,8 @@ import numpy as np
 
 from imgfeat.annotations.classes_file import name_key
 from imgfeat.annotations.shapes import Shape, overlap
-from imgfeat.collection import Place
 from imgfeat.errors import ImgfeatError
+from imgfeat.labelling.collection import Place
 from imgfeat.legend import Colour, LabelClass, Labels, Legend, default_colour
 from imgfeat.limits import MOST_CLASSES
 from imgfeat.windows import Window, tiles

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.collection import Collection, Place
 from imgfeat.describing import Describer
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import bank_named
+from imgfeat.labelling.collection import Collection, Place
+from imgfeat.labelling.painting import BLOCK_SIDE, Block, Corner, Painting
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.novelty import Typical
-from imgfeat.painting import BLOCK_SIDE, Block, Corner, Painting
 from imgfeat.scaling import glance_at, learn_scaling
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from threading import Lock
 from typing import NamedTuple
 
-from imgfeat.collection import Place
-from imgfeat.painting import Painting
+from imgfeat.labelling.collection import Place
+from imgfeat.labelling.painting import Painting
 
 _UNDO_DEPTH = 200
 _EDITS_REMEMBERED = 1000

@@ -6,8 +6,8 @@ from threading import Event, Lock, Thread
 from typing import Literal, NamedTuple
 
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.pipelines.following import Changes, explained
 from imgfeat.pipelines.scheduling import Progress
+from imgfeat.pipelines.workbench.following import Changes, explained
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 

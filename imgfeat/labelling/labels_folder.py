@@ -10,18 +10,18 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from imgfeat import label_files
 from imgfeat.annotations import load_labelled
 from imgfeat.annotations.classes_file import find_classes_file
 from imgfeat.annotations.finding import find_files, roots
 from imgfeat.annotations.pairing import ImageNames
-from imgfeat.collection import Collection, Place
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files import replacing
 from imgfeat.images import ReadOptions, find_images
-from imgfeat.label_files import CLASSES, MARKER, Planes
+from imgfeat.labelling import label_files
+from imgfeat.labelling.collection import Collection, Place
+from imgfeat.labelling.label_files import CLASSES, MARKER, Planes
+from imgfeat.labelling.painting import Painting, Sheet
 from imgfeat.legend import Legend
-from imgfeat.painting import Painting, Sheet
 
 _LOCK = ".studio.lock"
 _AS_STORED = ReadOptions()

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.collection import Collection, Place
 from imgfeat.errors import ImgfeatError
+from imgfeat.labelling.collection import Collection, Place
+from imgfeat.labelling.painting import BLOCK_SIDE, Painting
+from imgfeat.labelling.viewing import middle
 from imgfeat.layers import apply_layers
 from imgfeat.model import Model
-from imgfeat.painting import BLOCK_SIDE, Painting
-from imgfeat.pipelines.live import Live, Rows, Spot, balanced_choice, new_network
+from imgfeat.pipelines.workbench.live import Live, Rows, Spot, balanced_choice, new_network
 from imgfeat.scores import Scores, confusion
-from imgfeat.viewing import middle
 
 Checkpoint = Callable[[], None]  # called between pieces of work; it raises to abandon the rest
 

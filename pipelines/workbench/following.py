@@ -7,13 +7,13 @@ from threading import Condition, Thread
 from typing import NamedTuple
 
 from imgfeat.annotations.shapes import Oval
-from imgfeat.collection import Collection, Place
-from imgfeat.editing import Editor
 from imgfeat.errors import ImgfeatError
+from imgfeat.labelling.collection import Collection, Place
+from imgfeat.labelling.editing import Editor
+from imgfeat.labelling.painting import Painting
 from imgfeat.legend import Legend
-from imgfeat.painting import Painting
-from imgfeat.pipelines import feedback
-from imgfeat.pipelines.live import Live, LiveTrainer
+from imgfeat.pipelines.workbench import feedback
+from imgfeat.pipelines.workbench.live import Live, LiveTrainer
 from imgfeat.scores import Scores
 from imgfeat.windows import Window
 

@@ -1,4 +1,4 @@
-"""Find a region in a whole collection of images.
+"""An index as its user sees it: add, sync, remove, rebuild and query.
 
 LanceDB and the kernels take seconds to import, and adding an unchanged folder needs neither.
 """
@@ -24,11 +24,9 @@ from imgfeat.index.manifest import GENERATION, MANIFEST, Manifest, holds, read_m
 
 if TYPE_CHECKING:
     from imgfeat.model import Model
-    from imgfeat.pipelines.index_reading import Info, Reader
-    from imgfeat.pipelines.index_writing import Writer
+    from imgfeat.pipelines.indexing.reading import Info, Reader
+    from imgfeat.pipelines.indexing.writing import Writer
     from imgfeat.pipelines.scheduling import Progress
-
-__all__ = ["Changes", "Hit", "Index", "Region"]
 
 _LOCK = ".writer.lock"
 _READ_ATTEMPTS = 8
@@ -77,7 +75,7 @@ class Index:
             if is_same and manifest.settled.get(source) == state and _is_own(model, manifest):
                 return Changes(unchanged=len(files))
 
-            from imgfeat.pipelines import index_writing as writing
+            from imgfeat.pipelines.indexing import writing
             from imgfeat.pipelines.scheduling import Execution
 
             model = writing.as_model(model)
@@ -149,7 +147,7 @@ class Index:
 
         Queries get the old index until the new one is complete.
         """
-        from imgfeat.pipelines import index_writing as writing
+        from imgfeat.pipelines.indexing import writing
         from imgfeat.pipelines.scheduling import Execution
 
         with self._writing() as manifest, Execution(workers, scheduler) as execution:
@@ -239,7 +237,7 @@ class Index:
     def _read(self, question: Callable[[Reader], Answer]) -> Answer:
         """A writer may tidy away the files of the state in hand; then the next state answers."""
         from imgfeat.index.store import StoreError
-        from imgfeat.pipelines.index_reading import Reader
+        from imgfeat.pipelines.indexing.reading import Reader
 
         attempts = 0
         while True:
@@ -311,7 +309,7 @@ class Index:
 
     def _writer(self, manifest: Manifest, source: str | None = None) -> Writer:
         """What is about to change no longer counts as settled, even if this run is killed."""
-        from imgfeat.pipelines.index_writing import Writer
+        from imgfeat.pipelines.indexing.writing import Writer
 
         settled = {
             name: state
