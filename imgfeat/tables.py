@@ -32,6 +32,7 @@ _IDENTIFIER = re.compile(
     r"|__index_level_\d+__|.*[a-z]I[Dd]"
 )
 _LEAST_NUMBERED_ROWS = 8
+_LEAST_LETTERS_OF_A_WORD = 3  # different ones; in a shorter code, such as Aa, case may matter
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Columns:
     unlabelled: str | None = None  # a label that means none
     decimal: Decimal | None = None
     skip_incomplete: bool = False
+    exact_labels: bool = False  # every spelling is a class of its own, and so is -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,7 @@ def read_table(path: Path, columns: Columns = _DEFAULTS) -> FeatureTable:
     split, roles = _stored_split(sheet, ignored)
     free = [n for n in range(len(sheet.names)) if n not in (*ignored, group, split)]
     label = _position(sheet, columns.label) if columns.label else _class_column(sheet, free)
-    class_names, labels = _classes(sheet, label, columns.unlabelled)
+    class_names, labels, on_classes = _classes(sheet, label, columns)
     features, left_out = _features(sheet, [n for n in free if n != label], labels, columns)
     table = FeatureTable(
         np.column_stack(list(features.values())),
@@ -99,9 +101,8 @@ def read_table(path: Path, columns: Columns = _DEFAULTS) -> FeatureTable:
         tuple(sheet.names[position] or f"column {position + 1}" for position in features),
         groups=None if group is None else _groups(sheet, group),
         roles=roles,
-        notes=(*sheet.notes, f"The classes are in {sheet.title(label)}.", *left_out),
+        notes=(*sheet.notes, *on_classes, *left_out),
     )
-    table = table.noting(*_remarks_on(class_names))
     return _complete(table, sheet, list(features), skip=columns.skip_incomplete)
 
 
@@ -127,7 +128,9 @@ def _positions(sheet: Sheet, names: Sequence[str]) -> list[int]:
 
 
 def _same(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """A key that is blind to case, spacing, letter width, unseen marks and a full stop."""
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return "".join(filter(str.isprintable, words)).removesuffix(".")
 
 
 def _listed(sheet: Sheet, positions: Sequence[int]) -> str:
@@ -200,35 +203,66 @@ def _one_to_one(first: Codes | Numbers, second: Codes | Numbers) -> bool:
     return len(np.unique(second)) == len(values) and bool((second[where][inverse] == second).all())
 
 
-def _classes(sheet: Sheet, position: int, unlabelled: str | None) -> tuple[tuple[str, ...], Codes]:
-    none = MISSING if unlabelled is None else (*MISSING, _tidy(unlabelled).lower())
-    names, labels = _coded(sheet, position, [word for word in none if word != "-"])
+def _classes(
+    sheet: Sheet, position: int, columns: Columns
+) -> tuple[tuple[str, ...], Codes, list[str]]:
+    """The class names, each row's class, and notes on how the labels were read."""
+    where = f"{sheet.path}, {sheet.title(position)}"
+    none = [word for word in MISSING if word != "-"]  # a dash may be the class beside +
+    if columns.unlabelled is not None:
+        none.append(_tidy(columns.unlabelled).lower())
+    names, labels = _coded(sheet, position, none)
+    notes = [f"The classes are in {sheet.title(position)}."]
+    if not columns.exact_labels:
+        if columns.unlabelled is None and _has_unlabelled_mark(names, where):
+            names, labels = _coded(sheet, position, [*none, "-1"])
+            notes.append("Rows labelled -1 are unlabelled.")
+        usual = _usual_spellings(names, labels, where)
+        notes += [f"Read {a!r} as {b!r}." for a, b in zip(names, usual, strict=True) if a != b]
+        places = {name: place for place, name in enumerate(dict.fromkeys(usual))}
+        names, labels = list(places), np.array([*map(places.get, usual), -1], np.intp)[labels]
     if not 2 <= len(names) <= MOST_CLASSES:
         raise ImgfeatError(
-            f"{sheet.path}, {sheet.title(position)} has {len(names)} different labels. "
+            f"{where} has {len(names)} different labels. "
             f"Give --label with a column of 2 to {MOST_CLASSES} classes."
         )
-    return tuple(names), labels
+    return tuple(names), labels, notes
 
 
-def _remarks_on(class_names: Sequence[str]) -> list[str]:
-    remarks, seen = [], dict[str, str]()
-    for name in class_names:
-        if seen.setdefault(name.casefold(), name) != name:
-            remarks.append(f"{seen[name.casefold()]!r} and {name!r} count as two classes.")
-    if "-1" in class_names and len(class_names) > 2:
-        remarks.append("-1 counts as a class. If it means no label, give --unlabelled=-1.")
-    return remarks
+def _has_unlabelled_mark(names: Sequence[str], where: str) -> bool:
+    """-1 means no label, as in scikit-learn, unless it is one of two classes or of a scale."""
+    if set(names) == {"-1", "0", "1"}:
+        raise ImgfeatError(
+            f"{where} holds -1, 0 and 1. Give --unlabelled=-1 if -1 means no label, "
+            "or --exact-labels if it is a class."
+        )
+    return len(names) > 2 and [name for name in names if name.startswith("-")] == ["-1"]
+
+
+def _usual_spellings(names: Sequence[str], labels: Codes, where: str) -> list[str]:
+    """For each name, the commonest of those that look like it."""
+    counts, usual = np.bincount(labels[labels >= 0]), dict[str, str]()
+    for name in (names[place] for place in np.argsort(-counts, kind="stable")):
+        first = usual.setdefault(key := _same(name), name)
+        is_code = len(set(filter(str.isalpha, key))) < _LEAST_LETTERS_OF_A_WORD
+        if is_code and first != name and first.lower() == name.lower():
+            raise ImgfeatError(
+                f"{where} holds {first!r} and {name!r}. Spell them alike if they are one class, "
+                "or give --exact-labels."
+            )
+    return [usual[_same(name)] for name in names]
 
 
 def _groups(sheet: Sheet, position: int) -> Codes:
-    _, groups = _coded(sheet, position, [""])
+    """Names that look alike are one group: joining two groups never lets rows leak."""
+    names, groups = _coded(sheet, position, [""])
     if (groups < 0).any():
         raise ImgfeatError(
             f"{sheet.path}, {sheet.place(int(groups.argmin()))}, {sheet.title(position)} is empty. "
             "Name the group in every row."
         )
-    return groups
+    joined: Codes = np.unique([_same(name) for name in names], return_inverse=True)[1][groups]
+    return joined
 
 
 def _features(

@@ -29,6 +29,7 @@ def compare(
     ignore: Names = (),
     group: str | None = None,
     unlabelled: str | None = None,
+    exact_labels: options.Flag = False,
     decimal: Literal["point", "comma"] | None = None,
     skip_incomplete: options.Flag = False,
     json: options.Json = False,
@@ -66,7 +67,9 @@ def compare(
     group
         A column such as the specimen or the image; its rows stay on one side of each split.
     unlabelled
-        A label that means none. Empty labels always do.
+        A label that means none. Empty labels always do, and by default so does -1.
+    exact_labels
+        Count -1 as a class, and labels that differ only in case or spelling marks as two.
     decimal
         The decimal mark, where the table does not show it.
     skip_incomplete
@@ -81,7 +84,9 @@ def compare(
         raise ImgfeatError(f"--dimensions is {dimensions!r}. Give whole numbers, such as 1,2,5.")
     methods = _words(extractors), [int(count) for count in counts], _words(classifiers)
     plan = comparing.Plan(*methods, repeats, test_share, per_class, standardise, seed)
-    columns = Columns(label, features, ignore, group, unlabelled, decimal, skip_incomplete)
+    columns = Columns(
+        label, features, ignore, group, unlabelled, decimal, skip_incomplete, exact_labels
+    )
     with progress_bar("Comparing") as progress:
         report = comparing.compare(
             table, output, plan, columns, workers=workers, scheduler=scheduler, progress=progress

@@ -65,6 +65,9 @@ SAME = {
     "identifiers": FRAME.assign(
         cell_id=[5, 9, 2, 77, 8, 1, 30, 4], date=45365, file=[f"{n}.tif" for n in range(8)]
     ).to_csv(index=False),
+    "capitals": CLEAN.replace("lichen", "LICHEN", 1).replace("moss", "Moss", 1),
+    "full stop": CLEAN.replace("lichen", "lichen.", 1),
+    "wide and unseen letters": CLEAN.replace("lichen", "\uff4cichen\u200b", 1),
     "class as a number too": FRAME.assign(code=LABELS).to_csv(index=False),
 }
 
@@ -92,6 +95,8 @@ def test_a_table_as_people_save_it_reads_the_same(read, name):
         ('a,b,class\n"1,234",1,x\n"2,500",2,y\n', "'1,234'.*--decimal"),
         (FRAME.assign(site=list("abababab")).to_csv(), "--label with one of 'kind', 'site'"),
         (FRAME.assign(kind=LABELS).to_csv(), "which column holds the classes"),
+        (FRAME.assign(label=["AA", "Aa"] * 4).to_csv(), "'AA' and 'Aa'.*--exact-labels"),
+        (FRAME.assign(label=[-1, 0, 1, 1] * 2).to_csv(), "--unlabelled=-1.*--exact-labels"),
         ("id,class\n1,a\n2,b\n", "no column of measurements"),
         (FRAME.assign(split=["train", "test", "tset", "test"] * 2).to_csv(), "line 4.*no set"),
     ],
@@ -136,11 +141,26 @@ def test_options_choose_columns_and_rows(read):
     assert read(CLEAN, ignore=["area"]).feature_names == ("mean grey", "shift")
 
 
-def test_numbered_classes_are_in_order_and_minus_one_is_a_class(read):
-    table = read(FRAME.assign(kind=["10", "2", "2.0", "-1"] * 2).to_csv(), label="kind")
-    assert [table.class_names[n] for n in table.labels[:4]] == ["10", "2", "2", "-1"]
-    assert table.class_names.index("2") < table.class_names.index("10")
-    assert "--unlabelled" in table.notes[-1]
+@pytest.mark.parametrize(
+    ("cells", "options", "wanted"),
+    [
+        ("10 2 2.0 -1", {}, [1, 0, 0, -1]),
+        ("10 2 2.0 -1", {"exact_labels": True}, [2, 1, 1, 0]),
+        ("1 0 0 -1", {"unlabelled": "-1"}, [1, 0, 0, -1]),
+        ("1 -1 1 -1", {}, [1, 0, 1, 0]),
+        ("-1 -2 0 1", {}, [0, 1, 2, 3]),
+        ("AA Aa aa Aa", {"exact_labels": True}, [0, 1, 2, 1]),
+    ],
+)
+def test_labels_are_numbered_in_order_and_minus_one_is_none(read, cells, options, wanted):
+    table = read(FRAME.assign(label=cells.split() * 2).to_csv(), **options)
+    assert table.labels[:4].tolist() == wanted
+
+
+def test_groups_that_look_alike_stay_together(read):
+    slides = ["Slide 1", "slide 1", "slide 2", "SLIDE 2."] * 2
+    table = read(FRAME.assign(slide=slides).to_csv(), group="slide")
+    assert table.groups[:4].tolist() == [0, 0, 1, 1]
 
 
 def test_parquet_reads_as_csv_does(tmp_path):
