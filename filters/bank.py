@@ -153,9 +153,18 @@ class Bank:
         return np.array([places[name] for name in self.names])
 
     def thinned(self, grid: int) -> "Bank":
-        """The same features, none computed more often than every ``2**grid`` pixels."""
-        entries = tuple(entry._replace(grid=max(entry.grid, grid)) for entry in self.entries)
-        return replace(self, entries=entries)
+        """The same features, none computed more often than every ``2**grid`` pixels.
+
+        The fine levels' energies vary slowly and cost most, so they are thinned further.
+        """
+
+        def sparser(entry: Entry) -> Entry:
+            wanted = grid
+            if grid and entry.filter in FAMILIES and FAMILIES[entry.filter].smooth:
+                wanted = min(max(grid + 1, entry.level + 2), MOST_SKIPPED_LEVELS)
+            return entry._replace(grid=max(entry.grid, wanted))
+
+        return replace(self, entries=tuple(map(sparser, self.entries)))
 
 
 def bank_named(name: str, channels: Sequence[str], *, levels: int = DEFAULT_LEVELS) -> Bank:

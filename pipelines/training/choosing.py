@@ -125,8 +125,10 @@ class Chooser:
         return replace(recipe, prior=max(gains, key=lambda prior: gains[prior]))
 
     def calibrated(self, recipe: Recipe, answers: Answers) -> Recipe:
-        power = min(_POWERS, key=lambda p: answers.adjusted(power=p).surprise(self.shares))
-        return replace(recipe, smoothing=replace(recipe.smoothing, power=round(float(power), 2)))
+        """Only half way to the best power, as a few strokes are a noisy sample of the images."""
+        best = min(_POWERS, key=lambda p: answers.adjusted(power=p).surprise(self.shares))
+        power = round(float(best) ** 0.5, 2)
+        return replace(recipe, smoothing=replace(recipe.smoothing, power=power))
 
 
 def widened(recipe: Recipe) -> Recipe:

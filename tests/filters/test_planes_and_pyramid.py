@@ -46,7 +46,7 @@ def test_the_pyramid_is_opencvs(level):
 )
 def test_colour_planes_of_plain_colours(colour, planes):
     describer = describer_of(3, "thesis")
-    unscaled = replace(describer.scaling, means=(0.0,) * 3, deviations=(1.0,) * 3)
+    unscaled = replace(describer.scaling, means=(0.0,) * 3, deviations=(1.0,) * 3, farthest=255)
     found = described(replace(describer, scaling=unscaled), np.full((5, 5, 3), colour, np.uint8))
     names = [f"{plane}.mean@1" for plane in ("intensity", "red_green", "yellow_blue", "chroma")]
     assert_allclose(found[2, 2, [describer.names.index(name) for name in names]], planes, atol=1e-3)
