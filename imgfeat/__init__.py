@@ -5,6 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from imgfeat.errors import ImgfeatError as ImgfeatError
+    from imgfeat.model import Model as Model
+    from imgfeat.model_file import load as load
+    from imgfeat.pipelines.dataset import build_dataset as build_dataset
+    from imgfeat.pipelines.evaluation import evaluate as evaluate
+    from imgfeat.pipelines.features import write_features as write_features
+    from imgfeat.pipelines.indexing import Index as Index
+    from imgfeat.pipelines.segmenting import segment as segment
+    from imgfeat.pipelines.training import train as train
 
 __version__ = "0.1.0"
 
@@ -18,6 +26,7 @@ _HOMES = {
     "load": "imgfeat.model_file",
     "segment": "imgfeat.pipelines.segmenting",
     "train": "imgfeat.pipelines.training",
+    "write_features": "imgfeat.pipelines.features",
 }
 
 

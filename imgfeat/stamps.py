@@ -4,6 +4,13 @@ import os
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 
+from imgfeat.images import further_files
+
+
+def image_stamp(path: Path | str) -> str:
+    """The stamp of an input, which starts with its size, and of all that is read with it."""
+    return ":".join(stamp(file, is_input=True) for file in (path, *further_files(Path(path))))
+
 
 def stamp(path: Path | str, *, is_input: bool = False) -> str:
     """Changes whenever a file, or anything in a folder, does; empty if there is no such thing.

@@ -76,6 +76,7 @@ def evaluate(
     axes: str | None = None,
     channels: str | None = None,
     channel_axis: int = -1,
+    device: str = "cpu",
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
@@ -88,7 +89,7 @@ def evaluate(
     if html is not None and Path(html).suffix.lower() not in (".html", ".htm"):
         raise ImgfeatError(f"{html} is no name for a page. End it with .html.")
     check_tiling(None, scale)
-    model = model if isinstance(model, Model) else load(Path(model))
+    model = model if isinstance(model, Model) else load(Path(model), device=device)
     if isinstance(labels, str | PathLike):
         labelled = load_labelled(
             Path(images),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -40,6 +40,7 @@ def write_features(
     channels: str | None = None,
     zarr: bool = False,
     tile: int | None = None,
+    device: str = "cpu",
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
@@ -53,11 +54,11 @@ def write_features(
     if bank is not None and model is not None:
         raise ImgfeatError("A model has its own bank. Give --bank or --model, not both.")
     if not (model is None or isinstance(model, Model)):
-        model = load(model)
+        model = load(model, device=device)
     reading, out = ReadOptions(axes, channels), Path(out).absolute()
     inputs, bank = find_inputs(Path(images), out), bank or "default"
     with Execution(workers, scheduler) as execution:
-        describers = {} if model else _fit(inputs.values(), reading, bank, execution)
+        describers = {} if model else _fit(inputs.values(), reading, bank, device, execution)
         job = _FeaturesJob(out, reading, model, bank, describers, scale, tile, zarr)
         with FolderRun(job, inputs, progress).completed(execution) as outcome:
             return outcome
@@ -68,7 +69,7 @@ def _kind(raster: Raster) -> str:
 
 
 def _fit(
-    paths: Iterable[str], reading: ReadOptions, bank: str, execution: Execution
+    paths: Iterable[str], reading: ReadOptions, bank: str, device: str, execution: Execution
 ) -> dict[str, Describer]:
     """A describer for each kind of image."""
     kinds: dict[str, list[str]] = {}
@@ -79,7 +80,7 @@ def _fit(
     for kind, members in kinds.items():
         tasks = (task(_glance, path, reading) for path in members[:: -(-len(members) // _GLANCES)])
         if glances := [glance for glance in execution.stream(tasks) if glance]:
-            describers[kind] = Describer.from_glances(glances, bank)
+            describers[kind] = replace(Describer.from_glances(glances, bank), device=device)
     return describers
 
 

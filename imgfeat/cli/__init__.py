@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError
 
@@ -48,4 +49,6 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # a name that cannot be encoded must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run())

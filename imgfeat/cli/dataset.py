@@ -1,6 +1,5 @@
 """imgfeat dataset"""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
@@ -13,8 +12,8 @@ dataset = App(name="dataset", help="Build a labelled region dataset with honest 
 
 @dataset.command
 def build(
-    images: Path,
-    labels: Path,
+    images: options.Images,
+    labels: options.Labels,
     /,
     *,
     output: options.Output,
@@ -37,10 +36,6 @@ def build(
 
     Parameters
     ----------
-    images
-        An image, or a folder of images.
-    labels
-        Their labels: a file or a folder, in any supported format.
     split
         What to hold out. By default whole images if there are enough, and else strokes.
     bank
@@ -75,6 +70,6 @@ def build(
             progress=progress,
         )
     print(counts_table(built.manifest), built.description, *built.notes, sep="\n")
-    unchanged = f", {built.reused} unchanged" * bool(built.reused)
+    unchanged = f", {built.reused} unchanged" if built.reused else ""
     say(f"Images in {output}: {len(built.manifest.images)}{unchanged}. See {output / PAGE}")
     return exit_status(built.failures)

@@ -2,12 +2,16 @@
 
 from itertools import chain
 
-from imgfeat.cli.options import Flag, Output, Workers
+from imgfeat.cli import options
 from imgfeat.cli.terminal import progress_bar, say
 
 
 def demo(
-    *, output: Output, offline: Flag = False, quick: Flag = False, workers: Workers = None
+    *,
+    output: options.Output,
+    offline: options.Flag = False,
+    quick: options.Flag = False,
+    workers: options.Workers = None,
 ) -> int:
     """Train on the bundled sample images and segment them.
 

@@ -8,18 +8,19 @@ from imgfeat.cli.terminal import exit_status, progress_bar, say
 
 
 def evaluate(
-    model: Path,
-    images: Path,
-    labels: Path,
+    model: options.ModelFile,
+    images: options.Images,
+    labels: options.Labels,
     /,
     *,
     json: options.Json = False,
     html: Path | None = None,
     classes: options.Classes = None,
     background: options.Background = None,
-    scale: float | None = None,
+    scale: options.Scale = None,
     axes: options.Axes = None,
     channels: options.Channels = None,
+    device: options.Device = "cpu",
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> int:
@@ -27,16 +28,8 @@ def evaluate(
 
     Parameters
     ----------
-    model
-        A model file from `imgfeat train`.
-    images
-        An image, or a folder of images.
-    labels
-        Their labels: a file or a folder, in any supported format.
     html
         Write a page with the scores and the worst images to this .html file.
-    scale
-        Work at this share of the width and height, as `imgfeat segment --scale` does.
     """
     from imgfeat.pipelines import evaluation
 
@@ -51,6 +44,7 @@ def evaluate(
             scale=scale,
             axes=axes,
             channels=channels,
+            device=device,
             workers=workers,
             scheduler=scheduler,
             progress=progress,

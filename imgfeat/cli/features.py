@@ -2,34 +2,32 @@
 
 from pathlib import Path
 
-from imgfeat.cli.options import Axes, Channels, Output, Scheduler, Workers
-from imgfeat.cli.segment import Scale, Tile, Zarr
+from imgfeat.cli import options
 from imgfeat.cli.terminal import exit_status, progress_bar
 
 
 def features(
-    images: Path,
+    images: options.Images,
     /,
     *,
-    output: Output,
+    output: options.Output,
     bank: str | None = None,
     model: Path | None = None,
-    scale: Scale = None,
-    axes: Axes = None,
-    channels: Channels = None,
-    zarr: Zarr = False,
-    tile: Tile = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    scale: options.Scale = None,
+    axes: options.Axes = None,
+    channels: options.Channels = None,
+    zarr: options.Zarr = False,
+    tile: options.Tile = None,
+    device: options.Device = "cpu",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> int:
     """Write each pixel's filter responses, or a model's embedding.
 
     Parameters
     ----------
-    images
-        An image, or a folder that is searched recursively.
     bank
-        The filters: default, or thesis.
+        The filters: default, thesis or dino.
     model
         Write this model's embedding instead.
     """
@@ -46,6 +44,7 @@ def features(
             channels=channels,
             zarr=zarr,
             tile=tile,
+            device=device,
             workers=workers,
             scheduler=scheduler,
             progress=progress,

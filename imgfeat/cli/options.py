@@ -7,6 +7,9 @@ from cyclopts import Parameter, validators
 
 _POSITIVE = validators.Number(gte=1)
 
+ModelFile = Annotated[Path, Parameter(help="A model file from imgfeat train.")]
+Images = Annotated[Path, Parameter(help="An image, or a folder that is searched recursively.")]
+Labels = Annotated[Path, Parameter(help="Their labels: a file or a folder, in any known format.")]
 Output = Annotated[Path, Parameter(name=["--output", "-o"], help="Where to write.")]
 Workers = Annotated[
     int | None, Parameter(validator=_POSITIVE, help="Threads to use; by default, every core.")
@@ -29,6 +32,16 @@ Axes = Annotated[
 Channels = Annotated[
     str | None, Parameter(help="Channels to use, by name or by number from 1: 1,3 or DAPI,GFP.")
 ]
-Device = Annotated[str, Parameter(help="Where torch runs: cpu, cuda, cuda:1 or mps.")]
+Scale = Annotated[
+    float | None,
+    Parameter(help="Work at this fraction of the size. By default, match the model's pixel size."),
+]
+Tile = Annotated[
+    int | None, Parameter(help="Side of a task's tile in pixels; results are the same.")
+]
+Zarr = Annotated[bool, Parameter(negative="", help="Write OME-Zarr, not PNG or TIFF.")]
+Device = Annotated[
+    str, Parameter(help="Where training and the dino bank run: cpu, cuda, cuda:1 or mps.")
+]
 Json = Annotated[bool, Parameter(negative="", help="Print JSON.")]
 Flag = Annotated[bool, Parameter(negative="")]

@@ -1,51 +1,36 @@
 """imgfeat segment"""
 
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from imgfeat.cli.options import Axes, Channels, Flag, Output, Scheduler, Workers
+from imgfeat.cli import options
 from imgfeat.cli.terminal import exit_status, progress_bar
-
-Scale = Annotated[
-    float | None,
-    Parameter(help="Work at this fraction of the size. By default, match the model's pixel size."),
-]
-Tile = Annotated[
-    int | None, Parameter(help="Side of a task's tile in pixels; results are the same.")
-]
-Zarr = Annotated[bool, Parameter(negative="", help="Write OME-Zarr, not PNG or TIFF.")]
 
 
 def segment(
-    model: Path,
-    images: Path,
+    model: options.ModelFile,
+    images: options.Images,
     /,
     *,
-    output: Output,
-    overlay: Flag = False,
-    probabilities: Flag = False,
-    uncertainty: Flag = False,
-    objects: Flag = False,
+    output: options.Output,
+    overlay: options.Flag = False,
+    probabilities: options.Flag = False,
+    uncertainty: options.Flag = False,
+    objects: options.Flag = False,
     min_area: int = 0,
     mask: Path | None = None,
-    scale: Scale = None,
-    axes: Axes = None,
-    channels: Channels = None,
-    zarr: Zarr = False,
-    tile: Tile = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    scale: options.Scale = None,
+    axes: options.Axes = None,
+    channels: options.Channels = None,
+    zarr: options.Zarr = False,
+    tile: options.Tile = None,
+    device: options.Device = "cpu",
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
 ) -> int:
     """Turn images into label maps with a model.
 
     Parameters
     ----------
-    model
-        A file from imgfeat train.
-    images
-        An image, or a folder that is searched recursively.
     overlay
         Also write each image tinted with its classes.
     probabilities
@@ -78,6 +63,7 @@ def segment(
             channels=channels,
             zarr=zarr,
             tile=tile,
+            device=device,
             workers=workers,
             scheduler=scheduler,
             progress=progress,

@@ -85,12 +85,12 @@ def _search(
 
 
 def further_files(image: Path) -> list[Path]:
-    """What an image is read from besides itself: its world file, or the rest of its OME set."""
+    """What an image is read from besides itself: its world file, and the rest of its OME set."""
     if not _is_ome_tiff(image):
         return map_files(image)
     from imgfeat.images.tiff import companions
 
-    return sorted(companions(image))
+    return map_files(image) + sorted(companions(image))
 
 
 def _is_ome_tiff(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """Where an image's pixels lie: its size, stack axes, spacing and place on the map."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -80,20 +80,6 @@ class Georeference:
         steps = {"X": math.hypot(a, d), "Y": math.hypot(b, e)}
         return spacing_from({axis: (step * metres, "m") for axis, step in steps.items()})
 
-    @property
-    def inverse(self) -> Affine:
-        """The transform from map (x, y) to (col, row)."""
-        a, b, c, d, e, f = self.transform
-        area = a * e - b * d
-        return (
-            e / area,
-            -b / area,
-            (b * f - e * c) / area,
-            -d / area,
-            a / area,
-            (d * c - a * f) / area,
-        )
-
     def to_map(self, points: ArrayLike) -> NDArray[np.float64]:
         """Map (x, y) of pixel (x, y), which is (col, row); both have shape (..., 2)."""
         matrix = np.reshape(self.transform, (2, 3))
@@ -102,7 +88,8 @@ class Georeference:
     def to_pixels(self, points: ArrayLike) -> NDArray[np.float64]:
         """Pixel (x, y), which is (col, row), of map (x, y); both have shape (..., 2)."""
         from_corner = np.asarray(points, np.float64) - self.transform[2::3]
-        return np.asarray(from_corner @ np.reshape(self.inverse, (2, 3))[:, :2].T, np.float64)
+        inverse = np.linalg.inv(np.reshape(self.transform, (2, 3))[:, :2])
+        return np.asarray(from_corner @ inverse.T, np.float64)
 
 
 @dataclass(frozen=True)
@@ -125,14 +112,3 @@ class Geometry:
             return None
         width, height = self.spacing["X"], self.spacing.get("Y", self.spacing["X"])
         return width if width == height else math.sqrt(width * height)
-
-    def resized(self, shape: tuple[int, int]) -> "Geometry":
-        """The same extent, covered by another number of pixels."""
-        down, across = self.shape[0] / shape[0], self.shape[1] / shape[1]
-        growth = {"Y": down, "X": across}
-        spacing = {axis: step * growth.get(axis, 1) for axis, step in self.spacing.items()}
-        place = self.georeference
-        if place:
-            a, b, c, d, e, f = place.transform
-            place = replace(place, transform=(a * across, b * down, c, d * across, e * down, f))
-        return Geometry(shape, self.stack, spacing, place)

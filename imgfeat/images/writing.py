@@ -3,8 +3,8 @@
 The tiled writers take ``(window, array)`` pairs. The windows may have any size and must cover
 each plane exactly once; the planes of a stack follow one another in C order. Given row by row,
 no more than a row of tiles is ever held. A path that ends in ``.zarr`` gets OME-Zarr, and any
-other a tiled TIFF. Pass the input's ``ImageFile.geometry``, or its ``.resized(shape)``, to keep
-its stack axes, pixel size and georeferencing.
+other a tiled TIFF. Pass the input's ``ImageFile.geometry`` to keep its stack axes,
+pixel size and georeferencing.
 """
 
 from collections.abc import Sequence

@@ -34,6 +34,7 @@ def segment(
     channels: str | None = None,
     zarr: bool = False,
     tile: int | None = None,
+    device: str = "cpu",
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
@@ -43,13 +44,14 @@ def segment(
     The options are those of ``imgfeat segment``. Outputs that are current are left as they are.
     An image that cannot be done is one of the outcome's ``failures``, and stops no other.
     ``progress`` counts images, or the tiles of a single large one; raising inside it cancels
-    the run, and the next run carries on from there.
+    the run, and the next run carries on from there. ``device`` is passed to `load`, so a `Model`
+    keeps its own.
     """
     check_tiling(tile, scale)
     if min_area < 0:
         raise ImgfeatError(f"--min-area {min_area} is negative. Give an area in pixels.")
     reads = [] if isinstance(model, Model) else [Path(model)]
-    model = model if isinstance(model, Model) else load(model)
+    model = model if isinstance(model, Model) else load(model, device=device)
     masks = None if mask is None else Masks.at(Path(mask))
     extras = {
         "overlays": overlay,

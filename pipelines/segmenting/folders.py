@@ -15,11 +15,12 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from imgfeat import __version__
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, open_image
+from imgfeat.images.own_folders import claims_in
 from imgfeat.pipelines.scheduling import ClusterError, Execution, Progress, Runner, task
-from imgfeat.pipelines.segmenting.journal import Journal, Record, claims_in
+from imgfeat.pipelines.segmenting.journal import Journal, Record
 from imgfeat.pipelines.segmenting.naming import output_stems, stem_key
 from imgfeat.pipelines.segmenting.safety import check_targets, remove, remove_drafts
-from imgfeat.stamps import stamp
+from imgfeat.stamps import image_stamp, stamp
 
 _MOST_PIXELS_UNSPREAD = 2**21
 _BATCH_FILES = 32
@@ -145,7 +146,7 @@ class FolderRun:
 
     def _entries(self) -> Iterator[Entry]:
         for (name, path), stem in zip(self._inputs.items(), self._stems, strict=True):
-            input_stamp = stamp(path, is_input=True)
+            input_stamp = image_stamp(path)
             facts = f"{__version__}|{path}|{input_stamp}|{self._job.settings(name)}"
             origin = blake2b(os.fsencode(facts), digest_size=12).hexdigest()
             entry = Entry(name, path, stem, origin, int(input_stamp.partition(":")[0] or 0))

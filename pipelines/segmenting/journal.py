@@ -6,7 +6,6 @@ in the folder and a record for each finished image. A later line replaces an ear
 
 import json
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,9 +15,9 @@ from filelock import FileLock, Timeout
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.files import replacing
+from imgfeat.images.own_folders import JOURNALS, claims_in
 
 VERSION = 1
-_CLAIM = re.compile(r"[a-z]+(\.[a-z]+)?")
 
 
 class Record(NamedTuple):
@@ -29,21 +28,11 @@ class Record(NamedTuple):
     findings: Any  # whatever the job wants to remember, as JSON
 
 
-def claims_in(folder: Path, kind: str = "*") -> set[str]:
-    """The names in a folder that earlier runs have written to."""
-    claims: set[str] = set()
-    for path in (folder / ".imgfeat").glob(f"{kind}.jsonl"):
-        with path.open("rb") as file:
-            headers = (_parsed(line) for line in file if line.startswith(b"{"))
-            claims.update(name for header in headers if header for name in _claims(header))
-    return claims
-
-
 class Journal:
     """The open journal of an output folder, which no other run can use meanwhile."""
 
     def __init__(self, folder: Path, kind: str) -> None:
-        self._folder, self._path = folder, folder / ".imgfeat" / f"{kind}.jsonl"
+        self._folder, self._path = folder, folder / JOURNALS / f"{kind}.jsonl"
         self._places: dict[str, int] = {}  # records stay on disk, so memory stays flat
         self._claimed: set[str] = set()
         self._replaced = 0
@@ -59,6 +48,7 @@ class Journal:
                 ) from None
             self._file = resources.enter_context(self._path.open("a+b"))
             self._read()
+            self._claimed = claims_in(self._folder, self._path.stem)
             self._resources = resources.pop_all()
         return self
 
@@ -111,8 +101,7 @@ class Journal:
                         f"{self._folder} was written by a newer imgfeat (format {version}). "
                         "Upgrade, or choose another folder."
                     )
-                case dict(header):
-                    self._claimed.update(_claims(header))
+                case dict():
                     self._index(None, place)
                 case [str(name), str(), str(), dict(), _]:
                     self._index(name, place)
@@ -137,10 +126,3 @@ def _parsed(line: bytes) -> Any:
         return json.loads(line)
     except (ValueError, RecursionError):
         return None
-
-
-def _claims(header: dict[str, Any]) -> list[str]:
-    match header:
-        case {"claims": list(claims)}:
-            return [name for name in claims if isinstance(name, str) and _CLAIM.fullmatch(name)]
-    return []

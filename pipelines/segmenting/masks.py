@@ -1,6 +1,5 @@
 """Masks: the pixels to keep, as a picture or as shapes, for every image or one for each."""
 
-import os
 import posixpath
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import IMAGE_SUFFIXES, ImageFile, MaskFile, is_zarr, open_mask
+from imgfeat.images import ImageFile, MaskFile, find_images, is_zarr, open_mask
 from imgfeat.pipelines.segmenting.naming import stem_key
-from imgfeat.stamps import stamp
+from imgfeat.stamps import image_stamp
 from imgfeat.windows import Window
 
 if TYPE_CHECKING:
@@ -37,15 +36,8 @@ class Masks:
         if root.is_file() or is_zarr(root):
             return cls(root)
         by_stem = defaultdict(list)
-        for folder, subfolders, files in os.walk(root):
-            stores = [name for name in subfolders if is_zarr(Path(folder, name))]
-            subfolders[:] = set(subfolders) - set(stores)
-            suffixes = IMAGE_SUFFIXES + _SHAPE_SUFFIXES
-            for name in sorted(
-                stores + [name for name in files if name.lower().endswith(suffixes)]
-            ):
-                path = Path(folder, name)
-                by_stem[stem_key(path.relative_to(root).with_suffix("").as_posix())].append(path)
+        for path in find_images(root, also=_SHAPE_SUFFIXES):
+            by_stem[stem_key(path.relative_to(root).with_suffix("").as_posix())].append(path)
         return cls(root, dict(by_stem))
 
     @property
@@ -59,7 +51,7 @@ class Masks:
         return self.by_stem.get(keys[0]) or self.by_stem.get(keys[1], [])
 
     def stamp(self, name: str) -> str:
-        return repr([(str(path), stamp(path, is_input=True)) for path in self.candidates(name)])
+        return repr([(str(path), image_stamp(path)) for path in self.candidates(name)])
 
     def planes(self, name: str, image: ImageFile) -> list["Mask"]:
         """A mask for each plane of an image; a mask of one plane serves them all."""

@@ -85,17 +85,16 @@ class Report:
         job = execution.share(self._job)
         tasks = (task(_picture, job, inputs[name], labels) for name, labels in wanted.items())
         pictures.update(zip(wanted, execution.stream(tasks), strict=True))
-        pixels = sum(self._counts)
+        pixels, classes = sum(self._counts), self._job.model.legend.classes
         shares = [count / max(pixels, 1) for count in self._counts]
-        classes = self._job.model.legend.classes
+        rows = zip(classes, shares, self._lowest, self._highest, strict=True)
         write_page(
             self._job.out / REPORT,
             "segment_report.html",
             outcome=self._outcome,
             failures=self._outcome.failures[:_FAILURES_LISTED],
             resampled=self._resampled,
-            classes=list(zip(classes, shares, self._lowest, self._highest, strict=True))
-            * bool(pixels),
+            classes=list(rows) if pixels else [],
             sheet=self._sheet,
             ranked=ranked,
             pictures=pictures,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import find_images
-from imgfeat.pipelines.segmenting.journal import claims_in
+from imgfeat.images.own_folders import claims_in
 
 _DRAFT = re.compile(r"\.\w{8,16}\.(draft|old)")
 
@@ -20,17 +20,9 @@ def find_inputs(images: Path, out: Path, *, others: Iterable[Path] = ()) -> dict
     found = find_images(images, exclude=out if real_images in real_out.parents else None)
     if found == [images]:
         return {images.name or real_images.name: str(images.absolute())}
-
-    @cache
-    def is_output(folder: str) -> bool:
-        parent, _, name = folder.rpartition("/")
-        if not parent and real_images != real_out:
-            return False  # an output folder that is named as the input is meant as such
-        return bool(name) and (name in claims_in(images / parent) or is_output(parent))
-
     depth, root = len(images.parts), str(images.absolute())
     names = ("/".join(path.parts[depth:]) for path in found)
-    inputs = {name: f"{root}/{name}" for name in names if not is_output(name.rpartition("/")[0])}
+    inputs = {name: f"{root}/{name}" for name in names}
     for other in others:
         if (real := other.parent.resolve() / other.name).is_relative_to(real_images):
             inputs.pop(real.relative_to(real_images).as_posix(), None)

@@ -93,9 +93,9 @@ def test_gdal_places_outputs_where_the_input_lies(tmp_path, crs, shear):
     rasterio = pytest.importorskip("rasterio")
     transform = rasterio.Affine(0.5, shear, 10, shear, -0.5, 50)
     profile = {"crs": crs, "transform": transform, "dtype": "uint8"}
-    with rasterio.open(tmp_path / "in.tif", "w", "GTiff", 1060, 600, 1, **profile) as out:
+    with rasterio.open(tmp_path / "in.tif", "w", "GTiff", *SHAPE[::-1], 1, **profile) as out:
         out.update_tags(AREA_OR_POINT="Point")
-    geometry = open_image(tmp_path / "in.tif").geometry.resized(SHAPE)
+    geometry = open_image(tmp_path / "in.tif").geometry
     bands = noise(*SHAPE, 2, dtype=np.float32)
     images.write_label_tiles(tmp_path / "labels.tif", cut([LABELS]), geometry, LEGEND)
     write_channels(tmp_path / "bands.tif", [bands], geometry)
@@ -106,7 +106,7 @@ def test_gdal_places_outputs_where_the_input_lies(tmp_path, crs, shear):
     ):
         for output in labels, channels:
             assert output.crs == source.crs
-            assert_allclose(output.transform[:6], (1, 2 * shear, 10, 2 * shear, -1, 50))
+            assert_allclose(output.transform[:6], transform[:6])
         assert (labels.nodata, labels.colormap(1)[3]) == (0, (0, 99, 7, 255))
         assert_array_equal(labels.read(1), LABELS)
         assert channels.descriptions == open_image(channels.name).planes[0].channel_names == NAMES

@@ -16,9 +16,11 @@ from textured import contents, linear_model, save_scenes, scene, stored, table
 
 from imgfeat import ImgfeatError
 from imgfeat.engine.smoothing import Smoothing
+from imgfeat.images import open_mask
+from imgfeat.images.own_folders import claims_in
 from imgfeat.pipelines.segmenting import folders, segment
 from imgfeat.pipelines.segmenting.job import SegmentJob
-from imgfeat.pipelines.segmenting.journal import Journal, claims_in
+from imgfeat.pipelines.segmenting.journal import Journal
 from imgfeat.pipelines.segmenting.naming import output_stems, with_ending
 
 JOURNAL = ".imgfeat/segment.jsonl"
@@ -87,6 +89,17 @@ def test_a_changed_input_model_or_option_is_done_again(images, out, tmp_path):
     Image.new("1", (96, 72), 0).save(mask)
     assert segment(model, images, out, **options).written == 3
     assert segment(linear_model(smoothing=Smoothing()), images, out, **options).written == 3
+
+
+def test_a_world_file_that_comes_changes_or_goes_has_its_image_done_again(images, out):
+    segment(linear_model(), images, out)
+    for east in (500, 9000):
+        (images / "a.pgw").write_text(f"2 0 0 -2 {east + 1} 0")
+        assert segment(linear_model(), images, out).written == 1
+        assert open_mask(out / "labels/a.tif").georeference.transform[2] == east
+    (images / "a.pgw").unlink()
+    assert segment(linear_model(), images, out).written == 1
+    assert [path.name for path in (out / "labels").glob("a.*")] == ["a.png"]
 
 
 def test_an_input_swapped_for_one_of_the_same_size_and_date_is_done_again(tmp_path, out):
