@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.legend import Labels
 from imgfeat.pipelines.scheduling import Execution, task
-from imgfeat.raster import Raster
 from imgfeat.regions import SETS, Role
 from imgfeat.regions.cells import Cells, Integers, Pixels, RoleArray, labelled_pixels, pixels_of
 from imgfeat.regions.sharing import share_out
 from imgfeat.regions.spacing import separate
 from imgfeat.regions.strokes import split_strokes
 from imgfeat.regions.thesis import thesis_roles
+from imgfeat.regions.twins import Turn, likeness
 from imgfeat.windows import Window
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ ENOUGH_IMAGES = 5
 _MOST_KEPT_PIXELS = 2**22  # over all images; labels beyond this are read again when needed
 _MOST_CELLS = 2**20  # over all images
 _CELLS_PER_IMAGE = (2_000, 2**17)
-_DIGEST_SIDE = 2048
+_AS_IT_LIES = Turn()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +62,7 @@ class Part:
     tally: Tally
     roles: RoleArray
     cells: Cells | None = None
+    turn: Turn = _AS_IT_LIES  # from the image to its cells
 
     @property
     def name(self) -> str:
@@ -70,7 +71,7 @@ class Part:
     def roles_of(self, strip: Pixels) -> RoleArray:
         if self.cells is None:
             return np.broadcast_to(self.roles, strip.label.shape)
-        return self.roles[self.cells.holding(strip)]
+        return self.roles[self.cells.holding(strip, self.turn)]
 
     def roles_in(self, window: Window, labels: Labels) -> RoleArray:
         """The roles of a window whose labels are given; 0 where there is no label."""
@@ -110,28 +111,20 @@ def take_census(example: Example, images: int, digest_picture: bool) -> Census |
             labels.update(strip.label.tobytes())
             if counts.sum() <= most_kept:
                 kept.append(strip)
-        picture = picture_digest(example.raster) if digest_picture else None
+        picture = likeness(example.raster).digest if digest_picture else None
     except ImgfeatError as error:
         return Failure(example.name, str(error))
     few = tuple(kept) if counts.sum() <= most_kept else None
     return Census(example, counts, footprint.hexdigest(), labels.hexdigest(), picture, few)
 
 
-def picture_digest(raster: Raster) -> str:
-    """The same for the same pixels, whatever the file. A large image is judged by its middle."""
-    top, left = (max(0, (length - _DIGEST_SIDE) // 2) for length in raster.shape)
-    middle = Window(top, left, top + _DIGEST_SIDE, left + _DIGEST_SIDE).grown(0, raster.shape)
-    values = raster.read(middle).values
-    if all((part == part[..., :1]).all() for part in (values[::16, ::16], values)):
-        values = values[..., :1]  # grey, saved as RGB
-    digest = hashlib.sha256(repr(tuple(map(int, raster.shape))).encode())
-    digest.update(np.ascontiguousarray(values).data)
-    return digest.hexdigest()
-
-
 def censuses_of(examples: Sequence[Example], execution: Execution) -> list[Census | Failure]:
-    shapes = Counter(example.raster.shape for example in examples)
-    tasks = (task(take_census, e, len(examples), shapes[e.raster.shape] > 1) for e in examples)
+    sides = [tuple(sorted(example.raster.shape)) for example in examples]
+    alike = Counter(sides)
+    tasks = (
+        task(take_census, example, len(examples), alike[own] > 1)
+        for example, own in zip(examples, sides, strict=True)
+    )
     return list(execution.stream(tasks))
 
 
@@ -171,7 +164,7 @@ def totals(tallies: Sequence[Tally]) -> Integers:
 
 
 def _scenes(censuses: Sequence[Census]) -> list[list[Census]]:
-    """Identical images together, in an order that their file names do not decide."""
+    """The copies of each picture together, in an order that their file names do not decide."""
     twins: dict[object, list[Census]] = defaultdict(list)
     for census in sorted(censuses, key=lambda c: (c.footprint_digest, c.picture_digest or "")):
         twins[census.picture_digest or census].append(census)
@@ -226,10 +219,10 @@ def _within_images(
 ) -> Split:
     members = [census for scene in scenes for census in scene]
     most = int(np.clip(_MOST_CELLS // len(members), *_CELLS_PER_IMAGE))
-    found = execution.stream(task(_cells, census, most) for census in members)
-    own = dict(zip(members, found, strict=True))
-    # Identical images share one grid, so a place has the same set in each of them.
-    grids = [Cells.merged([own[census] for census in scene]) for scene in scenes]
+    tasks = (task(_cells, census, most, len(scene) > 1) for scene in scenes for census in scene)
+    own = dict(zip(members, execution.stream(tasks), strict=True))
+    # Copies of a picture share one grid, so a place has the same set in each of them.
+    grids = [Cells.merged([own[census][0] for census in scene]) for scene in scenes]
     unit: Unit = "regions"
     if method == "thesis":
         dealt = execution.stream(task(thesis_roles, g.places, g.labels, seed) for g in grids)
@@ -240,15 +233,16 @@ def _within_images(
     parts = {}
     for scene, grid, grid_roles in zip(scenes, grids, roles, strict=True):
         for census in scene:
-            cells = own[census]
+            cells, turn = own[census]
             cell_roles = grid_roles[grid.covering(cells)]
             tally = tally_of(cells.labels, cell_roles, cells.pixels)
-            parts[census] = Part(census, tally, cell_roles, cells)
+            parts[census] = Part(census, tally, cell_roles, cells, turn)
     return Split(parts, unit, gap)
 
 
-def _cells(census: Census, most: int) -> Cells:
-    return Cells.of(census.strips(), most)
+def _cells(census: Census, most: int, has_twins: bool) -> tuple[Cells, Turn]:
+    turn = likeness(census.example.raster).turn if has_twins else _AS_IT_LIES
+    return Cells.of(census.strips(), most, turn), turn
 
 
 def tally_of(labels: NDArray[Any], roles: NDArray[Any], pixels: Integers | None = None) -> Tally:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.legend import Labels
+from imgfeat.regions.twins import Turn
 from imgfeat.windows import Window, tiles
 
 Integers = NDArray[np.int64]
@@ -56,11 +57,11 @@ class Cells:
     pixels: Integers  # how many in each
 
     @classmethod
-    def of(cls, strips: Iterable[Pixels], most: int) -> "Cells":
-        """The finest grid, by doubling, that has at most ``most`` cells."""
+    def of(cls, strips: Iterable[Pixels], most: int, turn: Turn) -> "Cells":
+        """The finest grid, by doubling, that has at most ``most`` cells of the turned image."""
         cells = cls(1, np.zeros(0, np.int64), np.zeros(0, np.int64))
         for strip in strips:
-            rows, cols = strip.coordinates()
+            rows, cols = turn.places(*strip.coordinates())
             keys = _packed(rows // cells.side, cols // cells.side, strip.label)
             cells = cls.merged([cells, cls(cells.side, *np.unique(keys, return_counts=True))])
             while len(cells.keys) > most:
@@ -84,9 +85,9 @@ class Cells:
         """Row and column in the grid, shape (cell, 2)."""
         return np.stack(np.divmod(self.keys >> _LABEL_BITS, 1 << _COL_BITS), axis=1)
 
-    def holding(self, strip: Pixels) -> NDArray[np.intp]:
+    def holding(self, strip: Pixels, turn: Turn) -> NDArray[np.intp]:
         """The cell that each pixel lies in."""
-        rows, cols = strip.coordinates()
+        rows, cols = turn.places(*strip.coordinates())
         return self.keys.searchsorted(_packed(rows // self.side, cols // self.side, strip.label))
 
     def covering(self, finer: "Cells") -> NDArray[np.intp]:

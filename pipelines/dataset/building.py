@@ -237,7 +237,7 @@ class _Build:
     def _notes(self, manifest: Manifest) -> tuple[str, ...]:
         notes = notes_on(manifest.tallies, manifest.legend)
         if leaving := self._leaving(manifest.images):
-            more = f" and {len(leaving) - 1} more" * (len(leaving) > 1)
+            more = f" and {len(leaving) - 1} more" if len(leaving) > 1 else ""
             notes += (f"Left out, as no longer among the labelled images: {leaving[0]}{more}.",)
         is_outgrown = 0 < len(self.earlier) < ENOUGH_IMAGES <= len(manifest.images)
         if is_outgrown and self.settings.split == "auto":

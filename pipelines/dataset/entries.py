@@ -14,13 +14,22 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import further_files, in_memory, thumbnail
 from imgfeat.legend import Labels, Legend
 from imgfeat.pipelines.dataset.folder import carry
-from imgfeat.pipelines.dataset.manifest import SET_NAMES, Entry, File, SetName, Settings, digest_of
+from imgfeat.pipelines.dataset.manifest import (
+    SET_NAMES,
+    Entry,
+    File,
+    SetName,
+    Settings,
+    checksum,
+    digest_of,
+)
 from imgfeat.pipelines.dataset.masks import SET_LEGEND, StoredSplit, mask_ending, write_mask
 from imgfeat.pipelines.sampling import draw
 from imgfeat.pipelines.splitting import Census, Part, Tally
 from imgfeat.raster import Raster
 from imgfeat.regions import Role
 from imgfeat.regions.miniature import PICTURE_SIDE, Piece, miniature, painted, piece_of
+from imgfeat.stamps import stamp
 from imgfeat.windows import Window
 
 
@@ -87,14 +96,17 @@ class Writer:
         )
 
     def copy_image(self, source: Source) -> None:
-        copy = self._image(source)
-        if copy.is_intact(self.target):
+        copy, further = self._image(source), further_files(source.path)
+        beside = (self.target / copy.path).with_name
+        if copy.is_intact(self.target) and all(
+            checksum(path) == checksum(beside(path.name)) for path in further
+        ):
             return  # it stays, as every file does that the dataset has not outgrown
         (self.draft / copy.path).parent.mkdir(parents=True, exist_ok=True)
         if source.path.is_dir():
             shutil.copytree(source.path, self.draft / copy.path, dirs_exist_ok=True)
         else:
-            for path in (source.path, *further_files(source.path)):
+            for path in (source.path, *further):
                 shutil.copyfile(path, (self.draft / copy.path).with_name(path.name))
 
     def _image(self, source: Source) -> File:
@@ -108,7 +120,8 @@ class Writer:
     def _recipe(self, source: Source) -> str:
         census = source.census
         classes = [entry for entry in self.legend.classes if census.counts[entry.number]]
-        return digest_of([self.recipe, source.sha256, census.labels_digest, classes])
+        further = [stamp(path) for path in further_files(source.path)]
+        return digest_of([self.recipe, source.sha256, further, census.labels_digest, classes])
 
     def _write_files(self, source: Source, part: Part | StoredSplit, paths: list[Path]) -> None:
         example = source.census.example

@@ -62,7 +62,7 @@ class Entry(_Record):
     samples: File
     preview: File
     pixels: dict[SetName, dict[_Number, _Count]]  # by class number
-    picture_digest: _Digest  # equal for identical images
+    picture_digest: _Digest  # equal for copies of a picture, however they are turned
     footprint_digest: _Digest  # equal while the same pixels are labelled
     recipe_digest: _Digest  # equal while the four files would come out the same
 

@@ -64,9 +64,9 @@ def _check_files(folder: Path, manifest: Manifest) -> None:
     files = {file: None for e in manifest.images for file in (e.image, e.labels, e.split)}
     faults = [(f.path, found) for f in files if (found := checksum(folder / f.path)) != f.sha256]
     if faults:
-        name, found = faults[0]
+        (name, found), *others = faults
         fault = "has changed since the dataset was built" if found else "is missing or unreadable"
-        more = f" ({len(faults) - 1} more files are missing or changed)" * (len(faults) > 1)
+        more = f" ({len(others)} more files are missing or changed)" if others else ""
         remedy = "Restore it" if found else "Move the dataset and its images together"
         raise ImgfeatError(
             f"{name!r} of {folder} {fault}{more}. {remedy}, or run `imgfeat dataset build` again."

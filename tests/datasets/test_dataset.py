@@ -335,6 +335,17 @@ def test_arrays_are_kept_in_the_dataset_exactly(tmp_path, channels, dtype):
 
 def test_copies_bring_their_world_files(tmp_path):
     add_scenes(tmp_path, "a")
-    (tmp_path / "images/a.pgw").write_text("2 0 0 -2 101 199")
-    folder = dataset_of(tmp_path, copy=True, bank="thesis").folder
-    assert open_image(folder / "images/a.png").georeference.transform == (2, 0, 100, 0, -2, 200)
+    for east in (100, 7000):
+        (tmp_path / "images/a.pgw").write_text(f"2 0 0 -2 {east + 1} 199")
+        built = dataset_of(tmp_path, copy=True, bank="thesis")
+        place = open_image(built.folder / "images/a.png").georeference
+        assert place.transform == (2, 0, east, 0, -2, 200)
+
+
+def test_a_turned_copy_that_is_added_later_joins_its_original(tmp_path):
+    add_scenes(tmp_path, range(6))
+    dataset_of(tmp_path)
+    for path in list(tmp_path.glob("*s/*.png")):
+        Image.fromarray(np.rot90(mask(path))).save(path.with_stem(f"turned {path.stem}"))
+    sets = sets_of(dataset_of(tmp_path).folder)
+    assert all(sets[f"turned {number}.png"] == sets[f"{number}.png"] for number in range(6))

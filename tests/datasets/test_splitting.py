@@ -10,7 +10,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.pipelines import splitting
 from imgfeat.pipelines.sampling import split_and_sample
 from imgfeat.pipelines.scheduling import Execution
-from imgfeat.regions import SETS, Role, cells
+from imgfeat.regions import SETS, Role, cells, twins
 
 EVERY_PIXEL = 10**7
 
@@ -174,6 +174,29 @@ def test_identical_images_share_a_set(seed):
     roles = [set(points.role[points.example == example]) for example in range(12)]
     assert roles[:6] == roles[6:]
     assert set().union(*roles) == set(SETS)
+
+
+def turned(array, way):
+    return np.rot90(array[::-1] if way > 3 else array, way)
+
+
+def test_turned_and_mirrored_copies_share_a_set():
+    cases = list(np.ndindex(6, 8))
+    images = [turned(noise(bars().shape, picture), way) for picture, way in cases]
+    sample = sampled([turned(bars(), way) for _, way in cases], images, per_class=500)
+    found = set(zip(sample.points.example // 8, sample.points.role, strict=True))
+    assert (sample.unit, len(found)) == ("images", 6)
+
+
+@pytest.mark.parametrize("compared_side", [2048, 51])
+def test_turned_and_mirrored_copies_are_cut_along_the_same_lines(monkeypatch, compared_side):
+    monkeypatch.setattr(twins, "_COMPARED_SIDE", compared_side)
+    labels = [turned(bars(), way) for way in range(8)]
+    sample = sampled(labels, [turned(noise(bars().shape, 0), way) for way in range(8)])
+    first = role_map(sample, 0, bars().shape)
+    assert set(SETS) <= set(first.ravel())
+    for way in range(8):
+        assert (role_map(sample, way, labels[way].shape) == turned(first, way)).all()
 
 
 def test_copies_of_one_image_are_split_as_one():

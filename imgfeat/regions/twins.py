@@ -1,0 +1,61 @@
+"""Recognising one picture under any name, format, quarter turn or mirroring."""
+
+import hashlib
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.raster import Raster
+from imgfeat.windows import Window
+
+_COMPARED_SIDE = 2048
+_GLIMPSE = np.s_[::16, ::16]
+
+
+class Turn(NamedTuple):
+    """One of the eight ways to lay down a picture of this shape: mirrored, then transposed."""
+
+    shape: tuple[int, int] = (0, 0)
+    mirrors_rows: bool = False
+    mirrors_cols: bool = False
+    transposes: bool = False
+
+    @property
+    def turned_shape(self) -> tuple[int, ...]:
+        return self.shape[::-1] if self.transposes else self.shape
+
+    def pixels(self, values: NDArray[Any]) -> NDArray[Any]:
+        values = values[:: -1 if self.mirrors_rows else 1, :: -1 if self.mirrors_cols else 1]
+        return values.swapaxes(0, 1) if self.transposes else values
+
+    def places(self, rows: NDArray[Any], cols: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        rows = self.shape[0] - 1 - rows if self.mirrors_rows else rows
+        cols = self.shape[1] - 1 - cols if self.mirrors_cols else cols
+        return (cols, rows) if self.transposes else (rows, cols)
+
+
+class Likeness(NamedTuple):
+    digest: str  # which all copies of a picture share
+    turn: Turn  # after which they all lie the same way
+
+
+def likeness(raster: Raster) -> Likeness:
+    """A large image is judged by its size and its middle."""
+    rows, cols = map(int, raster.shape)
+    top, left = (max(0, (length - _COMPARED_SIDE) // 2) for length in (rows, cols))
+    values = raster.read(Window(top, left, rows - top, cols - left)).values
+    if all((part == part[..., :1]).all() for part in (values[_GLIMPSE], values)):
+        values = values[..., :1]  # grey, saved as RGB
+    turns = [Turn((rows, cols), *ways) for ways in product((False, True), repeat=3)]
+    # A glimpse nearly always singles out one turn, which saves digesting all eight.
+    glimpses = {t: (t.turned_shape, t.pixels(values)[_GLIMPSE].tobytes()) for t in turns}
+    first = min(glimpses.values())
+    return min(Likeness(_digest(values, t), t) for t in turns if glimpses[t] == first)
+
+
+def _digest(values: NDArray[Any], turn: Turn) -> str:
+    return hashlib.sha256(
+        repr(turn.turned_shape).encode() + turn.pixels(values).tobytes()
+    ).hexdigest()
