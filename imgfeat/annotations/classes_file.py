@@ -22,6 +22,7 @@ _NUMBER_FIRST = re.compile(
     r'"?(?P<number>\d{1,9})(?:\.0)?"?(?P<gap> *(?:[:=,;\t]|- )|[.)] | )\s*(?P<name>\D.*)', re.A
 )
 _NAME_FIRST = re.compile(r"(?P<name>.*?\S)(?P<gap> *[:=,;\t]\s*| +)(?P<number>\d{1,9})", re.A)
+_HEADING = re.compile(r'"?((class|label|category)[ _]?)?names?"?|"?(class|classes|labels?)"?', re.I)
 _COLOUR_LINE = re.compile(r"(.*?):\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3})\s*(?::.*)?", re.A)
 
 
@@ -71,6 +72,11 @@ def _by_position(path: Path, lines: list[str]) -> list[tuple[int, str]]:
     if aside := next((line for line in lines if line.startswith("# ") or line[-1:] == ":"), None):
         raise ImgfeatError(
             f"{path} has the comment {aside[:60]!r}, but line n must name label n. Delete it."
+        )
+    if lines and _HEADING.fullmatch(lines[0]):
+        raise ImgfeatError(
+            f"{path} starts with the heading {lines[0]!r}, but line n must name label n. Delete "
+            "it, or if it is a class, start each line with its number."
         )
     numbered = [line for line in lines if _is_marked_off(_NUMBER_FIRST.fullmatch(line))]
     if len(numbered) > 1:

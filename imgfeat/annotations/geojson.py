@@ -1,5 +1,6 @@
 """GeoJSON: QuPath's in pixels, and that of a GIS in map coordinates or degrees."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -159,7 +160,8 @@ def _mark(path: Path, value: Any) -> Mark:
     if found.colorRGB is not None:
         colour = (found.colorRGB >> 16 & 255, found.colorRGB >> 8 & 255, found.colorRGB & 255)
     name = found.name or ": ".join(found.names) or "object"
-    return Mark(name, value if isinstance(value, int) else None, colour)
+    # A GIS column of numbers is often typed as text.
+    return Mark(name, int(name) if re.fullmatch("[0-9]{1,9}", name) else None, colour)
 
 
 def _rings(geometry: _Point | _Line | _Rings | _Polygons) -> list[tuple[Points, ...]]:

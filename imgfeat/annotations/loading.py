@@ -116,8 +116,10 @@ class _Loader:
 
     def nothing_usable(self) -> ImgfeatError:
         if self.failures:
-            more = len(self.failures) - 1
-            return ImgfeatError(self.failures[0].message + (f" ({more} more failed.)" * bool(more)))
+            first, *others = self.failures
+            return ImgfeatError(
+                first.message + (f" ({len(others)} more failed.)" if others else "")
+            )
         return ImgfeatError(
             f"{self.labels} holds no labels for {self.images}. Label a few regions in masks or "
             f"{', '.join(sorted(document_suffixes()))} files that are named after the images."

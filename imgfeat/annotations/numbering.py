@@ -174,16 +174,14 @@ def _as_listed(mark: Mark, listed: ClassList | None) -> Mark:
     """The mark with the name and number that the list gives it."""
     if listed is None or mark.ignored or mark == UNDRAWN:
         return mark
-    for entry in listed.entries:
-        if mark.name is not None:
-            same = name_key(mark.name) == name_key(entry.name or "")
-        elif mark.number is not None:
-            same = mark.number == entry.number
-        else:
-            same = mark.colour == entry.colour
-        if same:
-            return replace(entry, colour=entry.colour or mark.colour)
-    return mark
+    if mark.name is not None:
+        same = [e for e in listed.entries if name_key(mark.name) == name_key(e.name or "")]
+        same += [e for e in listed.entries if mark.name == str(e.number)]
+    elif mark.number is not None:
+        same = [entry for entry in listed.entries if mark.number == entry.number]
+    else:
+        same = [entry for entry in listed.entries if mark.colour == entry.colour]
+    return replace(same[0], colour=same[0].colour or mark.colour) if same else mark
 
 
 def _own_background(

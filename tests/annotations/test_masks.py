@@ -163,6 +163,7 @@ def test_a_labelmap_names_colours_and_indices_alike(load):
         (bands(1, 2), "\n\n", "no classes"),
         (bands(1, 2), "# mine\na\nb", "comment"),
         (bands(1, 2), "Classes:\na\nb", "comment"),
+        (bands(1, 2), "Class name\na\nb", "heading"),
         (bands(1, 2), "1: a\n2: b\nc", "but not all"),
         (bands(0, 1, 2), "BG\na\nb", "may count from 0"),
         (

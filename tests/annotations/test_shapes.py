@@ -256,6 +256,15 @@ def test_an_unknown_class_attribute_is_asked_for(image):
         load_labelled(image, document(image.with_suffix(".geojson"), content))
 
 
+@pytest.mark.parametrize("column_type", [int, float, str])
+def test_a_column_of_class_numbers_keeps_them_and_takes_names_from_a_list(image, column_type):
+    areas = (feature("Polygon", [ring(4 * n, 0, 5 * n, 5)], cover=column_type(n)) for n in (1, 3))
+    layer = document(image.with_suffix(".geojson"), collection(*areas))
+    assert load_labelled(image, layer).legend.numbers == (1, 3)
+    image.with_name("classes.txt").write_text("heath\nbog\nreed")
+    assert counts(load_labelled(image, layer)) == {"heath": 5, "reed": 15}
+
+
 def _box(name, left, top, right, bottom, kind=ROI_TYPE.RECT, **more):
     return ImagejRoi(
         roitype=kind, name=name, left=left, top=top, right=right, bottom=bottom, **more
