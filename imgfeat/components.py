@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from imgfeat.filters.compiling import kernel
 from imgfeat.legend import Labels
 
 BAND_ROWS_STEP = 128
@@ -104,7 +104,7 @@ class Regions:
         self._joined_areas = np.bincount(groups, np.hstack(areas).ravel()[seen])[groups]
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel
 def _link_runs(labels: Labels, runs: NDArray[np.int32], parents: NDArray[np.int32]) -> int:
     """Number the runs along rows, leave each run's part in ``parents``, and count the parts."""
     run = -1
@@ -140,7 +140,7 @@ def _link_runs(labels: Labels, runs: NDArray[np.int32], parents: NDArray[np.int3
     return count
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel
 def _number_parts(
     labels: Labels,
     runs: NDArray[np.int32],

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from imgfeat.components import Band, Integers, Regions
+from imgfeat.filters.compiling import kernel
 from imgfeat.legend import Labels
 
 # A corner belongs to one of the four pixels round it: 0 upper left, 1 upper right, 2 and 3 below.
@@ -127,7 +127,7 @@ def _link(batches: list[_Corners]) -> tuple[Rings, _Corners]:
     return rings, corners.at(is_open)
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel
 def _follow(
     down: Integers,
     regions: Integers,
