@@ -12,8 +12,8 @@ from imgfeat.extractors import CLASSIFIERS, EXTRACTORS
 
 
 def train(
-    images: Annotated[Path, Parameter(help="A folder or file of images, or a dataset.")],
-    labels: Annotated[Path | None, Parameter(help="A folder or file of their labels.")] = None,
+    images: Annotated[Path, Parameter(help="An image, a folder of images, or a dataset.")],
+    labels: Annotated[Path | None, Parameter(help="Their labels: a file or a folder.")] = None,
     /,
     *,
     output: options.Output,
