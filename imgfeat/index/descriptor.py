@@ -4,7 +4,7 @@ A vector has up to three parts, each of a fixed length: how the region looks, wh
 sees in it, and how high in the picture it lies. The first keeps what the classes do not need.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,27 +61,20 @@ class Descriptor:
         """The shape of a plane once it is prepared."""
         return resampled(raster, _scale(raster, self.model)).shape
 
-    def samples(
-        self, plane: Prepared, window: Window, *, counting: bool = False
-    ) -> tuple[Samples, NDArray[np.int64]]:
+    def samples(self, plane: Prepared, window: Window) -> tuple[Samples, NDArray[np.int64]]:
         """Looks, class probabilities, height and 1 at each sample, all 0 where there is no data.
 
-        The window's corner lies on a sample. ``counting`` adds up its pixels by class.
+        The window's corner lies on a sample. Its pixels are also counted by class.
         """
         raster, survey, count = plane.image.working, plane.survey, self.projection.outputs
         rows, cols = (np.arange(span.start, span.stop, STEP) for span in window.slices)
         samples = np.empty((count + self.class_count + 2, len(rows), len(cols)), np.float32)
         counts = np.zeros(self.class_count, np.int64)
         if self.model:
-            scored = tile, region, scores = self.model._scores(raster, window, survey)
-            grid = self.model.describer.bank.finest_grid
-            top = (window.top - tile.window.top >> grid) - region.top
-            left = (window.left - tile.window.left >> grid) - region.left
-            chances = scores.planes[:, top :: STEP >> grid, left :: STEP >> grid]
-            samples[count:-2] = chances[:, : len(rows), : len(cols)]
-            if counting:
-                prediction = _Scored.of(self.model, scored).predict(raster, window, survey)
-                counts = prediction.counts[list(self.model.legend.numbers)]
+            prediction = self.model.predict(raster, window, survey, probabilities=True)
+            assert prediction.probabilities is not None
+            samples[count:-2] = prediction.probabilities[:, ::STEP, ::STEP]
+            counts = prediction.counts[list(self.model.legend.numbers)]
         layers = (self.projection,)
         samples[:count] = self.describer.run(raster, window, survey, layers=layers, stride=STEP)
         samples[-2] = ((rows + STEP / 2) / raster.shape[0])[:, None]
@@ -107,22 +100,6 @@ class Descriptor:
         if self.height_weight:
             vectors[:, -2:] = 0
         return vectors
-
-
-@dataclass(frozen=True, eq=False)
-class _Scored(Model):
-    """A model that has scored a window already, and goes on from there."""
-
-    scored: Any = None
-
-    @classmethod
-    def of(cls, model: Model, scored: Any) -> Model:
-        return cls(
-            **{part.name: getattr(model, part.name) for part in fields(Model)}, scored=scored
-        )
-
-    def _scores(self, raster: Raster, window: Window, survey: Survey) -> Any:
-        return self.scored
 
 
 def prepare(raster: Raster, describer: Describer, model: Model | None) -> Prepared:

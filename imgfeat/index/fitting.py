@@ -45,7 +45,7 @@ def describer_for(scaling: Scaling, bank: str) -> Describer:
 
 
 def bank_name_for(model: Model | None) -> str:
-    return "dino" if model and _pretrained(model.describer.bank).any() else "default"
+    return "dino" if model and model.describer.bank.is_pretrained else "default"
 
 
 def sample_regions(describer: Describer, plane: Prepared, count: int, seed: int) -> Sampled:

@@ -15,6 +15,7 @@ from imgfeat.images import ReadOptions, as_raster, open_image, open_mask
 from imgfeat.index.descriptor import Descriptor, Vectors
 from imgfeat.index.examples import Region
 from imgfeat.index.layout import STEP, coverage
+from imgfeat.previews import scaled
 from imgfeat.raster import Raster
 from imgfeat.windows import Window, tiles
 
@@ -99,11 +100,11 @@ def describe_region(descriptor: Descriptor, region: Region, options: ReadOptions
     bounds, marks = bounds_of(region, raster), marks_of(region, raster)
     plane = descriptor.prepare(raster)
     shape = plane.image.working.shape
-    top, left, bottom, right = _scaled(bounds, raster.shape, shape)
+    top, left, bottom, right = scaled(bounds, raster.shape, shape)
     top, left, sums = top // STEP * STEP, left // STEP * STEP, []
     for part in tiles((bottom - top, right - left), TILE_SIDE):
         window = Window(top + part.top, left + part.left, top + part.bottom, left + part.right)
-        source = _scaled(window, shape, raster.shape)
+        source = scaled(window, shape, raster.shape)
         rows, cols = np.ogrid[source.slices]
         inside = marks(source) & (bounds.top <= rows) & (rows < bounds.bottom)
         inside &= (bounds.left <= cols) & (cols < bounds.right)
@@ -118,10 +119,3 @@ def describe_region(descriptor: Descriptor, region: Region, options: ReadOptions
     if not total[-1]:
         raise ImgfeatError(f"The marked part of {raster.name} holds no data. Mark another.")
     return descriptor.vectors(total[None])
-
-
-def _scaled(window: Window, shape: tuple[int, int], other: tuple[int, int]) -> Window:
-    """The window that covers the same part of the image at another resolution."""
-    top, left = (at * new // old for at, new, old in zip(window[:2], other, shape, strict=True))
-    bottom, right = (-(-at * n // old) for at, n, old in zip(window[2:], other, shape, strict=True))
-    return Window(top, left, bottom, right)

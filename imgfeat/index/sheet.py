@@ -9,12 +9,11 @@ import cv2
 import numpy as np
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import ReadOptions, in_memory, thumbnail
-from imgfeat.images.rasters import DerivedRaster
+from imgfeat.images import ReadOptions
 from imgfeat.index.examples import Hit, Region
 from imgfeat.index.marking import bounds_of, marks_of, raster_of
 from imgfeat.pages import inline_picture, write_page
-from imgfeat.raster import Patch, Raster
+from imgfeat.previews import preview
 from imgfeat.windows import Window
 
 _PICTURE_SIDE = 360
@@ -30,16 +29,6 @@ class Card(NamedTuple):
     picture: str | None  # None if the file can no longer be read
     frame: tuple[float, ...] | None  # left, top, width and height in percent of the picture
     remark: str = ""
-
-
-class _Cutting(DerivedRaster):
-    def __init__(self, source: Raster, view: Window) -> None:
-        super().__init__(source)
-        self._source, self._view, self.shape = source, view, view.shape
-
-    def read(self, window: Window) -> Patch:
-        top, left = self._view[:2]
-        return self._source.read(window.relative_to(Window(-top, -left, 0, 0)))
 
 
 def write_sheet(
@@ -70,10 +59,10 @@ def _card(region: Region, options: ReadOptions) -> Card:
     box = [] if region.box is None else ["box " + ",".join(map(str, region.box))]
     place = ", ".join([*(f"{axis}={at}" for axis, at in (region.plane or {}).items()), *box])
     try:
-        raster = in_memory(raster_of(region.image, region.plane, options))
+        raster = raster_of(region.image, region.plane, options)
         bounds = bounds_of(region, raster)
         view = _view(bounds, raster.shape)
-        picture = thumbnail(_Cutting(raster, view), _PICTURE_SIDE)
+        picture = preview(raster, view, _PICTURE_SIDE)
     except (ImgfeatError, OSError) as error:
         return Card(Path(path).name, path, place, None, None, str(error))
     if region.mask is not None and view.shape[0] * view.shape[1] <= _MOST_MASK_PIXELS:

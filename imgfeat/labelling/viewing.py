@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 
 from imgfeat.annotations.shapes import overlap
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import Display, thumbnail
+from imgfeat.images import Display
 from imgfeat.images.display import Rgb
 from imgfeat.labelling.collection import Collection, Place
-from imgfeat.raster import Patch
+from imgfeat.previews import overview, preview, scaled
+from imgfeat.raster import Patch, Raster
 from imgfeat.scaling import glance_at
 from imgfeat.windows import Window
 
 TILE_SIDE = 512
-MOST_SHOWN_CHANNELS = 6
+MOST_SHOWN_CHANNELS, USUALLY_SHOWN_CHANNELS = 6, 3
 _TILES_KEPT = 64
 _MOST_THUMBNAIL_PIXELS = 2**26
 _MIDDLE_SIDE = 4096
@@ -64,13 +65,14 @@ class Viewer:
     def __init__(self, collection: Collection) -> None:
         self._collection = collection
         self._kept = lru_cache(_TILES_KEPT)(self._made)
+        self._stored = lru_cache(_TILES_KEPT)(self._stored_level)
 
     def channels(self, place: Place) -> list[Channel]:
         raster = self._collection.raster(place)
-        count, pixels = raster.channel_count, glance_at(raster).pixels
+        count = raster.channel_count
         usual = {1: ("grey",), 3: ("red", "green", "blue")}.get(count)
         names = raster.channel_names or usual or [f"channel {n + 1}" for n in range(count)]
-        if (raster.dtype == np.uint8 and usual) or not len(pixels):
+        if _is_picture(raster) or not len(pixels := glance_at(raster).pixels):
             return [Channel(name, 0, 255, 0, 255) for name in names]
         if count == 3 and not raster.channel_names:  # one range keeps a photograph's colours true
             pixels = np.tile(pixels.reshape(-1, 1), 3)
@@ -81,11 +83,11 @@ class Viewer:
         return [Channel(name, *row) for name, row in zip(names, limits.tolist(), strict=True)]
 
     def thumbnail(self, image: str, longest_side: int) -> Rgb:
-        """Of a huge image, only the middle: a list of them would take minutes to read whole."""
+        """Of a huge image with no pyramid, only the middle, as a list would take minutes."""
         raster = self._collection.raster(Place(image))
-        if math.prod(raster.shape) <= _MOST_THUMBNAIL_PIXELS:
-            return thumbnail(raster, longest_side)
-        return self.crop(Place(image), middle(raster.shape, _MIDDLE_SIDE), longest_side)
+        is_huge = math.prod(overview(raster, longest_side).shape) > _MOST_THUMBNAIL_PIXELS
+        window = middle(raster.shape, _MIDDLE_SIDE) if is_huge else Window.whole(raster.shape)
+        return self.crop(Place(image), window, longest_side)
 
     def tile(self, place: Place, look: Look, level: int, row: int, col: int) -> Rgb:
         raster = self._collection.held(place)
@@ -96,15 +98,14 @@ class Viewer:
         return Display(look.ranges)(self._values(place, look.channels, level, row, col))
 
     def crop(self, place: Place, window: Window, longest_side: int) -> Rgb:
-        """A small picture of a window, in the contrast of the whole image."""
+        """A small picture of a window, in the channels and contrast that the image opens with."""
         raster = self._collection.raster(place)
         inside = overlap(window, Window.whole(raster.shape))
         if inside is None:
             raise ImgfeatError(f"That box lies outside {raster.name}.")
-        shown = self.channels(place)[:MOST_SHOWN_CHANNELS]
-        rgb = Display(tuple((each.black, each.white) for each in shown))(raster.read(inside))
-        size = [max(side * longest_side // max(inside.shape), 1) for side in inside.shape[::-1]]
-        return np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), np.uint8)
+        shown = self.channels(place)[:USUALLY_SHOWN_CHANNELS]
+        ranges = None if _is_picture(raster) else tuple((each.black, each.white) for each in shown)
+        return preview(raster, inside, longest_side, Display(ranges))
 
     def _window(self, place: Place, level: int, row: int, col: int) -> Window | None:
         side = TILE_SIDE << level
@@ -125,26 +126,51 @@ class Viewer:
         if not level:
             values, valid = self._collection.held(place).read(window)
             return Patch(values.take(channels, axis=2), valid)
-        rows, cols = (-(-side >> level) for side in window.shape)
-        sums = np.empty((rows, cols, len(channels)), np.float32)
-        for down, across in product((0, 1), repeat=2):
-            finer = level - 1, 2 * row + down, 2 * col + across
-            if self._window(place, *finer):
-                half = _halved(self._values(place, channels, *finer))
-                top, left = down * TILE_SIDE // 2, across * TILE_SIDE // 2
-                sums[top : top + half.shape[0], left : left + half.shape[1]] = half
-        holes = np.isnan(sums[..., 0])
-        return Patch(sums, ~holes if holes.any() else None)
+        shape = _shrunk_shape(window.shape, level)
+        if stored := self._stored(place, level):
+            whole = self._collection.raster(place).shape
+            values, valid = stored.read(scaled(window, whole, stored.shape))
+            means = _resized(_with_holes(Patch(values.take(channels, axis=2), valid)), shape)
+        else:
+            means = np.empty((*shape, len(channels)), np.float32)
+            for down, across in product((0, 1), repeat=2):
+                finer = level - 1, 2 * row + down, 2 * col + across
+                if self._window(place, *finer):
+                    half = _halved(_with_holes(self._values(place, channels, *finer)))
+                    top, left = down * TILE_SIDE // 2, across * TILE_SIDE // 2
+                    means[top : top + half.shape[0], left : left + half.shape[1]] = half
+        holes = np.isnan(means[..., 0])
+        return Patch(means, ~holes if holes.any() else None)
+
+    def _stored_level(self, place: Place, level: int) -> Raster | None:
+        """The file's own pyramid level that serves this level and no finer one."""
+        raster = self._collection.raster(place)
+        coarse, finer = (overview(raster, max(raster.shape) >> n) for n in (level, level - 1))
+        return None if coarse.shape == finer.shape else coarse
 
 
-def _halved(patch: Patch) -> NDArray[np.float32]:
-    """The mean of each square of four; NaN where any of them holds no data."""
+def _is_picture(raster: Raster) -> bool:
+    return raster.dtype == np.uint8 and raster.channel_count in (1, 3)
+
+
+def _shrunk_shape(shape: tuple[int, ...], level: int) -> tuple[int, int]:
+    return -(-shape[0] >> level), -(-shape[1] >> level)
+
+
+def _with_holes(patch: Patch) -> NDArray[np.float32]:
+    """NaN where there is no data, which then spreads to every mean that it is part of."""
     values = patch.values.astype(np.float32)
     if patch.valid is not None:
         values[~patch.valid] = np.nan
-    if values.shape[0] % 2 or values.shape[1] % 2:
-        values = np.pad(
-            values, ((0, values.shape[0] % 2), (0, values.shape[1] % 2), (0, 0)), "edge"
-        )
-    size = values.shape[1] // 2, values.shape[0] // 2
-    return np.atleast_3d(np.asarray(cv2.resize(values, size), np.float32))
+    return values
+
+
+def _halved(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    rows, cols = values.shape[:2]
+    if rows % 2 or cols % 2:
+        values = np.pad(values, ((0, rows % 2), (0, cols % 2), (0, 0)), "edge")
+    return _resized(values, _shrunk_shape(values.shape, 1))
+
+
+def _resized(values: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.float32]:
+    return np.atleast_3d(np.asarray(cv2.resize(values, shape[::-1]), np.float32))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from imgfeat.labelling.collection import Place, short_hash
-from imgfeat.labelling.viewing import TILE_SIDE, channel_tints
+from imgfeat.labelling.viewing import TILE_SIDE, USUALLY_SHOWN_CHANNELS, channel_tints
 from imgfeat.pipelines.indexing import Hit
 from imgfeat.pipelines.workbench.bench import HITS, Workbench
 from imgfeat.studio.messages import COARSEST_LEVEL
@@ -23,6 +23,7 @@ def project(bench: Workbench) -> dict[str, Any]:
         "failures": [failure.message for failure in bench.folder.failures],
         "tileSide": TILE_SIDE,
         "coarsestLevel": COARSEST_LEVEL,
+        "usuallyShown": USUALLY_SHOWN_CHANNELS,
         "tints": channel_tints(),
     }
 

@@ -250,7 +250,7 @@ def _describe_tile(
     descriptor: Descriptor, plane: Prepared | Raster, number: int, window: Window
 ) -> Part:
     plane = plane if isinstance(plane, Prepared) else descriptor.prepare(plane)
-    samples, counts = descriptor.samples(plane, window, counting=True)
+    samples, counts = descriptor.samples(plane, window)
     layout = layout_of(window.shape)
     means = layout.means(samples)
     source, working = plane.image.source.shape, plane.image.working.shape

@@ -47,8 +47,8 @@ def test_a_whole_job(context, tmp_path):
         painter.wait_for("labels", 4)
         assert saved_labels(tmp_path)[50, 110] == 0
 
-        page.fill(".class:nth-child(1) .name", MARKUP)
-        page.keyboard.press("Enter")
+        page.dblclick(".class:nth-child(1) .name")  # picks the class, then edits its name
+        page.keyboard.type(f"{MARKUP}\n")
         painter.wait_for("labels", 5)
         page.reload()
         painter.wait_for("labels", 5)

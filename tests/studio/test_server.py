@@ -142,6 +142,33 @@ def test_tiles_show_the_chosen_channels_and_contrast_at_every_level(tmp_path):
             assert np.abs(np.asarray(Image.open(BytesIO(tile.content)))[..., 0] - part).max() < 0.6
 
 
+def test_a_file_s_own_pyramid_serves_coarse_tiles_and_thumbnails(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "slide.tif", ome=True) as writer:
+        writer.write(np.full((2101, 1301), 10, np.uint8), subifds=1, tile=(256, 256))
+        halves = np.repeat(np.array([100, 200], np.uint8), [256, 269])
+        writer.write(np.tile(halves[:, None], 325), subfiletype=1, tile=(256, 256))
+    asked = at("slide.tif")._asdict() | {"shown": "[[0, 0, 255]]", "col": 0}
+    with serving(tmp_path / "slide.tif") as client:
+
+        def grey(name, **more):
+            return np.asarray(Image.open(BytesIO(client.get(name, params=asked | more).content)))
+
+        assert grey("tile", level=1, row=1)[[0, -1], 0, 0].tolist() == [10, 10]
+        assert grey("tile", level=2, row=0)[[250, 260], 0, 0].tolist() == [100, 200]
+        assert grey("tile", level=2, row=1).shape == (14, 326, 3)
+        assert grey("tile", level=3, row=0)[[125, 130], 0, 0].tolist() == [100, 200]
+        assert grey("thumbnail")[[0, -1], 0, 0].tolist() == [100, 200]
+
+
+def test_thumbnails_show_the_channels_that_an_image_opens_with(tmp_path):
+    pixels = np.zeros((5, 40, 60), np.uint16)
+    pixels[1, :20], pixels[4, 20:] = 900, 900
+    tifffile.imwrite(tmp_path / "cells.tif", pixels, imagej=True, metadata={"axes": "CYX"})
+    with serving(tmp_path / "cells.tif") as client:
+        picture = client.get("thumbnail", params=at("cells.tif")._asdict()).content
+    assert np.asarray(Image.open(BytesIO(picture)))[[0, -1], 0].tolist() == [[0, 255, 0], [0, 0, 0]]
+
+
 def test_the_overlay_is_the_model_s_own_map_at_any_zoom(tmp_path):
     rng = np.random.default_rng(0)
     pixels = (rng.random((700, 1100)) * np.where(np.arange(1100) % 300 < 150, 40, 250)).astype("u1")

@@ -34,18 +34,24 @@ function newRow(number) {
       spellcheck: false,
       maxLength: 200,
       ariaLabel: "Class name",
+      title: "Click to pick this class, and again to rename it",
     }),
     bar: element("span", { className: "bar" }, element("i")),
     score: element("span", { className: "score" }),
     remove: element("button", { className: "quiet", title: "Remove this class" }, "✕"),
   };
   row.whole = element("div", { className: "class", role: "radio" }, ...Object.values(row));
-  row.whole.onclick = (event) => event.target !== row.remove && pickClass(number);
+  row.whole.addEventListener("click", ({ target }) => target !== row.remove && pickClass(number));
   row.remove.onclick = () => remove(number);
   row.colour.onchange = () => change(number, { colour: row.colour.value });
   row.name.onchange = () => change(number, { name: row.name.value });
   // The first click picks the class, and only the next one edits its name.
-  row.name.onmousedown = (event) => app.label !== number && event.preventDefault();
+  row.name.addEventListener("mousedown", (event) => {
+    if (document.activeElement === row.name) return;
+    event.preventDefault();
+    if (app.label === number) row.name.focus();
+    else document.activeElement.blur();
+  });
   row.name.onfocus = () => row.name.select();
   row.name.onkeydown = ({ key }) => {
     if (key === "Escape") row.name.value = classOf(number).name;
@@ -81,10 +87,10 @@ function showClasses() {
   }
   if (!classOf(app.label)) app.label = classes[0].number;
   classes.forEach((each, index) => showRow(rows.get(each.number), each, index));
-  setText(
-    $("score-note"),
-    insight.mean === null ? "" : `mean ${percent(insight.mean)} on held-out strokes`,
-  );
+  // A mean that leaves classes out would flatter the model.
+  const isScored = ({ number, px }) => !px || Number.isFinite(insight.scores[number]);
+  const hasMean = insight.mean !== null && classes.every(isScored);
+  setText($("score-note"), hasMean ? `mean ${percent(insight.mean)} on held-out strokes` : "");
   if (isAdding && added.length) {
     isAdding = false;
     pickClass(added[0].number);

@@ -79,9 +79,9 @@ const commandLines = () => [app.state.commands.train, app.state.commands.segment
 
 function showCommands() {
   if ($("commands").textContent === commandLines().join("")) return;
-  // Words are kept whole, as a line would otherwise break at each dash in a path.
+  // A line would otherwise break at each dash in a path, and between an option and its value.
   const words = (line) =>
-    line.split(/( )/).map((word) => (word === " " ? word : element("span", {}, word)));
+    line.split(/(?<! -\S+)( )/).map((word) => (word === " " ? word : element("span", {}, word)));
   $("commands").replaceChildren(
     ...commandLines().map((line) => element("code", {}, ...words(line))),
   );

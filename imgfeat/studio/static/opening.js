@@ -14,9 +14,9 @@ export async function open(place) {
     const info = await get("image", place).catch((error) => error);
     if (latest !== place) return;
     const isRead = !(info instanceof Error);
-    Object.assign(app, { place, info: isRead ? info : null, unreadable: info.message });
+    Object.assign(app, { place, info: isRead ? info : null, unreadable: info.message, look: "" });
+    fit(); // before the image has a look, or tiles would be fetched for the last one's view
     emit("image");
-    fit();
   }
   history.replaceState(null, "", `#${place.image}/${place.plane}`);
   choose("place", place);
@@ -114,7 +114,9 @@ function channelRow({ name, lowest, highest }, setting, changed) {
 function buildChannels() {
   if (!app.info) return $("channels").replaceChildren();
   const { channels } = app.info;
-  const usual = channels.map(({ black, white }, index) => ({ black, white, isShown: index < 3 }));
+  const usual = channels.map(({ black, white }, index) => {
+    return { black, white, isShown: index < app.project.usuallyShown };
+  });
   const settings = looks.get(kindOfImage()) ?? usual;
   const changed = () => {
     looks.set(kindOfImage(), settings);

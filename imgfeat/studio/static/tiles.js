@@ -27,7 +27,7 @@ function isCurrent(tile) {
 export const isLoadingTiles = () => Boolean(app.info) && !wanted().every(isCurrent);
 
 function refresh() {
-  for (const tile of app.info ? wanted() : []) {
+  for (const tile of app.look ? wanted() : []) {
     if (loading.size < MOST_AT_ONCE && !loading.has(keyOf(tile)) && !isCurrent(tile)) load(tile);
   }
 }

@@ -33,11 +33,19 @@ export function fit() {
   centreOn(width / 2, height / 2, fittingScale(width, height), true);
 }
 
-// Shows a box with its surroundings.
+// Shows a box with its surroundings, and no more beyond the edge of the image than it must.
 export function focusOn([x, y, width, height]) {
   const scale = Math.min(fittingScale(4 * width, 4 * height), 3);
-  if (scale <= fittingScale(app.info.width, app.info.height)) fit();
-  else centreOn(x + width / 2, y + height / 2, scale);
+  if (scale <= fittingScale(app.info.width, app.info.height)) return fit();
+  const within = (centre, room, length) => {
+    const half = Math.min((room / 2 - MARGIN) / scale, length / 2);
+    return clamp(centre, half, length - half);
+  };
+  centreOn(
+    within(x + width / 2, canvas.clientWidth, app.info.width),
+    within(y + height / 2, canvas.clientHeight, app.info.height),
+    scale,
+  );
 }
 
 export function panBy(dx, dy) {
