@@ -4,14 +4,28 @@ import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 from zlib import crc32
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_dir
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Loads machine code without first importing the whole compiler, which takes far longer."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # all that loaded code needs of it
+        context.refresh = lambda: None
+        try:
+            return super().load_overload(signature, context)
+        finally:
+            del context.refresh
 
 
 @cache
@@ -37,7 +51,7 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     numba.config.CACHE_DIR = f"{root}{os.sep}{_filters_checksum():08x}{sources:08x}"
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     try:
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     except RuntimeError:  # nowhere to write: compile in each process instead
         pass
     finally:
