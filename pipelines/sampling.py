@@ -1,4 +1,4 @@
-"""Drawing points from the learn, validation and test sets, and saying what was held out."""
+"""Drawing points from the learn, validation and test sets."""
 
 from __future__ import annotations
 
@@ -11,17 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.legend import Legend
 from imgfeat.pipelines.scheduling import Execution, task
-from imgfeat.pipelines.splitting import Census, Tally, Unit, censuses_of, split_labels, totals
-from imgfeat.regions import SETS
+from imgfeat.pipelines.split_notes import described, notes_on
+from imgfeat.pipelines.splitting import Census, Tally, Unit, censuses_of, split_labels
 from imgfeat.regions.cells import Integers, Pixels, RoleArray
 from imgfeat.regions.spacing import grouped
 
 if TYPE_CHECKING:
     from imgfeat.annotations import LabelledImages
-
-_FEW_PIXELS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,50 +174,3 @@ def _quotas(tallies: Sequence[Tally], per_class: int, rng: np.random.Generator) 
                 quotas[position][key] = share
                 left -= share
     return quotas
-
-
-def described(tallies: Sequence[Tally], unit: Unit, gap: int | None) -> str:
-    """One sentence on what was held out."""
-    _, validation, test = totals(tallies).sum(axis=1)
-    if not validation and not test:
-        return "Nothing was held out, because the labels are too few to split."
-    if unit == "images":
-        _, validation, test = (
-            sum(any(role == held for _, role in tally) for tally in tallies) for held in SETS
-        )
-        return (
-            f"Whole images were held out: {test} of {len(tallies)} for the test "
-            f"and {validation} for validation."
-        )
-    labelled = sum(sum(tally.values()) for tally in tallies)
-    return (
-        f"{'Whole strokes' if unit == 'strokes' else 'k-centres regions'} were held out, "
-        f"at least {gap} px from the other sets: {test / labelled:.0%} of the labelled pixels "
-        f"for the test and {validation / labelled:.0%} for validation."
-    )
-
-
-def notes_on(tallies: Sequence[Tally], legend: Legend) -> tuple[str, ...]:
-    """What each class that is too small to split does to the scores."""
-    counts = totals(tallies)
-    by_name = {name: counts[:, number] for number, name, _ in legend.classes}
-    notes = [_note(name, *pixels) for name, pixels in by_name.items() if pixels.any()]
-    if absent := [name for name, pixels in by_name.items() if not pixels.any()]:
-        notes.append(f"Never labelled, so neither learned nor scored: {', '.join(absent)}.")
-    return tuple(note for note in notes if note)
-
-
-def _note(name: str, learn: int, validation: int, test: int) -> str | None:
-    remedy = "Label it in more places."
-    if not learn:
-        return f"'{name}' occurs only in held-out images, so it cannot be learned. {remedy}"
-    if not test:
-        return (
-            f"'{name}' is too small to split: it is learned, but it has no held-out score "
-            f"and the mean leaves it out. {remedy}"
-        )
-    if test < _FEW_PIXELS:
-        return f"'{name}' has only {test} test pixels, so its score is rough. {remedy}"
-    if not validation:
-        return f"'{name}' has no validation pixels, so settings were chosen without it. {remedy}"
-    return None

@@ -29,8 +29,9 @@ from imgfeat.pipelines.dataset.manifest import (
 )
 from imgfeat.pipelines.dataset.page import write_dataset_page
 from imgfeat.pipelines.dataset.sets import Sets, assign_sets, whole_image_sets
-from imgfeat.pipelines.sampling import described, notes_on, nothing_labelled
+from imgfeat.pipelines.sampling import nothing_labelled
 from imgfeat.pipelines.scheduling import Execution, Progress, task
+from imgfeat.pipelines.split_notes import described, notes_on
 from imgfeat.pipelines.splitting import ENOUGH_IMAGES, Method, take_census
 from imgfeat.scaling import glance_at
 
