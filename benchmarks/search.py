@@ -3,46 +3,44 @@
 import csv
 import json
 import os
-import shutil
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-import psutil
 from PIL import Image
 
 import imgfeat
+from benchmarks.measuring import Bench, command, seconds_of
 from imgfeat.images import ReadOptions
 from imgfeat.index.manifest import read_manifest
 from imgfeat.index.searching import scorer, search
 from imgfeat.pipelines.indexing import Index, Region
 from imgfeat.pipelines.indexing.reading import Reader
 
-_TOP = 10
+_TOP, _REGIONS = 10, 5_000_000
 _SIZE = 320, 240
 _TAUGHT = 1, 2, 3  # sky, tree and road
 
 
-def run(data: Path, scratch: Path, *, regions: int = 5_000_000) -> dict[str, float]:
-    scenes, model = data / "tasks/scenes", scratch / "model.imgfeat"
+def run(bench: Bench) -> dict[str, float]:
+    scenes, model, scratch = bench.task("scenes"), bench.model("scenes"), bench.scratch
     training = scenes / "train/images", scenes / "train/labels"
-    imgfeat.train(*training).save(model)
     precision = _precision(scenes, scratch / "default", model=model)
     partly = _precision(scenes, scratch / "partly", model=_partly_taught(*training))
-    dino = _precision(scenes, scratch / "dino", model=imgfeat.train(*training, bank="dino"))
+    dino = _precision(scenes, scratch / "dino", model=bench.model("scenes", "--bank", "dino"))
     return {
         "precision_at_10": precision[:, 1].mean(),
         "precision_at_10_no_model": _precision(scenes, scratch / "none")[:, 1].mean(),
         "precision_at_10_dino": dino[:, 1].mean(),
         "precision_at_10_five_classes_taught": precision[precision[:, 0] > 3, 1].mean(),
         "precision_at_10_five_classes_untaught": partly[partly[:, 0] > 3, 1].mean(),
-    } | at_scale(data, scratch / "scale", model, regions)
+    } | _at_scale(bench.data, scratch / "scale", model)
 
 
 def _partly_taught(images: Path, labels: Path) -> Any:
@@ -73,20 +71,19 @@ def _precision(scenes: Path, folder: Path, **options: Any) -> Any:
     return np.array(results)
 
 
-def at_scale(data: Path, scratch: Path, model: Path, regions: int) -> dict[str, float]:
+def _at_scale(data: Path, scratch: Path, model: Path) -> dict[str, float]:
     """Whole commands on distorted copies of photographs that the queries are not from."""
     sources = [cv2.imread(str(p)) for p in sorted(data.glob("tasks/scenes-dense/train/images/*"))]
-    db, first, files = scratch / "db", scratch / "first", min(10_000, regions // 500)
+    db, first, files = scratch / "db", scratch / "first", 10_000
     _distort(sources, first, range(files))
-    segmenting, _ = _command("segment", model, first, "-o", scratch / "maps")
-    indexing, _ = _command("index", "add", db, first, "--model", model)
-    again, _ = _command("index", "add", db, first, "--model", model)
+    segmenting = command("segment", model, first, "-o", scratch / "maps").seconds
+    indexing = command("index", "add", db, first, "--model", model).seconds
+    again = command("index", "add", db, first, "--model", model).seconds
     _distort(
-        sources, scratch / "rest", range(files, files * regions // Index(db).info().regions + 1)
+        sources, scratch / "rest", range(files, files * _REGIONS // Index(db).info().regions + 1)
     )
-    _, peak_mb = _command("index", "add", db, scratch / "rest")
-    queries = subprocess.check_output([sys.executable, __file__, db, data / "tasks/scenes"])
-    shutil.rmtree(scratch)
+    peak_mb = command("index", "add", db, scratch / "rest").peak_mb
+    queries = subprocess.check_output([sys.executable, "-m", __name__, db, data / "tasks/scenes"])
     megapixels = files * _SIZE[0] * _SIZE[1] / 1e6
     return {
         "segment_mpx_per_s": megapixels / segmenting,
@@ -113,26 +110,10 @@ def _distort(sources: list[Any], folder: Path, numbers: range) -> None:
         list(pool.map(write, numbers))
 
 
-def _command(*arguments: Any) -> tuple[float, float]:
-    """Seconds and peak megabytes; sampled, as a child's high-water mark starts at its parent's."""
-    start, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "imgfeat", *arguments]
-    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.01)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return time.perf_counter() - start, peak / 1e6
-
-
 def _warm(function: Callable[[Any], Any], inputs: list[Any]) -> tuple[float, list[Any]]:
     """The median milliseconds of a second round, and the results."""
-    results, times = [function(each) for each in inputs], []
-    for each in inputs:
-        start = time.perf_counter()
-        function(each)
-        times.append(time.perf_counter() - start)
+    results = [function(each) for each in inputs]
+    times = [seconds_of(partial(function, each)) for each in inputs]
     return 1e3 * float(np.median(times)), results
 
 

@@ -4,15 +4,15 @@ The images are 1024 pixels a side and shown whole, at full resolution. The peer 
 that the studio saved, computes its features once, and trains and predicts warm, on every core.
 """
 
-import os
 import runpy
-import subprocess
 import time
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 from PIL import Image
+
+from benchmarks.measuring import Bench
 
 DRIVER = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "studio_driver.py"))
 SIDE, STROKES, STROKE_PX, PAUSE_S = 1024, 15, 120, 1.5
@@ -72,24 +72,21 @@ def studio_seconds(folder: Path, labels: np.ndarray) -> float:
     return median(seconds)
 
 
-def peer_seconds(data: Path, folder: Path) -> float:
+def peer_seconds(bench: Bench, folder: Path) -> float:
     files = folder / "images" / "image.png", folder / "labels-studio" / "image.png"
-    command = [os.environ["IMGFEAT_PEER_PYTHON"], "-B", "-c", PEER, *(f.resolve() for f in files)]
-    printed = subprocess.check_output(command, cwd=data.resolve().parent / "tools", text=True)
-    return median(map(float, printed.split()[1:]))
+    return median(map(float, bench.peer_python("-c", PEER, *files).split()[1:]))
 
 
-def run(data: Path, scratch: Path) -> dict[str, float]:
+def run(bench: Bench) -> dict[str, float]:
     figures = {}
-    for name, task in ("grey", data / "tasks/alloy"), ("colour", data / "tasks/aerial"):
-        folder = scratch / name
+    for name, task in ("grey", bench.task("alloy")), ("colour", bench.task("aerial")):
+        folder = bench.scratch / name
         for kind in "images", "labels":
             (folder / kind).mkdir(parents=True)
             Image.fromarray(megapixel(task, kind)).save(folder / kind / "image.png")
         (folder / "classes.txt").write_bytes((task / "classes.txt").read_bytes())
         ours = studio_seconds(folder, megapixel(task, "labels"))
         figures[f"{name}_stroke_to_overlay_s"] = ours
-        if "IMGFEAT_PEER_PYTHON" in os.environ:
-            figures[f"{name}_lean_peer_s"] = peer = peer_seconds(data, folder)
-            figures[f"{name}_share_of_peer"] = ours / peer
+        figures[f"{name}_lean_peer_s"] = peer = peer_seconds(bench, folder)
+        figures[f"{name}_share_of_peer"] = ours / peer
     return figures

@@ -1,0 +1,1 @@
+"""Each module's ``run(bench)`` gives named figures; docs/results.md holds the current ones."""

@@ -1,0 +1,75 @@
+"""Where `segment` spends a pixel's time on one core, beside that core's rate of multiply-adds."""
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import imgfeat
+from benchmarks.measuring import Bench, linked, seconds_of
+from imgfeat.engine.network import pack
+from imgfeat.images import in_memory, open_raster
+from imgfeat.layers import Affine, Layers, folded
+from imgfeat.model import Model
+from imgfeat.pipelines.segmenting import segment
+from imgfeat.raster import Raster
+from imgfeat.windows import Window
+
+_FILES = {"scenes": 1430, "aerial": 120, "membranes": 400}
+
+
+def run(bench: Bench) -> dict[str, float]:
+    square = np.ones((2048, 2048), np.float32)
+    with threadpool_limits(1):
+        per_ns = square.size**1.5 / seconds_of(lambda: square @ square, 7) / 1e9
+    figures = {"blas_multiply_adds_per_ns": per_ns}
+    for task in _FILES:
+        model = imgfeat.load(bench.model(task))
+        found = _nanoseconds(bench, task, model) | {"multiply_adds": _multiply_adds(model)}
+        found["network_at_blas_rate_ns"] = found["multiply_adds"] / per_ns
+        figures |= {f"{task}_{name}": value for name, value in found.items()}
+    return figures
+
+
+def _multiply_adds(model: Model) -> float:
+    """Of the network, for each pixel."""
+    bank, (first, *later) = model.describer.bank, folded(model.encoder + model.classifier)
+    sizes = sum(layer.inputs * layer.outputs for layer in later)
+    return float(first.outputs * (0.25**bank.feature_grids).sum() + sizes / 4**bank.finest_grid)
+
+
+def _nanoseconds(bench: Bench, task: str, model: Model) -> dict[str, float]:
+    """For each pixel; the stages are differences between longer and shorter jobs."""
+    bank, files = model.describer.bank, bench.test_images(task)
+    one_sum = (Affine(np.ones((1, len(bank.names))), np.zeros(1)),)
+    seconds, pixels = np.zeros(5), 0
+    for path in files:
+        seconds += _stages(model, open_raster(path), one_sum)
+        pixels += np.prod(open_raster(path).shape)
+    decoding, pyramid, filters, fused, predicting = seconds / pixels * 1e9
+    megapixels = linked(files, _FILES[task], folder := bench.scratch / task)
+    segment(model, files[0], bench.scratch / f"{task}-warm-up")
+    out = bench.scratch / f"{task}-maps"
+    whole = seconds_of(lambda: segment(model, folder, out, workers=1)) / megapixels * 1e3
+    return {
+        "decoding_ns": decoding,
+        "pyramid_and_filters_ns": pyramid + filters,
+        "network_ns": fused - filters,
+        "smoothing_and_deciding_ns": predicting - fused - pyramid,
+        "writing_and_records_ns": whole - predicting - decoding,
+        "whole_ns": whole,
+    }
+
+
+def _stages(model: Model, file: Raster, one_sum: Layers) -> list[float]:
+    raster, window, bank = in_memory(file), Window.whole(file.shape), model.describer.bank
+    survey = model.survey(raster)
+    tile = model.describer.tile(raster, window, survey)
+    region = tile.covering(window, bank.finest_grid)
+    trivial, real = pack(bank, one_sum), pack(bank, model.encoder + model.classifier, softmax=True)
+    jobs = (
+        lambda: file.read(window),
+        lambda: model.describer.tile(raster, window, survey),
+        lambda: tile.run(trivial, bank.finest_grid, region),
+        lambda: tile.run(real, bank.finest_grid, region),
+        lambda: model.predict(raster, window, survey),
+    )
+    return [seconds_of(job, 5) for job in jobs]

@@ -1,0 +1,65 @@
+"""Files to label files, and training, beside the peers: all cores, warm, ten seconds or more.
+
+The peers' start-up is not charged to them, so ours is timed in a warm process too. The whole
+command on the same folder is given beside it.
+"""
+
+import math
+import shutil
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measuring import STROKE_TASKS, Bench, command, linked, seconds_of
+from imgfeat.pipelines.segmenting import segment
+
+_LEAST_SECONDS = 10
+# First guesses of Mpx/s, which only size the folders; one that turns out too small is redone.
+_GUESSES = {"imgfeat": 80.0, "lean": 4.0, "ilastik": 0.35}
+
+
+def run(bench: Bench) -> dict[str, float]:
+    command("demo", "-o", bench.scratch / "demo")  # compiles the kernels
+    figures = {}
+    for task in STROKE_TASKS:
+        found = _task_figures(bench, task)
+        figures |= {f"{task}_{name}": value for name, value in found.items()}
+    for name in "train_s", "train_quick_s", "ilastik_train_s":
+        figures[f"total_{name}"] = sum(figures[f"{task}_{name}"] for task in STROKE_TASKS)
+    return figures
+
+
+def _task_figures(bench: Bench, task: str) -> dict[str, float]:
+    model, out = bench.scratch / "model.imgfeat", bench.scratch / "out"
+    figures = {
+        "train_quick_s": command("train", *bench.training(task), "-o", model, "--quick").seconds,
+        "train_s": command("train", *bench.training(task), "-o", model).seconds,
+    }
+    segment(model, bench.task(task) / "test/images", out)
+    for method, rate in _GUESSES.items():
+        seconds = 0.0
+        while seconds < _LEAST_SECONDS:
+            folder, megapixels = _folder(bench, task, 1.2 * _LEAST_SECONDS * rate)
+            if method == "imgfeat":
+                shutil.rmtree(out)
+                rate = megapixels / seconds_of(partial(segment, model, folder, out))
+            else:
+                found = bench.tool("peers.py", "speed", method, bench.task(task), folder)
+                rate, figures[f"{method}_train_s"] = found["mpx_per_s"], found["train_s"]
+            seconds = megapixels / rate
+        figures[f"{method}_mpx_per_s"] = rate
+        if method == "imgfeat":
+            shutil.rmtree(out)
+            whole = command("segment", model, folder, "-o", out)
+            figures["whole_command_mpx_per_s"] = megapixels / whole.seconds
+        else:
+            figures[f"times_{method}"] = figures["imgfeat_mpx_per_s"] / rate
+    return figures
+
+
+def _folder(bench: Bench, task: str, megapixels: float) -> tuple[Path, float]:
+    """The test images over and over, an even number of them so that no core waits."""
+    images, folder = bench.test_images(task), bench.scratch / "images"
+    shutil.rmtree(folder, ignore_errors=True)
+    each = linked(images, len(images), folder) / len(images)
+    shutil.rmtree(folder)
+    return folder, linked(images, 2 * math.ceil(megapixels / each / 2), folder)
