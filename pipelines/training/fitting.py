@@ -24,6 +24,7 @@ _SECOND_LAYER = 18, 24  # behind a narrow first layer, and behind a wide one
 _DECODER = 32
 _NOISE_GROWTH = 1.3  # for each pyramid level: coarse features memorise strokes most easily
 _BATCH = 320
+_UNLABELLED_SHARE = 0.2  # of a batch; these rows learn to reproduce themselves
 _ROW_NOISE = 0.3
 _VALIDATION_ROWS = 2000
 _CLASSIFIER_ROWS = 1500  # for each class
@@ -146,7 +147,8 @@ class Fitter:
                 for entry in entries
             ]
         )
-        noise = (recipe.noise * noise[describer.bank.owners]).tolist()
+        centres = [name.endswith(".centre@1") for name in describer.names]
+        noise = noise[describer.bank.owners] * np.where(centres, recipe.centre_noise, 1)
         strength = recipe.noise / STROKE_NOISE
         diabolo = Diabolo(
             self.method.dimensions or min(max(len(numbers), 6), 24),
@@ -154,14 +156,14 @@ class Fitter:
             decoder=(_DECODER,),
             cross_entropy=1.0,
             batch_size=_BATCH,
-            unlabelled_share=0.2,
+            unlabelled_share=_UNLABELLED_SHARE,
             warm_start=True,
             device=self.method.device,
             random_state=self.method.seed,
         )
         if start and start.diabolo and np.array_equal(start.numbers, numbers):
             diabolo = deepcopy(start.diabolo)
-        diabolo.steps, diabolo.input_noise = steps, noise
+        diabolo.steps, diabolo.input_noise = steps, (recipe.noise * noise).tolist()
         diabolo.input_blend, diabolo.weight_decay = 0.3 * strength, 0.5 * strength**2
         return diabolo
 

@@ -13,13 +13,20 @@ from dask.delayed import Delayed
 
 from imgfeat.filters.window import SIDE
 from imgfeat.model import Model
-from imgfeat.pipelines.training.choosing import VARIANTS, Chooser, by_detail, by_labels, widened
+from imgfeat.pipelines.training.choosing import VARIANTS, Chooser
 from imgfeat.pipelines.training.fitting import Fit, Fitter, TooFewClassesError
 from imgfeat.pipelines.training.judging import Answers, Judge
 from imgfeat.pipelines.training.material import Material
 from imgfeat.pipelines.training.recipe import Recipe
 from imgfeat.pipelines.training.rows import TURNED, UPRIGHT, Drawing, Rows, joined
 from imgfeat.pipelines.training.sites import NO_FOLD, Site, labelled_sites, pool_sites, within
+from imgfeat.pipelines.training.starting import (
+    LOCAL,
+    STRUCTURES,
+    by_labels,
+    starting_recipe,
+    widened,
+)
 from imgfeat.regions import Role
 from imgfeat.scores import Scores
 
@@ -56,10 +63,14 @@ class Graph:
     def trained(self) -> Delayed:
         task, fitter, steps = self._task, self._fitter, self._budget.steps
         tables = self._tables(Recipe())
-        first = task(_fit, fitter, Recipe(), self._budget.trial_steps, True, tables)
+        first, local = (
+            task(_fit, fitter, recipe, self._budget.trial_steps, True, tables)
+            for recipe in (STRUCTURES, LOCAL)
+        )
         untested = [site for site in self._pool if not site.source.is_tested] or self._pool
-        sites, thin = within(untested, _DETAIL_PIXELS), fitter.describer.bank.levels > 1
-        recipe = task(by_detail, fitter, first, Recipe(), sites, thin)
+        known = self._judge(self._material.sources, [Role.LEARN, Role.VALIDATION], _DETAIL_PIXELS)
+        sites = within(untested, _DETAIL_PIXELS)
+        recipe = task(starting_recipe, fitter, first, local, known, sites)
         recipe = task(by_labels, recipe, self._budget.effort)
         chooser = task(_chooser, first, self._material.folds == [NO_FOLD])
         if not fitter.method.quick:
@@ -253,7 +264,7 @@ def _settled(
             fit, answers, recipe = teacher, untaught, replace(recipe, self_training=False)
     if widened(recipe) != recipe:
         wider = judge.answers(fitter.model(widened(recipe), fit))
-        if wider and chooser.prefers(wider, answers):
+        if wider and chooser.widens(wider, answers):
             recipe, answers = widened(recipe), wider
     return chooser.calibrated(recipe, answers)
 

@@ -53,6 +53,11 @@ class Answers:
         gains = self._merits(shares) - other._merits(shares)
         return float(gains[0]), float(gains[1:].std() * np.sqrt(len(gains) - 2))
 
+    def error(self, shares: Table) -> float:
+        """The share of wrong labels, with classes weighted likewise."""
+        wrong = self.probabilities.argmax(axis=1) != self._true_classes
+        return float(np.average(wrong, weights=self._weights(shares)))
+
     def surprise(self, shares: Table) -> float:
         """The mean negative log-probability of the truth, with classes weighted likewise."""
         chances = self.probabilities[np.arange(len(self.points)), self._true_classes]

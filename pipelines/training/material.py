@@ -31,7 +31,7 @@ from imgfeat.regions import Role
 _FOLDS = 3
 _MOST_UNLABELLED_IMAGES = 120
 _STROKE_PIXELS = 50_000  # labels beyond this earn more rows and steps
-_MOST_EFFORT = 8
+_MOST_EFFORT = 16
 _MOST_FEATURE_VALUES = 100_000_000  # in one table of rows
 
 

@@ -38,7 +38,8 @@ class Recipe:
     self_training: bool = False
     grid: int = 1
     smoothing: Smoothing = Smoothing((1, 2, 4), 16.0)  # noqa: RUF009 (it is frozen)
-    prior: float = 0.5  # the power to which class shares are raised
+    centre_noise: float = 1.0  # as a share of the noise, on the finest mean of each plane
+    prior: float = 0.75  # the power to which class shares are raised
 
     def describer(self, full: Describer) -> Describer:
         """The part of the full bank that this recipe uses."""
