@@ -109,6 +109,9 @@ class Report:
     settings: Mapping[str, Any] = field(default_factory=dict)
     failures: Sequence[Failure] = ()
 
+    def judged(self, verdict: Verdict) -> list[tuple[Section, Claim]]:
+        return [(s, claim) for s in self.sections for claim in s.claims if claim.verdict == verdict]
+
     def text(self) -> str:
         """The tables and the verdicts, for a terminal."""
         blocks = []
@@ -148,6 +151,14 @@ class Report:
             with replacing(folder / _file_of(plot)) as draft:
                 draft.write_bytes(plot.png)
         write_page(folder / PAGE, "report.html", report=self)
+
+
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "split"), counted(10, "split")
+    ('1 split', '10 splits')
+    """
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def require_free(folder: Path) -> None:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Self
 
@@ -83,10 +84,10 @@ class FeatureTable:
 _DEFAULTS = Columns()
 
 
-def read_table(path: Path, columns: Columns = _DEFAULTS) -> FeatureTable:
+def read_table(path: str | PathLike[str], columns: Columns = _DEFAULTS) -> FeatureTable:
     """Read a CSV or Parquet file with a row per sample; see docs/comparing.md."""
     asked = [name.lower() for name in (columns.label, columns.group) if name and not name.isdigit()]
-    sheet = read_sheet(path, (*_CLASS_HEADINGS, *asked))
+    sheet = read_sheet(Path(path), (*_CLASS_HEADINGS, *asked))
     ignored = _positions(sheet, columns.ignore)
     group = _position(sheet, columns.group) if columns.group else None
     split, roles = _stored_split(sheet, ignored)

@@ -25,7 +25,7 @@ from imgfeat.pipelines.trials import (
     trial,
 )
 from imgfeat.regions import Role
-from imgfeat.reports import Grid, Measured, Plot, Report, Section, require_free
+from imgfeat.reports import Grid, Measured, Plot, Report, Section, counted, require_free
 from imgfeat.tables import Columns, FeatureTable, read_table
 
 _BASELINE = "all columns"
@@ -228,8 +228,8 @@ def _protocol(table: FeatureTable, plan: Plan, first: Split) -> str:
         how += ", by whole groups"
     return (
         f"{count:,} rows{f' ({unlabelled:,} unlabelled)' * bool(unlabelled)}, {width} features, "
-        f"{len(table.class_names)} classes. Each of {plan.repeats} repeat(s) {how}; the first has "
-        f"{len(first.learn):,} learn and {len(first.test):,} test rows. "
+        f"{len(table.class_names)} classes. {counted(plan.repeats, 'repeat')}; each {how}. "
+        f"The first has {len(first.learn):,} learn and {len(first.test):,} test rows. "
         f"{'Columns are standardised on the learn rows. ' * plan.standardise}"
         "Errors weight the classes equally, and ± is the standard deviation over the repeats. "
         "The lowest of many errors is optimistic: confirm it on new rows."

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from imgfeat.devices import Device, one_thread
 from imgfeat.errors import ImgfeatError
@@ -70,7 +70,7 @@ class Diabolo(Extractor):
         Weight of the cross-entropy of a linear head on the bottleneck, beside the mean square
         error at the output. See :meth:`head_layers`.
     standardise
-        Give each column unit variance. Otherwise all columns share one scale.
+        Give each column unit variance. ``False`` scales all by one factor, ``None`` by none.
     start, start_spread, start_noise
         Begin as the ``fisher`` mapping (``pca`` without labels), ``pca``, the ``minor``
         components, small ``random`` weights, or MATLAB's ``nguyen-widrow`` ones. The spread is the
@@ -112,7 +112,7 @@ class Diabolo(Extractor):
     targets: Strategy = "means"
     targets_per_class: int = 3
     cross_entropy: float = 0.0
-    standardise: bool = True
+    standardise: bool | None = True
     start: Start = "fisher"
     start_spread: float = 1.5
     start_noise: float = 0.5
@@ -150,7 +150,7 @@ class Diabolo(Extractor):
         rows, classes = self._checked(X, y, first=not warm)
         sample = _sample(classes, rng)
         if not warm:
-            self.centre_, self.scale_ = base.centre_and_scale(rows, by_column=self.standardise)
+            self.centre_, self.scale_ = self._scaling(rows)
         inputs = network_inputs(rows, self.centre_, self.scale_)
         some = inputs[sample, :-1].astype(np.float64), classes[sample]
         scatter, targets = self._statistics(*some, rng)
@@ -171,14 +171,14 @@ class Diabolo(Extractor):
 
     def head_layers(self) -> Layers:
         """The head of ``cross_entropy``: from features to a log-probability for each class."""
-        self.layers()
+        check_is_fitted(self, "layers_")
         if not self._parts.head:
             raise ImgfeatError("This diabolo has no head. Fit it with labels and cross_entropy.")
         return tuple(self._parts.head)
 
     def reconstruct(self, features: ArrayLike) -> Table:
         """The decoder's output for extracted features, in the units of the targets."""
-        self.layers()
+        check_is_fitted(self, "layers_")
         if not self._parts.decoder:
             raise ImgfeatError("This diabolo has no decoder. Fit it with other targets than none.")
         return self._unscaled(apply_layers(self._parts.decoder, np.asarray(features, np.float64)))
@@ -190,6 +190,10 @@ class Diabolo(Extractor):
     @property
     def _noise(self) -> Table:
         return np.asarray(self.input_noise if self.optimiser == "adamw" else 0.0, np.float64)
+
+    def _scaling(self, rows: Table) -> tuple[Table, Table]:
+        centre, scale = base.centre_and_scale(rows, by_column=bool(self.standardise))
+        return centre, np.ones_like(scale) if self.standardise is None else scale
 
     def _unscaled(self, outputs: Table) -> Table:
         return outputs if self._classifies else outputs * self.scale_ + self.centre_

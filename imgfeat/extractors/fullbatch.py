@@ -9,7 +9,7 @@ from imgfeat.layers import Table
 
 Objective = Callable[[], float]  # the loss at the network's weights; fills its gradient
 
-SCIPY_METHODS = {"conjugate": "CG", "lbfgs": "L-BFGS-B"}
+_SCIPY_METHODS = {"conjugate": "CG", "lbfgs": "L-BFGS-B"}
 _RATE_UP, _RATE_DOWN, _MOST_RISE = 1.05, 0.7, 1.04  # MATLAB's, which the thesis used
 
 
@@ -108,7 +108,7 @@ def line_search(
             evaluate,
             device.get(network.weights),
             jac=True,
-            method=SCIPY_METHODS[method],
+            method=_SCIPY_METHODS[method],
             callback=stepped,
             tol=1e-9,
             options={"maxiter": steps},

@@ -3,8 +3,8 @@
 Equation numbers are those of van der Werf's thesis.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,6 @@ from imgfeat.extractors.base import Classes, numbered, require_choice
 from imgfeat.layers import Table
 
 Criterion = Literal["J1", "J2", "J3"]
-CRITERIA = ("J1", "J2", "J3")
 
 _LEAST_RIDGE = 1e-10  # of a column's variance: keeps a singular scatter solvable
 _LEAST_EIGENVALUE = 1e-7
@@ -40,7 +39,7 @@ class Scatter:
     within: Table
 
     @classmethod
-    def of(cls, rows: Table, classes: Classes, *, balanced: bool = False) -> "Scatter":
+    def of(cls, rows: Table, classes: Classes, *, balanced: bool = False) -> Self:
         """``balanced`` gives every class the same prior instead of its share of the rows."""
         means = class_means(rows, classes)
         counts = np.bincount(classes[classes >= 0])
@@ -64,11 +63,11 @@ class Scatter:
     def mixture(self) -> Table:
         return self.within + self.between
 
-    def regularised(self, share: float, noise_variance: Table | float = 0) -> "Scatter":
+    def regularised(self, share: float, noise_variance: Table | float = 0) -> Self:
         """As if each column had noise of ``share`` times its variance, plus ``noise_variance``."""
         variances = np.diag(self.mixture)
         ridge = max(share, _LEAST_RIDGE) * np.where(variances > 0, variances, 1) + noise_variance
-        return Scatter(self.means, self.priors, self.within + np.diag(ridge))
+        return replace(self, within=self.within + np.diag(ridge))
 
     def discriminants(self) -> tuple[Table, Table]:
         """Non-zero eigenvalues of (between, within), largest first, and their column vectors.
@@ -88,7 +87,7 @@ def separability(rows: ArrayLike, labels: ArrayLike, criterion: Criterion = "J1"
     >>> round(separability([[0.0], [2.0], [4.0], [6.0]], [0, 0, 1, 1]), 6)
     4.0
     """
-    require_choice("criterion", criterion, CRITERIA)
+    require_choice("criterion", criterion, get_args(Criterion))
     scatter = Scatter.of(np.asarray(rows, np.float64), numbered(labels)[1]).regularised(0)
     if criterion == "J3":
         return float(np.trace(scatter.between) / np.trace(scatter.within))

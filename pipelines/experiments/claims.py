@@ -20,7 +20,7 @@ def lower(statement: str, first: Measured, second: Measured) -> Claim:
     if abs(gain.mean) > margin:
         verdict = "reproduced" if gain.mean > 0 else "not reproduced"
     interval = f"{gain.mean - margin:.1f} to {gain.mean + margin:.1f}"
-    return Claim(statement, verdict, f"{evidence}; lower by {interval}.")
+    return Claim(statement, verdict, f"{evidence}; the gain is {interval}.")
 
 
 def near(statement: str, measured: Measured, low: float, high: float) -> Claim:

@@ -28,7 +28,7 @@ from imgfeat.pipelines.experiments.sources import scenes_folder
 from imgfeat.pipelines.scheduling import task
 from imgfeat.pipelines.trials import Mask, Split, held_out, per_class
 from imgfeat.raster import Raster
-from imgfeat.reports import Cells, Claim, Grid, Measured, Plot, Section
+from imgfeat.reports import Cells, Claim, Grid, Measured, Plot, Section, counted
 from imgfeat.windows import Window
 
 _PIXELS_PER_IMAGE = 300  # of each class, and as many again from anywhere
@@ -123,9 +123,9 @@ def _figure_60(
     return Section(
         key,
         title,
-        f"{text} {len(tests)} repeat(s) of {network.steps} steps. The two estimates of intrinsic "
-        f"dimension are {size.by_distances:.1f} and {size.by_local_pca:.1f}. "
-        "The thesis's average 7.",
+        f"{text} {counted(len(tests), 'repeat')} of {network.steps} steps. Our two estimates of "
+        f"intrinsic dimension are {size.by_distances:.1f} and {size.by_local_pca:.1f}; the mean of "
+        "the thesis's two is 7.",
         [Grid("1-NN error % by labelled pixels per class", "pixels", cells)],
         [Plot(key, "Figure 60, with one standard deviation.", picture)],
         _claims(cells),

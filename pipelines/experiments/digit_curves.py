@@ -11,7 +11,7 @@ from imgfeat.extractors.base import mapped
 from imgfeat.pipelines.experiments.bench import Bench, errors, repeated, tabulated
 from imgfeat.pipelines.experiments.claims import alike, averaged, difference, lower
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, splits_of
-from imgfeat.reports import Cells, Grid, Plot, Section
+from imgfeat.reports import Cells, Grid, Plot, Section, counted
 
 _ERROR = "1-NN error %"
 _COPIES = 4
@@ -27,7 +27,7 @@ def _steps(bench: Bench) -> int:
 
 
 def _effort(bench: Bench, repeats: int) -> str:
-    return f"{repeats} split(s) and {_steps(bench)} steps; the thesis allows 5000."
+    return f"{counted(repeats, 'split')} and {_steps(bench)} steps; the thesis allows 5000."
 
 
 def _network(
@@ -77,7 +77,9 @@ def dimension(bench: Bench) -> Section:
         "dimension",
         "Figures 42 to 44: the number of features",
         "8-1-8 means hidden layers of eight times the bottleneck. The linear diabolo has J1 "
-        f"targets. Methods are compared by their curve's mean. {_effort(bench, len(splits))}",
+        "targets, which stretch the weak Fisher directions most, so even at its optimum it keeps "
+        "other directions than FLD does. Methods are compared by their curve's mean. "
+        f"{_effort(bench, len(splits))}",
         [Grid(f"{_ERROR} by features", "mapping", cells)],
         [_curve("dimension", cells, "features", log_x=False)],
         claims,
@@ -207,8 +209,9 @@ def targets(bench: Bench) -> Section:
     return Section(
         "targets",
         "Section 5.2.8: the targets",
-        "Five features, 8-1-8. Clustering gives three targets per class. J1 and J2 peak at the "
-        f"same targets. {_effort(bench, len(splits))}",
+        "Five features, 8-1-8. Clustering gives three targets per class, so the bottleneck must "
+        "also keep differences within a class; the thesis does not say how many it used. J1 and J2 "
+        f"peak at the same targets. {_effort(bench, len(splits))}",
         [Grid(_ERROR, "targets", {kind: {"ours": cell} for kind, cell in cells.items()})],
         claims=[
             alike(

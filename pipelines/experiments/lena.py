@@ -26,7 +26,7 @@ from imgfeat.regions import SETS, Role
 from imgfeat.regions.cells import RoleArray
 from imgfeat.regions.spacing import grouped
 from imgfeat.regions.thesis import thesis_split
-from imgfeat.reports import Cells, Claim, Grid, Measured, Plot, Section
+from imgfeat.reports import Cells, Claim, Grid, Measured, Plot, Section, counted
 from imgfeat.windows import Window
 
 _CLASSIFIERS = ("nearest-mean", "mahalanobis", "1-nn")
@@ -212,8 +212,8 @@ def _section(erosions: int, bench: Bench) -> Section:
     return Section(
         key,
         f"With {erosions} erosions",
-        f"{_EROSIONS[erosions]} {len(regions)} repeat(s). Methods are compared by their mean over "
-        "the three classifiers.",
+        f"{_EROSIONS[erosions]} {counted(len(regions), 'repeat')}. Methods are compared by their "
+        "mean over the three classifiers.",
         [
             Grid("Table 2, error %", "mapping", table),
             Grid("Table 3, Mahalanobis error % by class", "mapping", _table_3(results, legend)),
@@ -238,6 +238,7 @@ EXPERIMENT = Experiment(
     "validation and 1 for the test, anew if erosion wipes out a set. Features are standardised on "
     "200 learn pixels per class, to which linear mappings and classifiers are fitted. Networks "
     "have hidden layers of six times the bottleneck and take up to 10,000 steps, in rounds of 200 "
-    "learn and 20 validation pixels per class. NLFLD has J1 targets.",
+    "learn and 20 validation pixels per class. NLFLD has J1 targets. A repeat tests on one small "
+    "region of each class, so single repeats differ widely.",
     {f"{erosions}-erosions": partial(_section, erosions) for erosions in _EROSIONS},
 )

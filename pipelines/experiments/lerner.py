@@ -26,7 +26,7 @@ from imgfeat.pipelines.trials import (
     per_class,
     scored,
 )
-from imgfeat.reports import Cells, Claim, Grid, Measured, Plot, Section
+from imgfeat.reports import Cells, Claim, Grid, Measured, Plot, Section, counted
 from imgfeat.tables import FeatureTable
 
 _ROWS_PER_CLASS = 100
@@ -107,9 +107,13 @@ def _trial(extractor: Extractor | int, split: Split, steps: int, seed: int) -> O
     return scored(layers, split, {"perceptron": Perceptron(2, steps, random_state=seed)})
 
 
+def _starts(bench: Bench) -> int:
+    return bench.pick(1, 10)
+
+
 def _figure_2(bench: Bench, splits: dict[int, Split], counts: Sequence[int]) -> Cells:
     """Errors by method and number of features; each split's is the mean over its starts."""
-    starts, steps = bench.pick(1, 10), bench.steps(_EPOCHS)
+    starts, steps = _starts(bench), bench.steps(_EPOCHS)
     tasks = {
         (name, count): [
             task(_trial, method, split, steps, (seed + start) % 2**32)
@@ -171,8 +175,9 @@ def _section(name: str, bench: Bench) -> Section:
     return Section(
         name,
         database.title,
-        f"{database.text} {len(splits)} split(s), with {bench.pick(1, 10)} start(s) of the "
-        "networks on each. Methods are compared by their mean error over the curve.",
+        f"{database.text} {counted(len(splits), 'split')}, with "
+        f"{counted(_starts(bench), 'start')} of the networks on each. Methods are compared by "
+        "their mean error over the curve.",
         [Grid("error % by features", "extractor", cells)],
         [
             _figure_1(bench, name, table),

@@ -13,7 +13,7 @@ from imgfeat.layers import Table
 from imgfeat.pipelines.experiments.bench import THESIS, Bench, Experiment, errors, repeated
 from imgfeat.pipelines.experiments.claims import alike, lower, near
 from imgfeat.pipelines.trials import Split
-from imgfeat.reports import Claim, Grid, Measured, Plot, Section
+from imgfeat.reports import Claim, Grid, Measured, Plot, Section, counted
 
 Draw = Callable[[int, np.random.Generator], Table]  # so many points per class: (class, point, 2)
 Errors = Mapping[str, Measured]
@@ -221,7 +221,7 @@ def _section(key: str, bench: Bench) -> Section:
     return Section(
         key,
         problem.title,
-        f"{problem.text} {len(splits)} repeat(s).",
+        f"{problem.text} {counted(len(splits), 'repeat')}.",
         [Grid("1-NN error %", "mapping", {name: {"ours": cell} for name, cell in cells.items()})],
         [
             Plot(

@@ -47,6 +47,16 @@ def test_the_linear_diabolo_spans_the_principal_subspace(optimiser):
     assert subspace_angles(weights(PCA(2).fit(rows)), principal).max() < 1e-9
 
 
+def test_a_linear_diabolo_with_class_targets_is_reduced_rank_regression():
+    rows, labels = make_blobs(300, 6, centers=5, cluster_std=4, random_state=0)
+    network = Diabolo(2, (), (), targets="J1", optimiser="lbfgs", standardise=False)
+    targets = network.fit(rows, labels).targets_[labels]
+    centred = rows - rows.mean(axis=0)
+    slopes = np.linalg.lstsq(centred, targets - targets.mean(axis=0))[0]
+    strongest = np.linalg.svd(centred @ slopes, full_matrices=False)[2][:2].T
+    assert subspace_angles(weights(network), slopes @ strongest).max() < 0.02
+
+
 @pytest.mark.parametrize("hidden", [(), (4,), (7, 5)])
 @pytest.mark.parametrize("activation", ["tanh", "logistic", "relu"])
 @pytest.mark.parametrize(("start", "linear"), [("pca", PCA(2)), ("fisher", Fisher(2))])
@@ -77,6 +87,14 @@ def test_the_start_has_the_asked_spread_and_noise():
     assert_allclose((ROWS @ clean[0].weights.T).std(axis=0), 1.5, rtol=0.01)
     noise = noisy[1].weights - clean[1].weights
     assert noise.std() == pytest.approx(np.abs(clean[1].weights).mean() / 2, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("standardise", "scale"),
+    [(True, ROWS.std(axis=0)), (False, ROWS.var(axis=0).mean() ** 0.5), (None, 1)],
+)
+def test_columns_are_scaled_each_together_or_not_at_all(standardise, scale):
+    assert_allclose(Diabolo(standardise=standardise, steps=0).fit(ROWS).scale_, scale)
 
 
 def target_criterion(targets, rows, labels, criterion):

@@ -61,6 +61,8 @@ def written(folder):
     assert page.count("<img") == len(plots)
     assert all((folder / plot).read_bytes().startswith(b"\x89PNG") for plot in plots)
     assert all(f'id="{key}"' in page for key in results["sections"])
+    claims = [claim for section in results["sections"].values() for claim in section["claims"]]
+    assert page.count('<a href="#') == sum(c["verdict"] == "not reproduced" for c in claims)
     return results
 
 
