@@ -1,7 +1,6 @@
 """imgfeat index"""
 
 import json as json_format
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,14 +16,13 @@ if TYPE_CHECKING:
 index = App(name="index", help="Index an image collection and search it by region.")
 
 _Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
-_Examples = Annotated[tuple[str, ...], Parameter(negative="")]
-_SHARES_ALONE_TOP = sys.maxsize
+_Examples = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
 
 
 @index.command(sort_key=0)
 def add(
     db: Path,
-    images: Path,
+    images: options.Images,
     /,
     *,
     model: Path | None = None,
@@ -41,8 +39,6 @@ def add(
     ----------
     db
         The index: a folder of its own.
-    images
-        An image, or a folder of images.
     model
         Gives better matches, and class shares. The index keeps its own copy.
     bank
@@ -83,6 +79,7 @@ def query(
     html: Path | None = None,
     axes: options.Axes = None,
     channels: options.Channels = None,
+    device: options.Device = "cpu",
 ) -> int:
     """List the images that hold regions like an example, best first, each with its best box.
 
@@ -120,7 +117,7 @@ def query(
     place = None if plane is None else parse_plane(plane)
     main = None if image is None else Region(image, window, mask, place)
     liked, unliked = ([parse_region(text, main) for text in texts] for texts in (like, unlike))
-    opened = Index(db)
+    opened = Index(db, device=device)
     hits = opened.query(
         image,
         box=window,
@@ -129,7 +126,7 @@ def query(
         like=liked,
         unlike=unliked,
         where=where,
-        top=top or (10 if main or liked else _SHARES_ALONE_TOP),
+        top=top,
         per_image=per_image,
         anywhere=anywhere,
         axes=axes,

@@ -11,7 +11,7 @@ from imgfeat.cli.terminal import exit_status, say
 
 
 def studio(
-    images: Annotated[Path, Parameter(help="A folder of images, or one image.")],
+    images: options.Images,
     /,
     labels: Annotated[
         Path | None,

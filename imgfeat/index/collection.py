@@ -9,9 +9,9 @@ from typing import NamedTuple
 from zlib import crc32
 
 from imgfeat.errors import Failure
-from imgfeat.images import ReadOptions, find_images
+from imgfeat.images import ReadOptions, find_images, further_files
 from imgfeat.index.manifest import Manifest
-from imgfeat.stamps import stamp
+from imgfeat.stamps import image_stamp, stamp
 
 _MOST_CHECKED_BYTES = 2**27
 
@@ -44,12 +44,16 @@ class File(NamedTuple):
         return int(self.stamp.partition(":")[0] or 0)
 
     def content(self) -> str:
-        """As `origin`, but the same for a copy. A large file goes by its size and date."""
-        if self.size > _MOST_CHECKED_BYTES or self.path.is_dir():
-            checked = stamp(self.path)
-        else:
-            checked = f"{self.size}:{crc32(self.path.read_bytes()):08x}"
-        return self._replace(stamp=checked).origin
+        """As `origin`, but the same for a copy."""
+        checksums = map(_checksum, (self.path, *further_files(self.path)))
+        return self._replace(stamp=":".join(checksums)).origin
+
+
+def _checksum(path: Path) -> str:
+    """It starts with the size. A large file or a Zarr store goes by its size and date."""
+    if path.is_dir() or (size := path.stat().st_size) > _MOST_CHECKED_BYTES:
+        return stamp(path)
+    return f"{size}:{crc32(path.read_bytes()):08x}"
 
 
 def list_files(manifest: Manifest, source: str, index: Path) -> list[File]:
@@ -61,7 +65,7 @@ def list_files(manifest: Manifest, source: str, index: Path) -> list[File]:
         if source.endswith("../.."):  # a way up and down again has a shorter spelling
             name = Path(os.path.relpath(text, manifest.home)).as_posix()
         if options := manifest.options_for(name):
-            files.append(File(name, path, options, stamp(text, is_input=True)))
+            files.append(File(name, path, options, image_stamp(path)))
     return files
 
 

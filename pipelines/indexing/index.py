@@ -6,6 +6,7 @@ LanceDB and the kernels take seconds to import, and adding an unchanged folder n
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _LOCK = ".writer.lock"
 _READ_ATTEMPTS = 8
+_USUAL_HITS = 10
 
 Answer = TypeVar("Answer")
 
@@ -178,7 +180,7 @@ class Index:
         like: Sequence[Any] = (),
         unlike: Sequence[Any] = (),
         where: str | None = None,
-        top: int = 10,
+        top: int | None = None,
         per_image: int = 1,
         anywhere: bool = False,
         axes: str | None = None,
@@ -195,7 +197,8 @@ class Index:
         where
             A condition on class shares, such as ``"water > 0.2"``. Alone, it ranks by share.
         top, per_image
-            The most hits in all, and in one file.
+            The most hits in all, and in one file. By default there are 10 hits for examples, and
+            every image that qualifies for ``where`` alone.
         anywhere
             Favour no height in the picture, in an index of upright photographs.
         """
@@ -205,6 +208,8 @@ class Index:
         unliked, given = _regions(unlike), ReadOptions(axes, channels)
         if not liked and (unliked or where is None):
             raise ImgfeatError("There is nothing to look for. Give an image, --like or --where.")
+        if top is None:
+            top = _USUAL_HITS if liked else sys.maxsize
         if min(top, per_image) < 1:
             raise ImgfeatError(f"top is {top} and per_image is {per_image}. Give 1 or more.")
         return self._read(

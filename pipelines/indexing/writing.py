@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -42,17 +42,15 @@ def own_model(folder: Path, manifest: Manifest) -> Model | None:
 def check_same(folder: Path, manifest: Manifest, model: Model | None, bank: str | None) -> None:
     """Vectors of two models or two banks cannot be compared."""
     if model and model.fingerprint != getattr(own_model(folder, manifest), "fingerprint", None):
-        made, option = (
-            ("with another model" if manifest.model else "with no model"),
-            "--model MODEL",
-        )
+        made = "with another model" if manifest.model else "with no model"
+        option, value = "--model", "MODEL"
     elif bank and bank != manifest.bank:
-        made, option = f"with the bank {manifest.bank}", f"--bank {bank}"
+        made, option, value = f"with the bank {manifest.bank}", "--bank", bank
     else:
         return
     raise ImgfeatError(
         f"{folder} was made {made}, and vectors of two kinds cannot be mixed. Leave out "
-        f"{option.split()[0]}, or run `imgfeat index rebuild {folder} {option}`."
+        f"{option}, or run `imgfeat index rebuild {folder} {option} {value}`."
     )
 
 
@@ -198,22 +196,25 @@ class Writer:
             self._failures.append(event.failure)
         else:
             self._tally["replaced" if earlier else "added"] += 1
-            for at, place in enumerate(np.ndindex(*event.stack.values())):
-                shares = self._counts[at] / max(self._counts[at].sum(), 1)
-                where = (
-                    file.name,
-                    file.origin,
-                    event.content,
-                    dict(zip(event.stack, place, strict=True)),
-                )
-                self._added.append(
-                    Plane(
-                        self._next_id + at, *where, *event.shape, self._sizes[at], shares.tolist()
-                    )
-                )
+            self._added += self._planes_of(event)
         self._next_id += len(self._sizes)
         self._counts.clear()
         self._sizes.clear()
+
+    def _planes_of(self, described: Described) -> Iterator[Plane]:
+        file, content, (rows, cols), stack = described
+        for at, place in enumerate(np.ndindex(*stack.values())):
+            yield Plane(
+                id=self._next_id + at,
+                path=file.name,
+                origin=file.origin,
+                content=content,
+                place=dict(zip(stack, place, strict=True)),
+                rows=rows,
+                cols=cols,
+                regions=self._sizes[at],
+                shares=(self._counts[at] / max(self._counts[at].sum(), 1)).tolist(),
+            )
 
     def _commit(self) -> None:
         if self._waiting:

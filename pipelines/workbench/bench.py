@@ -23,8 +23,9 @@ from imgfeat.model import Model
 from imgfeat.model_file import to_bytes
 from imgfeat.pipelines.indexing import Hit, Index
 from imgfeat.pipelines.scheduling import Execution, Progress
+from imgfeat.pipelines.workbench.announcing import ChangeCount
 from imgfeat.pipelines.workbench.errands import Errands
-from imgfeat.pipelines.workbench.following import Changes, Follower
+from imgfeat.pipelines.workbench.following import Follower
 from imgfeat.pipelines.workbench.live import renamed
 from imgfeat.pipelines.workbench.overlays import Overlays
 
@@ -55,7 +56,7 @@ class Workbench:
         self.hits_per_image = -(-HITS // len(self.collection.paths))
         self._index = Index(self.index_path)
         self.editor = Editor(folder.painting, folder.save)
-        self.viewer, self.changes = Viewer(self.collection), Changes()
+        self.viewer, self.changes = Viewer(self.collection), ChangeCount()
         self.errands = Errands(self.changes)
         self.full: Full | None = None
         self.saved: Path | None = None  # the model that was saved last

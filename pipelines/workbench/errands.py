@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.pipelines.scheduling import Progress
-from imgfeat.pipelines.workbench.following import Changes, explained
+from imgfeat.pipelines.workbench.announcing import ChangeCount, explained
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 
@@ -33,7 +33,7 @@ class _CancelledError(Exception):
 
 
 class Errands:
-    def __init__(self, changes: Changes) -> None:
+    def __init__(self, changes: ChangeCount) -> None:
         self.latest: Errand | None = None
         self._changes, self._lock, self._stop = changes, Lock(), Event()
         self._thread: Thread | None = None

@@ -1,47 +1,23 @@
 """Keeping a live model, and what it has to say, up to date with an editor."""
 
 import logging
-from collections.abc import Callable
 from contextlib import suppress
-from threading import Condition, Thread
+from threading import Thread
 from typing import NamedTuple
 
 from imgfeat.annotations.shapes import Oval
-from imgfeat.errors import ImgfeatError
 from imgfeat.labelling.collection import Collection, Place
 from imgfeat.labelling.editing import Editor
 from imgfeat.labelling.painting import Painting
 from imgfeat.legend import Legend
 from imgfeat.pipelines.workbench import feedback
+from imgfeat.pipelines.workbench.announcing import ChangeCount, explained
 from imgfeat.pipelines.workbench.live import Live, LiveTrainer
 from imgfeat.scores import Scores
 from imgfeat.windows import Window
 
 _QUIET_SECONDS = 0.35  # leaves the cores to the overlay, and to a stroke that follows at once
 _REHEARSAL_SIDE = 64
-
-
-class Changes:
-    """Counts changes, so that any number of threads can wait for the next."""
-
-    def __init__(self) -> None:
-        self.count, self.is_closed = 0, False
-        self._condition = Condition()
-
-    def announce(self) -> None:
-        with self._condition:
-            self.count += 1
-            self._condition.notify_all()
-
-    def close(self) -> None:
-        self.is_closed = True
-        self.announce()
-
-    def wait(self, until: Callable[[], bool], seconds: float | None = None) -> bool:
-        """Whether ``until`` came true in time; once closed, nobody waits."""
-        with self._condition:
-            self._condition.wait_for(lambda: self.is_closed or until(), seconds)
-            return not self.is_closed and until()
 
 
 class Trained(NamedTuple):
@@ -63,18 +39,10 @@ class _OutdatedError(Exception):
     pass
 
 
-def explained(error: Exception) -> str:
-    """A line for the page. A fault of ours is logged too, as no caller is there to see it."""
-    if isinstance(error, ImgfeatError | OSError):
-        return str(error)
-    logging.getLogger("imgfeat").error("Unexpected failure", exc_info=error)
-    return f"Unexpected {type(error).__name__}: {error}. The terminal shows the details."
-
-
 class Follower:
     """One thread retrains after each edit; another gives feedback whenever the painter pauses."""
 
-    def __init__(self, editor: Editor, collection: Collection, changes: Changes) -> None:
+    def __init__(self, editor: Editor, collection: Collection, changes: ChangeCount) -> None:
         self.trained, self.insight = Trained(), Insight()
         self._editor, self._collection, self._changes = editor, collection, changes
         self._threads = [Thread(target=run, daemon=True) for run in (self._train, self._review)]

@@ -22,7 +22,7 @@ EXAMPLE, BOX = striped(50, (56, 40, 48, 48)), (62, 47, 35, 33)
 
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
-    folder = save_scenes(tmp_path_factory.mktemp("images"), [f"{n}.png" for n in range(8)], SHAPE)
+    folder = save_scenes(tmp_path_factory.mktemp("images"), [f"{n}.png" for n in range(9)], SHAPE)
     for seed, (name, box) in enumerate(PLANTED.items(), 20):
         save(folder / name, striped(seed, box))
     return folder
@@ -121,7 +121,7 @@ def test_shares_are_those_of_segment_and_can_be_asked_for(index, images, tmp_pat
     imgfeat.segment(linear_model(), images, tmp_path)
     rows = {images / row["image"]: row for row in table(tmp_path / "summary.csv")}
     moss = {path: float(row["moss share"]) for path, row in rows.items()}
-    hits = index.query(where="moss >= 0", top=99)
+    hits = index.query(where="moss >= 0")
     assert {hit.path: hit.shares["moss"] for hit in hits} == pytest.approx(moss, abs=1e-5)
     assert [hit.path for hit in hits] == sorted(moss, key=moss.get, reverse=True)
     for rank in 1, 7:

@@ -60,6 +60,15 @@ def test_a_change_that_keeps_the_size_and_date_is_seen(tmp_path):
         assert index.add(path, model=linear_model()) == changes
 
 
+def test_a_change_to_a_file_that_is_read_with_an_image_is_seen(tmp_path):
+    index, path = Index(tmp_path / "db"), save(tmp_path / "a.png", scene(0)[0])
+    for metres, changes in (1, Changes(added=1)), (2, Changes(replaced=1)):
+        path.with_suffix(".pgw").write_text(f"{metres}\n0\n0\n-{metres}\n0\n0\n")
+        assert index.add(path, model=linear_model()) == changes
+    path.with_suffix(".pgw").touch()
+    assert index.add(path) == Changes(unchanged=1)
+
+
 def test_an_unchanged_folder_loads_neither_the_tables_nor_the_model(index, images, tmp_path):
     linear_model().save(tmp_path / "m")
     call = ["index", "add", str(index.path), str(images), "--model", str(tmp_path / "m")]
