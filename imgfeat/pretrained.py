@@ -75,7 +75,7 @@ def _blending(span: _Span, patches: int) -> NDArray[np.float32]:
     """Linear interpolation as a matrix of shape (sample, patch)."""
     at = (span.places - span.start + 0.5) * patches / (span.stop - span.start) - 0.5
     distances = np.abs(at.clip(0, patches - 1)[:, None] - np.arange(patches))
-    return np.maximum(1 - distances, 0).astype(np.float32)
+    return np.asarray(np.maximum(1 - distances, 0), np.float32)
 
 
 def _picture(
@@ -88,9 +88,8 @@ def _picture(
         shown = values / np.float32(255)
     else:
         scaled = (values - np.array(scaling.means)) / scaling.deviations
-        shown = ((scaled if scaling.is_rgb else scaled.mean(axis=2, keepdims=True)) / 6 + 0.5).clip(
-            0, 1
-        )
+        scaled = scaled if scaling.is_rgb else scaled.mean(axis=2, keepdims=True)
+        shown = (scaled / 6 + 0.5).clip(0, 1)
     if patch.valid is not None:
         shown[~patch.valid] = 0.5
     return np.broadcast_to(shown, (*block.shape, 3)).astype(np.float32)

@@ -12,7 +12,7 @@ from imgfeat import plots
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS, extractor_named
 from imgfeat.extractors.base import Classes, drawn, mapped, require_at_least, require_choice
-from imgfeat.pipelines.dataset.manifest import is_dataset
+from imgfeat.images.own_folders import is_dataset
 from imgfeat.pipelines.dataset_table import dataset_table
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.trials import (

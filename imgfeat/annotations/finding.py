@@ -49,15 +49,14 @@ def is_folder(path: Path) -> bool:
 
 def find_files(images: Path, labels: Path) -> tuple[dict[Path, str], dict[Path, str]]:
     """The images and the label files, each with its path relative to its root."""
-    pictures = {path.resolve(): path for path in find_images(images)}
     found = find_images(labels, also=tuple(document_suffixes()))
     if is_folder(labels) and images.resolve().is_relative_to(labels.resolve()):
         found = _without_images(found, images, labels)
-    for path in found:
-        pictures.pop(path.resolve(), None)
+    masks = {path.resolve() for path in found}
+    pictures = [path for path in find_images(images) if path.resolve() not in masks]
     if not pictures:
         raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
-    return _named(sorted(pictures.values()), images), _named(sorted(found), labels)
+    return _named(sorted(pictures), images), _named(sorted(found), labels)
 
 
 def _without_images(found: list[Path], images: Path, labels: Path) -> list[Path]:

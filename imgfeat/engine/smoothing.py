@@ -1,5 +1,6 @@
 """Edge-aware smoothing and calibration of class probabilities."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +38,10 @@ class Smoothing:
     def reach(self) -> int:
         """In samples."""
         return sum(self.gaps)
+
+    def sigma(self, grid: int) -> float:
+        """In pixels, where there are no edges and the samples are ``2**grid`` pixels apart."""
+        return math.sqrt(sum(gap**2 for gap in self.gaps) / 2) * (1 << grid)
 
     def __call__(self, scores: Stack, guide: NDArray[np.int64], guide_planes: int) -> Stack:
         """``guide`` lays out planes that start at the same sample; ``scores`` is used up."""

@@ -65,7 +65,7 @@ def _encoded(part: NDArray[Any], output: Output) -> bytes | bytearray:
     if output.names:  # floats hardly shrink, and take long to try
         return tile.tobytes()
     if output.legend:
-        return imagecodecs.deflate_encode(tile.tobytes(), level=1)
+        return imagecodecs.zlibng_encode(tile.tobytes(), level=1)
     # Pictures are only looked at, and deflate would take four times as long.
     return imagecodecs.jpeg8_encode(tile, level=_JPEG_QUALITY, subsampling="444")
 

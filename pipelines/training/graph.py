@@ -273,7 +273,7 @@ def _held_out(
     fitter: Fitter, recipe: Recipe, test: Judge, teacher: Fit, student: Fit
 ) -> Scores | None:
     answers = test.answers(fitter.model(recipe, student if recipe.self_training else teacher))
-    return answers and answers.scores(fitter.legend)
+    return answers.scores(fitter.legend) if answers else None
 
 
 def _finished(

@@ -18,10 +18,11 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS
 from imgfeat.extractors.base import require_choice
 from imgfeat.images import ReadOptions, as_raster, find_images, open_image
+from imgfeat.images.own_folders import is_dataset
 from imgfeat.model import Model
 from imgfeat.pipelines.sampling import Sample, split_and_sample
 from imgfeat.pipelines.scheduling import Execution, Progress, task
-from imgfeat.pipelines.training.graph import Graph
+from imgfeat.pipelines.training.graph import Graph, Trained
 from imgfeat.pipelines.training.material import gathered, some_of
 from imgfeat.pipelines.training.recipe import Method
 from imgfeat.pipelines.training.report import record
@@ -90,7 +91,7 @@ def train(
         for failure in (*material.failures, *failures):
             (on_failure or _warn)(failure)
         counted = _Counted(progress) if progress and scheduler is None else task
-        (trained,) = execution.compute(Graph(material, counted).trained())
+        trained: Trained = execution.compute(Graph(material, counted).trained())[0]
     return replace(trained.model, training=json.loads(json.dumps(record(trained, material))))
 
 
@@ -108,7 +109,7 @@ def _labelled(
 ) -> tuple[LabelledImages, Callable[..., Sample]]:
     is_path = isinstance(images, str | PathLike)
     if is_path and labels is None:
-        from imgfeat.pipelines.dataset import is_dataset, open_dataset
+        from imgfeat.pipelines.dataset import open_dataset
 
         if not is_dataset(Path(images)):
             raise ImgfeatError(f"{images} is not a dataset. Give the labels after the images.")

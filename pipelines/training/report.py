@@ -29,7 +29,6 @@ def _choices(trained: Trained) -> list[tuple[str, str]]:
     recipe, model = trained.recipe, trained.model
     bank, smoothing = model.describer.bank, model.smoothing
     sizes = [len(bank.names), *(layer.outputs for layer in model.encoder)]
-    sigma = (sum(gap**2 for gap in smoothing.gaps) / 2) ** 0.5 * 2**bank.finest_grid
     levels = max(entry.level for entry in bank.entries) + 1
     return [
         ("pyramid levels", str(levels)),
@@ -40,6 +39,6 @@ def _choices(trained: Trained) -> list[tuple[str, str]]:
         ("class priors", f"shares to the power {recipe.prior:g}"),
         ("intensity scale", "normalised for each image" if recipe.per_image else "fixed"),
         ("row as a feature", "yes" if recipe.row else "no"),
-        ("smoothing", f"edge-aware, sigma {sigma:.1f} px"),
+        ("smoothing", f"edge-aware, sigma {smoothing.sigma(bank.finest_grid):.1f} px"),
         ("calibration", f"probabilities to the power {smoothing.power:g}"),
     ]

@@ -144,4 +144,5 @@ def pool_sites(sources: Sequence[Source], most_pixels: int, rng: np.random.Gener
 
 def within(sites: Sequence[Site], pixels: int) -> list[Site]:
     """The first sites, as many as it takes to reach an area."""
-    return list(sites[: np.searchsorted(np.cumsum([site.area for site in sites]), pixels) + 1])
+    last = int(np.searchsorted(np.cumsum([site.area for site in sites]), pixels))
+    return list(sites[: last + 1])

@@ -37,6 +37,7 @@ _MOST_CHANGED_BY_CONTEXT = 0.03
 _SURE_LEAD = 0.5
 _MOST_OVERTURNED = 0.025  # of the sure pixels of a class, on average
 _MOST_MOVED = 0.01  # likewise, of all its pixels
+_MOST_SIGMA = 0.125  # of the side of an image; a fit of so few pixels is sure of too little
 _FEWEST_PIXELS = 30
 _AMPLE_EFFORT = 4
 
@@ -45,13 +46,15 @@ def starting_recipe(
     fitter: Fitter, structures: Fit, local: Fit, judge: Judge, sites: Sequence[Site]
 ) -> Recipe:
     """From two short fits, judged on all labels but the test's and compared on ``sites``."""
-    maps = _Maps(fitter, Judge(sites).held().sites)
+    maps = _Maps(fitter, judge, Judge(sites).held().sites)
     is_thesis = fitter.describer.bank.levels == 1  # whose features are at every pixel
-    if is_thesis or not _is_local(maps, structures, local, judge):
+    if is_thesis or not _is_local(maps, structures, local):
         finer = (1, (1, 2, 4)), (1, (1, 2)), (0, (1, 2))
         candidates = [REGIONS, *(_with(STRUCTURES, *each) for each in finer)]
         candidates = [_dense(each) if is_thesis else each for each in candidates]
-        return _coarsest(maps, structures, STRUCTURES, candidates)
+        most_sigma = _MOST_SIGMA * np.median([min(site.source.raster.shape) for site in sites])
+        fitting = [each for each in candidates if each.smoothing.sigma(each.grid) < most_sigma]
+        return _coarsest(maps, structures, STRUCTURES, fitting)
     recipe = _coarsest(maps, local, LOCAL, [LOCAL, _with(LOCAL, 0, (1, 2))])
     thinned = _with(LOCAL, 1, recipe.smoothing.gaps[:-1])
     before, after = (maps.classes(local, each) for each in (recipe, thinned))
@@ -83,12 +86,11 @@ def _dense(recipe: Recipe) -> Recipe:
     return _with(recipe, 0, (1, 2, 4, 8, 16)[: len(recipe.smoothing.gaps) + recipe.grid])
 
 
-def _is_local(maps: "_Maps", structures: Fit, local: Fit, judge: Judge) -> bool:
-    """Whether the local fit is nearly always right, and context changes only its borders."""
+def _is_local(maps: "_Maps", structures: Fit, local: Fit) -> bool:
+    """Whether context has next to nothing to mend, and changes only the local fit's borders."""
     if maps.fitter.describer.bank.is_pretrained:  # those features are all context
         return False
-    answers = judge.answers(maps.fitter.model(LOCAL, local))
-    if answers is None or answers.error(np.ones(256)) > _MOST_LOCAL_ERROR:
+    if maps.error(local, LOCAL) > max(_MOST_LOCAL_ERROR, maps.error(structures, STRUCTURES)):
         return False
     classes, inner = maps.classes(structures, STRUCTURES), maps.inner(structures, STRUCTURES)
     differs = maps.classes(local, LOCAL) != classes
@@ -113,9 +115,14 @@ class _Maps:
     It holds every third pixel, so that all phases of a grid take part.
     """
 
-    def __init__(self, fitter: Fitter, sites: Sequence[Site]) -> None:
-        self.fitter, self._sites = fitter, sites
+    def __init__(self, fitter: Fitter, judge: Judge, sites: Sequence[Site]) -> None:
+        self.fitter, self._judge, self._sites = fitter, judge, sites
         self._predictions = cache(self._predicted)
+
+    def error(self, fit: Fit, recipe: Recipe) -> float:
+        """On the judge's labels, every class counting alike."""
+        answers = self._judge.answers(self.fitter.model(recipe, fit))
+        return answers.error(np.ones(256)) if answers else 0.0
 
     def classes(self, fit: Fit, recipe: Recipe) -> Labels:
         return np.concatenate([labels.ravel() for labels, _ in self._predictions(fit, recipe)])

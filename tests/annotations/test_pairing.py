@@ -54,6 +54,14 @@ def test_one_folder_that_holds_both(tmp_path, images, labels):
     assert _names(load_labelled(tmp_path, tmp_path)) == ["a.png"]
 
 
+def test_two_links_to_one_file_are_two_images(tmp_path):
+    (tmp_path / "images").mkdir()
+    for name in "a.png", "b.png":
+        (tmp_path / "images" / name).symlink_to(picture(tmp_path / "original.png"))
+        picture(tmp_path / "labels" / name, bands(1, 2))
+    assert _names(load_labelled(tmp_path / "images", tmp_path / "labels")) == ["a.png", "b.png"]
+
+
 def test_equal_names_in_subfolders_stay_apart(tmp_path):
     for day, values in ("1", (1, 2)), ("2", (2, 1)):
         picture(tmp_path / f"images/{day}/a.png")

@@ -110,8 +110,8 @@ def test_hits_serve_as_examples(index, images):
 
 
 def test_several_hits_in_an_image_lie_apart(index):
-    hits = index.query(EXAMPLE, box=(0, 0, 32, 32), top=30, per_image=3)
-    assert len(hits) == 30
+    hits = index.query(EXAMPLE, box=(0, 0, 32, 32), top=99, per_image=3)
+    assert len(hits) == 33
     for path in {hit.path for hit in hits}:
         boxes = [hit.box for hit in hits if hit.path == path]
         assert len(boxes) == len(set(boxes)) == 3
@@ -172,7 +172,7 @@ def test_the_command_line_prints_text_json_and_a_sheet(index, images, tmp_path, 
     assert run([*call[:4], "--box", "-3,0,5,5"]) == 2
     assert "reaches outside" in capsys.readouterr().err
     assert run(["index", "info", str(index.path), "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["images"] == 10
+    assert json.loads(capsys.readouterr().out)["images"] == 11
 
 
 def test_stacks_are_searched_plane_by_plane(tmp_path):
@@ -279,7 +279,7 @@ def test_a_large_index_turns_approximate_and_back(images, tmp_path, monkeypatch)
     (folder / "sub/b@2x.PNG").unlink()
     index.sync()
     names = [hit.path.name for hit in index.query(EXAMPLE, box=(64, 32, 32, 32), top=99)]
-    assert (names[0], len(names), "b@2x.PNG" in names) == (late.name, 10, False)
+    assert (names[0], len(names), "b@2x.PNG" in names) == (late.name, 11, False)
     index.remove(*folder.glob("?.png"))
     assert index.info().search == "exact"
 
