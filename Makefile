@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint types
+.PHONY: demo test lint types benchmark
 
 demo: .venv/installed
 	$(BIN)/imgfeat demo -o demo-output
 
 test: lint types
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+benchmark: .venv/installed-dev
+	$(BIN)/python -m benchmarks
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

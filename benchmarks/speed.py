@@ -6,10 +6,13 @@ command on the same folder is given beside it.
 
 import math
 import shutil
+from contextlib import redirect_stdout
 from functools import partial
+from io import StringIO
 from pathlib import Path
 
 from benchmarks.measuring import STROKE_TASKS, Bench, command, linked, seconds_of
+from imgfeat import cli
 from imgfeat.pipelines.segmenting import segment
 
 _LEAST_SECONDS = 10
@@ -18,22 +21,23 @@ _GUESSES = {"imgfeat": 80.0, "lean": 4.0, "ilastik": 0.35}
 
 
 def run(bench: Bench) -> dict[str, float]:
-    command("demo", "-o", bench.scratch / "demo")  # compiles the kernels
+    _warm_seconds(["demo", "-o", str(bench.scratch / "demo")])  # imports, and compiles the kernels
     figures = {}
     for task in STROKE_TASKS:
         found = _task_figures(bench, task)
         figures |= {f"{task}_{name}": value for name, value in found.items()}
-    for name in "train_s", "train_quick_s", "ilastik_train_s":
+    for name in [name for name in found if "train" in name]:
         figures[f"total_{name}"] = sum(figures[f"{task}_{name}"] for task in STROKE_TASKS)
     return figures
 
 
 def _task_figures(bench: Bench, task: str) -> dict[str, float]:
     model, out = bench.scratch / "model.imgfeat", bench.scratch / "out"
-    figures = {
-        "train_quick_s": command("train", *bench.training(task), "-o", model, "--quick").seconds,
-        "train_s": command("train", *bench.training(task), "-o", model).seconds,
-    }
+    figures = {}
+    for name, options in ("train_quick", ["--quick"]), ("train", []):
+        call = ["train", *map(str, bench.training(task)), "-o", str(model), *options]
+        figures[f"{name}_command_s"] = command(*call).seconds
+        figures[f"{name}_s"] = _warm_seconds(call)
     segment(model, bench.task(task) / "test/images", out)
     for method, rate in _GUESSES.items():
         seconds = 0.0
@@ -54,6 +58,11 @@ def _task_figures(bench: Bench, task: str) -> dict[str, float]:
         else:
             figures[f"times_{method}"] = figures["imgfeat_mpx_per_s"] / rate
     return figures
+
+
+def _warm_seconds(call: list[str]) -> float:
+    with redirect_stdout(StringIO()):
+        return seconds_of(partial(cli.run, call))
 
 
 def _folder(bench: Bench, task: str, megapixels: float) -> tuple[Path, float]:

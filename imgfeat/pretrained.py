@@ -119,15 +119,17 @@ def _patch_features(picture: NDArray[np.float32], device: Device) -> NDArray[np.
 def _network(device: str) -> Any:
     name = DINO_WEIGHTS["name"]
     try:
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import hf_hub_download
         from transformers import Dinov2Model
+        from transformers.utils.logging import disable_progress_bar
     except ImportError:
         raise ImgfeatError("The dino bank needs: pip install 'imgfeat[dino]'") from None
     try:
-        files = ["config.json", "model.safetensors"]
-        folder = Path(
-            os.environ.get("IMGFEAT_DINO") or snapshot_download(name, allow_patterns=files)
-        )
+        if given := os.environ.get("IMGFEAT_DINO"):
+            folder = Path(given)
+        else:
+            hf_hub_download(name, "config.json")
+            folder = Path(hf_hub_download(name, "model.safetensors")).parent
         checksum = sha256((folder / "model.safetensors").read_bytes()).hexdigest()
     except OSError as error:
         raise ImgfeatError(
@@ -139,4 +141,5 @@ def _network(device: str) -> Any:
             f"{folder} does not hold the {name} weights that the dino bank needs (sha256 "
             f"{DINO_WEIGHTS['sha256']}). Set IMGFEAT_DINO to a folder that does."
         )
+    disable_progress_bar()
     return Dinov2Model.from_pretrained(folder, use_safetensors=True).to(device).eval()

@@ -1,5 +1,6 @@
 """The command line: it translates arguments and prints outcomes, and computes nothing."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ _COMMANDS = {
     "reproduce": "Repeat the experiments of the two 1999 papers.",
     "demo": "Train on the bundled sample images and segment them.",
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # the usual 700 makes imports take a quarter longer
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
@@ -51,4 +53,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # a name that cannot be encoded must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run())
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = run()
+    gc.freeze()  # spares a last walk over all that the libraries hold
+    sys.exit(status)

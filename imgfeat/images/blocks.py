@@ -55,7 +55,8 @@ def blocks(tiles: Tiles, output: Output, side: int) -> Iterator[Block]:
             part = values[shared.relative_to(window).slices]
             if shared != block:
                 shape = (*block.shape, output.sample_count)
-                whole, filled = begun.pop(block, None) or (np.zeros(shape, output.dtype), 0)
+                fresh = np.empty_like(values, output.dtype, shape=shape)  # in the same memory order
+                whole, filled = begun.pop(block, (fresh, 0))
                 whole[shared.relative_to(block).slices] = part
                 if filled + part.size < whole.size:
                     begun[block] = whole, filled + part.size

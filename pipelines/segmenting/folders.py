@@ -3,10 +3,11 @@
 import errno
 import math
 import os
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
@@ -27,6 +28,9 @@ _BATCH_FILES = 32
 _BATCH_BYTES = 2**20
 _BATCH_SECONDS = 0.5  # small files can hold large images, and Ctrl-C waits for a running batch
 _BATCHES_PER_WORKER = 4  # at the least, so that the cores finish together
+# Tiny images are mostly Python's work, over which threads only fight, so their batches take turns.
+_MOST_TINY_PIXELS = 2**13
+_TINY_TURN = threading.Lock()
 
 
 class Entry(NamedTuple):
@@ -239,15 +243,26 @@ def _run_batch(
     job: Job, batch: list[Entry], runner: Runner, most_pixels: int
 ) -> tuple[list[Record | Failure], list[Entry], list[Entry]]:
     """Give the results, the images that are too large for a task, and those not reached."""
-    deadline = time.monotonic() + _BATCH_SECONDS
     results, large, left = [], [], deque(batch)
-    while left and (len(left) == len(batch) or time.monotonic() < deadline):
-        entry = left.popleft()
-        if result := _attempt(job, entry, runner, None, most_pixels):
-            results.append(result)
-        else:
-            large.append(entry)
+    with _TINY_TURN if len(batch) > 1 and _is_tiny(job, batch[0]) else nullcontext():
+        deadline = time.monotonic() + _BATCH_SECONDS
+        while left and (len(left) == len(batch) or time.monotonic() < deadline):
+            entry = left.popleft()
+            if result := _attempt(job, entry, runner, None, most_pixels):
+                results.append(result)
+            else:
+                large.append(entry)
     return results, large, list(left)
+
+
+def _is_tiny(job: Job, entry: Entry) -> bool:
+    if entry.size > _MOST_TINY_PIXELS * 8:
+        return False
+    try:
+        image = open_image(Path(entry.path), job.reading)
+    except (ImgfeatError, OSError):
+        return False
+    return math.prod(image.shape) * len(image.planes) <= _MOST_TINY_PIXELS
 
 
 def _attempt(
