@@ -14,7 +14,7 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.pipelines.split_notes import described, notes_on
 from imgfeat.pipelines.splitting import Census, Tally, Unit, censuses_of, split_labels
-from imgfeat.regions.cells import Integers, Pixels, RoleArray
+from imgfeat.regions.cells import Pixels, RoleArray
 from imgfeat.regions.spacing import grouped
 
 if TYPE_CHECKING:
@@ -47,7 +47,6 @@ class Points:
 @dataclass(frozen=True, eq=False)
 class Sample:
     points: Points
-    pixel_counts: Integers  # (example, 256) labelled pixels by class
     unit: Unit
     description: str  # what was held out
     notes: tuple[str, ...]
@@ -121,13 +120,9 @@ def sample_of(
         for rank, ((number, part), quota) in enumerate(zip(parts.items(), quotas, strict=True))
         if quota
     )
-    counts = np.zeros((len(labelled.examples), 256), np.int64)
-    for number, part in parts.items():
-        for (label, _), pixels in part.tally.items():
-            counts[number, label] += pixels
     points = Points.joined(list(execution.stream(tasks)))
     notes = notes_on(tallies, labelled.legend)
-    return Sample(points, counts, unit, described(tallies, unit, gap), notes, failures, gap)
+    return Sample(points, unit, described(tallies, unit, gap), notes, failures, gap)
 
 
 def draw(part: Marked, example: int, quota: Tally, seed: Sequence[int]) -> Points:

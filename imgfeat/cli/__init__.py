@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from io import TextIOWrapper
 
@@ -53,6 +54,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # a name that cannot be encoded must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Among Gaussian directions it never settles, and any rotation is as good as another.
+    warnings.filterwarnings("ignore", "FastICA did not converge")
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = run()
     gc.freeze()  # spares a last walk over all that the libraries hold

@@ -1,12 +1,10 @@
 """The closed-form linear extractors: PCA, ICA and the Fisher mapping."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
 from imgfeat.errors import ImgfeatError
@@ -52,9 +50,7 @@ class ICA(Extractor):
         whitening = pca.components_[: self.dimensions] / np.sqrt(variances)[:, None]
         seed = int(base.generator(self.random_state).integers(2**31))
         ica = FastICA(whiten=False, max_iter=_MOST_ICA_STEPS, random_state=seed)
-        # It never settles among Gaussian directions, where any rotation is as good as another.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            ica.fit((rows - pca.mean_) @ whitening.T)
+        ica.fit((rows - pca.mean_) @ whitening.T)
         self.layers_ = _projection(ica.components_ @ whitening, pca.mean_)
         return self
 

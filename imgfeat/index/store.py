@@ -25,7 +25,7 @@ from imgfeat.index.catalogue import Catalogue, Ids, Plane
 
 MOST_EXACT_REGIONS = 500_000
 _CACHE_BYTES = 2**30
-_PROBES = 16
+_PROBES = 10
 _RETRAINING_GROWTH = 2
 _MOST_UNTIDY_VERSIONS, _MOST_UNINDEXED_REGIONS = 16, 20_000
 _FRAGMENT_ROWS = 2**15  # merging larger files would cost more than it saves

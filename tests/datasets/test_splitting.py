@@ -229,8 +229,7 @@ def test_points_are_capped_and_spread_over_images_of_any_size():
     assert len(points) == 60 * 2 * 3
     assert by_image.max() - by_image.min() <= 1
     assert (np.diff(points.example) >= 0).all()
-    assert sample.pixel_counts[:, 1].tolist() == [side**2 for side in range(20, 120, 10)]
-    assert points.weight.sum() == pytest.approx(sample.pixel_counts.sum())
+    assert points.weight.sum() == pytest.approx(sum(each.size for each in labels))
 
 
 def test_a_cut_off_image_is_named_and_the_rest_are_split(tmp_path):

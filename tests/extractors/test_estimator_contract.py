@@ -20,6 +20,7 @@ def brief(estimator, steps):
     return estimator.set_params(steps=steps) if "steps" in estimator.get_params() else estimator
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", EXTRACTORS)
 def test_extractors_pass_scikit_learns_checks(name):
     check_estimator(brief(extractor_named(name, 2), 3), on_skip=None)

@@ -53,10 +53,10 @@ def held_out_images(sample):
 
 def test_other_test_labels_change_the_score_alone(sample, untouched):
     points, tested = sample.points, held_out_images(sample)
-    truth, counts = TRUTH.copy(), sample.pixel_counts.copy()
-    truth[tested], counts[tested, 1:3] = 3 - truth[tested], counts[tested, 2:0:-1]
+    truth = TRUTH.copy()
+    truth[tested] = 3 - truth[tested]
     points = replace(points, label=truth[points.example, points.row, points.col])
-    swapped = replace(sample, points=points, pixel_counts=counts)
+    swapped = replace(sample, points=points)
     scored, record = scored_model_and_record(swapped, IMAGES, truth)
     assert record["held_out"] != untouched[1]["held_out"]
     assert (scored, record["recipe"]) == (untouched[0], untouched[1]["recipe"])
