@@ -44,7 +44,7 @@ def main() -> None:
             record = {"machine": machine, "versions": versions, "figures": figures}
             (arguments.output / f"{name}.json").write_text(json.dumps(record, indent=1))
             for figure, value in figures.items():
-                print(f"{name:<14}{figure:<58}{value:>10.4g}", flush=True)
+                print(f"{name:<16}{figure:<56}{value:>10.4g}", flush=True)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ STRUCTURES = Recipe()
 LOCAL = Recipe(levels=2, width=36, grid=0, prior=1.0, centre_noise=0.3)
 
 _MOST_LOCAL_ERROR = 0.025
-_MOST_CHANGED_BY_CONTEXT = 0.03
+_MOST_CHANGED_BY_CONTEXT = 0.01, 0.03
 _SURE_LEAD = 0.5
 _MOST_OVERTURNED = 0.025  # of the sure pixels of a class, on average
 _MOST_MOVED = 0.01  # likewise, of all its pixels
@@ -94,19 +94,26 @@ def _is_local(maps: "_Maps", structures: Fit, local: Fit) -> bool:
         return False
     classes, inner = maps.classes(structures, STRUCTURES), maps.inner(structures, STRUCTURES)
     differs = maps.classes(local, LOCAL) != classes
-    return _share_by_class(classes[inner], differs[inner]) < _MOST_CHANGED_BY_CONTEXT
+    # Broad regions have little border, so sharp borders win little there.
+    most = np.clip(_overturned(maps, structures, STRUCTURES, REGIONS), *_MOST_CHANGED_BY_CONTEXT)
+    return _share_by_class(classes[inner], differs[inner]) < float(most)
 
 
 def _coarsest(maps: "_Maps", fit: Fit, fitted: Recipe, candidates: Sequence[Recipe]) -> Recipe:
     """The first candidate whose grid and smoothing keep the details of which a fit is sure."""
-    finest = _with(fitted, 0, (1,))
-    classes, sure = maps.classes(fit, finest), maps.sure(fit, finest)
-    for candidate in candidates:
-        tried = replace(fitted, grid=candidate.grid, smoothing=candidate.smoothing)
-        overturned = sure & (maps.classes(fit, tried) != classes)
-        if _share_by_class(classes, overturned) < _MOST_OVERTURNED:
-            return candidate
-    return finest
+    safe = (each for each in candidates if _overturned(maps, fit, fitted, each) < _MOST_OVERTURNED)
+    return next(safe, _finest(fitted))
+
+
+def _overturned(maps: "_Maps", fit: Fit, fitted: Recipe, candidate: Recipe) -> float:
+    """The share of a class that a candidate's grid and smoothing change, though a fit is sure."""
+    classes, sure = maps.classes(fit, _finest(fitted)), maps.sure(fit, _finest(fitted))
+    tried = replace(fitted, grid=candidate.grid, smoothing=candidate.smoothing)
+    return _share_by_class(classes, sure & (maps.classes(fit, tried) != classes))
+
+
+def _finest(recipe: Recipe) -> Recipe:
+    return _with(recipe, 0, (1,))
 
 
 class _Maps:
