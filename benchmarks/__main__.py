@@ -11,8 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 NAMES = (
-    *("speed", "engine", "startup", "accuracy", "fine_structure", "pretrained", "ablation"),
-    *("corners", "large_inputs", "datasets", "search", "studio"),
+    *("speed", "engine", "startup", "accuracy", "peer_accuracy", "fine_structure", "pretrained"),
+    *("ablation", "corners", "large_inputs", "datasets", "search", "studio"),
 )
 _LIBRARIES = "imgfeat", "numba", "numpy", "torch", "dask", "lancedb"
 

@@ -1,0 +1,21 @@
+"""The peers' test scores, each with the Gaussian smoothing that suits that test set best."""
+
+from collections import defaultdict
+from statistics import mean
+
+from benchmarks.accuracy import mosaics
+from benchmarks.measuring import STROKE_TASKS, Bench
+
+_PEERS = "lean", "catboost", "dino", "ilastik", "skimage"
+
+
+def run(bench: Bench) -> dict[str, float]:
+    found = defaultdict(list)
+    for peer in _PEERS:
+        for task in (*STROKE_TASKS, *mosaics(bench), "scenes-dense"):
+            result = bench.tool("peers.py", "accuracy", peer, bench.task(task))
+            for folder in sorted(bench.task(task).glob("test*")):
+                for score in "miou", "accuracy":
+                    name = f"{peer}_{task.partition('/')[0]}_{folder.name}_{score}"
+                    found[name].append(result[folder.name]["smoothed"][score])
+    return {name: mean(scores) for name, scores in found.items()}
