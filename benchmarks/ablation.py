@@ -13,6 +13,7 @@ _NO_PSEUDO_LABELS = graph.Graph, "_teaches", False
 _ROWS = {
     "no_pseudo_labels": ({}, [_NO_PSEUDO_LABELS]),
     "no_unlabelled_pixels": ({}, [_NO_PSEUDO_LABELS, (fitting, "_UNLABELLED_SHARE", 0.0)]),
+    "no_unlabelled_folder": ({"unlabelled": None}, []),
     "no_distorted_copies": ({}, [(graph, "_MOST_COPIES", 0)]),
     "thesis_bank": ({"bank": "thesis"}, []),
 }

@@ -49,6 +49,18 @@ def test_the_python_snippets_run_in_order(tmp_path, monkeypatch):
     assert names["rough"].segment(names["image"])[64, [20, 100]].tolist() == [1, 2]
 
 
+def test_every_link_leads_to_a_file_and_a_heading():
+    for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "sample_images/README.md"]:
+        for link in re.findall(r"\]\((?!http)(\S+?)\)", path.read_text(encoding="utf-8")):
+            file, _, anchor = link.partition("#")
+            target = path.parent / (file or path.name)
+            assert target.exists(), (path.name, link)
+            if anchor:
+                headings = re.findall(r"^#+ (.+)", target.read_text(encoding="utf-8"), re.M)
+                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in map(str.lower, anchors), (path.name, link)
+
+
 def test_the_stated_limits_are_those_in_force():
     stated = dict(re.findall(r"^\| ([^|:]+).*\| (.+) \|$", page("formats.md"), re.M))
     stated = {what.strip(): most for what, most in stated.items()}
