@@ -52,4 +52,5 @@ def test_missing_or_other_weights_are_refused(weights, message, tmp_path, monkey
         (tmp_path / "model.safetensors").write_bytes(weights)
     monkeypatch.setenv("IMGFEAT_DINO", str(tmp_path))
     with pytest.raises(ImgfeatError, match=f"{message}.*IMGFEAT_DINO"):
-        imgfeat.train(*stroked(1), bank="dino", quick=True)
+        # With two workers, a task could outlive the test and download the real weights.
+        imgfeat.train(*stroked(1), bank="dino", quick=True, workers=1)
