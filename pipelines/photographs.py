@@ -4,7 +4,6 @@ The photographs may not be bundled. They come from ``$IMGFEAT_DATA/photos`` if t
 are otherwise downloaded once into the user's cache. Either way their checksums must match.
 """
 
-import csv
 import hashlib
 import os
 from dataclasses import replace
@@ -18,8 +17,8 @@ from imgfeat.annotations import LabelledImages, load_labelled
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import in_memory
 from imgfeat.sample_images import FOLDER
+from imgfeat.sample_images.downloads import SHA256, address_of
 
-SOURCES = FOLDER / "photographs.csv"
 _TIMEOUT_S = 4
 
 
@@ -45,7 +44,7 @@ def delft() -> LabelledImages:
     """
     root = fetch("delft", "holland")
     labelled = load_labelled(root, FOLDER / "delft/labels")
-    listed = {root / source["file"] for source in _sources("delft", "holland")}
+    listed = {root / file for file in _files("delft", "holland")}
     return replace(labelled, unlabelled=tuple(sorted(listed.intersection(labelled.unlabelled))))
 
 
@@ -54,37 +53,36 @@ def fetch(*groups: str) -> Path:
     local = Path(os.environ.get("IMGFEAT_DATA", ""), "photos")
     is_local = bool(os.environ.get("IMGFEAT_DATA")) and local.is_dir()
     root = local if is_local else user_cache_path("imgfeat") / "photos"
-    for source in _sources(*groups):
-        path = root / source["file"]
-        if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == source["sha256"]:
+    for file in _files(*groups):
+        path = root / file
+        if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == SHA256[file]:
             continue
         if is_local:
             raise PhotographsUnavailable(
                 f"{path} is missing or is not the file that was labelled. "
                 "Restore it, or unset IMGFEAT_DATA to download it."
             )
-        _download(source, path)
+        _download(file, path)
     return root
 
 
-def _sources(*groups: str) -> list[dict[str, str]]:
-    with SOURCES.open(encoding="utf-8", newline="") as file:
-        return [row for row in csv.DictReader(file) if row["file"].split("/")[0] in groups]
+def _files(*groups: str) -> list[str]:
+    return [file for file in SHA256 if file.split("/")[0] in groups]
 
 
-def _download(source: dict[str, str], path: Path) -> None:
+def _download(file: str, path: Path) -> None:
     import pooch
 
     logger = pooch.get_logger()
     was_disabled, logger.disabled = logger.disabled, True
     try:
         downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_S)
-        pooch.retrieve(source["url"], source["sha256"], path.name, path.parent, None, downloader)
+        pooch.retrieve(address_of(file), SHA256[file], path.name, path.parent, None, downloader)
     except (OSError, ValueError) as error:
         cause = type(error).__name__ if isinstance(error, OSError) else "wrong checksum"
         raise PhotographsUnavailable(
             f"{path.name} could not be downloaded ({cause}). Try again online, or set "
-            f"IMGFEAT_DATA to a folder that holds photos/{source['file']} and the others."
+            f"IMGFEAT_DATA to a folder that holds photos/{file} and the others."
         ) from None
     finally:
         logger.disabled = was_disabled

@@ -15,7 +15,7 @@ from PIL import Image
 from imgfeat.cli import run
 from imgfeat.pipelines import demo, photographs
 from imgfeat.pipelines.photographs import PhotographsUnavailable
-from imgfeat.sample_images import FOLDER
+from imgfeat.sample_images import FOLDER, downloads
 
 
 class _Handler(SimpleHTTPRequestHandler):
@@ -24,6 +24,10 @@ class _Handler(SimpleHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _download_from(port, monkeypatch):
+    monkeypatch.setattr(photographs, "address_of", lambda _: f"http://127.0.0.1:{port}/lena.png")
 
 
 @pytest.fixture
@@ -35,11 +39,8 @@ def server(tmp_path, monkeypatch):
     httpd.asked, httpd.file = [], served
     Thread(target=httpd.serve_forever, args=(0.01,)).start()
     checksum = hashlib.sha256(served.read_bytes()).hexdigest()
-    sources = tmp_path / "sources.csv"
-    sources.write_text(
-        f"file,url,sha256\nlena/lena.png,http://127.0.0.1:{httpd.server_port}/lena.png,{checksum}\n"
-    )
-    monkeypatch.setattr(photographs, "SOURCES", sources)
+    monkeypatch.setattr(photographs, "SHA256", {"lena/lena.png": checksum})
+    _download_from(httpd.server_port, monkeypatch)
     monkeypatch.setattr(photographs, "user_cache_path", lambda name: tmp_path / "cache")
     monkeypatch.delenv("IMGFEAT_DATA", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -69,10 +70,7 @@ def test_a_download_with_another_checksum_is_not_kept(server, tmp_path):
 def test_a_silent_server_is_given_up_on(server, monkeypatch):
     monkeypatch.setattr(photographs, "_TIMEOUT_S", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        listed = photographs.SOURCES.read_text()
-        photographs.SOURCES.write_text(
-            listed.replace(f":{server.server_port}/", f":{silent.getsockname()[1]}/")
-        )
+        _download_from(silent.getsockname()[1], monkeypatch)
         with pytest.raises(PhotographsUnavailable, match="Timeout"):
             photographs.lena()
 
@@ -96,9 +94,14 @@ def test_each_delft_class_is_in_several_photographs(data):
     assert delft.failures == ()
 
 
+def test_the_addresses_are_the_published_ones(data):
+    with (data / "photos/sources.csv").open(encoding="utf-8") as file:
+        published = {row["file"]: row["url"] for row in csv.DictReader(file)}
+    assert {file: downloads.address_of(file) for file in downloads.SHA256} == published
+
+
 def test_every_labelled_photograph_has_a_source_and_none_is_bundled():
-    with photographs.SOURCES.open(encoding="utf-8") as file:
-        sources = {row["file"].split("/")[1].rsplit(".", 1)[0] for row in csv.DictReader(file)}
+    sources = {file.split("/")[1].rsplit(".", 1)[0] for file in downloads.SHA256}
     bundled = [path for name in ("lena", "delft") for path in (FOLDER / name).rglob("*.*")]
     assert {path.suffix for path in bundled} == {".json", ".txt"}
     assert {path.stem for path in bundled if path.suffix == ".json"} < sources
