@@ -207,8 +207,8 @@ def test_writing_beside_the_inputs_leaves_them_as_they_were(tmp_path):
 
 def test_outputs_appear_before_most_files_have_been_opened(tmp_path, monkeypatch):
     images = save_scenes(tmp_path / "in", [f"{number}.png" for number in range(400)], (4, 4))
-    opened = []
-    monkeypatch.setattr(folders, "open_image", lambda *call: opened.append(1) or open_image(*call))
+    opened = set()
+    monkeypatch.setattr(folders, "open_image", lambda *call: opened.add(call) or open_image(*call))
 
     def stop_at_first(done, total):
         if done:
@@ -216,7 +216,7 @@ def test_outputs_appear_before_most_files_have_been_opened(tmp_path, monkeypatch
 
     with pytest.raises(KeyboardInterrupt):
         imgfeat.segment(linear_model(), images, tmp_path / "out", workers=1, progress=stop_at_first)
-    assert 0 < len(list((tmp_path / "out/labels").iterdir())) <= len(opened) < 200
+    assert 0 < len(list((tmp_path / "out/labels").iterdir())) == len(opened) < 200
 
 
 def test_a_model_is_trained_from_arrays():

@@ -25,7 +25,7 @@ _COMMANDS = {
     "reproduce": "Repeat the experiments of the two 1999 papers.",
     "demo": "Train on the bundled sample images and segment them.",
 }
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # the usual 700 makes imports take a quarter longer
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # the usual 700 slows the large imports
 
 
 def run(arguments: Sequence[str] | None = None) -> int:

@@ -54,9 +54,10 @@ def blocks(tiles: Tiles, output: Output, side: int) -> Iterator[Block]:
             shared = Window(*map(max, block[:2], window[:2]), *map(min, block[2:], window[2:]))
             part = values[shared.relative_to(window).slices]
             if shared != block:
-                shape = (*block.shape, output.sample_count)
-                fresh = np.empty_like(values, output.dtype, shape=shape)  # in the same memory order
-                whole, filled = begun.pop(block, (fresh, 0))
+                if block not in begun:  # in the tiles' memory order, which spares a transposition
+                    shape = (*block.shape, output.sample_count)
+                    begun[block] = np.empty_like(values, output.dtype, shape=shape), 0
+                whole, filled = begun.pop(block)
                 whole[shared.relative_to(block).slices] = part
                 if filled + part.size < whole.size:
                     begun[block] = whole, filled + part.size

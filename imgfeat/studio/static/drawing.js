@@ -114,6 +114,6 @@ on("view place", () => redraw(...Object.keys(PAINTERS)));
 on("tiles", () => redraw("picture"));
 on("model", () => redraw("map"));
 on("layers", (kind) => redraw(kind === "labels" ? "ink" : "map"));
-on("hand label", () => redraw("view"));
+on("label hand", () => redraw("view"));
 on("hand outbox", () => looseInk() !== inked && redraw("ink"));
 $("opacity").oninput = () => redraw("map");
