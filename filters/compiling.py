@@ -35,7 +35,7 @@ def _filters_checksum() -> int:
 
 @cache
 def _checksum(folder: Path) -> int:
-    return crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+    return crc32(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py"))))
 
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
