@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from imgfeat.filters.colour import plane_names
 from imgfeat.filters.custom import filter_named
+from imgfeat.filters.families.window import RADIUS
 from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
-from imgfeat.filters.responses import FAMILIES, READY_MADE
-from imgfeat.filters.window import RADIUS
+from imgfeat.filters.simd.responses import FAMILIES, READY_MADE
 
 DEFAULT_LEVELS = 5
 _COARSEST_GRID = 6

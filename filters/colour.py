@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.filters.compiling import kernel
-from imgfeat.filters.lanes import LANES, Floats, Int, floats_at, vector_code
+from imgfeat.filters.simd.compiling import kernel
+from imgfeat.filters.simd.lanes import LANES, Floats, Int, floats_at, vector_code
 
 GREY = ("grey",)
 RGB = ("red", "green", "blue")

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.filters.buffers import (
+from imgfeat.filters.colour import fill_planes
+from imgfeat.filters.families.window import RADIUS, across, weighted
+from imgfeat.filters.simd.buffers import (
     ADDRESS,
     CACHE_LINE,
     COLS,
@@ -21,11 +23,9 @@ from imgfeat.filters.buffers import (
     buffer,
     pitch_for,
 )
-from imgfeat.filters.colour import fill_planes
-from imgfeat.filters.compiling import kernel, subroutine
-from imgfeat.filters.lanes import LANES, Floats, Int, floats_at, vector_code
-from imgfeat.filters.row import Row
-from imgfeat.filters.window import RADIUS, across, weighted
+from imgfeat.filters.simd.compiling import kernel, subroutine
+from imgfeat.filters.simd.lanes import LANES, Floats, Int, floats_at, vector_code
+from imgfeat.filters.simd.row import Row
 
 MOST_SKIPPED_LEVELS = 3
 # The last sample of a sparser grid can lie beyond the last pixel, and needs its window too.

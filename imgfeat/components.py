@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.filters.compiling import kernel
+from imgfeat.filters.simd.compiling import kernel
 from imgfeat.legend import Labels
 
 BAND_ROWS_STEP = 128

@@ -15,7 +15,7 @@ from imgfeat.engine.deciding import decide
 from imgfeat.engine.network import Network, pack
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.engine.tile import Tile
-from imgfeat.filters.buffers import Stack
+from imgfeat.filters.simd.buffers import Stack
 from imgfeat.layers import Layers
 from imgfeat.legend import Labels, Legend
 from imgfeat.novelty import Typical

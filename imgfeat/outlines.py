@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.components import Band, Integers, Regions
-from imgfeat.filters.compiling import kernel
+from imgfeat.filters.simd.compiling import kernel
 from imgfeat.legend import Labels
 
 # A corner belongs to one of the four pixels round it: 0 upper left, 1 upper right, 2 and 3 below.

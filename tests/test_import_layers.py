@@ -38,7 +38,7 @@ def test_imports_run_from_fronts_to_filters(folder):
 @pytest.mark.parametrize(
     ("module", "source"),
     [
-        ("imgfeat.filters.dct", "from imgfeat.model import Model"),
+        ("imgfeat.filters.families.dct", "from imgfeat.model import Model"),
         ("imgfeat.model", "def f():\n    from imgfeat import pipelines"),
         ("imgfeat.pipelines.training", "import imgfeat.cli.train"),
     ],

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.filters.buffers import ADDRESS, PITCH, PLANE_PITCH, Stack, address_of
-from imgfeat.filters.compiling import kernel
-from imgfeat.filters.lanes import LANES, Floats, Int, Running, floats_at, vector_code
 from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
+from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PLANE_PITCH, Stack, address_of
+from imgfeat.filters.simd.compiling import kernel
+from imgfeat.filters.simd.lanes import LANES, Floats, Int, Running, floats_at, vector_code
 from imgfeat.legend import Labels
 from imgfeat.windows import Window
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.filters.bank import Bank
-from imgfeat.filters.compiling import subroutine
-from imgfeat.filters.lanes import LANES, Floats, Int, Lanes, Running, floats_at, vector_code
+from imgfeat.filters.simd.compiling import subroutine
+from imgfeat.filters.simd.lanes import LANES, Floats, Int, Lanes, Running, floats_at, vector_code
 from imgfeat.layers import Activation, Affine, Layers, Table, folded
 
 GROUP = 6  # outputs summed at once: twelve accumulators keep two multiply-add units busy

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.filters.compiling import kernel
+from imgfeat.filters.simd.compiling import kernel
 
 # A filled pixel is up to one reach from the data, and its mirror image up to two more.
 REACHES_READ = 3

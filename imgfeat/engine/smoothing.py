@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.filters.buffers import (
+from imgfeat.filters.simd.buffers import (
     ADDRESS,
     COLS,
     PITCH,
@@ -15,8 +15,8 @@ from imgfeat.filters.buffers import (
     Stack,
     address_of,
 )
-from imgfeat.filters.compiling import kernel
-from imgfeat.filters.lanes import LANES, Floats, Int, Running, floats_at, vector_code
+from imgfeat.filters.simd.compiling import kernel
+from imgfeat.filters.simd.lanes import LANES, Floats, Int, Running, floats_at, vector_code
 
 WIDEST_GAP = 32
 

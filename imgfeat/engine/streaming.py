@@ -21,10 +21,10 @@ from imgfeat.engine.network import (
     weighted_sums,
 )
 from imgfeat.filters.bank import Bank
-from imgfeat.filters.buffers import ADDRESS, PITCH, PLANE_PITCH, address_of, buffer, pitch_for
-from imgfeat.filters.compiling import kernel
-from imgfeat.filters.lanes import LANES, Floats, Int, Lanes, Running, vector_code
-from imgfeat.filters.responses import feature_row
+from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PLANE_PITCH, address_of, buffer, pitch_for
+from imgfeat.filters.simd.compiling import kernel
+from imgfeat.filters.simd.lanes import LANES, Floats, Int, Lanes, Running, vector_code
+from imgfeat.filters.simd.responses import feature_row
 from imgfeat.windows import Window
 
 # The columns of the table of grids.

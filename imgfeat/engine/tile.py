@@ -11,11 +11,11 @@ from imgfeat.engine.network import Network
 from imgfeat.engine.streaming import stream
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, Entry
-from imgfeat.filters.buffers import ADDRESS, PITCH, Stack, address_of
 from imgfeat.filters.custom import filter_named
-from imgfeat.filters.lanes import LANES
-from imgfeat.filters.points import features_at
 from imgfeat.filters.pyramid import Pyramid, build_pyramid, samples
+from imgfeat.filters.simd.buffers import ADDRESS, PITCH, Stack, address_of
+from imgfeat.filters.simd.lanes import LANES
+from imgfeat.filters.simd.points import features_at
 from imgfeat.raster import Raster
 from imgfeat.scaling import Scaling, Survey
 from imgfeat.windows import Window

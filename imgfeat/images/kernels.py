@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.filters.compiling import kernel
+from imgfeat.filters.simd.compiling import kernel
 
 
 @kernel

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import Delayed
 
-from imgfeat.filters.window import SIDE
+from imgfeat.filters.families.window import SIDE
 from imgfeat.model import Model
 from imgfeat.pipelines.training.choosing import VARIANTS, Chooser
 from imgfeat.pipelines.training.fitting import Fit, Fitter, TooFewClassesError

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from imgfeat.annotations import Example
 from imgfeat.describing import nearby_groups
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.filters.window import SIDE
+from imgfeat.filters.families.window import SIDE
 from imgfeat.images import in_memory, resampled
 from imgfeat.legend import Labels
 from imgfeat.pipelines.sampling import Points

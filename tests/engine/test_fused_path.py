@@ -13,9 +13,9 @@ from plain_maths import described, describer_of, mottled, random_layer, random_m
 
 from imgfeat.engine.smoothing import WIDEST_GAP, Smoothing
 from imgfeat.errors import ImgfeatError
-from imgfeat.filters import buffers
 from imgfeat.filters.bank import Bank, Entry
-from imgfeat.filters.lanes import LANES
+from imgfeat.filters.simd import buffers
+from imgfeat.filters.simd.lanes import LANES
 from imgfeat.images import as_raster
 from imgfeat.layers import ACTIVATIONS, Affine, Prototypes, apply_layers
 from imgfeat.windows import Window

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from plain_maths import described, describer_of, mottled
 
 from imgfeat.filters.bank import Bank, Entry
-from imgfeat.filters.responses import FAMILIES
+from imgfeat.filters.simd.responses import FAMILIES
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
 

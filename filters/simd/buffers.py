@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.filters.lanes import LANES
+from imgfeat.filters.simd.lanes import LANES
 
 CACHE_LINE = 16  # floats
 _SLACK = 24 * LANES  # the sparsest grid reads eight vectors at a time

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from imgfeat.filters.row import Row
-from imgfeat.filters.window import RADIUS, Family, Rows, across, compressed, down
+from imgfeat.filters.families.window import RADIUS, Family, Rows, across, compressed, down
+from imgfeat.filters.simd.row import Row
 
 CYCLES_PER_PIXEL = (0.125, 0.35)
 DEGREES = (0, 45, 90, 135)

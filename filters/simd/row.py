@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable
 from functools import cache
 
-from imgfeat.filters.lanes import LANES, Floats, Lanes, Operand
+from imgfeat.filters.simd.lanes import LANES, Floats, Lanes, Operand
 
 
 class Row:

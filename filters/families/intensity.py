@@ -2,8 +2,7 @@
 
 from functools import reduce
 
-from imgfeat.filters.row import Row
-from imgfeat.filters.window import (
+from imgfeat.filters.families.window import (
     SIDE,
     Family,
     Rows,
@@ -13,6 +12,7 @@ from imgfeat.filters.window import (
     mean_and_variance,
     pooled,
 )
+from imgfeat.filters.simd.row import Row
 
 _BINOMIAL = (0.25, 0.5, 0.25)
 

@@ -2,9 +2,16 @@
 
 import numpy as np
 
-from imgfeat.filters.intensity import centre
-from imgfeat.filters.row import Row
-from imgfeat.filters.window import NOISE_FLOOR, Family, Rows, across, down, mean_and_variance
+from imgfeat.filters.families.intensity import centre
+from imgfeat.filters.families.window import (
+    NOISE_FLOOR,
+    Family,
+    Rows,
+    across,
+    down,
+    mean_and_variance,
+)
+from imgfeat.filters.simd.row import Row
 
 _BLUR = np.array([1, 4, 6, 4, 1]) / 16
 _DIFFERENCES = ((0.0, 1.0, 0.0), (-0.5, 0.0, 0.5), (1.0, -2.0, 1.0))

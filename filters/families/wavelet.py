@@ -1,7 +1,7 @@
 """Local energy of four subbands of the undecimated Haar transform."""
 
-from imgfeat.filters.row import Row
-from imgfeat.filters.window import Family, Rows, across, compressed, mean_square, weighted
+from imgfeat.filters.families.window import Family, Rows, across, compressed, mean_square, weighted
+from imgfeat.filters.simd.row import Row
 
 
 def _energies(rows: Rows) -> list[Row]:

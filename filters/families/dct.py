@@ -1,7 +1,6 @@
 """Local energy of the nine 3x3 cosine basis masks."""
 
-from imgfeat.filters.row import Row
-from imgfeat.filters.window import (
+from imgfeat.filters.families.window import (
     SIDE,
     Family,
     Rows,
@@ -11,6 +10,7 @@ from imgfeat.filters.window import (
     mean_square,
     weighted,
 )
+from imgfeat.filters.simd.row import Row
 
 _BASIS = (1, 1, 1), (1, 0, -1), (1, -2, 1)  # unscaled, which saves products
 _BLOCK_GAP = 2

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.filters.bank import Bank
-from imgfeat.filters.buffers import COLS, buffer
-from imgfeat.filters.compiling import kernel
-from imgfeat.filters.lanes import LANES, floats_at
-from imgfeat.filters.responses import feature_row, windows_per_step
+from imgfeat.filters.simd.buffers import COLS, buffer
+from imgfeat.filters.simd.compiling import kernel
+from imgfeat.filters.simd.lanes import LANES, floats_at
+from imgfeat.filters.simd.responses import feature_row, windows_per_step
 
 # Stretches overlap by one sample, so that a pixel's two neighbours lie in the same one.
 _STRETCH = windows_per_step(0) - 1

@@ -30,7 +30,7 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 
 @cache
 def _filters_checksum() -> int:
-    return _checksum(Path(__file__).parent)
+    return _checksum(Path(__file__).parents[1])
 
 
 @cache

@@ -6,7 +6,7 @@ from functools import reduce
 from math import isclose
 from operator import add
 
-from imgfeat.filters.row import Row
+from imgfeat.filters.simd.row import Row
 
 RADIUS = 4
 SIDE = 2 * RADIUS + 1

@@ -3,17 +3,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.filters.buffers import ADDRESS, PITCH, PLANE_PITCH
-from imgfeat.filters.compiling import subroutine
-from imgfeat.filters.dct import DCT
-from imgfeat.filters.gabor import GABOR
-from imgfeat.filters.intensity import STATISTICS
-from imgfeat.filters.lanes import LANES, Floats, Int, vector_code
+from imgfeat.filters.families.dct import DCT
+from imgfeat.filters.families.gabor import GABOR
+from imgfeat.filters.families.intensity import STATISTICS
+from imgfeat.filters.families.shape import SHAPE
+from imgfeat.filters.families.wavelet import WAVELET
+from imgfeat.filters.families.window import RADIUS
 from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
-from imgfeat.filters.row import Row
-from imgfeat.filters.shape import SHAPE
-from imgfeat.filters.wavelet import WAVELET
-from imgfeat.filters.window import RADIUS
+from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PLANE_PITCH
+from imgfeat.filters.simd.compiling import subroutine
+from imgfeat.filters.simd.lanes import LANES, Floats, Int, vector_code
+from imgfeat.filters.simd.row import Row
 
 FAMILIES = {
     "statistics": STATISTICS,

@@ -1,0 +1,1 @@
+"""Vector code for numba kernels, and the buffers whose raw addresses they take."""
