@@ -5,12 +5,12 @@ from threadpoolctl import threadpool_limits
 
 import imgfeat
 from benchmarks.measuring import Bench, linked, seconds_of
-from imgfeat.engine.network import pack
+from imgfeat.engine.packed_network import pack
 from imgfeat.images import in_memory, open_raster
+from imgfeat.images.raster import Raster
 from imgfeat.layers import Affine, Layers, folded
 from imgfeat.model import Model
 from imgfeat.pipelines.segmenting import segment
-from imgfeat.raster import Raster
 from imgfeat.windows import Window
 
 _FILES = {"scenes": 1430, "aerial": 120, "membranes": 400}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from imgfeat.errors import ImgfeatError as ImgfeatError
     from imgfeat.model import Model as Model
-    from imgfeat.model_file import load as load
+    from imgfeat.model.file import load as load
     from imgfeat.pipelines.dataset import build_dataset as build_dataset
     from imgfeat.pipelines.evaluation import evaluate as evaluate
     from imgfeat.pipelines.features import write_features as write_features
@@ -23,7 +23,7 @@ _HOMES = {
     "Model": "imgfeat.model",
     "build_dataset": "imgfeat.pipelines.dataset",
     "evaluate": "imgfeat.pipelines.evaluation",
-    "load": "imgfeat.model_file",
+    "load": "imgfeat.model.file",
     "segment": "imgfeat.pipelines.segmenting",
     "train": "imgfeat.pipelines.training",
     "write_features": "imgfeat.pipelines.features",

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.engine.network import Network, pack
+from imgfeat.engine.packed_network import Network, pack
 from imgfeat.engine.tile import Tile, read_tile
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, bank_named
+from imgfeat.images.normalisation import Glance, Scaling, Survey, glance_at, learn_scaling
+from imgfeat.images.raster import Raster
 from imgfeat.layers import Layers
-from imgfeat.raster import Raster
-from imgfeat.scaling import Glance, Scaling, Survey, glance_at, learn_scaling
 from imgfeat.windows import Window, tiles
 
 TILE_SIDE = 1024
@@ -53,13 +53,13 @@ class Describer:
         return self.bank.reach
 
     def to_json(self) -> str:
-        from imgfeat.model_file import describer_to_json
+        from imgfeat.model.file import describer_to_json
 
         return describer_to_json(self)
 
     @staticmethod
     def from_json(text: str) -> "Describer":
-        from imgfeat.model_file import describer_from_json
+        from imgfeat.model.file import describer_from_json
 
         return describer_from_json(text)
 

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from imgfeat import plots
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS, extractor_named
 from imgfeat.extractors.base import Classes, drawn, mapped, require_at_least, require_choice
-from imgfeat.images.own_folders import is_dataset
+from imgfeat.files.own_folders import is_dataset
 from imgfeat.pipelines.dataset_table import dataset_table
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.trials import (
@@ -25,7 +24,8 @@ from imgfeat.pipelines.trials import (
     trial,
 )
 from imgfeat.regions import Role
-from imgfeat.reports import Grid, Measured, Plot, Report, Section, counted, require_free
+from imgfeat.reports import plots
+from imgfeat.reports.comparison import Grid, Measured, Plot, Report, Section, counted, require_free
 from imgfeat.tables import Columns, FeatureTable, read_table
 
 _BASELINE = "all columns"

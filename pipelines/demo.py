@@ -13,11 +13,11 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import find_images, open_mask, open_raster, overlay, thumbnail, write_png
 from imgfeat.images.display import Rgb
 from imgfeat.legend import Labels
-from imgfeat.pages import inline_picture, write_page
 from imgfeat.pipelines import photographs
 from imgfeat.pipelines.scheduling import Progress
 from imgfeat.pipelines.segmenting import segment
 from imgfeat.pipelines.training import train
+from imgfeat.reports.html import inline_picture, write_page
 from imgfeat.sample_images import FOLDER, NAMES
 from imgfeat.windows import Window
 

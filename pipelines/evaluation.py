@@ -15,16 +15,16 @@ from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_l
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import ReadOptions, resampled, thumbnail
+from imgfeat.images.miniature import PICTURE_SIDE, Piece, miniature, piece_of
+from imgfeat.images.normalisation import glance_at
+from imgfeat.images.raster import Raster
 from imgfeat.legend import Labels, Legend
 from imgfeat.model import Model
-from imgfeat.model_file import load
+from imgfeat.model.file import load
+from imgfeat.model.prepared import Rescaled, working_scale
 from imgfeat.pipelines.evaluation_report import Evaluation, ImageScore, Worst
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.segmenting.tiling import check_tiling
-from imgfeat.raster import Raster
-from imgfeat.regions.miniature import PICTURE_SIDE, Piece, miniature, piece_of
-from imgfeat.rescaling import Rescaled, working_scale
-from imgfeat.scaling import glance_at
 from imgfeat.scores import confusion
 from imgfeat.windows import Window, tiles
 

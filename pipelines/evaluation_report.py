@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import Failure
 from imgfeat.images import overlay
+from imgfeat.images.miniature import painted
 from imgfeat.legend import LabelClass, Labels, Legend
-from imgfeat.regions.miniature import painted
 from imgfeat.scores import Confusion, Scores, percent, text_table
 
 _QUANTILES = {"min": 0, "lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75, "max": 1}
@@ -167,7 +167,7 @@ class Evaluation:
         }
 
     def write_page(self, target: Path, worst: Sequence[Worst]) -> None:
-        from imgfeat.pages import inline_picture, write_page
+        from imgfeat.reports.html import inline_picture, write_page
 
         pictures = []
         for score, rgb, true, predicted in worst:

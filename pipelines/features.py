@@ -12,18 +12,18 @@ import numpy as np
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, open_image, write_channel_tiles
+from imgfeat.images.normalisation import Glance, Survey, depth_of, glance_at
+from imgfeat.images.raster import Raster
 from imgfeat.layers import Layers
 from imgfeat.model import Model
-from imgfeat.model_file import load
+from imgfeat.model.file import load
+from imgfeat.model.prepared import Rescaled, working_scale
 from imgfeat.pipelines.scheduling import Execution, Progress, Runner, task
 from imgfeat.pipelines.segmenting.folders import Entry, FolderRun, Outcome
 from imgfeat.pipelines.segmenting.naming import with_ending
 from imgfeat.pipelines.segmenting.safety import find_inputs
 from imgfeat.pipelines.segmenting.sinks import Tile
 from imgfeat.pipelines.segmenting.tiling import check_tiling, even_tiles, float_ending, tile_side
-from imgfeat.raster import Raster
-from imgfeat.rescaling import Rescaled, working_scale
-from imgfeat.scaling import Glance, Survey, depth_of, glance_at
 from imgfeat.windows import Window
 
 _GLANCES = 16

@@ -15,12 +15,12 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.legend import Labels
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.regions import SETS, Role
+from imgfeat.regions.allocation import share_out
+from imgfeat.regions.buffer_zones import separate
 from imgfeat.regions.cells import Cells, Integers, Pixels, RoleArray, labelled_pixels, pixels_of
-from imgfeat.regions.sharing import share_out
-from imgfeat.regions.spacing import separate
+from imgfeat.regions.duplicates import Turn, likeness
 from imgfeat.regions.strokes import split_strokes
 from imgfeat.regions.thesis import thesis_roles
-from imgfeat.regions.twins import Turn, likeness
 from imgfeat.windows import Window
 
 if TYPE_CHECKING:

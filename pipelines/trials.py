@@ -15,7 +15,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.extractors.base import Classes, Extractor, centre_and_scale, drawn, mapped
 from imgfeat.layers import Layers, Table
 from imgfeat.pipelines.scheduling import Execution, Progress
-from imgfeat.regions.spacing import grouped
+from imgfeat.regions.buffer_zones import grouped
 
 Key = TypeVar("Key", bound=Hashable)
 Mask = NDArray[np.bool_]

@@ -15,7 +15,7 @@ from imgfeat.images import as_raster
 from imgfeat.layers import Affine, apply_layers
 from imgfeat.legend import LabelClass, Legend, default_colour
 from imgfeat.model import Model
-from imgfeat.novelty import Typical
+from imgfeat.model.novelty import Typical
 from imgfeat.windows import Window
 
 NOISE_FLOOR = 0.01

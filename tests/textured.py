@@ -14,7 +14,7 @@ from imgfeat.images import as_raster, open_mask
 from imgfeat.layers import Affine
 from imgfeat.legend import LabelClass, Legend, default_colour
 from imgfeat.model import Model
-from imgfeat.novelty import Typical
+from imgfeat.model.novelty import Typical
 from imgfeat.windows import Window
 
 NUMBERS = (1, 2, 5)

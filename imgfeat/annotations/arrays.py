@@ -16,8 +16,8 @@ from imgfeat.annotations.masks import MaskCanvas, mask_marks
 from imgfeat.annotations.numbering import Numbering
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import as_raster
+from imgfeat.images.raster import Raster
 from imgfeat.legend import Legend
-from imgfeat.raster import Raster
 from imgfeat.windows import Window
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from imgfeat.annotations.formats import document_suffixes
 from imgfeat.annotations.pairing import masks_among
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.own_folders import claims_in, is_dataset
 from imgfeat.images import find_images, is_zarr
-from imgfeat.images.own_folders import claims_in, is_dataset
 
 _VOC_LABELS, _VOC_IMAGES = "SegmentationClass", "JPEGImages"
 

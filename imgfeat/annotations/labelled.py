@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Protocol
 
 from imgfeat.errors import Failure
+from imgfeat.images.raster import Raster
 from imgfeat.legend import Labels, Legend
-from imgfeat.raster import Raster
 from imgfeat.windows import Window
 
 

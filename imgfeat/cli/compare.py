@@ -76,7 +76,7 @@ def compare(
         Leave out rows with missing numbers.
     """
     from imgfeat.pipelines import comparing
-    from imgfeat.reports import PAGE
+    from imgfeat.reports.comparison import PAGE
     from imgfeat.tables import Columns
 
     counts = _words(dimensions or "")

@@ -110,7 +110,7 @@ def query(
     html
         Also write a contact sheet to this file.
     """
-    from imgfeat.index.examples import Region, parse_box, parse_plane, parse_region
+    from imgfeat.index.query import Region, parse_box, parse_plane, parse_region
     from imgfeat.pipelines.indexing import Index
 
     window = None if box is None else parse_box(box)

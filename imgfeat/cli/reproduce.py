@@ -41,7 +41,7 @@ def reproduce(
     """
     from imgfeat.pipelines.experiments import running
     from imgfeat.pipelines.experiments.bench import Effort
-    from imgfeat.reports import PAGE
+    from imgfeat.reports.comparison import PAGE
 
     with progress_bar("Fitting") as progress:
         report = running.reproduce(

@@ -38,7 +38,7 @@ def train(
     scheduler: options.Scheduler = None,
 ) -> int:
     """Learn a model from images with a few labelled regions."""
-    from imgfeat.model_file import check_target
+    from imgfeat.model.file import check_target
 
     check_target(output)
     from imgfeat.pipelines import training

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.engine import no_data
-from imgfeat.engine.network import Network
-from imgfeat.engine.streaming import stream
+from imgfeat.engine.fused_rows import stream
+from imgfeat.engine.packed_network import Network
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, Entry
 from imgfeat.filters.custom import filter_named
@@ -16,8 +16,8 @@ from imgfeat.filters.pyramid import Pyramid, build_pyramid, samples
 from imgfeat.filters.simd.buffers import ADDRESS, PITCH, Stack, address_of
 from imgfeat.filters.simd.lanes import LANES
 from imgfeat.filters.simd.points import features_at
-from imgfeat.raster import Raster
-from imgfeat.scaling import Scaling, Survey
+from imgfeat.images.normalisation import Scaling, Survey
+from imgfeat.images.raster import Raster
 from imgfeat.windows import Window
 
 _COMPILED_TYPES = (np.uint8, np.uint16, np.float32)
@@ -115,7 +115,7 @@ def read_tile(
     stacks, unfused = pyramid.stacks, []
     for entry in bank.unfused:
         if entry.filter == "dino":
-            from imgfeat.pretrained import dino_planes
+            from imgfeat.engine.dino import dino_planes
 
             planes = dino_planes(scaling, raster, survey, window, entry.grid, device)
         else:

@@ -8,27 +8,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from imgfeat.devices import Device, one_thread
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import base
 from imgfeat.extractors.base import FLOATS, UNLABELLED, Classes, Extractor
-from imgfeat.extractors.loss import Examples, Loss
-from imgfeat.extractors.network import Network, network_inputs
-from imgfeat.extractors.scatter import (
-    Scatter,
-    deviations,
-    fisher_directions,
-    principal_directions,
-)
-from imgfeat.extractors.start import (
+from imgfeat.extractors.neural.backprop import Network, network_inputs
+from imgfeat.extractors.neural.devices import Device, one_thread
+from imgfeat.extractors.neural.initialisation import (
     Shape,
     linear_start,
     nguyen_widrow_start,
     random_start,
     with_noise,
 )
+from imgfeat.extractors.neural.loss import Examples, Loss
+from imgfeat.extractors.neural.schedule import Optimiser, Schedule
+from imgfeat.extractors.scatter import (
+    Scatter,
+    deviations,
+    fisher_directions,
+    principal_directions,
+)
 from imgfeat.extractors.targets import Strategy, Targets, class_targets
-from imgfeat.extractors.training import Optimiser, Schedule
 from imgfeat.layers import Activation, Affine, Layers, Table, apply_layers
 
 Start = Literal["fisher", "pca", "minor", "random", "nguyen-widrow"]

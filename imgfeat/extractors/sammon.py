@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 from sklearn.utils.validation import validate_data
 
-from imgfeat.devices import Device, one_thread
 from imgfeat.extractors import base
 from imgfeat.extractors.base import Extractor
-from imgfeat.extractors.fullbatch import Watch, line_search
-from imgfeat.extractors.network import Network, network_inputs
+from imgfeat.extractors.neural.backprop import Network, network_inputs
+from imgfeat.extractors.neural.classic_optimisers import Watch, line_search
+from imgfeat.extractors.neural.devices import Device, one_thread
+from imgfeat.extractors.neural.initialisation import random_start
 from imgfeat.extractors.scatter import deviations, principal_directions
-from imgfeat.extractors.start import random_start
 from imgfeat.layers import Affine, Table
 
 

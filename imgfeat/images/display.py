@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.images.raster import Patch, Raster
 from imgfeat.images.rasters import PlaneRaster
 from imgfeat.legend import Labels, Legend
-from imgfeat.raster import Patch, Raster
 from imgfeat.windows import Window, tiles
 
 Rgb = NDArray[np.uint8]  # (row, col, 3)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.own_folders import claims_in, is_dataset, is_index
+from imgfeat.files.own_folders import claims_in, is_dataset, is_index
 from imgfeat.images.world_files import map_files
 
 IMAGE_SUFFIXES = (

@@ -16,10 +16,10 @@ from imgfeat.images.axes import ArrayPixels, parse_axes
 from imgfeat.images.damage import decoding
 from imgfeat.images.finding import is_zarr
 from imgfeat.images.geometry import Geometry, Georeference
+from imgfeat.images.raster import Raster
 from imgfeat.images.rasters import Channels, PlaneRaster
 from imgfeat.images.stored import Stored
 from imgfeat.images.world_files import placed_by_world_file
-from imgfeat.raster import Raster
 from imgfeat.windows import Window
 
 _TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"

@@ -12,8 +12,8 @@ from imgfeat import limits
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.damage import decoding
 from imgfeat.images.geometry import Geometry
+from imgfeat.images.raster import Patch, Raster
 from imgfeat.images.stored import Stored
-from imgfeat.raster import Patch, Raster
 from imgfeat.windows import Window
 
 _SMALL_BYTES = 2**26

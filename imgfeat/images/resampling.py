@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
+from imgfeat.images.raster import Patch, Raster
 from imgfeat.images.rasters import DerivedRaster
-from imgfeat.raster import Patch, Raster
 from imgfeat.windows import Window, tiles
 
 _SOURCE_SIDE = 512  # of the pieces that are read at one time

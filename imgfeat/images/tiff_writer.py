@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from imgfeat.files import replacing
+from imgfeat.files.atomic import replacing
 from imgfeat.images.blocks import Output, Tiles, blocks, ome_stack
 from imgfeat.images.geometry import TiffTag
 from imgfeat.images.geotiff import georeference_tags

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.files import replacing
+from imgfeat.files.atomic import replacing
 from imgfeat.images.blocks import Output, Tiles
 from imgfeat.images.geometry import Geometry
 from imgfeat.images.png import encode_png

@@ -8,7 +8,7 @@ import numpy as np
 import zarr
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.files import replacing
+from imgfeat.files.atomic import replacing
 from imgfeat.images.blocks import Output, Tiles, blocks, ome_stack
 from imgfeat.images.finding import is_zarr
 

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
 from imgfeat.images import resampled
-from imgfeat.index.layout import STEP, Samples
+from imgfeat.images.normalisation import Survey
+from imgfeat.images.raster import Raster
+from imgfeat.index.boxes import STEP, Samples
 from imgfeat.layers import Affine, Table, apply_layers
 from imgfeat.model import Model
-from imgfeat.raster import Raster
-from imgfeat.rescaling import Rescaled, working_scale
-from imgfeat.scaling import Survey
+from imgfeat.model.prepared import Rescaled, working_scale
 from imgfeat.windows import Window
 
 Vectors = NDArray[np.float32]  # (region, dimension), each of length 1

@@ -9,12 +9,12 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save as serialise
 
-from imgfeat import model_file
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.index.descriptor import Descriptor
 from imgfeat.index.manifest import Manifest
 from imgfeat.layers import Affine
+from imgfeat.model import file as model_file
 
 MODEL, DESCRIPTOR = "model.imgfeat", "descriptor.safetensors"
 

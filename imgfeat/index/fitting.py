@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, bank_named
+from imgfeat.images.normalisation import Scaling
+from imgfeat.index.boxes import SIDES, STEP
 from imgfeat.index.descriptor import Descriptor, Prepared, unit_looks
-from imgfeat.index.layout import SIDES, STEP
 from imgfeat.layers import Affine, Table, apply_layers, folded
 from imgfeat.model import Model
-from imgfeat.scaling import Scaling
 
 _LEVELS = 4
 _LEVEL_FADING = 0.6  # coarse levels tell more of a region's surroundings than of the region

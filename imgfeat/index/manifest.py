@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.files import replacing
+from imgfeat.files.atomic import replacing
 from imgfeat.images import ReadOptions
 
 FORMAT_VERSION = 1

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.index.descriptor import Vectors
-from imgfeat.index.examples import Box
+from imgfeat.index.query import Box
 from imgfeat.index.store import Found, Snapshot
 
 _CANDIDATES_PER_HIT = 32

@@ -11,7 +11,7 @@ import numpy as np
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, in_memory, open_image
-from imgfeat.raster import Raster
+from imgfeat.images.raster import Raster
 
 _FILES_KEPT_OPEN = 256
 _PLANES_HELD = 4

@@ -13,7 +13,7 @@ from imgfeat.annotations.documents import read_text
 from imgfeat.annotations.drawing import Annotation
 from imgfeat.annotations.pairing import ImageNames
 from imgfeat.errors import ImgfeatError
-from imgfeat.files import replacing
+from imgfeat.files.atomic import replacing
 from imgfeat.images import ImageFile, open_mask, write_label_png
 from imgfeat.labelling.painting import BLANK, BLOCK_SIDE, Sheet
 from imgfeat.legend import LabelClass, Legend, default_colour

@@ -15,7 +15,7 @@ from imgfeat.annotations.classes_file import find_classes_file
 from imgfeat.annotations.finding import find_files, roots
 from imgfeat.annotations.pairing import ImageNames
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.files import replacing
+from imgfeat.files.atomic import replacing
 from imgfeat.images import ReadOptions, find_images
 from imgfeat.labelling import label_files
 from imgfeat.labelling.collection import Collection, Place

@@ -14,10 +14,10 @@ from imgfeat.annotations.shapes import overlap
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import Display
 from imgfeat.images.display import Rgb
+from imgfeat.images.normalisation import glance_at
+from imgfeat.images.previews import overview, preview, scaled
+from imgfeat.images.raster import Patch, Raster
 from imgfeat.labelling.collection import Collection, Place
-from imgfeat.previews import overview, preview, scaled
-from imgfeat.raster import Patch, Raster
-from imgfeat.scaling import glance_at
 from imgfeat.windows import Window
 
 TILE_SIDE = 512

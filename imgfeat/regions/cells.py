@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.legend import Labels
-from imgfeat.regions.twins import Turn
+from imgfeat.regions.duplicates import Turn
 from imgfeat.windows import Window, tiles
 
 Integers = NDArray[np.int64]

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.regions.allocation import share_out
+from imgfeat.regions.buffer_zones import WINDOW, separate
 from imgfeat.regions.cells import Cells, Integers, RoleArray
 from imgfeat.regions.centres import k_centres, nearest_centre
 from imgfeat.regions.roles import Role
-from imgfeat.regions.sharing import share_out
-from imgfeat.regions.spacing import WINDOW, separate
 
 _JOINING_SIDE = WINDOW - 1  # strokes whose windows overlap lie in touching squares of this side
 _MOST_GRID_CELLS = 2**24

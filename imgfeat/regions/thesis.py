@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 from imgfeat.legend import Labels
+from imgfeat.regions.buffer_zones import grouped
 from imgfeat.regions.cells import Integers, RoleArray
 from imgfeat.regions.centres import k_centres, nearest_centre
 from imgfeat.regions.roles import SETS, Role
-from imgfeat.regions.spacing import grouped
 
 THESIS_CENTRES = (30, 3, 1)
 

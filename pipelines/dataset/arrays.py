@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from imgfeat.annotations import LabelledImages
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import open_raster
-from imgfeat.raster import Raster
+from imgfeat.images.raster import Raster
 from imgfeat.windows import Window, tiles
 
 _TILE_SIDE = 512

@@ -13,7 +13,8 @@ from pydantic import ValidationError
 from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_labelled
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images.own_folders import DATASET_FORMAT, is_dataset
+from imgfeat.files.own_folders import DATASET_FORMAT, is_dataset
+from imgfeat.images.normalisation import glance_at
 from imgfeat.pipelines.dataset.arrays import as_files
 from imgfeat.pipelines.dataset.entries import Source, Writer
 from imgfeat.pipelines.dataset.folder import Workshop
@@ -33,7 +34,6 @@ from imgfeat.pipelines.sampling import nothing_labelled
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.split_notes import described, notes_on
 from imgfeat.pipelines.splitting import ENOUGH_IMAGES, Method, take_census
-from imgfeat.scaling import glance_at
 
 _MOST_GLANCES = 64
 _SAMPLES_PER_CLASS, _SAMPLES_PER_IMAGE = 20_000, (50, 2_000)

@@ -11,7 +11,10 @@ from PIL import Image
 
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.files.fingerprints import stamp
 from imgfeat.images import further_files, in_memory, thumbnail
+from imgfeat.images.miniature import PICTURE_SIDE, Piece, miniature, painted, piece_of
+from imgfeat.images.raster import Raster
 from imgfeat.legend import Labels, Legend
 from imgfeat.pipelines.dataset.folder import carry
 from imgfeat.pipelines.dataset.manifest import (
@@ -26,10 +29,7 @@ from imgfeat.pipelines.dataset.manifest import (
 from imgfeat.pipelines.dataset.masks import SET_LEGEND, StoredSplit, mask_ending, write_mask
 from imgfeat.pipelines.sampling import draw
 from imgfeat.pipelines.splitting import Census, Part, Tally
-from imgfeat.raster import Raster
 from imgfeat.regions import Role
-from imgfeat.regions.miniature import PICTURE_SIDE, Piece, miniature, painted, piece_of
-from imgfeat.stamps import stamp
 from imgfeat.windows import Window
 
 

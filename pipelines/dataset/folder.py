@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.own_folders import is_dataset
+from imgfeat.files.own_folders import is_dataset
 
 
 class Workshop:

@@ -9,8 +9,8 @@ from typing import Annotated, Final, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.own_folders import DATASET_MANIFEST, is_dataset
 from imgfeat.images import ReadOptions, is_zarr
-from imgfeat.images.own_folders import DATASET_MANIFEST, is_dataset
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.limits import MOST_CLASSES, MOST_PIXELS
 from imgfeat.pipelines.splitting import Method, Tally, Unit

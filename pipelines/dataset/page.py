@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from imgfeat.legend import LabelClass
-from imgfeat.pages import write_page
 from imgfeat.pipelines.dataset.manifest import SET_NAMES, Manifest
 from imgfeat.pipelines.dataset.masks import SET_LEGEND
+from imgfeat.reports.html import write_page
 from imgfeat.scores import text_table
 
 PAGE = "index.html"

@@ -13,7 +13,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import THESIS_TRAINING, Diabolo, Extractor
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.trials import Key, Outcome, Split, run_repeats, trial
-from imgfeat.reports import Measured, Section
+from imgfeat.reports.comparison import Measured, Section
 
 Choice = TypeVar("Choice")
 THESIS = "E. van der Werf, Non-linear target based feature extraction by diabolo networks (1999)"

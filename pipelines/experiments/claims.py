@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import stats
 
-from imgfeat.reports import Claim, Measured, Verdict
+from imgfeat.reports.comparison import Claim, Measured, Verdict
 
 
 def lower(statement: str, first: Measured, second: Measured) -> Claim:

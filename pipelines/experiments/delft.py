@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgfeat import plots
 from imgfeat.annotations import LabelledImages, LabelSource, load_labelled
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors.base import Classes, centre_and_scale, drawn
 from imgfeat.extractors.sizing import intrinsic_dimension
 from imgfeat.images import in_memory
+from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
 from imgfeat.pipelines import photographs
 from imgfeat.pipelines.experiments.bench import (
@@ -27,8 +27,8 @@ from imgfeat.pipelines.experiments.claims import averaged, lower
 from imgfeat.pipelines.experiments.sources import scenes_folder
 from imgfeat.pipelines.scheduling import task
 from imgfeat.pipelines.trials import Mask, Split, held_out, per_class
-from imgfeat.raster import Raster
-from imgfeat.reports import Cells, Claim, Grid, Measured, Plot, Section, counted
+from imgfeat.reports import plots
+from imgfeat.reports.comparison import Cells, Claim, Grid, Measured, Plot, Section, counted
 from imgfeat.windows import Window
 
 _PIXELS_PER_IMAGE = 300  # of each class, and as many again from anywhere

@@ -5,13 +5,13 @@ from typing import Any
 
 from dask.delayed import Delayed
 
-from imgfeat import plots
 from imgfeat.extractors import PCA, Diabolo, Extractor, Fisher
 from imgfeat.extractors.base import mapped
 from imgfeat.pipelines.experiments.bench import Bench, errors, repeated, tabulated
 from imgfeat.pipelines.experiments.claims import alike, averaged, difference, lower
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, splits_of
-from imgfeat.reports import Cells, Grid, Plot, Section, counted
+from imgfeat.reports import plots
+from imgfeat.reports.comparison import Cells, Grid, Plot, Section, counted
 
 _ERROR = "1-NN error %"
 _COPIES = 4

@@ -11,7 +11,7 @@ from imgfeat.pipelines.experiments.claims import holds, lower, near
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, splits_of
 from imgfeat.pipelines.scheduling import task
 from imgfeat.pipelines.trials import Outcome, trial
-from imgfeat.reports import Claim, Grid, Measured, Section, counted
+from imgfeat.reports.comparison import Claim, Grid, Measured, Section, counted
 
 _STARTS: dict[str, tuple[dict[str, Any], str]] = {
     "FLD start": ({}, "7.9 ± 0.6"),

@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from imgfeat import plots
 from imgfeat.annotations import Example, LabelledImages
 from imgfeat.classifiers import Mahalanobis, classifier_named
 from imgfeat.describing import Describer
@@ -23,10 +22,11 @@ from imgfeat.pipelines.experiments.claims import averaged, holds, lower
 from imgfeat.pipelines.scheduling import task
 from imgfeat.pipelines.trials import Outcome, Split, per_class, scored
 from imgfeat.regions import SETS, Role
+from imgfeat.regions.buffer_zones import grouped
 from imgfeat.regions.cells import RoleArray
-from imgfeat.regions.spacing import grouped
 from imgfeat.regions.thesis import thesis_split
-from imgfeat.reports import Cells, Claim, Grid, Measured, Plot, Section, counted
+from imgfeat.reports import plots
+from imgfeat.reports.comparison import Cells, Claim, Grid, Measured, Plot, Section, counted
 from imgfeat.windows import Window
 
 _CLASSIFIERS = ("nearest-mean", "mahalanobis", "1-nn")

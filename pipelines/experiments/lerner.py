@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.datasets import load_iris
 
-from imgfeat import plots
 from imgfeat.classifiers import Perceptron
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import PCA, Extractor, Sammon, extractor_named
@@ -26,7 +25,8 @@ from imgfeat.pipelines.trials import (
     per_class,
     scored,
 )
-from imgfeat.reports import Cells, Claim, Grid, Measured, Plot, Section, counted
+from imgfeat.reports import plots
+from imgfeat.reports.comparison import Cells, Claim, Grid, Measured, Plot, Section, counted
 from imgfeat.tables import FeatureTable
 
 _ROWS_PER_CLASS = 100

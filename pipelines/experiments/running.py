@@ -10,7 +10,7 @@ from imgfeat.extractors.base import require_at_least, require_choice
 from imgfeat.pipelines.experiments import delft, digits, lena, lerner, shapes
 from imgfeat.pipelines.experiments.bench import Bench, Effort, Experiment, MissingData
 from imgfeat.pipelines.scheduling import Execution, Progress
-from imgfeat.reports import Report, require_free
+from imgfeat.reports.comparison import Report, require_free
 
 EXPERIMENTS: dict[str, Experiment] = {
     "shapes": shapes.EXPERIMENT,

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from imgfeat import plots
 from imgfeat.extractors import PCA, Extractor, Fisher
 from imgfeat.extractors.base import mapped
 from imgfeat.layers import Table
 from imgfeat.pipelines.experiments.bench import THESIS, Bench, Experiment, errors, repeated
 from imgfeat.pipelines.experiments.claims import alike, lower, near
 from imgfeat.pipelines.trials import Split
-from imgfeat.reports import Claim, Grid, Measured, Plot, Section, counted
+from imgfeat.reports import plots
+from imgfeat.reports.comparison import Claim, Grid, Measured, Plot, Section, counted
 
 Draw = Callable[[int, np.random.Generator], Table]  # so many points per class: (class, point, 2)
 Errors = Mapping[str, Measured]

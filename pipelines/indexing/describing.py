@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import in_memory, open_image
+from imgfeat.images.normalisation import Glance, Scaling, Survey, glance_at, learn_scaling
+from imgfeat.images.raster import Raster
 from imgfeat.index import fitting
-from imgfeat.index.collection import File
+from imgfeat.index.boxes import Boxes, layout_of, tiles_of
 from imgfeat.index.descriptor import Descriptor, Prepared, Vectors, prepare
-from imgfeat.index.layout import Boxes, layout_of, tiles_of
+from imgfeat.index.source_files import File
 from imgfeat.model import Model
 from imgfeat.pipelines.scheduling import ClusterError, Execution, Runner, task
-from imgfeat.raster import Raster
-from imgfeat.scaling import Glance, Scaling, Survey, glance_at, learn_scaling
 from imgfeat.windows import Window
 
 SAMPLE_FILES = 64

@@ -19,9 +19,9 @@ from filelock import FileLock, Timeout
 from imgfeat import limits
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import IMAGE_SUFFIXES, ReadOptions
-from imgfeat.index.collection import Changes, File, digest, list_files
-from imgfeat.index.examples import Box, Hit, Region
 from imgfeat.index.manifest import GENERATION, MANIFEST, Manifest, holds, read_manifest
+from imgfeat.index.query import Box, Hit, Region
+from imgfeat.index.source_files import Changes, File, digest, list_files
 
 if TYPE_CHECKING:
     from imgfeat.model import Model
@@ -233,7 +233,7 @@ class Index:
         channels: str | None = None,
     ) -> None:
         """Write one HTML page that shows a query and its hits, with their boxes drawn."""
-        from imgfeat.index.sheet import write_sheet
+        from imgfeat.index.contact_sheet import write_sheet
 
         reader, given = self._read(lambda reader: reader), ReadOptions(axes, channels)
         examples = _regions(like), _regions(unlike)

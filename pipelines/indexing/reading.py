@@ -14,12 +14,12 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions
 from imgfeat.index.descriptor import Vectors
 from imgfeat.index.descriptor_file import load_descriptor
-from imgfeat.index.examples import Hit, Region
 from imgfeat.index.manifest import FORMAT_VERSION, Manifest
-from imgfeat.index.marking import describe_region
+from imgfeat.index.query import Hit, Region
+from imgfeat.index.query_vector import describe_region
 from imgfeat.index.searching import Match, scorer, search
-from imgfeat.index.shares import Condition, parse_condition
 from imgfeat.index.store import Store
+from imgfeat.index.where import Condition, parse_condition
 
 
 @dataclass(frozen=True)

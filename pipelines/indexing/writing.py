@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from imgfeat import model_file
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.index.catalogue import Plane
-from imgfeat.index.collection import Changes, File
 from imgfeat.index.descriptor import Descriptor
 from imgfeat.index.descriptor_file import MODEL, load_descriptor, save_descriptor
 from imgfeat.index.fitting import bank_name_for
 from imgfeat.index.manifest import GENERATION, Manifest
+from imgfeat.index.source_files import Changes, File
 from imgfeat.index.store import Regions, Store
 from imgfeat.model import Model
+from imgfeat.model import file as model_file
 from imgfeat.pipelines.indexing import describing
 from imgfeat.pipelines.indexing.describing import Described, Failed, Part
 from imgfeat.pipelines.scheduling import Execution, Progress

@@ -5,7 +5,7 @@ from pathlib import Path
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions
 from imgfeat.model import Model
-from imgfeat.model_file import load
+from imgfeat.model.file import load
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.pipelines.segmenting.folders import FolderRun, Outcome
 from imgfeat.pipelines.segmenting.job import SegmentJob

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from imgfeat.images import ImageFile, as_raster, overlay, thumbnail
+from imgfeat.images.raster import Raster
 from imgfeat.legend import Labels, Legend
-from imgfeat.pages import inline_picture
 from imgfeat.pipelines.segmenting.pieces import PREVIEW_CHANNELS, Piece
-from imgfeat.raster import Raster
+from imgfeat.reports.html import inline_picture
 
 PICTURE_SIDE = 320
 # The report reads a smaller image again if it shows it; a larger one is sampled as it goes by.

@@ -19,6 +19,7 @@ from imgfeat.images import (
     write_rgb_tiles,
 )
 from imgfeat.model import Model
+from imgfeat.model.prepared import working_scale
 from imgfeat.pipelines.scheduling import Progress, Runner, task
 from imgfeat.pipelines.segmenting.findings import Findings, Tally
 from imgfeat.pipelines.segmenting.folders import Entry
@@ -41,7 +42,6 @@ from imgfeat.pipelines.segmenting.tiling import (
     tile_side,
     wants_zarr,
 )
-from imgfeat.rescaling import working_scale
 from imgfeat.windows import Window
 
 
@@ -111,7 +111,7 @@ class SegmentJob:
         if self.min_area <= 1:
             yield from runner.stream(task(finished, plane, at) for plane in kept for at in windows)
             return
-        from imgfeat.specks import drop_specks
+        from imgfeat.objects.small_objects import drop_specks
 
         for plane in kept:
             with label_sheet(windows[-1][2:], self.out / "labels") as sheet:
@@ -170,7 +170,7 @@ class SegmentJob:
     def _write_objects(
         self, table: Path, outlines: Path, image: ImageFile, tiles: Iterable[Tile]
     ) -> None:
-        from imgfeat.objects import writing_objects
+        from imgfeat.objects.writing import writing_objects
 
         positions = np.ndindex(*image.stack.values())
         with (

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, Self
 from filelock import FileLock, Timeout
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.files import replacing
-from imgfeat.images.own_folders import JOURNALS, claims_in
+from imgfeat.files.atomic import replacing
+from imgfeat.files.own_folders import JOURNALS, claims_in
 
 VERSION = 1
 

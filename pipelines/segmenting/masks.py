@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.fingerprints import image_stamp
 from imgfeat.images import ImageFile, MaskFile, find_images, is_zarr, open_mask
 from imgfeat.pipelines.segmenting.naming import stem_key
-from imgfeat.stamps import image_stamp
 from imgfeat.windows import Window
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.images import Display, overlay
+from imgfeat.images.normalisation import Survey
+from imgfeat.images.raster import Patch, Raster
 from imgfeat.legend import Labels
 from imgfeat.model import Model, Prediction
+from imgfeat.model.prepared import Rescaled
 from imgfeat.pipelines.segmenting.masks import Mask
-from imgfeat.raster import Patch, Raster
-from imgfeat.rescaling import Rescaled
-from imgfeat.scaling import Survey
 from imgfeat.windows import Window
 
 PREVIEW_CHANNELS = 6  # no picture shows more
@@ -63,7 +63,7 @@ def finished(plane: Plane, window: Window) -> Piece:
     piece = predicted(plane, window)
     labels, counts = piece.arrays["labels"], piece.counts
     if plane.recipe.min_area > 1:
-        from imgfeat.specks import drop_specks
+        from imgfeat.objects.small_objects import drop_specks
 
         drop_specks(labels, min_area_px=plane.recipe.min_area)
         counts = None

@@ -12,13 +12,13 @@ import numpy as np
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import open_image, open_mask
-from imgfeat.pages import write_page
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.pipelines.segmenting.findings import Findings, picture, shown_plane
 from imgfeat.pipelines.segmenting.folders import Outcome
 from imgfeat.pipelines.segmenting.job import SegmentJob
 from imgfeat.pipelines.segmenting.journal import Record
 from imgfeat.pipelines.segmenting.summary import labels_path
+from imgfeat.reports.html import write_page
 from imgfeat.windows import Window
 
 REPORT = "report.html"

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.own_folders import claims_in
 from imgfeat.images import find_images
-from imgfeat.images.own_folders import claims_in
 
 _DRAFT = re.compile(r"\.\w{8,16}\.(draft|old)")
 

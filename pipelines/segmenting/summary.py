@@ -9,7 +9,7 @@ import numpy as np
 from imgfeat.legend import Legend
 from imgfeat.pipelines.segmenting.findings import Findings
 from imgfeat.pipelines.segmenting.journal import Record
-from imgfeat.spreadsheets import length_in_unit, writing_csv
+from imgfeat.reports.csv import length_in_unit, writing_csv
 
 SUMMARY, PLANES = "summary.csv", "planes.csv"
 _AXES = "TZI"

@@ -6,7 +6,7 @@ from itertools import pairwise, product
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
-from imgfeat.rescaling import MOST_ENLARGEMENT
+from imgfeat.model.prepared import MOST_ENLARGEMENT
 from imgfeat.windows import Window
 
 SMALLEST_TILE = 16

@@ -15,7 +15,7 @@ from imgfeat.extractors.base import UNLABELLED, centre_and_scale, drawn, on_raw_
 from imgfeat.layers import Affine, Layers, Table, apply_layers, folded
 from imgfeat.legend import Legend
 from imgfeat.model import Model
-from imgfeat.novelty import Typical
+from imgfeat.model.novelty import Typical
 from imgfeat.pipelines.training.recipe import STROKE_NOISE, Method, Recipe
 from imgfeat.pipelines.training.rows import ORIGINAL, TURNED, Rows
 from imgfeat.regions import Role

@@ -13,12 +13,13 @@ from typing import Any
 from dask.delayed import Delayed
 
 from imgfeat.annotations import LabelledImages, labelled_arrays, load_labelled
-from imgfeat.devices import Device
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS
 from imgfeat.extractors.base import require_choice
+from imgfeat.extractors.neural.devices import Device
+from imgfeat.files.own_folders import is_dataset
 from imgfeat.images import ReadOptions, as_raster, find_images, open_image
-from imgfeat.images.own_folders import is_dataset
+from imgfeat.images.raster import Raster
 from imgfeat.model import Model
 from imgfeat.pipelines.sampling import Sample, split_and_sample
 from imgfeat.pipelines.scheduling import Execution, Progress, task
@@ -26,7 +27,6 @@ from imgfeat.pipelines.training.graph import Graph, Trained
 from imgfeat.pipelines.training.material import gathered, some_of
 from imgfeat.pipelines.training.recipe import Method
 from imgfeat.pipelines.training.report import record
-from imgfeat.raster import Raster
 
 _POINTS_PER_CLASS = 40_000
 _SPLIT_REACH = 25  # of three pyramid levels; coarser ones would leave too few labels to learn from

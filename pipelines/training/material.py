@@ -11,6 +11,7 @@ from imgfeat.annotations import LabelledImages
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.filters.bank import SUPPLIED_GRID, Entry
+from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
 from imgfeat.pipelines.sampling import Points, Sample
 from imgfeat.pipelines.scheduling import Execution, task
@@ -25,7 +26,6 @@ from imgfeat.pipelines.training.sites import (
     rescaled_points,
     source_of,
 )
-from imgfeat.raster import Raster
 from imgfeat.regions import Role
 
 _FOLDS = 3

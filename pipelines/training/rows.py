@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
-from imgfeat.distortions import distorted
 from imgfeat.engine.tile import read_around
 from imgfeat.filters.bank import SUPPLIED
 from imgfeat.images import as_raster, in_memory
+from imgfeat.images.augmentation import distorted
+from imgfeat.images.normalisation import Survey
+from imgfeat.images.raster import Raster
 from imgfeat.model import Model
 from imgfeat.pipelines.sampling import Points
 from imgfeat.pipelines.training.sites import NO_FOLD, Site
-from imgfeat.raster import Raster
 from imgfeat.regions import Role
-from imgfeat.scaling import Survey
 
 ORIGINAL, UPRIGHT, TURNED = range(3)
 

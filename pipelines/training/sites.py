@@ -14,12 +14,12 @@ from imgfeat.describing import nearby_groups
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.filters.families.window import SIDE
 from imgfeat.images import in_memory, resampled
+from imgfeat.images.normalisation import Glance, Scaling, Survey, glance_at
+from imgfeat.images.raster import Patch, Raster
 from imgfeat.legend import Labels
+from imgfeat.model.prepared import working_scale
 from imgfeat.pipelines.sampling import Points
-from imgfeat.raster import Patch, Raster
 from imgfeat.regions import Role
-from imgfeat.rescaling import working_scale
-from imgfeat.scaling import Glance, Scaling, Survey, glance_at
 from imgfeat.windows import Window
 
 NO_FOLD = -1

@@ -20,7 +20,7 @@ from imgfeat.labelling.painting import Painting
 from imgfeat.labelling.viewing import Viewer
 from imgfeat.legend import Colour
 from imgfeat.model import Model
-from imgfeat.model_file import to_bytes
+from imgfeat.model.file import to_bytes
 from imgfeat.pipelines.indexing import Hit, Index
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.pipelines.workbench.announcing import ChangeCount

@@ -12,12 +12,12 @@ from imgfeat.describing import Describer
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import bank_named
+from imgfeat.images.normalisation import glance_at, learn_scaling
 from imgfeat.labelling.collection import Collection, Place
 from imgfeat.labelling.painting import BLOCK_SIDE, Block, Corner, Painting
 from imgfeat.legend import Legend
 from imgfeat.model import Model
-from imgfeat.novelty import Typical
-from imgfeat.scaling import glance_at, learn_scaling
+from imgfeat.model.novelty import Typical
 
 if TYPE_CHECKING:
     from imgfeat.extractors.diabolo import Diabolo

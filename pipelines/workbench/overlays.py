@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.images.normalisation import Survey
 from imgfeat.labelling.collection import Collection, Place
 from imgfeat.labelling.viewing import TILE_SIDE
 from imgfeat.model import Model
+from imgfeat.model.prepared import Rescaled, working_scale
 from imgfeat.pipelines.scheduling import Execution, task
-from imgfeat.rescaling import Rescaled, working_scale
-from imgfeat.scaling import Survey
 from imgfeat.windows import Window, tiles
 
 Product = Literal["prediction", "uncertainty"]

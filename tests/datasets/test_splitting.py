@@ -10,7 +10,8 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.pipelines import splitting
 from imgfeat.pipelines.sampling import split_and_sample
 from imgfeat.pipelines.scheduling import Execution
-from imgfeat.regions import SETS, Role, cells, twins
+from imgfeat.regions import SETS, Role, cells
+from imgfeat.regions import duplicates as twins
 
 EVERY_PIXEL = 10**7
 

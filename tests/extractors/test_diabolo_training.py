@@ -8,14 +8,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris, make_moons
 
 from imgfeat.classifiers import NearestNeighbours
-from imgfeat.devices import Device
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import PCA, THESIS_TRAINING, Diabolo, Fisher
-from imgfeat.extractors.fullbatch import Watch, descend
-from imgfeat.extractors.loss import Examples, Loss
-from imgfeat.extractors.minibatch import adamw, minibatches, one_cycle
-from imgfeat.extractors.network import Network, network_inputs
-from imgfeat.extractors.start import random_start
+from imgfeat.extractors.neural.adamw import adamw, minibatches, one_cycle
+from imgfeat.extractors.neural.backprop import Network, network_inputs
+from imgfeat.extractors.neural.classic_optimisers import Watch, descend
+from imgfeat.extractors.neural.devices import Device
+from imgfeat.extractors.neural.initialisation import random_start
+from imgfeat.extractors.neural.loss import Examples, Loss
 from imgfeat.layers import Affine, apply_layers
 
 ROWS, LABELS = load_iris(return_X_y=True)

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from textured import linear_model, save_scenes, scene
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.index.examples import Region, parse_box, parse_region
 from imgfeat.index.manifest import read_manifest
-from imgfeat.index.shares import parse_condition
+from imgfeat.index.query import Region, parse_box, parse_region
+from imgfeat.index.where import parse_condition
 from imgfeat.pipelines.indexing import Index
 
 CLASSES = ["water", "bare soil", "rock and sand", "Sky", "a > b"]

@@ -12,7 +12,7 @@ import imgfeat
 from imgfeat.cli import run
 from imgfeat.errors import ImgfeatError
 from imgfeat.index import store
-from imgfeat.index.layout import STEP, layout_of, tiles_of
+from imgfeat.index.boxes import STEP, layout_of, tiles_of
 from imgfeat.index.searching import search
 from imgfeat.pipelines.indexing import Index, Region
 

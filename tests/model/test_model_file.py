@@ -19,7 +19,7 @@ from imgfeat import limits
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.layers import Prototypes
-from imgfeat.model_file import FORMAT_VERSION, to_bytes
+from imgfeat.model.file import FORMAT_VERSION, to_bytes
 
 REFERENCE = Path(__file__).parent / "format1"
 PIXELS = mottled((20, 35), 3)

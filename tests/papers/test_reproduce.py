@@ -15,7 +15,7 @@ from imgfeat.pipelines.experiments.bench import Effort
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, normalised
 from imgfeat.pipelines.experiments.running import EXPERIMENTS, reproduce
 from imgfeat.regions import Role
-from imgfeat.reports import Measured
+from imgfeat.reports.comparison import Measured
 
 TINY = Effort(repeats=1, steps=2)
 

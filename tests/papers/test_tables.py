@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from imgfeat import table_files
 from imgfeat.errors import ImgfeatError
 from imgfeat.regions import Role
 from imgfeat.tables import Columns, read_table
+from imgfeat.tables import csv_parquet as table_files
 
 ROWS = np.array(
     [

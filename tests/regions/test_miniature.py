@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from imgfeat.regions.miniature import miniature, piece_of
+from imgfeat.images.miniature import miniature, piece_of
 from imgfeat.windows import tiles
 
 

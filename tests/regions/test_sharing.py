@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from imgfeat.regions import SETS, Role
-from imgfeat.regions.sharing import share_out
+from imgfeat.regions.allocation import share_out
 
 
 def by_set(pixels, roles):

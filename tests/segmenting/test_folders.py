@@ -16,8 +16,8 @@ from textured import contents, linear_model, save_scenes, scene, stored, table
 
 from imgfeat import ImgfeatError
 from imgfeat.engine.smoothing import Smoothing
+from imgfeat.files.own_folders import claims_in
 from imgfeat.images import open_mask
-from imgfeat.images.own_folders import claims_in
 from imgfeat.pipelines.segmenting import folders, segment
 from imgfeat.pipelines.segmenting.job import SegmentJob
 from imgfeat.pipelines.segmenting.journal import Journal

@@ -9,8 +9,8 @@ from skimage import measure
 
 from imgfeat.images import Geometry, Georeference
 from imgfeat.legend import LabelClass, Legend
-from imgfeat.objects import writing_objects
-from imgfeat.specks import drop_specks
+from imgfeat.objects.small_objects import drop_specks
+from imgfeat.objects.writing import writing_objects
 
 LEGEND = Legend(tuple(LabelClass(n, name, (n, 0, 0)) for n, name in enumerate(["a", "=b", "c"], 1)))
 BANDS = [None, 1, 7]

@@ -11,7 +11,7 @@ from textured import scene
 from transformers import Dinov2Config, Dinov2Model
 
 import imgfeat
-from imgfeat import pretrained
+from imgfeat.engine import dino as pretrained
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import DINO_FEATURES, DINO_WEIGHTS
 from imgfeat.images import as_raster

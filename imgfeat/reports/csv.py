@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from imgfeat.files import replacing
+from imgfeat.files.atomic import replacing
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 WriteRow = Callable[[Iterable[object]], object]

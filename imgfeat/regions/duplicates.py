@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.raster import Raster
+from imgfeat.images.raster import Raster
 from imgfeat.windows import Window
 
 _COMPARED_SIDE = 2048

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.components import Band, Integers, Regions
 from imgfeat.filters.simd.compiling import kernel
 from imgfeat.legend import Labels
+from imgfeat.objects.components import Band, Integers, Regions
 
 # A corner belongs to one of the four pixels round it: 0 upper left, 1 upper right, 2 and 3 below.
 _LOWER_RIGHT = 3

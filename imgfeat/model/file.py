@@ -17,14 +17,14 @@ from imgfeat import limits
 from imgfeat.describing import Describer
 from imgfeat.engine.smoothing import WIDEST_GAP, Smoothing
 from imgfeat.errors import ImgfeatError
-from imgfeat.files import replacing
+from imgfeat.files.atomic import replacing
 from imgfeat.filters.bank import DINO_WEIGHTS, Bank, Entry
 from imgfeat.filters.custom import UnknownFilterError
+from imgfeat.images.normalisation import FARTHEST, Scaling
 from imgfeat.layers import ACTIVATIONS, Affine, Layer, Layers, Prototypes
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.model import Model
-from imgfeat.novelty import Typical
-from imgfeat.scaling import FARTHEST, Scaling
+from imgfeat.model.novelty import Typical
 
 FORMAT_VERSION = 1
 _KEY = "imgfeat"

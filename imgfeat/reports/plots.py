@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from imgfeat.layers import Table
 from imgfeat.legend import Colour, default_colour
-from imgfeat.reports import Cells
+from imgfeat.reports.comparison import Cells
 
 Labels = NDArray[np.intp]  # from 0
 

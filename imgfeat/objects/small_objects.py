@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.components import Band, Integers, LabelMap, Regions
 from imgfeat.legend import Labels
+from imgfeat.objects.components import Band, Integers, LabelMap, Regions
 
 
 def drop_specks(labels: LabelMap, *, min_area_px: int, band_rows: int | None = None) -> None:

@@ -7,7 +7,7 @@ and adds its own features' share; the finest goes straight on through the remain
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.engine.network import (
+from imgfeat.engine.packed_network import (
     BIAS,
     GROUP,
     IDENTITY,

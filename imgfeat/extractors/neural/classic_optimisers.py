@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from imgfeat.extractors.network import Network
+from imgfeat.extractors.neural.backprop import Network
 from imgfeat.layers import Table
 
 Objective = Callable[[], float]  # the loss at the network's weights; fills its gradient

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import in_memory, resampled
-from imgfeat.raster import Raster
+from imgfeat.images.raster import Raster
 from imgfeat.windows import Window
 
 _SAME_SIZE_RATIO = 1.05  # calibrations differ by this much, and resampling would only blur

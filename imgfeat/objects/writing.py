@@ -12,13 +12,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from imgfeat.components import LabelMap, Regions
-from imgfeat.files import replacing
+from imgfeat.files.atomic import replacing
 from imgfeat.images import Geometry
 from imgfeat.legend import Legend
-from imgfeat.object_shapes import MOMENTS, Moments, by_region, ellipses, ring_moments
-from imgfeat.outlines import Rings, trace
-from imgfeat.spreadsheets import WriteRow, length_in_unit, writing_csv
+from imgfeat.objects.components import LabelMap, Regions
+from imgfeat.objects.measurements import MOMENTS, Moments, by_region, ellipses, ring_moments
+from imgfeat.objects.outlines import Rings, trace
+from imgfeat.reports.csv import WriteRow, length_in_unit, writing_csv
 
 _HOLE_BYTES_IN_MEMORY = 2**24
 _DECIMALS = 4

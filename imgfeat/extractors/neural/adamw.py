@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from imgfeat.extractors.base import Classes
-from imgfeat.extractors.fullbatch import Watch
-from imgfeat.extractors.loss import Batch, Examples, Loss
+from imgfeat.extractors.neural.classic_optimisers import Watch
+from imgfeat.extractors.neural.loss import Batch, Examples, Loss
 from imgfeat.layers import Table
 
 _MOMENTUM, _SQUARE_MOMENTUM, _EPSILON = 0.9, 0.99, 1e-8

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from imgfeat.devices import Device
+from imgfeat.extractors.neural.devices import Device
 from imgfeat.layers import Activation, Affine, Table
 
 

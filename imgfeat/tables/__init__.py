@@ -16,8 +16,8 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.layers import Table
 from imgfeat.limits import MOST_CLASSES
 from imgfeat.regions import Role
-from imgfeat.table_files import Sheet, read_sheet
-from imgfeat.table_numbers import MISSING, Decimal, Numbers, numeric_columns, text_of
+from imgfeat.tables.csv_parquet import Sheet, read_sheet
+from imgfeat.tables.numbers import MISSING, Decimal, Numbers, numeric_columns, text_of
 
 Codes = NDArray[np.intp]  # per row, a position in a list of names; -1 for none
 

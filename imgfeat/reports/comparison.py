@@ -11,10 +11,10 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.files import replacing
-from imgfeat.pages import write_page
+from imgfeat.files.atomic import replacing
+from imgfeat.reports.csv import writing_csv
+from imgfeat.reports.html import write_page
 from imgfeat.scores import text_table
-from imgfeat.spreadsheets import writing_csv
 
 PAGE, RESULTS, SPREADSHEET = "index.html", "results.json", "results.csv"
 _FORMAT = "imgfeat-results"

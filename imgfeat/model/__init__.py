@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
-from imgfeat.engine.deciding import decide
-from imgfeat.engine.network import Network, pack
+from imgfeat.engine.argmax import decide
+from imgfeat.engine.packed_network import Network, pack
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.engine.tile import Tile
 from imgfeat.filters.simd.buffers import Stack
+from imgfeat.images.normalisation import Survey
+from imgfeat.images.raster import Raster
 from imgfeat.layers import Layers
 from imgfeat.legend import Labels, Legend
-from imgfeat.novelty import Typical
-from imgfeat.raster import Raster
-from imgfeat.scaling import Survey
+from imgfeat.model.novelty import Typical
 from imgfeat.windows import Window
 
 
@@ -88,14 +88,14 @@ class Model:
         return self._map(embedding, (count,), np.float32(np.nan), image, channel_axis, workers)
 
     def save(self, path: Path | str) -> None:
-        from imgfeat.model_file import save
+        from imgfeat.model.file import save
 
         save(self, Path(path))
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for models that are saved as the same bytes."""
-        from imgfeat.model_file import to_bytes
+        from imgfeat.model.file import to_bytes
 
         return sha256(to_bytes(self)).hexdigest()
 
@@ -168,7 +168,7 @@ class Model:
         channel_axis: int,
         workers: int | None,
     ) -> Any:
-        from imgfeat.mapping import Mapper
+        from imgfeat.model.whole_image import Mapper
 
         mapper = Mapper(function, self.survey, depth, no_data, self.pixel_size_um)
         return mapper(image, channel_axis, workers)

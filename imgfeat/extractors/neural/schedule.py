@@ -9,9 +9,9 @@ from typing import Literal
 import numpy as np
 
 from imgfeat.extractors.base import Classes, drawn
-from imgfeat.extractors.fullbatch import Watch, descend, line_search
-from imgfeat.extractors.loss import Examples, Loss
-from imgfeat.extractors.minibatch import adamw, minibatches
+from imgfeat.extractors.neural.adamw import adamw, minibatches
+from imgfeat.extractors.neural.classic_optimisers import Watch, descend, line_search
+from imgfeat.extractors.neural.loss import Examples, Loss
 
 Optimiser = Literal["adamw", "adaptive", "momentum", "conjugate", "lbfgs"]
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.outlines import Rings
+from imgfeat.objects.outlines import Rings
 
 # A row for each ring, or for several rings of one region taken together. Holes count negative.
 # ``xx``, ``xy`` and ``yy`` are second moments about the centroid (``x``, ``y``).

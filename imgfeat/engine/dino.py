@@ -18,12 +18,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from imgfeat.devices import Device, one_thread
 from imgfeat.errors import ImgfeatError
+from imgfeat.extractors.neural.devices import Device, one_thread
 from imgfeat.filters.bank import DINO_FEATURES, DINO_WEIGHTS
 from imgfeat.filters.pyramid import samples
-from imgfeat.raster import Raster
-from imgfeat.scaling import Scaling, Survey
+from imgfeat.images.normalisation import Scaling, Survey
+from imgfeat.images.raster import Raster
 from imgfeat.windows import Window
 
 _PATCH = 14  # as the network sees it

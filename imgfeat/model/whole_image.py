@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from imgfeat.describing import TILE_SIDE
 from imgfeat.images import as_raster, open_image
-from imgfeat.raster import Raster
-from imgfeat.rescaling import Rescaled, working_scale
-from imgfeat.scaling import Survey
+from imgfeat.images.normalisation import Survey
+from imgfeat.images.raster import Raster
+from imgfeat.model.prepared import Rescaled, working_scale
 from imgfeat.windows import Window, tiles
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.table_files import Sheet
+from imgfeat.tables.csv_parquet import Sheet
 
 Decimal = Literal["point", "comma"]
 Numbers = NDArray[np.float64]  # NaN where a cell is missing or infinite

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions, as_raster, open_image, open_mask
+from imgfeat.images.previews import scaled
+from imgfeat.images.raster import Raster
+from imgfeat.index.boxes import STEP, coverage
 from imgfeat.index.descriptor import Descriptor, Vectors
-from imgfeat.index.examples import Region
-from imgfeat.index.layout import STEP, coverage
-from imgfeat.previews import scaled
-from imgfeat.raster import Raster
+from imgfeat.index.query import Region
 from imgfeat.windows import Window, tiles
 
 Marks = Callable[[Window], NDArray[np.bool_]]

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from imgfeat.devices import Device
 from imgfeat.extractors.base import Classes
-from imgfeat.extractors.network import Network
+from imgfeat.extractors.neural.backprop import Network
+from imgfeat.extractors.neural.devices import Device
 from imgfeat.layers import Table
 
 

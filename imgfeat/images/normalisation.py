@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.colour import GREY, RGB
-from imgfeat.raster import Patch, Raster
+from imgfeat.images.raster import Patch, Raster
 from imgfeat.windows import Window
 
 _GLANCE_PIXELS = 96**2

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from zlib import crc32
 
 from imgfeat.errors import Failure
+from imgfeat.files.fingerprints import image_stamp, stamp
 from imgfeat.images import ReadOptions, find_images, further_files
 from imgfeat.index.manifest import Manifest
-from imgfeat.stamps import image_stamp, stamp
 
 _MOST_CHECKED_BYTES = 2**27
 

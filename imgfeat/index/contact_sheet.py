@@ -10,10 +10,10 @@ import numpy as np
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions
-from imgfeat.index.examples import Hit, Region
-from imgfeat.index.marking import bounds_of, marks_of, raster_of
-from imgfeat.pages import inline_picture, write_page
-from imgfeat.previews import preview
+from imgfeat.images.previews import preview
+from imgfeat.index.query import Hit, Region
+from imgfeat.index.query_vector import bounds_of, marks_of, raster_of
+from imgfeat.reports.html import inline_picture, write_page
 from imgfeat.windows import Window
 
 _PICTURE_SIDE = 360

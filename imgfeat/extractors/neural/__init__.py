@@ -1,0 +1,1 @@
+"""What trains the neural extractors: layers, losses, optimisers and starting weights."""

@@ -1,0 +1,1 @@
+"""Connected objects of a label map: finding, outlining, measuring and writing them."""

@@ -1,0 +1,1 @@
+"""Pages, plots, text tables and CSV files for people to read."""
