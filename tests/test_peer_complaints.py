@@ -18,7 +18,8 @@ from textured import NUMBERS, contents, linear_model, save_scenes, scene, stored
 
 import imgfeat
 from imgfeat.cli import run
-from imgfeat.images import as_raster, open_image, rasters
+from imgfeat.images import as_raster, open_image
+from imgfeat.images import planes as rasters
 from imgfeat.pipelines.segmenting import folders
 from imgfeat.windows import Window
 

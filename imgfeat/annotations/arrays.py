@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from imgfeat.annotations.classes_file import ClassList, checked_list, read_classes
 from imgfeat.annotations.drawing import Drawing, Mark, check_size
 from imgfeat.annotations.labelled import Example, LabelledImages
-from imgfeat.annotations.masks import MaskCanvas, mask_marks
 from imgfeat.annotations.numbering import Numbering
+from imgfeat.annotations.readers.masks import MaskCanvas, mask_marks
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import as_raster
 from imgfeat.images.raster import Raster

@@ -3,18 +3,18 @@
 from importlib import import_module
 from pathlib import Path
 
-from imgfeat.annotations import masks
 from imgfeat.annotations.drawing import Annotation
+from imgfeat.annotations.readers import masks
 from imgfeat.errors import ImgfeatError
 
 # Modules with the suffixes of their files. ``read(path)`` gives a file's annotations, or None if
 # it is of another format. JSON is parsed once, for ``read(path, document)``.
 FORMATS = {
-    "imgfeat.annotations.labelme": (".json",),
-    "imgfeat.annotations.coco": (".json",),
-    "imgfeat.annotations.geojson": (".geojson", ".json"),
-    "imgfeat.annotations.imagej": (".roi", ".zip"),
-    "imgfeat.annotations.ilastik": (".ilp",),
+    "imgfeat.annotations.readers.labelme": (".json",),
+    "imgfeat.annotations.readers.coco": (".json",),
+    "imgfeat.annotations.readers.geojson": (".geojson", ".json"),
+    "imgfeat.annotations.readers.imagej": (".roi", ".zip"),
+    "imgfeat.annotations.readers.ilastik": (".ilp",),
 }
 # Labels of programs whose own files are not read; they are named, so that none is lost unnoticed.
 FOREIGN_SUFFIXES = (

@@ -6,8 +6,8 @@ import numpy as np
 
 from imgfeat.annotations.drawing import Canvas, Codes, Drawing, check_size
 from imgfeat.images import Geometry, ImageFile
-from imgfeat.images.rasters import PlaneRaster
-from imgfeat.images.stored import Samples, Stored
+from imgfeat.images.planes import PlaneRaster
+from imgfeat.images.readers.stored import Samples, Stored
 from imgfeat.windows import Window
 
 

@@ -13,16 +13,16 @@ from imgfeat.images.opening import (
     open_mask,
     open_raster,
 )
-from imgfeat.images.png import encode_png
-from imgfeat.images.rasters import in_memory
+from imgfeat.images.planes import in_memory
 from imgfeat.images.resampling import resampled
-from imgfeat.images.writing import (
+from imgfeat.images.writers import (
     write_channel_tiles,
     write_label_png,
     write_label_tiles,
     write_png,
     write_rgb_tiles,
 )
+from imgfeat.images.writers.png import encode_png
 
 __all__ = [
     "IMAGE_SUFFIXES",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.stored import Samples
+from imgfeat.images.readers.stored import Samples
 from imgfeat.windows import Window
 
 UNSTATED = "I"

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.images.planes import PlaneRaster
 from imgfeat.images.raster import Patch, Raster
-from imgfeat.images.rasters import PlaneRaster
 from imgfeat.legend import Labels, Legend
 from imgfeat.windows import Window, tiles
 

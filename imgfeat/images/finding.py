@@ -6,7 +6,7 @@ from pathlib import Path
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.own_folders import claims_in, is_dataset, is_index
-from imgfeat.images.world_files import map_files
+from imgfeat.images.readers.world_files import map_files
 
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif"),
@@ -88,7 +88,7 @@ def further_files(image: Path) -> list[Path]:
     """What an image is read from besides itself: its world file, and the rest of its OME set."""
     if not _is_ome_tiff(image):
         return map_files(image)
-    from imgfeat.images.tiff import companions
+    from imgfeat.images.readers.tiff import companions
 
     return map_files(image) + sorted(companions(image))
 

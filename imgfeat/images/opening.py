@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import png
 from imgfeat.images.axes import ArrayPixels, parse_axes
-from imgfeat.images.damage import decoding
 from imgfeat.images.finding import is_zarr
 from imgfeat.images.geometry import Geometry, Georeference
+from imgfeat.images.planes import Channels, PlaneRaster
 from imgfeat.images.raster import Raster
-from imgfeat.images.rasters import Channels, PlaneRaster
-from imgfeat.images.stored import Stored
-from imgfeat.images.world_files import placed_by_world_file
+from imgfeat.images.readers.decode_errors import decoding
+from imgfeat.images.readers.stored import Stored
+from imgfeat.images.readers.world_files import placed_by_world_file
+from imgfeat.images.writers import png
 from imgfeat.windows import Window
 
 _TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
@@ -115,7 +115,7 @@ def _open_by_content(path: Path, axes: str | None) -> Stored:
         if path.is_dir():
             if not is_zarr(path):
                 raise ImgfeatError(f"{path} is a folder and no Zarr store. Give an image in it.")
-            from imgfeat.images.ome_zarr import open_zarr
+            from imgfeat.images.readers.ome_zarr import open_zarr
 
             return open_zarr(path, axes)
         with path.open("rb") as file:
@@ -124,15 +124,15 @@ def _open_by_content(path: Path, axes: str | None) -> Stored:
                 return png.open_png(path, file)
             for signature, kind in _PICTURE_SIGNATURES.items():
                 if start.startswith(signature):
-                    from imgfeat.images.pictures import open_picture
+                    from imgfeat.images.readers.pillow import open_picture
 
                     return open_picture(path, file, kind)
         if start.startswith(_TIFF_SIGNATURES):
-            from imgfeat.images.tiff import open_tiff
+            from imgfeat.images.readers.tiff import open_tiff
 
             return open_tiff(path, axes)
         if start == _HDF5_SIGNATURE:
-            from imgfeat.images.hdf5 import open_hdf5
+            from imgfeat.images.readers.hdf5 import open_hdf5
 
             return open_hdf5(path, axes)
     cause = "is not a PNG, JPEG, TIFF, WebP, BMP, GIF or HDF5 image" if start else "is empty"

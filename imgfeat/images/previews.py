@@ -4,8 +4,8 @@ import numpy as np
 
 from imgfeat.images import Display, thumbnail
 from imgfeat.images.display import Rgb
+from imgfeat.images.planes import DerivedRaster, PlaneRaster
 from imgfeat.images.raster import Patch, Raster
-from imgfeat.images.rasters import DerivedRaster, PlaneRaster
 from imgfeat.windows import Window
 
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
+from imgfeat.images.planes import DerivedRaster
 from imgfeat.images.raster import Patch, Raster
-from imgfeat.images.rasters import DerivedRaster
 from imgfeat.windows import Window, tiles
 
 _SOURCE_SIDE = 512  # of the pieces that are read at one time
@@ -40,7 +40,7 @@ def _taps(start: int, stop: int, size: int, source_size: int) -> _Taps:
 
 
 def _blend(values: NDArray[Any], down: _Taps, across: _Taps) -> NDArray[Any]:
-    from imgfeat.images.kernels import blend
+    from imgfeat.images.resampling_kernel import blend
 
     floats = np.array(values, np.float32, order="C")
     return blend(floats, down.places, down.weights, across.places, across.weights)

@@ -84,8 +84,8 @@ class Mask:
 
 
 def _drawn(path: Path, image: ImageFile) -> dict[int, Mask]:
-    from imgfeat.annotations import geojson
     from imgfeat.annotations.formats import read_annotations
+    from imgfeat.annotations.readers import geojson
     from imgfeat.annotations.schema import read_json
 
     annotations = None
@@ -113,7 +113,7 @@ def _as_one_class(document: Any) -> Any:
 
 
 def _painted(path: Path, image: ImageFile) -> dict[int, Mask]:
-    from imgfeat.annotations.masks import MaskCanvas
+    from imgfeat.annotations.readers.masks import MaskCanvas
 
     if path.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif"):
         raise ImgfeatError(f"{path} is a JPEG, whose black is not exact. Save the mask as PNG.")

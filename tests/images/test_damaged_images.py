@@ -197,6 +197,6 @@ except imgfeat.errors.ImgfeatError:
 
 def test_a_library_that_does_not_load_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     tifffile.imwrite(tmp_path / "a.tif", noise(8, 9))
-    monkeypatch.setitem(sys.modules, "imgfeat.images.tiff", None)
+    monkeypatch.setitem(sys.modules, "imgfeat.images.readers.tiff", None)
     with pytest.raises(ImgfeatError, match="needs a library that did not load"):
         open_image(tmp_path / "a.tif")

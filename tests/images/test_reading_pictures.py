@@ -10,7 +10,8 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import as_raster, find_images, in_memory, open_mask, open_raster, png
+from imgfeat.images import as_raster, find_images, in_memory, open_mask, open_raster
+from imgfeat.images.writers import png
 from imgfeat.windows import Window, tiles
 
 LOSSLESS = {"png": {}, "tif": {}, "bmp": {}, "webp": {"lossless": True}}

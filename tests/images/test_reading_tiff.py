@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions, find_images, in_memory, open_image, open_raster
-from imgfeat.images.tiff_pixels import TiffArray
+from imgfeat.images.readers.tiff_pixels import TiffArray
 from imgfeat.windows import Window, tiles
 
 LAYOUTS = [

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from imgfeat import images
-from imgfeat.images import Geometry, open_image, open_mask, tiff_writer
+from imgfeat.images import Geometry, open_image, open_mask
+from imgfeat.images.writers import tiff as tiff_writer
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.windows import Window, tiles
 

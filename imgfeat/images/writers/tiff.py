@@ -13,11 +13,11 @@ import tifffile
 from numpy.typing import NDArray
 
 from imgfeat.files.atomic import replacing
-from imgfeat.images.blocks import Output, Tiles, blocks, ome_stack
 from imgfeat.images.geometry import TiffTag
-from imgfeat.images.geotiff import georeference_tags
-from imgfeat.images.tiff import GDAL_NO_DATA
-from imgfeat.images.tiff_metadata import GDAL_METADATA
+from imgfeat.images.readers.geotiff import georeference_tags
+from imgfeat.images.readers.tiff import GDAL_NO_DATA
+from imgfeat.images.readers.tiff_metadata import GDAL_METADATA
+from imgfeat.images.writers.blocks import Output, Tiles, blocks, ome_stack
 
 _SIDE = 256
 _SPOOL_IN_MEMORY_BYTES = 2**25

@@ -9,8 +9,8 @@ import zarr
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
-from imgfeat.images.blocks import Output, Tiles, blocks, ome_stack
 from imgfeat.images.finding import is_zarr
+from imgfeat.images.writers.blocks import Output, Tiles, blocks, ome_stack
 
 _SIDE = 512
 _AXIS_TYPES = {"T": "time", "C": "channel"}

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.files.atomic import replacing
-from imgfeat.images.blocks import Output, Tiles
 from imgfeat.images.geometry import Geometry
-from imgfeat.images.png import encode_png
+from imgfeat.images.writers.blocks import Output, Tiles
+from imgfeat.images.writers.png import encode_png
 from imgfeat.legend import Labels, Legend
 
 
@@ -53,10 +53,10 @@ def write_channel_tiles(path: Path, tiles: Tiles, geometry: Geometry, names: Seq
 
 def _write(path: Path, tiles: Tiles, output: Output) -> None:
     if path.suffix.lower() == ".zarr":
-        from imgfeat.images.zarr_writer import write_zarr
+        from imgfeat.images.writers.zarr import write_zarr
 
         write_zarr(path, tiles, output)
     else:
-        from imgfeat.images.tiff_writer import write_tiff
+        from imgfeat.images.writers.tiff import write_tiff
 
         write_tiff(path, tiles, output)

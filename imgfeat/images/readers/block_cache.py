@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.images.damage import check_decoded_size
+from imgfeat.images.readers.decode_errors import check_decoded_size
 
 MOST_TILE_BYTES = 2**28  # kept of one file
 _SHARED_BYTES = 2**27

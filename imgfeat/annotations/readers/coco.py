@@ -12,8 +12,8 @@ from pycocotools import mask as coco_mask
 from pydantic import Field
 
 from imgfeat.annotations.drawing import UNDRAWN, Annotation, Drawing, Mark
-from imgfeat.annotations.masks import MaskCanvas, colour_code
 from imgfeat.annotations.orientation import upright
+from imgfeat.annotations.readers.masks import MaskCanvas, colour_code
 from imgfeat.annotations.schema import Byte, Coordinate, Name, Record, Side, checked
 from imgfeat.annotations.shapes import (
     Area,

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.cache import MOST_TILE_BYTES, overlaps, shelf_for
-from imgfeat.images.damage import check_decoded_size
+from imgfeat.images.readers.block_cache import MOST_TILE_BYTES, overlaps, shelf_for
+from imgfeat.images.readers.decode_errors import check_decoded_size
 
 _BOUNDED_CODINGS = 1, 5, 7, 8, 32773, 32946  # none, LZW, JPEG, PackBits and two codes for deflate
 _BEST_RATIO = 4096

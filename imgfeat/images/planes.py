@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.damage import decoding
 from imgfeat.images.geometry import Geometry
 from imgfeat.images.raster import Patch, Raster
-from imgfeat.images.stored import Stored
+from imgfeat.images.readers.decode_errors import decoding
+from imgfeat.images.readers.stored import Stored
 from imgfeat.windows import Window
 
 _SMALL_BYTES = 2**26

@@ -6,9 +6,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.damage import decoding
 from imgfeat.images.geometry import Affine, Geometry, is_invertible
-from imgfeat.images.geotiff import georeference_in
+from imgfeat.images.readers.decode_errors import decoding
+from imgfeat.images.readers.geotiff import georeference_in
 
 
 def placed_by_world_file(image: Path, geometry: Geometry) -> Geometry | None:

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.images.geometry import Geometry
-from imgfeat.images.stored import Stored
-from imgfeat.images.whole import WholePixels
+from imgfeat.images.readers.stored import Stored
+from imgfeat.images.readers.whole import WholePixels
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER = struct.Struct(">IIBBBBB")  # cols, rows, bits, colour type, two zeros, interlacing
@@ -78,7 +78,7 @@ def _assemble(*chunks: tuple[bytes, bytes | bytearray]) -> bytes:
 def _orientation(block: bytes) -> int:
     from PIL.Image import Exif
 
-    from imgfeat.images.pictures import orientation_in
+    from imgfeat.images.readers.pillow import orientation_in
 
     def exif() -> Exif:
         tags = Exif()

@@ -10,9 +10,9 @@ import zarr
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.axes import ArrayPixels, axes_named, settle_axes, unnamed_axes
-from imgfeat.images.cache import CachedArray
 from imgfeat.images.geometry import Geometry, Georeference, spacing_from
-from imgfeat.images.stored import Stored
+from imgfeat.images.readers.block_cache import CachedArray
+from imgfeat.images.readers.stored import Stored
 
 _AXIS_TYPES = {"channel": "C", "time": "T"}
 

@@ -16,13 +16,13 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.axes import UNSTATED, ArrayPixels, settle_axes
-from imgfeat.images.cache import Version
-from imgfeat.images.damage import decoding
 from imgfeat.images.geometry import Geometry
-from imgfeat.images.geotiff import read_georeference
-from imgfeat.images.stored import Samples, Stored
-from imgfeat.images.tiff_metadata import ome_page_count, read_channel_names, read_spacing
-from imgfeat.images.tiff_pixels import Page, TiffArray
+from imgfeat.images.readers.block_cache import Version
+from imgfeat.images.readers.decode_errors import decoding
+from imgfeat.images.readers.geotiff import read_georeference
+from imgfeat.images.readers.stored import Samples, Stored
+from imgfeat.images.readers.tiff_metadata import ome_page_count, read_channel_names, read_spacing
+from imgfeat.images.readers.tiff_pixels import Page, TiffArray
 from imgfeat.windows import Window
 
 GDAL_NO_DATA = 42113

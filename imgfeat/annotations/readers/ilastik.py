@@ -16,7 +16,7 @@ from imgfeat.annotations.orientation import upright
 from imgfeat.annotations.shapes import Bitmap, Shape, drawing_of
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
-from imgfeat.images.hdf5 import axis_keys, opened_hdf5
+from imgfeat.images.readers.hdf5 import axis_keys, opened_hdf5
 
 _Strokes = dict[tuple[int, int], list[tuple[Mark, Shape]]]
 _DATASET_IN_FILE = re.compile(r"(?<=\.h5)/.*|(?<=\.hdf5)/.*|(?<=\.n5)/.*|(?<=\.zarr)/.*")

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.axes import ArrayPixels, axes_named, settle_axes, unnamed_axes
-from imgfeat.images.cache import CachedArray
 from imgfeat.images.geometry import Geometry
-from imgfeat.images.stored import Stored
+from imgfeat.images.readers.block_cache import CachedArray
+from imgfeat.images.readers.stored import Stored
 
 
 @contextmanager

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.damage import check_decoded_size, decoding
 from imgfeat.images.geometry import Geometry
+from imgfeat.images.readers.decode_errors import check_decoded_size, decoding
 from imgfeat.windows import Window
 
 Samples = tuple[int, ...] | None  # which to read; None is all of them

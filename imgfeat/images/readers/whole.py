@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.cache import Version, shelf_for
-from imgfeat.images.stored import Samples
+from imgfeat.images.readers.block_cache import Version, shelf_for
+from imgfeat.images.readers.stored import Samples
 from imgfeat.windows import Window
 
 

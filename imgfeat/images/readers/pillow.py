@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from imgfeat.images.geometry import Geometry
-from imgfeat.images.stored import Stored
-from imgfeat.images.whole import WholePixels
+from imgfeat.images.readers.stored import Stored
+from imgfeat.images.readers.whole import WholePixels
 
 _ORIENTATION = 274
 _END_OF_IMAGE = b"\xff\xd9"
