@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from imgfeat.model.file import load as load
     from imgfeat.pipelines.dataset import build_dataset as build_dataset
     from imgfeat.pipelines.evaluation import evaluate as evaluate
-    from imgfeat.pipelines.features import write_features as write_features
     from imgfeat.pipelines.indexing import Index as Index
     from imgfeat.pipelines.segmenting import segment as segment
+    from imgfeat.pipelines.segmenting.features import write_features as write_features
     from imgfeat.pipelines.training import train as train
 
 __version__ = "0.1.0"
@@ -26,7 +26,7 @@ _HOMES = {
     "load": "imgfeat.model.file",
     "segment": "imgfeat.pipelines.segmenting",
     "train": "imgfeat.pipelines.training",
-    "write_features": "imgfeat.pipelines.features",
+    "write_features": "imgfeat.pipelines.segmenting.features",
 }
 
 

@@ -13,7 +13,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import find_images, open_mask, open_raster, overlay, thumbnail, write_png
 from imgfeat.images.display import Rgb
 from imgfeat.legend import Labels
-from imgfeat.pipelines import photographs
+from imgfeat.pipelines.experiments import photographs
 from imgfeat.pipelines.scheduling import Progress
 from imgfeat.pipelines.segmenting import segment
 from imgfeat.pipelines.training import train

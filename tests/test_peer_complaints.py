@@ -20,7 +20,7 @@ import imgfeat
 from imgfeat.cli import run
 from imgfeat.images import as_raster, open_image
 from imgfeat.images import planes as rasters
-from imgfeat.pipelines.segmenting import folders
+from imgfeat.pipelines.folders import runner as folders
 from imgfeat.windows import Window
 
 CHANNELS = ["DAPI", "GFP", "RFP"]

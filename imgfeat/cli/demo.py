@@ -23,7 +23,7 @@ def demo(
         Train as imgfeat train --quick does.
     """
     from imgfeat.pipelines import demo as job
-    from imgfeat.pipelines.photographs import PhotographsUnavailable
+    from imgfeat.pipelines.experiments.photographs import PhotographsUnavailable
 
     done = []
     try:

@@ -31,7 +31,7 @@ def features(
     model
         Write this model's embedding instead.
     """
-    from imgfeat.pipelines.features import write_features
+    from imgfeat.pipelines.segmenting.features import write_features
 
     with progress_bar("Describing") as progress:
         outcome = write_features(

@@ -40,7 +40,7 @@ def reproduce(
         At most so many training steps for any network, for a quick look.
     """
     from imgfeat.pipelines.experiments import running
-    from imgfeat.pipelines.experiments.bench import Effort
+    from imgfeat.pipelines.experiments.harness import Effort
     from imgfeat.reports.comparison import PAGE
 
     with progress_bar("Fitting") as progress:

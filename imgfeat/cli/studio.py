@@ -43,7 +43,7 @@ def studio(
     """Paint labels, watch the result and search, in a browser."""
     from imgfeat.images import ReadOptions
     from imgfeat.labelling.labels_folder import LabelsFolder
-    from imgfeat.pipelines.workbench.bench import Workbench
+    from imgfeat.pipelines.studio_session.session import Workbench
     from imgfeat.studio.server import Server
 
     reading = ReadOptions(axes, channels)

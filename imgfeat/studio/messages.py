@@ -9,7 +9,7 @@ from imgfeat.annotations.shapes import Area, Shape, Stroke
 from imgfeat.labelling.collection import Place
 from imgfeat.labelling.viewing import MOST_SHOWN_CHANNELS, Look
 from imgfeat.limits import MOST_CHANNELS, MOST_CLASSES
-from imgfeat.pipelines.workbench.bench import Which
+from imgfeat.pipelines.studio_session.session import Which
 
 COARSEST_LEVEL = 8
 _MOST_TILES_A_SIDE = 16

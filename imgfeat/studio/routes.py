@@ -23,7 +23,7 @@ from imgfeat.labelling.labels_folder import SaveError
 from imgfeat.labelling.painting import Painting, Sheet
 from imgfeat.labelling.viewing import TILE_SIDE
 from imgfeat.model.file import to_bytes
-from imgfeat.pipelines.workbench.bench import MODEL_SUFFIX, Workbench
+from imgfeat.pipelines.studio_session.session import MODEL_SUFFIX, Workbench
 from imgfeat.studio import messages, state
 from imgfeat.studio.guard import Guard
 from imgfeat.windows import Window

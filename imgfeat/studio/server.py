@@ -6,7 +6,7 @@ from secrets import token_hex
 import uvicorn
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.pipelines.workbench.bench import Workbench
+from imgfeat.pipelines.studio_session.session import Workbench
 from imgfeat.studio.routes import application
 
 USUAL_PORT = 8377  # the same from run to run, so that a tunnel and unsent strokes find it again

@@ -7,7 +7,7 @@ from typing import Any
 from imgfeat.labelling.collection import Place, short_hash
 from imgfeat.labelling.viewing import TILE_SIDE, USUALLY_SHOWN_CHANNELS, channel_tints
 from imgfeat.pipelines.indexing import Hit
-from imgfeat.pipelines.workbench.bench import HITS, Workbench
+from imgfeat.pipelines.studio_session.session import HITS, Workbench
 from imgfeat.studio.messages import COARSEST_LEVEL
 
 _SUGGESTIONS_SHOWN = 3

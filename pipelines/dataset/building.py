@@ -30,10 +30,10 @@ from imgfeat.pipelines.dataset.manifest import (
 )
 from imgfeat.pipelines.dataset.page import write_dataset_page
 from imgfeat.pipelines.dataset.sets import Sets, assign_sets, whole_image_sets
-from imgfeat.pipelines.sampling import nothing_labelled
 from imgfeat.pipelines.scheduling import Execution, Progress, task
-from imgfeat.pipelines.split_notes import described, notes_on
 from imgfeat.pipelines.splitting import ENOUGH_IMAGES, Method, take_census
+from imgfeat.pipelines.splitting.notes import described, notes_on
+from imgfeat.pipelines.splitting.sampling import nothing_labelled
 
 _MOST_GLANCES = 64
 _SAMPLES_PER_CLASS, _SAMPLES_PER_IMAGE = 20_000, (50, 2_000)

@@ -27,8 +27,8 @@ from imgfeat.pipelines.dataset.manifest import (
     digest_of,
 )
 from imgfeat.pipelines.dataset.masks import SET_LEGEND, StoredSplit, mask_ending, write_mask
-from imgfeat.pipelines.sampling import draw
 from imgfeat.pipelines.splitting import Census, Part, Tally
+from imgfeat.pipelines.splitting.sampling import draw
 from imgfeat.regions import Role
 from imgfeat.windows import Window
 

@@ -10,8 +10,8 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import open_image
 from imgfeat.pipelines.dataset.manifest import Entry, Manifest, checksum, read_manifest
 from imgfeat.pipelines.dataset.masks import Mask, StoredSplit
-from imgfeat.pipelines.sampling import Sample, sample_of
 from imgfeat.pipelines.scheduling import Execution
+from imgfeat.pipelines.splitting.sampling import Sample, sample_of
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,10 @@ from imgfeat.extractors.sizing import intrinsic_dimension
 from imgfeat.images import in_memory
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
-from imgfeat.pipelines import photographs
-from imgfeat.pipelines.experiments.bench import (
+from imgfeat.pipelines.comparing.table_splits import Mask, Split, held_out, per_class
+from imgfeat.pipelines.experiments import photographs
+from imgfeat.pipelines.experiments.claims import averaged, lower
+from imgfeat.pipelines.experiments.harness import (
     THESIS,
     Bench,
     Experiment,
@@ -23,10 +25,8 @@ from imgfeat.pipelines.experiments.bench import (
     repeated,
     tabulated,
 )
-from imgfeat.pipelines.experiments.claims import averaged, lower
 from imgfeat.pipelines.experiments.sources import scenes_folder
 from imgfeat.pipelines.scheduling import task
-from imgfeat.pipelines.trials import Mask, Split, held_out, per_class
 from imgfeat.reports import plots
 from imgfeat.reports.comparison import Cells, Claim, Grid, Measured, Plot, Section, counted
 from imgfeat.windows import Window

@@ -7,9 +7,9 @@ from dask.delayed import Delayed
 
 from imgfeat.extractors import PCA, Diabolo, Extractor, Fisher
 from imgfeat.extractors.base import mapped
-from imgfeat.pipelines.experiments.bench import Bench, errors, repeated, tabulated
 from imgfeat.pipelines.experiments.claims import alike, averaged, difference, lower
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, splits_of
+from imgfeat.pipelines.experiments.harness import Bench, errors, repeated, tabulated
 from imgfeat.reports import plots
 from imgfeat.reports.comparison import Cells, Grid, Plot, Section, counted
 

@@ -9,9 +9,9 @@ from imgfeat.extractors import PCA
 from imgfeat.extractors.base import Classes
 from imgfeat.extractors.distortions import with_distorted_copies
 from imgfeat.layers import Table
-from imgfeat.pipelines.experiments.bench import Bench
+from imgfeat.pipelines.comparing.table_splits import Split, held_out, inseparable, per_class
+from imgfeat.pipelines.experiments.harness import Bench
 from imgfeat.pipelines.experiments.sources import table_named
-from imgfeat.pipelines.trials import Split, held_out, inseparable, per_class
 
 _SHAPE = (16, 16)
 _COMPONENTS = 32

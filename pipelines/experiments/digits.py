@@ -5,12 +5,19 @@ from itertools import pairwise
 from typing import Any
 
 from imgfeat.extractors import Diabolo, Fisher
+from imgfeat.pipelines.comparing.table_splits import Outcome, trial
 from imgfeat.pipelines.experiments import digit_curves
-from imgfeat.pipelines.experiments.bench import THESIS, Bench, Experiment, errors, repeated, seeded
 from imgfeat.pipelines.experiments.claims import holds, lower, near
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, splits_of
+from imgfeat.pipelines.experiments.harness import (
+    THESIS,
+    Bench,
+    Experiment,
+    errors,
+    repeated,
+    seeded,
+)
 from imgfeat.pipelines.scheduling import task
-from imgfeat.pipelines.trials import Outcome, trial
 from imgfeat.reports.comparison import Claim, Grid, Measured, Section, counted
 
 _STARTS: dict[str, tuple[dict[str, Any], str]] = {

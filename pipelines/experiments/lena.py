@@ -16,11 +16,11 @@ from imgfeat.extractors.base import Classes, centre_and_scale, mapped
 from imgfeat.images import thumbnail
 from imgfeat.layers import Layers, Table
 from imgfeat.legend import Labels, Legend
-from imgfeat.pipelines import photographs
-from imgfeat.pipelines.experiments.bench import THESIS, Bench, Experiment, errors, seeded
+from imgfeat.pipelines.comparing.table_splits import Outcome, Split, per_class, scored
+from imgfeat.pipelines.experiments import photographs
 from imgfeat.pipelines.experiments.claims import averaged, holds, lower
+from imgfeat.pipelines.experiments.harness import THESIS, Bench, Experiment, errors, seeded
 from imgfeat.pipelines.scheduling import task
-from imgfeat.pipelines.trials import Outcome, Split, per_class, scored
 from imgfeat.regions import SETS, Role
 from imgfeat.regions.buffer_zones import grouped
 from imgfeat.regions.cells import RoleArray

@@ -12,11 +12,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import PCA, Extractor, Sammon, extractor_named
 from imgfeat.extractors.base import mapped
 from imgfeat.layers import Affine, Layers
-from imgfeat.pipelines.experiments.bench import Bench, Experiment, seeded
-from imgfeat.pipelines.experiments.claims import alike, averaged, holds, lower
-from imgfeat.pipelines.experiments.sources import table_named
-from imgfeat.pipelines.scheduling import task
-from imgfeat.pipelines.trials import (
+from imgfeat.pipelines.comparing.table_splits import (
     Outcome,
     Split,
     fitted_layers,
@@ -25,6 +21,10 @@ from imgfeat.pipelines.trials import (
     per_class,
     scored,
 )
+from imgfeat.pipelines.experiments.claims import alike, averaged, holds, lower
+from imgfeat.pipelines.experiments.harness import Bench, Experiment, seeded
+from imgfeat.pipelines.experiments.sources import table_named
+from imgfeat.pipelines.scheduling import task
 from imgfeat.reports import plots
 from imgfeat.reports.comparison import Cells, Claim, Grid, Measured, Plot, Section, counted
 from imgfeat.tables import FeatureTable

@@ -8,7 +8,7 @@ from pathlib import Path
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.extractors.base import require_at_least, require_choice
 from imgfeat.pipelines.experiments import delft, digits, lena, lerner, shapes
-from imgfeat.pipelines.experiments.bench import Bench, Effort, Experiment, MissingData
+from imgfeat.pipelines.experiments.harness import Bench, Effort, Experiment, MissingData
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.reports.comparison import Report, require_free
 

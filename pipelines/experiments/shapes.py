@@ -9,9 +9,9 @@ import numpy as np
 from imgfeat.extractors import PCA, Extractor, Fisher
 from imgfeat.extractors.base import mapped
 from imgfeat.layers import Table
-from imgfeat.pipelines.experiments.bench import THESIS, Bench, Experiment, errors, repeated
+from imgfeat.pipelines.comparing.table_splits import Split
 from imgfeat.pipelines.experiments.claims import alike, lower, near
-from imgfeat.pipelines.trials import Split
+from imgfeat.pipelines.experiments.harness import THESIS, Bench, Experiment, errors, repeated
 from imgfeat.reports import plots
 from imgfeat.reports.comparison import Claim, Grid, Measured, Plot, Section, counted
 

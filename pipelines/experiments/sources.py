@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.pipelines.experiments.bench import MissingData
+from imgfeat.pipelines.experiments.harness import MissingData
 from imgfeat.tables import FeatureTable, read_table
 
 _DELFT = "TU Delft's PRTools data sets (R.P.W. Duin)"

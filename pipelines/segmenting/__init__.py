@@ -6,12 +6,12 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions
 from imgfeat.model import Model
 from imgfeat.model.file import load
+from imgfeat.pipelines.folders.overwrite_checks import find_inputs
+from imgfeat.pipelines.folders.runner import FolderRun, Outcome
 from imgfeat.pipelines.scheduling import Execution, Progress
-from imgfeat.pipelines.segmenting.folders import FolderRun, Outcome
 from imgfeat.pipelines.segmenting.job import SegmentJob
 from imgfeat.pipelines.segmenting.masks import Masks
 from imgfeat.pipelines.segmenting.report import REPORT, Report
-from imgfeat.pipelines.segmenting.safety import find_inputs
 from imgfeat.pipelines.segmenting.summary import PLANES, SUMMARY, write_summary
 from imgfeat.pipelines.segmenting.tiling import check_tiling
 

@@ -20,12 +20,12 @@ from imgfeat.images import (
 )
 from imgfeat.model import Model
 from imgfeat.model.prepared import working_scale
+from imgfeat.pipelines.folders.naming import with_ending
+from imgfeat.pipelines.folders.runner import Entry
 from imgfeat.pipelines.scheduling import Progress, Runner, task
-from imgfeat.pipelines.segmenting.findings import Findings, Tally
-from imgfeat.pipelines.segmenting.folders import Entry
 from imgfeat.pipelines.segmenting.masks import Masks
-from imgfeat.pipelines.segmenting.naming import with_ending
-from imgfeat.pipelines.segmenting.pieces import (
+from imgfeat.pipelines.segmenting.statistics import Findings, Tally
+from imgfeat.pipelines.segmenting.tiles import (
     Piece,
     Recipe,
     dressed,
@@ -33,7 +33,6 @@ from imgfeat.pipelines.segmenting.pieces import (
     predicted,
     prepared,
 )
-from imgfeat.pipelines.segmenting.sinks import Tile, Writer, assembled, feeding, label_sheet
 from imgfeat.pipelines.segmenting.tiling import (
     MOST_WHOLE_PIXELS,
     even_tiles,
@@ -42,6 +41,7 @@ from imgfeat.pipelines.segmenting.tiling import (
     tile_side,
     wants_zarr,
 )
+from imgfeat.pipelines.segmenting.writers import Tile, Writer, assembled, feeding, label_sheet
 from imgfeat.windows import Window
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.fingerprints import image_stamp
 from imgfeat.images import ImageFile, MaskFile, find_images, is_zarr, open_mask
-from imgfeat.pipelines.segmenting.naming import stem_key
+from imgfeat.pipelines.folders.naming import stem_key
 from imgfeat.windows import Window
 
 if TYPE_CHECKING:

@@ -12,11 +12,11 @@ import numpy as np
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import open_image, open_mask
+from imgfeat.pipelines.folders.journal import Record
+from imgfeat.pipelines.folders.runner import Outcome
 from imgfeat.pipelines.scheduling import Execution, task
-from imgfeat.pipelines.segmenting.findings import Findings, picture, shown_plane
-from imgfeat.pipelines.segmenting.folders import Outcome
 from imgfeat.pipelines.segmenting.job import SegmentJob
-from imgfeat.pipelines.segmenting.journal import Record
+from imgfeat.pipelines.segmenting.statistics import Findings, picture, shown_plane
 from imgfeat.pipelines.segmenting.summary import labels_path
 from imgfeat.reports.html import write_page
 from imgfeat.windows import Window

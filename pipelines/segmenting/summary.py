@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from imgfeat.legend import Legend
-from imgfeat.pipelines.segmenting.findings import Findings
-from imgfeat.pipelines.segmenting.journal import Record
+from imgfeat.pipelines.folders.journal import Record
+from imgfeat.pipelines.segmenting.statistics import Findings
 from imgfeat.reports.csv import length_in_unit, writing_csv
 
 SUMMARY, PLANES = "summary.csv", "planes.csv"

@@ -16,8 +16,8 @@ from imgfeat.layers import Affine, Layers, Table, apply_layers, folded
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.model.novelty import Typical
+from imgfeat.pipelines.training.feature_tables import ORIGINAL, TURNED, Rows
 from imgfeat.pipelines.training.recipe import STROKE_NOISE, Method, Recipe
-from imgfeat.pipelines.training.rows import ORIGINAL, TURNED, Rows
 from imgfeat.regions import Role
 
 _SECOND_LAYER = 18, 24  # behind a narrow first layer, and behind a wide one

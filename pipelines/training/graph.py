@@ -13,20 +13,26 @@ from dask.delayed import Delayed
 
 from imgfeat.filters.families.window import SIDE
 from imgfeat.model import Model
-from imgfeat.pipelines.training.choosing import VARIANTS, Chooser
+from imgfeat.pipelines.training.feature_tables import TURNED, UPRIGHT, Drawing, Rows, joined
 from imgfeat.pipelines.training.fitting import Fit, Fitter, TooFewClassesError
-from imgfeat.pipelines.training.judging import Answers, Judge
-from imgfeat.pipelines.training.material import Material
-from imgfeat.pipelines.training.recipe import Recipe
-from imgfeat.pipelines.training.rows import TURNED, UPRIGHT, Drawing, Rows, joined
-from imgfeat.pipelines.training.sites import NO_FOLD, Site, labelled_sites, pool_sites, within
-from imgfeat.pipelines.training.starting import (
+from imgfeat.pipelines.training.image_windows import (
+    NO_FOLD,
+    Site,
+    labelled_sites,
+    pool_sites,
+    within,
+)
+from imgfeat.pipelines.training.initial_recipe import (
     LOCAL,
     STRUCTURES,
     by_labels,
     starting_recipe,
     widened,
 )
+from imgfeat.pipelines.training.inputs import Material
+from imgfeat.pipelines.training.recipe import Recipe
+from imgfeat.pipelines.training.selection import VARIANTS, Chooser
+from imgfeat.pipelines.training.validation import Answers, Judge
 from imgfeat.regions import Role
 from imgfeat.scores import Scores
 

@@ -21,12 +21,12 @@ from imgfeat.files.own_folders import is_dataset
 from imgfeat.images import ReadOptions, as_raster, find_images, open_image
 from imgfeat.images.raster import Raster
 from imgfeat.model import Model
-from imgfeat.pipelines.sampling import Sample, split_and_sample
 from imgfeat.pipelines.scheduling import Execution, Progress, task
+from imgfeat.pipelines.splitting.sampling import Sample, split_and_sample
 from imgfeat.pipelines.training.graph import Graph, Trained
-from imgfeat.pipelines.training.material import gathered, some_of
+from imgfeat.pipelines.training.inputs import gathered, some_of
 from imgfeat.pipelines.training.recipe import Method
-from imgfeat.pipelines.training.report import record
+from imgfeat.pipelines.training.summary import record
 
 _POINTS_PER_CLASS = 40_000
 _SPLIT_REACH = 25  # of three pyramid levels; coarser ones would leave too few labels to learn from

@@ -13,8 +13,9 @@ from label_files import blank, counts, picture
 from PIL import Image
 
 from imgfeat.cli import run
-from imgfeat.pipelines import demo, photographs
-from imgfeat.pipelines.photographs import PhotographsUnavailable
+from imgfeat.pipelines import demo
+from imgfeat.pipelines.experiments import photographs
+from imgfeat.pipelines.experiments.photographs import PhotographsUnavailable
 from imgfeat.sample_images import FOLDER, downloads
 
 

@@ -8,8 +8,8 @@ from scipy import ndimage
 from imgfeat.annotations import labelled_arrays, load_labelled
 from imgfeat.errors import ImgfeatError
 from imgfeat.pipelines import splitting
-from imgfeat.pipelines.sampling import split_and_sample
 from imgfeat.pipelines.scheduling import Execution
+from imgfeat.pipelines.splitting.sampling import split_and_sample
 from imgfeat.regions import SETS, Role, cells
 from imgfeat.regions import duplicates as twins
 

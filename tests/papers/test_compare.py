@@ -15,8 +15,8 @@ from imgfeat.cli import run
 from imgfeat.errors import ImgfeatError
 from imgfeat.pipelines import comparing
 from imgfeat.pipelines.comparing import Plan, compare
+from imgfeat.pipelines.comparing.table_splits import held_out, inseparable
 from imgfeat.pipelines.dataset import build_dataset
-from imgfeat.pipelines.trials import held_out, inseparable
 from imgfeat.tables import Columns
 
 QUICK = Plan(["pca"], [1], ["1-nn"], repeats=3)

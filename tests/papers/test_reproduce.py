@@ -9,10 +9,9 @@ from scipy import ndimage, stats
 
 from imgfeat.annotations import labelled_arrays
 from imgfeat.cli import run
-from imgfeat.pipelines import photographs
-from imgfeat.pipelines.experiments import claims, delft, digits, lena, shapes
-from imgfeat.pipelines.experiments.bench import Effort
+from imgfeat.pipelines.experiments import claims, delft, digits, lena, photographs, shapes
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, normalised
+from imgfeat.pipelines.experiments.harness import Effort
 from imgfeat.pipelines.experiments.running import EXPERIMENTS, reproduce
 from imgfeat.regions import Role
 from imgfeat.reports.comparison import Measured

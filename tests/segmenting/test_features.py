@@ -7,8 +7,8 @@ from textured import linear_model, save_scenes, scene
 from imgfeat.cli import run
 from imgfeat.describing import Describer
 from imgfeat.images import open_image, open_raster
-from imgfeat.pipelines.features import write_features
 from imgfeat.pipelines.segmenting import segment
+from imgfeat.pipelines.segmenting.features import write_features
 from imgfeat.windows import Window
 
 

@@ -18,10 +18,11 @@ from imgfeat import ImgfeatError
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.files.own_folders import claims_in
 from imgfeat.images import open_mask
-from imgfeat.pipelines.segmenting import folders, segment
+from imgfeat.pipelines.folders import runner as folders
+from imgfeat.pipelines.folders.journal import Journal
+from imgfeat.pipelines.folders.naming import output_stems, with_ending
+from imgfeat.pipelines.segmenting import segment
 from imgfeat.pipelines.segmenting.job import SegmentJob
-from imgfeat.pipelines.segmenting.journal import Journal
-from imgfeat.pipelines.segmenting.naming import output_stems, with_ending
 
 JOURNAL = ".imgfeat/segment.jsonl"
 

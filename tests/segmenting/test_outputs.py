@@ -13,7 +13,9 @@ from textured import NAMES, NUMBERS, contents, linear_model, save_scenes, scene,
 from imgfeat import ImgfeatError
 from imgfeat.cli import run
 from imgfeat.images import open_image
-from imgfeat.pipelines.segmenting import findings, segment, sinks, tiling
+from imgfeat.pipelines.segmenting import segment, tiling
+from imgfeat.pipelines.segmenting import statistics as findings
+from imgfeat.pipelines.segmenting import writers as sinks
 from imgfeat.pipelines.segmenting.job import SegmentJob
 
 EVERYTHING = {"overlay": True, "probabilities": True, "uncertainty": True, "objects": True}

@@ -15,9 +15,9 @@ from textured import contents, linear_model, save_scenes, scene
 
 from imgfeat import ImgfeatError
 from imgfeat.pipelines import scheduling
-from imgfeat.pipelines.features import write_features
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.pipelines.segmenting import segment
+from imgfeat.pipelines.segmenting.features import write_features
 from imgfeat.pipelines.segmenting.job import SegmentJob
 
 

@@ -5,8 +5,8 @@ from studio_scenes import SHAPE, TRUTH, agreement, at, halves, line, with_stroke
 
 from imgfeat.describing import Describer
 from imgfeat.labelling.labels_folder import LabelsFolder
-from imgfeat.pipelines.workbench import feedback
-from imgfeat.pipelines.workbench.live import LiveTrainer
+from imgfeat.pipelines.studio_session import feedback
+from imgfeat.pipelines.training.live import LiveTrainer
 
 A = at("a.png")
 

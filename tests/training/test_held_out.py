@@ -7,9 +7,10 @@ import pytest
 
 import imgfeat
 from imgfeat.annotations import labelled_arrays
-from imgfeat.pipelines.sampling import split_and_sample
 from imgfeat.pipelines.scheduling import Execution
-from imgfeat.pipelines.training import job, judging
+from imgfeat.pipelines.splitting.sampling import split_and_sample
+from imgfeat.pipelines.training import job
+from imgfeat.pipelines.training import validation as judging
 from imgfeat.regions import Role
 
 # Labelled all over, and hard enough for any change to show in the probabilities.

@@ -11,8 +11,8 @@ from imgfeat.images import in_memory
 from imgfeat.layers import Table
 from imgfeat.legend import Legend
 from imgfeat.model import Model
-from imgfeat.pipelines.sampling import Points
-from imgfeat.pipelines.training.sites import Site
+from imgfeat.pipelines.splitting.sampling import Points
+from imgfeat.pipelines.training.image_windows import Site
 from imgfeat.scores import Scores, confusion
 
 # Probabilities are raised to this power before they are counted: near enough to hard labels to

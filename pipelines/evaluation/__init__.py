@@ -22,7 +22,7 @@ from imgfeat.legend import Labels, Legend
 from imgfeat.model import Model
 from imgfeat.model.file import load
 from imgfeat.model.prepared import Rescaled, working_scale
-from imgfeat.pipelines.evaluation_report import Evaluation, ImageScore, Worst
+from imgfeat.pipelines.evaluation.report import Evaluation, ImageScore, Worst
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.segmenting.tiling import check_tiling
 from imgfeat.scores import confusion

@@ -18,10 +18,10 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.fingerprints import image_stamp, stamp
 from imgfeat.files.own_folders import claims_in
 from imgfeat.images import ImageFile, ReadOptions, open_image
+from imgfeat.pipelines.folders.journal import Journal, Record
+from imgfeat.pipelines.folders.naming import output_stems, stem_key
+from imgfeat.pipelines.folders.overwrite_checks import check_targets, remove, remove_drafts
 from imgfeat.pipelines.scheduling import ClusterError, Execution, Progress, Runner, task
-from imgfeat.pipelines.segmenting.journal import Journal, Record
-from imgfeat.pipelines.segmenting.naming import output_stems, stem_key
-from imgfeat.pipelines.segmenting.safety import check_targets, remove, remove_drafts
 
 _MOST_PIXELS_UNSPREAD = 2**21
 _BATCH_FILES = 32

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.pipelines.scheduling import Execution, task
-from imgfeat.pipelines.split_notes import described, notes_on
 from imgfeat.pipelines.splitting import Census, Tally, Unit, censuses_of, split_labels
+from imgfeat.pipelines.splitting.notes import described, notes_on
 from imgfeat.regions.buffer_zones import grouped
 from imgfeat.regions.cells import Pixels, RoleArray
 

@@ -18,12 +18,12 @@ from imgfeat.layers import Layers
 from imgfeat.model import Model
 from imgfeat.model.file import load
 from imgfeat.model.prepared import Rescaled, working_scale
+from imgfeat.pipelines.folders.naming import with_ending
+from imgfeat.pipelines.folders.overwrite_checks import find_inputs
+from imgfeat.pipelines.folders.runner import Entry, FolderRun, Outcome
 from imgfeat.pipelines.scheduling import Execution, Progress, Runner, task
-from imgfeat.pipelines.segmenting.folders import Entry, FolderRun, Outcome
-from imgfeat.pipelines.segmenting.naming import with_ending
-from imgfeat.pipelines.segmenting.safety import find_inputs
-from imgfeat.pipelines.segmenting.sinks import Tile
 from imgfeat.pipelines.segmenting.tiling import check_tiling, even_tiles, float_ending, tile_side
+from imgfeat.pipelines.segmenting.writers import Tile
 from imgfeat.windows import Window
 
 _GLANCES = 16

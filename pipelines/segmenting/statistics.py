@@ -9,7 +9,7 @@ import numpy as np
 from imgfeat.images import ImageFile, as_raster, overlay, thumbnail
 from imgfeat.images.raster import Raster
 from imgfeat.legend import Labels, Legend
-from imgfeat.pipelines.segmenting.pieces import PREVIEW_CHANNELS, Piece
+from imgfeat.pipelines.segmenting.tiles import PREVIEW_CHANNELS, Piece
 from imgfeat.reports.html import inline_picture
 
 PICTURE_SIDE = 320

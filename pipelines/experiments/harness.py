@@ -11,8 +11,8 @@ from sklearn.base import clone
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import THESIS_TRAINING, Diabolo, Extractor
+from imgfeat.pipelines.comparing.table_splits import Key, Outcome, Split, run_repeats, trial
 from imgfeat.pipelines.scheduling import Execution, Progress, task
-from imgfeat.pipelines.trials import Key, Outcome, Split, run_repeats, trial
 from imgfeat.reports.comparison import Measured, Section
 
 Choice = TypeVar("Choice")

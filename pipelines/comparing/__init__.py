@@ -12,9 +12,8 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS, extractor_named
 from imgfeat.extractors.base import Classes, drawn, mapped, require_at_least, require_choice
 from imgfeat.files.own_folders import is_dataset
-from imgfeat.pipelines.dataset_table import dataset_table
-from imgfeat.pipelines.scheduling import Execution, Progress, task
-from imgfeat.pipelines.trials import (
+from imgfeat.pipelines.comparing.dataset_table import dataset_table
+from imgfeat.pipelines.comparing.table_splits import (
     Outcome,
     Split,
     held_out,
@@ -23,6 +22,7 @@ from imgfeat.pipelines.trials import (
     run_repeats,
     trial,
 )
+from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.regions import Role
 from imgfeat.reports import plots
 from imgfeat.reports.comparison import Grid, Measured, Plot, Report, Section, counted, require_free

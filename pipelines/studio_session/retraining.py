@@ -10,9 +10,9 @@ from imgfeat.labelling.collection import Collection, Place
 from imgfeat.labelling.editing import Editor
 from imgfeat.labelling.painting import Painting
 from imgfeat.legend import Legend
-from imgfeat.pipelines.workbench import feedback
-from imgfeat.pipelines.workbench.announcing import ChangeCount, explained
-from imgfeat.pipelines.workbench.live import Live, LiveTrainer
+from imgfeat.pipelines.studio_session import feedback
+from imgfeat.pipelines.studio_session.notifications import ChangeCount, explained
+from imgfeat.pipelines.training.live import Live, LiveTrainer
 from imgfeat.scores import Scores
 from imgfeat.windows import Window
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.pipelines.scheduling import Progress
-from imgfeat.pipelines.workbench.announcing import ChangeCount, explained
+from imgfeat.pipelines.studio_session.notifications import ChangeCount, explained
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 

@@ -15,8 +15,8 @@ from imgfeat.images.augmentation import distorted
 from imgfeat.images.normalisation import Survey
 from imgfeat.images.raster import Raster
 from imgfeat.model import Model
-from imgfeat.pipelines.sampling import Points
-from imgfeat.pipelines.training.sites import NO_FOLD, Site
+from imgfeat.pipelines.splitting.sampling import Points
+from imgfeat.pipelines.training.image_windows import NO_FOLD, Site
 from imgfeat.regions import Role
 
 ORIGINAL, UPRIGHT, TURNED = range(3)

@@ -23,11 +23,11 @@ from imgfeat.model import Model
 from imgfeat.model.file import to_bytes
 from imgfeat.pipelines.indexing import Hit, Index
 from imgfeat.pipelines.scheduling import Execution, Progress
-from imgfeat.pipelines.workbench.announcing import ChangeCount
-from imgfeat.pipelines.workbench.errands import Errands
-from imgfeat.pipelines.workbench.following import Follower
-from imgfeat.pipelines.workbench.live import renamed
-from imgfeat.pipelines.workbench.overlays import Overlays
+from imgfeat.pipelines.studio_session.background_jobs import Errands
+from imgfeat.pipelines.studio_session.notifications import ChangeCount
+from imgfeat.pipelines.studio_session.overlays import Overlays
+from imgfeat.pipelines.studio_session.retraining import Follower
+from imgfeat.pipelines.training.live import renamed
 
 Which = Literal["live", "full"]
 

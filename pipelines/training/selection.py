@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from imgfeat.layers import Table
-from imgfeat.pipelines.training.judging import Answers
 from imgfeat.pipelines.training.recipe import STROKE_NOISE, Recipe
+from imgfeat.pipelines.training.validation import Answers
 
 _LEAST_GAIN = 0.005
 _FREQUENT_ERROR = 0.08

@@ -13,12 +13,11 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.filters.bank import SUPPLIED_GRID, Entry
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
-from imgfeat.pipelines.sampling import Points, Sample
 from imgfeat.pipelines.scheduling import Execution, task
+from imgfeat.pipelines.splitting.sampling import Points, Sample
+from imgfeat.pipelines.training.feature_tables import importance
 from imgfeat.pipelines.training.fitting import Fitter
-from imgfeat.pipelines.training.recipe import Method
-from imgfeat.pipelines.training.rows import importance
-from imgfeat.pipelines.training.sites import (
+from imgfeat.pipelines.training.image_windows import (
     NO_FOLD,
     Seen,
     Source,
@@ -26,6 +25,7 @@ from imgfeat.pipelines.training.sites import (
     rescaled_points,
     source_of,
 )
+from imgfeat.pipelines.training.recipe import Method
 from imgfeat.regions import Role
 
 _FOLDS = 3

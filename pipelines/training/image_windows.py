@@ -18,7 +18,7 @@ from imgfeat.images.normalisation import Glance, Scaling, Survey, glance_at
 from imgfeat.images.raster import Patch, Raster
 from imgfeat.legend import Labels
 from imgfeat.model.prepared import working_scale
-from imgfeat.pipelines.sampling import Points
+from imgfeat.pipelines.splitting.sampling import Points
 from imgfeat.regions import Role
 from imgfeat.windows import Window
 

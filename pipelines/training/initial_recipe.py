@@ -15,9 +15,9 @@ from scipy.ndimage import morphological_gradient
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.legend import Labels
 from imgfeat.pipelines.training.fitting import Fit, Fitter
-from imgfeat.pipelines.training.judging import Judge
+from imgfeat.pipelines.training.image_windows import Site
 from imgfeat.pipelines.training.recipe import STROKE_NOISE, Recipe
-from imgfeat.pipelines.training.sites import Site
+from imgfeat.pipelines.training.validation import Judge
 
 Marks = NDArray[np.bool_]
 

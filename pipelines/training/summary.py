@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from imgfeat.pipelines.training.graph import Trained
-from imgfeat.pipelines.training.material import Material
+from imgfeat.pipelines.training.inputs import Material
 
 
 def record(trained: Trained, material: Material) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from imgfeat.labelling.painting import BLOCK_SIDE, Painting
 from imgfeat.labelling.viewing import middle
 from imgfeat.layers import apply_layers
 from imgfeat.model import Model
-from imgfeat.pipelines.workbench.live import Live, Rows, Spot, balanced_choice, new_network
+from imgfeat.pipelines.training.live import Live, Rows, Spot, balanced_choice, new_network
 from imgfeat.scores import Scores, confusion
 
 Checkpoint = Callable[[], None]  # called between pieces of work; it raises to abandon the rest

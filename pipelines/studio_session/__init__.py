@@ -1,0 +1,1 @@
+"""What the studio does behind its page: retraining, overlays, feedback and long jobs."""

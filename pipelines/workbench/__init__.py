@@ -1,1 +1,0 @@
-"""The jobs behind the studio: a live model, its feedback and overlays, and long errands."""
