@@ -21,7 +21,7 @@ from imgfeat.images import ReadOptions
 from imgfeat.index.manifest import read_manifest
 from imgfeat.index.searching import scorer, search
 from imgfeat.pipelines.indexing import Index, Region
-from imgfeat.pipelines.indexing.reading import Reader
+from imgfeat.pipelines.indexing.reading import IndexReader
 
 _TOP, _REGIONS = 10, 5_000_000
 _SIZE = 320, 240
@@ -120,7 +120,7 @@ def _warm(function: Callable[[Any], Any], inputs: list[Any]) -> tuple[float, lis
 def _query_figures(db: Path, scenes: Path) -> dict[str, float]:
     """Run in a process of its own, so that its memory is that of queries alone."""
     examples = [Region(path, box) for path, box, _ in _queries(scenes)][::3]
-    reader = Reader(db, read_manifest(db))
+    reader = IndexReader(db, read_manifest(db))
     vectors = reader.vectors(examples, ReadOptions(), anywhere=False)
     weights = [scorer(vector[None], vectors[:0]) for vector in vectors]
     snapshot = reader.snapshot

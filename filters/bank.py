@@ -26,7 +26,7 @@ SUPPLIED_GRID = 3
 SUPPLIED = {"row": ("row",), "dino": tuple(f"dino({index})" for index in range(DINO_FEATURES))}
 
 
-class Entry(NamedTuple):
+class BankEntry(NamedTuple):
     """A filter on one plane of one pyramid level.
 
     It is computed every ``2**grid`` pixels, and interpolated linearly between them.
@@ -55,7 +55,7 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class Bank:
     channels: tuple[str, ...]
-    entries: tuple[Entry, ...]
+    entries: tuple[BankEntry, ...]
 
     def __post_init__(self) -> None:
         planes = len(plane_names(self.channels))
@@ -102,7 +102,7 @@ class Bank:
         return max(entry.grid for entry in self.entries)
 
     @cached_property
-    def unfused(self) -> tuple[Entry, ...]:
+    def unfused(self) -> tuple[BankEntry, ...]:
         return tuple(entry for entry in self.entries if entry.filter not in FAMILIES)
 
     @cached_property
@@ -144,7 +144,7 @@ class Bank:
     def supplied(self) -> "Bank":
         return self.keeping(lambda entry: entry.filter in SUPPLIED)
 
-    def keeping(self, wanted: Callable[[Entry], bool]) -> "Bank":
+    def keeping(self, wanted: Callable[[BankEntry], bool]) -> "Bank":
         return replace(self, entries=tuple(filter(wanted, self.entries)))
 
     def columns_in(self, other: "Bank") -> NDArray[np.intp]:
@@ -158,7 +158,7 @@ class Bank:
         The fine levels' energies vary slowly and cost most, so they are thinned further.
         """
 
-        def sparser(entry: Entry) -> Entry:
+        def sparser(entry: BankEntry) -> BankEntry:
             wanted = grid
             if grid and entry.filter in FAMILIES and FAMILIES[entry.filter].smooth:
                 wanted = min(max(grid + 1, entry.level + 2), MOST_SKIPPED_LEVELS)
@@ -179,17 +179,17 @@ def bank_named(name: str, channels: Sequence[str], *, levels: int = DEFAULT_LEVE
     colours = [("statistics", plane) for plane in range(1, len(plane_names(channels)))]
     filters = [("statistics", 0), ("dct", 0), ("gabor", 0), ("wavelet", 0), *colours]
     if base == "thesis":
-        levels, entries = 1, [Entry(*each) for each in filters]
+        levels, entries = 1, [BankEntry(*each) for each in filters]
     else:
         entries = [
-            Entry(family, plane, level, level + FAMILIES[family].smooth)
+            BankEntry(family, plane, level, level + FAMILIES[family].smooth)
             for level in range(levels)
             for family, plane in [*filters, ("shape", 0)]
         ]
     for addition in dict.fromkeys(additions):
         if addition in FAMILIES or addition in SUPPLIED:
             raise LookupError(f"{addition!r} is built in; give your own filter another name")
-        entries += [Entry(addition, 0, level, level) for level in range(levels)]
+        entries += [BankEntry(addition, 0, level, level) for level in range(levels)]
     if base == "dino":
-        entries.append(Entry("dino", grid=SUPPLIED_GRID))
+        entries.append(BankEntry("dino", grid=SUPPLIED_GRID))
     return Bank(tuple(channels), tuple(entries))

@@ -25,7 +25,7 @@ from imgfeat.filters.simd.buffers import (
 )
 from imgfeat.filters.simd.compiling import kernel, subroutine
 from imgfeat.filters.simd.lanes import LANES, Floats, Int, floats_at, vector_code
-from imgfeat.filters.simd.row import Row
+from imgfeat.filters.simd.row import PixelRow
 
 MOST_SKIPPED_LEVELS = 3
 # The last sample of a sparser grid can lie beyond the last pixel, and needs its window too.
@@ -104,14 +104,14 @@ def mirrored(index: int, length: int) -> int:
 @vector_code
 def _blur_down(centre: Floats, pitch: Int, cols: Int, out: Floats) -> None:
     for col in cols.steps(LANES):
-        rows = [Row.read(centre + pitch * row + col, 1) for row in range(-2, 3)]
+        rows = [PixelRow.read(centre + pitch * row + col, 1) for row in range(-2, 3)]
         (out + col).store(weighted(rows, _BLUR).at(0))
 
 
 @vector_code
 def _blur_across_and_halve(centre: Floats, cols: Int, out: Floats) -> None:
     for col in cols.steps(LANES - 2):
-        (out + col).store(across(Row.read(centre + (col * 2 + -2), 2), _BLUR, start=0).at(0))
+        (out + col).store(across(PixelRow.read(centre + (col * 2 + -2), 2), _BLUR, start=0).at(0))
 
 
 @subroutine

@@ -8,11 +8,17 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.engine.packed_network import Network, pack
+from imgfeat.engine.packed_network import PackedNetwork, pack
 from imgfeat.engine.tile import Tile, read_tile
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, bank_named
-from imgfeat.images.normalisation import Glance, Scaling, Survey, glance_at, learn_scaling
+from imgfeat.images.normalisation import (
+    ImageNormalisation,
+    PixelSample,
+    Scaling,
+    learn_scaling,
+    sample_pixels,
+)
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Layers
 from imgfeat.windows import Window, tiles
@@ -30,11 +36,14 @@ class Describer:
 
     @classmethod
     def fitted(cls, rasters: Sequence[Raster], bank: str = "default") -> Self:
-        return cls.from_glances([glance_at(raster) for raster in rasters], bank)
+        return cls.from_glances([sample_pixels(raster) for raster in rasters], bank)
 
     @classmethod
     def from_glances(
-        cls, glances: Sequence[Glance], bank: str = "default", held_out: Sequence[Glance] = ()
+        cls,
+        glances: Sequence[PixelSample],
+        bank: str = "default",
+        held_out: Sequence[PixelSample] = (),
     ) -> Self:
         """As `fitted`; images that are ``held_out`` must fit, but add nothing to the statistics."""
         scaling = learn_scaling(glances, held_out)
@@ -63,12 +72,17 @@ class Describer:
 
         return describer_from_json(text)
 
-    def survey(self, raster: Raster) -> Survey:
+    def survey(self, raster: Raster) -> ImageNormalisation:
         """Check that an image fits, and settle its scaling once for all its tiles."""
         return self.scaling.survey(raster)
 
     def tile(
-        self, raster: Raster, window: Window, survey: Survey | None = None, *, spread: int = 0
+        self,
+        raster: Raster,
+        window: Window,
+        survey: ImageNormalisation | None = None,
+        *,
+        spread: int = 0,
     ) -> Tile:
         """``spread`` is how far, in pixels, the caller will mix what it makes of the features."""
         survey = survey or self.survey(raster)
@@ -81,7 +95,7 @@ class Describer:
         raster: Raster,
         rows: NDArray[np.integer],
         cols: NDArray[np.integer],
-        survey: Survey | None = None,
+        survey: ImageNormalisation | None = None,
     ) -> NDArray[np.float32]:
         """Features of shape (point, feature); NaN where there is no data."""
         survey = survey or self.survey(raster)
@@ -98,7 +112,7 @@ class Describer:
         self,
         raster: Raster,
         window: Window,
-        survey: Survey | None = None,
+        survey: ImageNormalisation | None = None,
         *,
         layers: Layers = (),
         stride: int = 1,
@@ -129,7 +143,7 @@ class Describer:
 
 
 @lru_cache(maxsize=16)
-def packed(bank: Bank, layers: Layers) -> Network:
+def packed(bank: Bank, layers: Layers) -> PackedNetwork:
     return pack(bank, layers)
 
 

@@ -35,7 +35,7 @@ class Subject:
     images: Path
 
 
-class _Row(NamedTuple):
+class _DemoRow(NamedTuple):
     name: str
     is_labelled: bool
     regions: str
@@ -86,7 +86,7 @@ def write_gallery(subjects: list[Subject], out: Path) -> Path:
     return out / PAGE
 
 
-def _rows(subject: Subject, out: Path) -> Iterator[_Row]:
+def _rows(subject: Subject, out: Path) -> Iterator[_DemoRow]:
     legend = subject.labelled.legend
     examples = {Path(e.name).name: e for e in subject.labelled.examples}
     for path in find_images(subject.images):
@@ -97,7 +97,7 @@ def _rows(subject: Subject, out: Path) -> Iterator[_Row]:
         mapped = open_mask(out / subject.name / "labels" / f"{path.stem}.png")
         labels = _shrunk(mapped.read(whole), rgb)
         pictures = drawn, overlay(rgb, labels, legend), legend.palette[labels]
-        yield _Row(path.name, example is not None, *map(inline_picture, pictures))
+        yield _DemoRow(path.name, example is not None, *map(inline_picture, pictures))
 
 
 def _shrunk(labels: Labels, like: Rgb) -> Labels:

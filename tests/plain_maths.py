@@ -15,7 +15,7 @@ from imgfeat.images import as_raster
 from imgfeat.layers import Affine, apply_layers
 from imgfeat.legend import LabelClass, Legend, default_colour
 from imgfeat.model import Model
-from imgfeat.model.novelty import Typical
+from imgfeat.model.novelty import FeatureStatistics
 from imgfeat.windows import Window
 
 NOISE_FLOOR = 0.01
@@ -190,7 +190,7 @@ def random_layer(inputs, outputs, activation="identity", seed=0):
 def random_model(describer, classes=3, smoothing=None, width=13):
     """Untrained, but with every class likely somewhere in a `mottled` image."""
     sample = described(describer, mottled((48, 48), len(describer.scaling.channels)))
-    typical = Typical.of(sample.reshape(-1, len(describer.names)).astype(float))
+    typical = FeatureStatistics.of(sample.reshape(-1, len(describer.names)).astype(float))
     weights = random_layer(len(describer.names), width).weights / (typical.deviations + 0.2)
     encoder = Affine(weights, -weights @ typical.means, "tanh"), random_layer(width, 5)
     last = random_layer(5, classes)

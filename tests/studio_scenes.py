@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from imgfeat.annotations.shapes import Stroke
-from imgfeat.labelling.collection import Place, short_hash
+from imgfeat.labelling.collection import PlaneId, short_hash
 
 SHAPE = (200, 300)
 TRUTH = np.repeat([[1, 2]], SHAPE[1] // 2, axis=1).repeat(SHAPE[0], axis=0)
@@ -28,7 +28,7 @@ def write_images(folder, names=("a.png", "b.png")):
 
 
 def at(name, plane=0):
-    return Place(short_hash(name), plane)
+    return PlaneId(short_hash(name), plane)
 
 
 def line(*points, width=5):

@@ -18,9 +18,8 @@ from textured import NUMBERS, contents, linear_model, save_scenes, scene, stored
 
 import imgfeat
 from imgfeat.cli import run
-from imgfeat.images import as_raster, open_image
-from imgfeat.images import planes as rasters
-from imgfeat.pipelines.folders import runner as folders
+from imgfeat.images import as_raster, open_image, planes
+from imgfeat.pipelines.folders import runner
 from imgfeat.windows import Window
 
 CHANNELS = ["DAPI", "GFP", "RFP"]
@@ -164,7 +163,7 @@ def test_a_model_file_is_arrays_and_json(trained):
 
 
 def test_memory_does_not_grow_with_the_image(tmp_path, monkeypatch):
-    monkeypatch.setattr(rasters, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(planes, "_SMALL_BYTES", 0)
     model, peaks = linear_model(grey=True), []
     for rows in (2**9, 2**12, 2**15):  # the first pays for imports
         layout = {"shape": (rows, 256), "dtype": np.uint8, "tile": (256, 256), "ome": True}
@@ -209,7 +208,7 @@ def test_writing_beside_the_inputs_leaves_them_as_they_were(tmp_path):
 def test_outputs_appear_before_most_files_have_been_opened(tmp_path, monkeypatch):
     images = save_scenes(tmp_path / "in", [f"{number}.png" for number in range(400)], (4, 4))
     opened = set()
-    monkeypatch.setattr(folders, "open_image", lambda *call: opened.add(call) or open_image(*call))
+    monkeypatch.setattr(runner, "open_image", lambda *call: opened.add(call) or open_image(*call))
 
     def stop_at_first(done, total):
         if done:

@@ -14,7 +14,7 @@ from imgfeat.images import as_raster, open_mask
 from imgfeat.layers import Affine
 from imgfeat.legend import LabelClass, Legend, default_colour
 from imgfeat.model import Model
-from imgfeat.model.novelty import Typical
+from imgfeat.model.novelty import FeatureStatistics
 from imgfeat.windows import Window
 
 NUMBERS = (1, 2, 5)
@@ -36,7 +36,7 @@ def _fitted(grey):
     raster = as_raster(pixels[..., 1] if grey else pixels)
     describer = Describer.fitted([raster])
     rows = describer.run(raster, Window.whole(raster.shape), stride=2).reshape(-1, 80 * 80).T
-    typical, targets = Typical.of(rows), labels[::2, ::2].reshape(-1, 1) == NUMBERS
+    typical, targets = FeatureStatistics.of(rows), labels[::2, ::2].reshape(-1, 1) == NUMBERS
     standard = (rows - typical.means) / typical.deviations
     ridge = standard.T @ standard + 500 * np.eye(rows.shape[1])
     weights = (np.linalg.solve(ridge, standard.T @ targets).T / typical.deviations).astype("f4")

@@ -3,25 +3,25 @@
 from imgfeat.filters.families.window import (
     SIDE,
     Family,
-    Rows,
+    WindowRows,
     across,
     compressed,
     mean_and_variance,
     mean_square,
     weighted,
 )
-from imgfeat.filters.simd.row import Row
+from imgfeat.filters.simd.row import PixelRow
 
 _BASIS = (1, 1, 1), (1, 0, -1), (1, -2, 1)  # unscaled, which saves products
 _BLOCK_GAP = 2
 
 
-def _energies(rows: Rows) -> list[Row]:
+def _energies(rows: WindowRows) -> list[PixelRow]:
     """Mean square of each orthonormal DCT-II coefficient over 16 blocks of 3x3, two pixels apart.
 
     The constant mask gives its variance instead, as its mean is already an intensity feature.
     """
-    energies: list[Row] = []
+    energies: list[PixelRow] = []
     for horizontal in _BASIS:
         filtered = [across(row, horizontal, start=0) for row in rows]
         for vertical in _BASIS:

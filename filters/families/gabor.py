@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from imgfeat.filters.families.window import RADIUS, Family, Rows, across, compressed, down
-from imgfeat.filters.simd.row import Row
+from imgfeat.filters.families.window import RADIUS, Family, WindowRows, across, compressed, down
+from imgfeat.filters.simd.row import PixelRow
 
 CYCLES_PER_PIXEL = (0.125, 0.35)
 DEGREES = (0, 45, 90, 135)
@@ -17,7 +17,7 @@ def _wave(cycles_per_pixel: float) -> tuple[list[float], list[float]]:
     return wave.real.tolist(), wave.imag.tolist()
 
 
-def _energies(rows: Rows) -> list[Row]:
+def _energies(rows: WindowRows) -> list[PixelRow]:
     """``|sum(g * (exp(2 pi i f (x cos t + y sin t)) - c) * pixels)|**2``, with y pointing down.
 
     g is a Gaussian of unit sum cut to the window, and c makes a flat image give zero.

@@ -5,27 +5,27 @@ from functools import reduce
 from imgfeat.filters.families.window import (
     SIDE,
     Family,
-    Rows,
+    WindowRows,
     across,
     compressed,
     down,
     mean_and_variance,
     pooled,
 )
-from imgfeat.filters.simd.row import Row
+from imgfeat.filters.simd.row import PixelRow
 
 _BINOMIAL = (0.25, 0.5, 0.25)
 
 
-def centre(rows: Rows) -> Row:
+def centre(rows: WindowRows) -> PixelRow:
     return across(down(rows, _BINOMIAL), _BINOMIAL)
 
 
-def _statistics(rows: Rows) -> list[Row]:
+def _statistics(rows: WindowRows) -> list[PixelRow]:
     """The 3x3 binomial mean; the window's mean; its compressed variance; mid-range minus mean."""
     mean, variance = mean_and_variance(rows)
-    highest = pooled(reduce(Row.maximum, rows), SIDE, Row.maximum)
-    lowest = pooled(reduce(Row.minimum, rows), SIDE, Row.minimum)
+    highest = pooled(reduce(PixelRow.maximum, rows), SIDE, PixelRow.maximum)
+    lowest = pooled(reduce(PixelRow.minimum, rows), SIDE, PixelRow.minimum)
     return [centre(rows), mean, compressed(variance), (highest + lowest) * 0.5 - mean]
 
 

@@ -6,18 +6,18 @@ from imgfeat.filters.families.intensity import centre
 from imgfeat.filters.families.window import (
     NOISE_FLOOR,
     Family,
-    Rows,
+    WindowRows,
     across,
     down,
     mean_and_variance,
 )
-from imgfeat.filters.simd.row import Row
+from imgfeat.filters.simd.row import PixelRow
 
 _BLUR = np.array([1, 4, 6, 4, 1]) / 16
 _DIFFERENCES = ((0.0, 1.0, 0.0), (-0.5, 0.0, 0.5), (1.0, -2.0, 1.0))
 
 
-def _shapes(rows: Rows) -> list[Row]:
+def _shapes(rows: WindowRows) -> list[PixelRow]:
     """Gradient size, Hessian eigenvalues and centre minus mean; then each over local contrast.
 
     Derivatives are central differences of the 5x5 binomial blur. Local contrast is
@@ -28,7 +28,7 @@ def _shapes(rows: Rows) -> list[Row]:
         for difference in _DIFFERENCES
     ]
 
-    def derivative(along_y: int, along_x: int) -> Row:
+    def derivative(along_y: int, along_x: int) -> PixelRow:
         return across(blurred[along_y], _DIFFERENCES[along_x], start=0)
 
     x, y = derivative(0, 1), derivative(1, 0)

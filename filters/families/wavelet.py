@@ -1,10 +1,17 @@
 """Local energy of four subbands of the undecimated Haar transform."""
 
-from imgfeat.filters.families.window import Family, Rows, across, compressed, mean_square, weighted
-from imgfeat.filters.simd.row import Row
+from imgfeat.filters.families.window import (
+    Family,
+    WindowRows,
+    across,
+    compressed,
+    mean_square,
+    weighted,
+)
+from imgfeat.filters.simd.row import PixelRow
 
 
-def _energies(rows: Rows) -> list[Row]:
+def _energies(rows: WindowRows) -> list[PixelRow]:
     """Mean square of the coefficients whose support lies in the window.
 
     The subbands are the diagonal detail of level 1 and the three details of level 2.
@@ -16,7 +23,9 @@ def _energies(rows: Rows) -> list[Row]:
     low, high = ([tap / taps[0] for tap in taps] for taps in (haar.dec_lo, haar.dec_hi))
     gain = haar.dec_lo[0] ** 4
 
-    def band(source: Rows, vertical: list[float], horizontal: list[float], gap: int) -> list[Row]:
+    def band(
+        source: WindowRows, vertical: list[float], horizontal: list[float], gap: int
+    ) -> list[PixelRow]:
         filtered = [across(row, horizontal, start=0, gap=gap) for row in source]
         return [weighted(filtered[top::gap], vertical) for top in range(len(source) - gap)]
 

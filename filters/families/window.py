@@ -6,14 +6,14 @@ from functools import reduce
 from math import isclose
 from operator import add
 
-from imgfeat.filters.simd.row import Row
+from imgfeat.filters.simd.row import PixelRow
 
 RADIUS = 4
 SIDE = 2 * RADIUS + 1
 NOISE_FLOOR = 0.01  # in standard deviations of the training images
 
 # The window's rows, each starting at its left edge. A response is read at column 0.
-Rows = Sequence[Row]
+WindowRows = Sequence[PixelRow]
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,15 @@ class Family:
     """Built-in features of one plane, written once as arithmetic on rows."""
 
     names: tuple[str, ...]
-    respond: Callable[[Rows], Sequence[Row]]
+    respond: Callable[[WindowRows], Sequence[PixelRow]]
     smooth: bool = False  # varies slowly enough to be computed at every other pixel
 
 
-def total(terms: Iterable[Row]) -> Row:
+def total(terms: Iterable[PixelRow]) -> PixelRow:
     return reduce(add, terms)
 
 
-def weighted(terms: Sequence[Row], taps: Sequence[float]) -> Row:
+def weighted(terms: Sequence[PixelRow], taps: Sequence[float]) -> PixelRow:
     """``sum(tap * term)``, with one product for each pair of equal or opposite outer taps."""
     parts = []
     for first, last in zip(range((len(taps) + 1) // 2), reversed(range(len(taps))), strict=False):
@@ -44,18 +44,22 @@ def weighted(terms: Sequence[Row], taps: Sequence[float]) -> Row:
     return total(term if tap == 1 else term * tap for term, tap in parts if abs(tap) > 1e-12)
 
 
-def down(rows: Rows, taps: Sequence[float]) -> Row:
+def down(rows: WindowRows, taps: Sequence[float]) -> PixelRow:
     """Correlate down the middle of the rows."""
     return weighted(rows[(len(rows) - len(taps)) // 2 :], taps)
 
 
-def across(row: Row, taps: Sequence[float], start: int | None = None, gap: int = 1) -> Row:
+def across(
+    row: PixelRow, taps: Sequence[float], start: int | None = None, gap: int = 1
+) -> PixelRow:
     """Correlate along a row from column ``start`` of the window; by default, in its middle."""
     start = (SIDE - len(taps)) // 2 if start is None else start
     return weighted([row.ahead(start + column * gap) for column in range(len(taps))], taps)
 
 
-def pooled(row: Row, count: int, combine: Callable[[Row, Row], Row] = add, gap: int = 1) -> Row:
+def pooled(
+    row: PixelRow, count: int, combine: Callable[[PixelRow, PixelRow], PixelRow] = add, gap: int = 1
+) -> PixelRow:
     """Combine the first ``count`` columns that are ``gap`` apart, by doubling."""
     if count == 1:
         return row
@@ -65,16 +69,16 @@ def pooled(row: Row, count: int, combine: Callable[[Row, Row], Row] = add, gap: 
     return combine(half, half.ahead(count // 2 * gap))
 
 
-def mean_square(rows: Rows, gap: int = 1) -> Row:
+def mean_square(rows: WindowRows, gap: int = 1) -> PixelRow:
     """Over as many columns, ``gap`` apart, as there are rows."""
     return pooled(total(row * row for row in rows), len(rows), gap=gap) * (1 / len(rows) ** 2)
 
 
-def mean_and_variance(rows: Rows, gap: int = 1) -> tuple[Row, Row]:
+def mean_and_variance(rows: WindowRows, gap: int = 1) -> tuple[PixelRow, PixelRow]:
     """Likewise. Columns, then their means, are taken about their middle, or bright areas cancel."""
     count = len(rows)
 
-    def moments(terms: Rows) -> tuple[Row, Row]:
+    def moments(terms: WindowRows) -> tuple[PixelRow, PixelRow]:
         middle = terms[count // 2]
         offsets = [term - middle for term in terms if term is not middle]
         mean = total(offsets) * (1 / count)
@@ -85,6 +89,6 @@ def mean_and_variance(rows: Rows, gap: int = 1) -> tuple[Row, Row]:
     return mean, (pooled(within, count, gap=gap) * (1 / count) + between).maximum(0)
 
 
-def compressed(energy: Row, gain: float = 1.0) -> Row:
+def compressed(energy: PixelRow, gain: float = 1.0) -> PixelRow:
     """``octaves(1 + gain * energy / NOISE_FLOOR**2) / 2``: 1 more for twice the contrast."""
     return (energy * (gain / NOISE_FLOOR**2) + 1).octaves() * 0.5

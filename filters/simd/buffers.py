@@ -36,7 +36,7 @@ def pitch_for(floats: int) -> int:
     return ((floats + CACHE_LINE - 1) // CACHE_LINE | 1) * CACHE_LINE
 
 
-class Stack(NamedTuple):
+class PlaneStack(NamedTuple):
     """Planes in one of this thread's buffers."""
 
     layout: NDArray[np.int64]  # see `ADDRESS`

@@ -13,7 +13,7 @@ from numba.core.runtime import rtsys
 from platformdirs import user_cache_dir
 
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+KernelResult = TypeVar("Result")
 
 
 class _QuickCache(FunctionCache):  # type: ignore[misc]
@@ -38,7 +38,7 @@ def _checksum(folder: Path) -> int:
     return crc32(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py"))))
 
 
-def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def kernel(function: Callable[Arguments, KernelResult]) -> Callable[Arguments, KernelResult]:
     """Compile on first call, without the GIL.
 
     Numba notices edits to a kernel's own file only, so the cache folder is named after every
@@ -56,10 +56,12 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
         pass
     finally:
         numba.config.CACHE_DIR = chosen
-    return cast(Callable[Arguments, Result], compiled)
+    return cast(Callable[Arguments, KernelResult], compiled)
 
 
-def subroutine(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def subroutine(function: Callable[Arguments, KernelResult]) -> Callable[Arguments, KernelResult]:
     """A part of a kernel; it cannot be called from Python, which makes it quicker to compile."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Callable[Arguments, Result], numba.njit(error_model="numpy", **options)(function))
+    return cast(
+        Callable[Arguments, KernelResult], numba.njit(error_model="numpy", **options)(function)
+    )

@@ -13,7 +13,7 @@ from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
 from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PLANE_PITCH
 from imgfeat.filters.simd.compiling import subroutine
 from imgfeat.filters.simd.lanes import LANES, Floats, Int, vector_code
-from imgfeat.filters.simd.row import Row
+from imgfeat.filters.simd.row import PixelRow
 
 FAMILIES = {
     "statistics": STATISTICS,
@@ -44,7 +44,7 @@ def _respond(
                 for col in cols.steps(windows_per_step(skipped)):
                     left = centre + (col * 2**skipped + -RADIUS)
                     rows = [
-                        Row.read(left + pitch * row, 2**skipped)
+                        PixelRow.read(left + pitch * row, 2**skipped)
                         for row in range(-RADIUS, RADIUS + 1)
                     ]
                     for index, response in enumerate(definition.respond(rows)):

@@ -12,13 +12,13 @@ from functools import cache
 from imgfeat.filters.simd.lanes import LANES, Floats, Lanes, Operand
 
 
-class Row:
+class PixelRow:
     def __init__(self, phases: int, phase: Callable[[int], Lanes]) -> None:
         self._phases, self._phase = phases, cache(phase)
         self.at = cache(self._at)
 
     @classmethod
-    def read(cls, start: Floats, phases: int) -> "Row":
+    def read(cls, start: Floats, phases: int) -> "PixelRow":
         """``phases * LANES`` pixels; ``phases`` is a power of two."""
 
         @cache
@@ -35,37 +35,39 @@ class Row:
         """Lane i holds pixel ``i * phases + column``."""
         return self._phase(column % self._phases).ahead(column // self._phases)
 
-    def ahead(self, columns: int) -> "Row":
-        return Row(self._phases, lambda phase: self.at(phase + columns)) if columns else self
+    def ahead(self, columns: int) -> "PixelRow":
+        return PixelRow(self._phases, lambda phase: self.at(phase + columns)) if columns else self
 
-    def _with(self, operation: Callable[[Lanes, Operand], Lanes], other: "Row | float") -> "Row":
-        return Row(
+    def _with(
+        self, operation: Callable[[Lanes, Operand], Lanes], other: "PixelRow | float"
+    ) -> "PixelRow":
+        return PixelRow(
             self._phases,
             lambda phase: operation(
-                self.at(phase), other.at(phase) if isinstance(other, Row) else other
+                self.at(phase), other.at(phase) if isinstance(other, PixelRow) else other
             ),
         )
 
-    def __add__(self, other: "Row | float") -> "Row":
+    def __add__(self, other: "PixelRow | float") -> "PixelRow":
         return self._with(operator.add, other)
 
-    def __sub__(self, other: "Row | float") -> "Row":
+    def __sub__(self, other: "PixelRow | float") -> "PixelRow":
         return self._with(operator.sub, other)
 
-    def __mul__(self, other: "Row | float") -> "Row":
+    def __mul__(self, other: "PixelRow | float") -> "PixelRow":
         return self._with(operator.mul, other)
 
-    def __rtruediv__(self, other: float) -> "Row":
+    def __rtruediv__(self, other: float) -> "PixelRow":
         return self._with(lambda lanes, number: lanes.like(number) / lanes, other)
 
-    def maximum(self, other: "Row | float") -> "Row":
+    def maximum(self, other: "PixelRow | float") -> "PixelRow":
         return self._with(Lanes.maximum, other)
 
-    def minimum(self, other: "Row | float") -> "Row":
+    def minimum(self, other: "PixelRow | float") -> "PixelRow":
         return self._with(Lanes.minimum, other)
 
-    def sqrt(self) -> "Row":
-        return Row(self._phases, lambda phase: self.at(phase).sqrt())
+    def sqrt(self) -> "PixelRow":
+        return PixelRow(self._phases, lambda phase: self.at(phase).sqrt())
 
-    def octaves(self) -> "Row":
-        return Row(self._phases, lambda phase: self.at(phase).octaves())
+    def octaves(self) -> "PixelRow":
+        return PixelRow(self._phases, lambda phase: self.at(phase).octaves())

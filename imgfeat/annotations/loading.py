@@ -20,7 +20,7 @@ from imgfeat.annotations.formats import (
 )
 from imgfeat.annotations.labelled import Example, LabelledImages
 from imgfeat.annotations.numbering import Numbering
-from imgfeat.annotations.pairing import ImageNames, Match
+from imgfeat.annotations.pairing import ImageNames, NameMatch
 from imgfeat.annotations.shapes import merged
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, find_images, open_image
@@ -173,16 +173,16 @@ class _Loader:
             raise unknown_format(path)
         return annotations or []
 
-    def _match(self, annotation: Annotation) -> Match:
+    def _match(self, annotation: Annotation) -> NameMatch:
         match = self._index.match(annotation, self._label_names[annotation.path])
         found = match.images
         one_file_each = not is_folder(self.images) and not is_folder(self.labels)
         if not found and one_file_each and not annotation.one_of_many:
-            return Match(list(self.image_names))
+            return NameMatch(list(self.image_names))
         if len(found) != 1 and annotation.touches:
             overlapped = [path for path in self.image_names if self._touches(annotation, path)]
             if overlapped:
-                return Match(overlapped)
+                return NameMatch(overlapped)
         if len(found) > 1:
             raise ImgfeatError(
                 f"{annotation.path} fits both {found[0]} and {found[1]}. Name it after one, as "

@@ -7,7 +7,7 @@ import numpy as np
 from imgfeat.annotations.drawing import Canvas, Codes, Drawing, check_size
 from imgfeat.images import Geometry, ImageFile
 from imgfeat.images.planes import PlaneRaster
-from imgfeat.images.readers.stored import Samples, Stored
+from imgfeat.images.readers.stored import Samples, StoredImage
 from imgfeat.windows import Window
 
 
@@ -23,7 +23,7 @@ class _AsPixels:
 class _Turned:
     """Turned by the same code that turns the image."""
 
-    stored: Stored
+    stored: StoredImage
 
     @property
     def shape(self) -> tuple[int, int]:

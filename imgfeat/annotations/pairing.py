@@ -47,7 +47,7 @@ def _mirrored(folder: PurePosixPath) -> str:
     return "/" + "/".join(part for part in folder.parts if not _KIND_FOLDER.fullmatch(part))
 
 
-class Match(NamedTuple):
+class NameMatch(NamedTuple):
     """More than one image means that the name is ambiguous."""
 
     images: list[Path]
@@ -67,7 +67,7 @@ class ImageNames:
                 for key in keys:
                     self._by_key[folder, key].append(path)
 
-    def match(self, annotation: Annotation, label_name: str) -> Match:
+    def match(self, annotation: Annotation, label_name: str) -> NameMatch:
         for folder, name in self._keys(annotation, _folded(label_name)):
             if found := self._by_key.get((folder, name)):
                 # Among a.png, A.png and a.jpg, the stated name or the exact spelling decides.
@@ -75,8 +75,8 @@ class ImageNames:
                 stem = _stem(annotation.path.name)
                 found = [path for path in found if path.name == stated] or found
                 found = [path for path in found if _stem(path.name) == stem] or found
-                return Match(found, is_loose=folder is None or folder[0] == "/" or name == _ANY)
-        return Match([])
+                return NameMatch(found, is_loose=folder is None or folder[0] == "/" or name == _ANY)
+        return NameMatch([])
 
     def _keys(
         self, annotation: Annotation, label: PurePosixPath

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imgfeat.annotations.shapes import Points, box_around, overlap
+from imgfeat.annotations.shapes import Vertices, box_around, overlap
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import Georeference, ImageFile
 from imgfeat.windows import Window
@@ -15,7 +15,7 @@ _DEGREES = "EPSG:4326"
 _OVERHANG = 0.05  # of the image's side, which a shape in pixels may reach beyond it
 
 
-def from_map(path: Path, vertices: Points, image: ImageFile, crs: str | None) -> Points | None:
+def from_map(path: Path, vertices: Vertices, image: ImageFile, crs: str | None) -> Vertices | None:
     """The vertices in pixels, if they are map coordinates that fall on the image.
 
     A file that states no CRS is in degrees, as the standard says, or else in the image's own.
@@ -29,7 +29,7 @@ def from_map(path: Path, vertices: Points, image: ImageFile, crs: str | None) ->
     return None
 
 
-def check_in_pixels(path: Path, vertices: Points, image: ImageFile, crs: str | None) -> None:
+def check_in_pixels(path: Path, vertices: Vertices, image: ImageFile, crs: str | None) -> None:
     """Refuse vertices that cannot be pixels of this image, as they would be if it were resized."""
     if crs and image.georeference:
         raise ImgfeatError(
@@ -54,8 +54,8 @@ def check_in_pixels(path: Path, vertices: Points, image: ImageFile, crs: str | N
 
 
 def _readings(
-    path: Path, vertices: Points, image: ImageFile, place: Georeference, crs: str | None
-) -> Iterator[Points]:
+    path: Path, vertices: Vertices, image: ImageFile, place: Georeference, crs: str | None
+) -> Iterator[Vertices]:
     stated = _short_name(crs) if crs else None
     could_be_degrees = (np.abs(vertices) <= (180, 90)).all()
     source = stated or (_DEGREES if could_be_degrees else None)
@@ -78,7 +78,7 @@ def _short_name(crs: str) -> str:
     return f"{code[1]}:{code[2]}" if code else "EPSG:0"
 
 
-def _transformed(path: Path, vertices: Points, source: str, target: str | Path) -> Points:
+def _transformed(path: Path, vertices: Vertices, source: str, target: str | Path) -> Vertices:
     """``target`` is a CRS, or the image to take it from if it has no code."""
     try:
         import rasterio

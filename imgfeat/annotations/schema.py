@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 
 from imgfeat.annotations.documents import read_text
-from imgfeat.annotations.shapes import Points
+from imgfeat.annotations.shapes import Vertices
 from imgfeat.errors import ImgfeatError
 
 _FARTHEST = 1e9
@@ -25,7 +25,7 @@ Name = Annotated[
 ]
 
 
-def _points(positions: Any) -> Points:
+def _points(positions: Any) -> Vertices:
     """One array for a whole line, as a model for each vertex would take ten times the memory."""
     if not isinstance(positions, list):
         raise ValueError("a list of points is expected")
@@ -38,15 +38,15 @@ def _points(positions: Any) -> Points:
     return points.reshape(-1, 2)
 
 
-Line = Annotated[Points, PlainValidator(_points)]
-Position = Annotated[Points, PlainValidator(lambda position: _points([position]))]
+Line = Annotated[Vertices, PlainValidator(_points)]
+Position = Annotated[Vertices, PlainValidator(lambda position: _points([position]))]
 
 
-class Record(BaseModel):
+class JsonRecord(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
 
-_Checked = TypeVar("_Checked", bound=Record)
+_Checked = TypeVar("_Checked", bound=JsonRecord)
 
 
 def read_json(path: Path) -> Any:

@@ -19,7 +19,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.limits import MOST_CLASSES, MOST_VERTICES
 from imgfeat.windows import Window
 
-Points = NDArray[np.float64]  # (point, 2), as x and y
+Vertices = NDArray[np.float64]  # (point, 2), as x and y
 Covered = NDArray[np.bool_]  # (row, col)
 
 _CROSSINGS_AT_ONCE = 2**20
@@ -34,7 +34,7 @@ class Shape(Protocol):
         """The window lies inside ``box``. The result does not depend on where it was cut."""
 
 
-def box_around(points: Points, margin: float = 0) -> Window:
+def box_around(points: Vertices, margin: float = 0) -> Window:
     (left, top), (right, bottom) = points.min(axis=0) - margin, points.max(axis=0) + margin
     return Window(floor(top), floor(left), floor(bottom) + 1, floor(right) + 1)
 
@@ -57,7 +57,7 @@ def check_vertices(source: object, count: int) -> None:
 class Area:
     """The pixels whose centres lie inside an odd number of the rings, so holes stay empty."""
 
-    rings: tuple[Points, ...]
+    rings: tuple[Vertices, ...]
 
     @property
     def box(self) -> Window:
@@ -88,7 +88,7 @@ class Area:
 class Stroke:
     """The pixels whose centres lie within half of ``width`` of a line through the points."""
 
-    points: Points
+    points: Vertices
     width: float = 1
 
     @property
@@ -112,7 +112,7 @@ class Stroke:
 class Dots:
     """The pixels that hold the points."""
 
-    points: Points
+    points: Vertices
 
     @property
     def box(self) -> Window:

@@ -16,7 +16,7 @@ def compare(
     table: Path,
     /,
     *,
-    output: options.Output | None = None,
+    output: options.OutputOption | None = None,
     extractors: str = "pca,fisher,nlpca,nlfld,mlp,diabolo",
     dimensions: str | None = None,
     classifiers: str = "nearest-mean,mahalanobis,1-nn,knn",

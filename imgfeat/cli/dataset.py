@@ -13,11 +13,11 @@ dataset = App(name="dataset", help="Build a labelled region dataset with honest 
 @dataset.command
 def build(
     images: options.Images,
-    labels: options.Labels,
+    labels: options.LabelsArgument,
     /,
     *,
-    output: options.Output,
-    classes: options.Classes = None,
+    output: options.OutputOption,
+    classes: options.ClassesOption = None,
     background: options.Background = None,
     split: Literal["auto", "images", "strokes", "thesis"] | None = None,
     seed: options.Seed | None = None,
@@ -26,7 +26,7 @@ def build(
     copy: bool | None = None,
     fresh: options.Flag = False,
     axes: options.Axes = None,
-    channels: options.Channels = None,
+    channels: options.ChannelsOption = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> int:

@@ -8,7 +8,7 @@ from imgfeat.cli.terminal import progress_bar, say
 
 def demo(
     *,
-    output: options.Output,
+    output: options.OutputOption,
     offline: options.Flag = False,
     quick: options.Flag = False,
     workers: options.Workers = None,

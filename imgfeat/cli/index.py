@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 index = App(name="index", help="Index an image collection and search it by region.")
 
-_Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
-_Examples = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
+_CountOption = Annotated[int, Parameter(validator=validators.Number(gte=1))]
+_ExamplesArgument = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
 
 
 @index.command(sort_key=0)
@@ -28,10 +28,10 @@ def add(
     model: Path | None = None,
     bank: str | None = None,
     axes: options.Axes = None,
-    channels: options.Channels = None,
+    channels: options.ChannelsOption = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
-    device: options.Device = "cpu",
+    device: options.DeviceOption = "cpu",
 ) -> int:
     """Index the new and changed images of a folder, and make the index if there is none.
 
@@ -69,17 +69,17 @@ def query(
     box: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     mask: Path | None = None,
     plane: str | None = None,
-    like: _Examples = (),
-    unlike: _Examples = (),
+    like: _ExamplesArgument = (),
+    unlike: _ExamplesArgument = (),
     where: str | None = None,
-    top: _Count | None = None,
-    per_image: _Count = 1,
+    top: _CountOption | None = None,
+    per_image: _CountOption = 1,
     anywhere: options.Flag = False,
     json: options.Json = False,
     html: Path | None = None,
     axes: options.Axes = None,
-    channels: options.Channels = None,
-    device: options.Device = "cpu",
+    channels: options.ChannelsOption = None,
+    device: options.DeviceOption = "cpu",
 ) -> int:
     """List the images that hold regions like an example, best first, each with its best box.
 
@@ -153,7 +153,7 @@ def sync(
     *,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
-    device: options.Device = "cpu",
+    device: options.DeviceOption = "cpu",
 ) -> int:
     """Drop the images that are gone, and index what is new or changed in the added folders."""
     from imgfeat.pipelines.indexing import Index
@@ -182,7 +182,7 @@ def rebuild(
     bank: str | None = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
-    device: options.Device = "cpu",
+    device: options.DeviceOption = "cpu",
 ) -> int:
     """Describe every image afresh; the old index answers until the new one is complete.
 

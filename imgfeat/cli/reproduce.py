@@ -11,7 +11,7 @@ def reproduce(
     name: Literal["shapes", "digits", "lena", "delft", "lerner"],
     /,
     *,
-    output: options.Output,
+    output: options.OutputOption,
     data: Path | None = None,
     full: options.Flag = False,
     only: str = "",

@@ -28,10 +28,10 @@ def studio(
         ),
     ] = None,
     index: Annotated[Path | None, Parameter(help="An index to search, or to build.")] = None,
-    classes: options.Classes = None,
+    classes: options.ClassesOption = None,
     background: options.Background = None,
     axes: options.Axes = None,
-    channels: options.Channels = None,
+    channels: options.ChannelsOption = None,
     port: Annotated[
         int | None,
         Parameter(
@@ -43,13 +43,13 @@ def studio(
     """Paint labels, watch the result and search, in a browser."""
     from imgfeat.images import ReadOptions
     from imgfeat.labelling.labels_folder import LabelsFolder
-    from imgfeat.pipelines.studio_session.session import Workbench
+    from imgfeat.pipelines.studio_session.session import StudioSession
     from imgfeat.studio.server import Server
 
     reading = ReadOptions(axes, channels)
     folder = LabelsFolder(images, labels, classes=classes, background=background, options=reading)
     status = exit_status(folder.failures)
-    with Workbench(folder, out=output, index=index) as bench, suppress(KeyboardInterrupt):
+    with StudioSession(folder, out=output, index=index) as bench, suppress(KeyboardInterrupt):
         server = Server(bench, port)
         say(f"Labels are saved in {folder.path}. Models and maps go in {bench.out}.")
         if folder.is_copy_due:

@@ -16,8 +16,8 @@ def train(
     labels: Annotated[Path | None, Parameter(help="Their labels: a file or a folder.")] = None,
     /,
     *,
-    output: options.Output,
-    classes: options.Classes = None,
+    output: options.OutputOption,
+    classes: options.ClassesOption = None,
     background: options.Background = None,
     unlabelled: Annotated[Path | None, Parameter(help="More images like them.")] = None,
     bank: Annotated[
@@ -32,8 +32,8 @@ def train(
     quick: Annotated[options.Flag, Parameter(help="Skip the trials and pseudo-labels.")] = False,
     seed: options.Seed = 0,
     axes: options.Axes = None,
-    channels: options.Channels = None,
-    device: options.Device = "cpu",
+    channels: options.ChannelsOption = None,
+    device: options.DeviceOption = "cpu",
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
 ) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
-from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PLANE_PITCH, Stack, address_of
+from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PLANE_PITCH, PlaneStack, address_of
 from imgfeat.filters.simd.compiling import kernel
 from imgfeat.filters.simd.lanes import LANES, Floats, Int, Running, floats_at, vector_code
 from imgfeat.legend import Labels
@@ -22,7 +22,7 @@ class Decision(NamedTuple):
 
 
 def decide(
-    scores: Stack,
+    scores: PlaneStack,
     grid: int,
     window: Window,
     numbers: NDArray[np.float32],
@@ -35,7 +35,7 @@ def decide(
     labels = np.empty((rows, cols), np.uint8)
     chances = np.empty((count * probabilities, rows, cols), np.float32)
     doubts = np.empty((rows * uncertainty, cols), np.float32)
-    spare = Stack.reused("decided_row", count + 2, 1, cols + LANES)
+    spare = PlaneStack.reused("decided_row", count + 2, 1, cols + LANES)
     tallies = np.zeros((count + 1, LANES), np.float32)
     counts = np.zeros(count + 1)
     addresses = address_of(numbers), address_of(tallies)

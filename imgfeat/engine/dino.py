@@ -22,7 +22,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.extractors.neural.devices import Device, one_thread
 from imgfeat.filters.bank import DINO_FEATURES, DINO_WEIGHTS
 from imgfeat.filters.pyramid import samples
-from imgfeat.images.normalisation import Scaling, Survey
+from imgfeat.images.normalisation import ImageNormalisation, Scaling
 from imgfeat.images.raster import Raster
 from imgfeat.windows import Window
 
@@ -37,7 +37,7 @@ _lock = threading.Lock()
 _recent: OrderedDict[bytes, NDArray[np.float16]] = OrderedDict()  # training asks many times
 
 
-class _Span(NamedTuple):
+class _BlockSpan(NamedTuple):
     """A block along one axis: what it is shown, and the grid samples that it answers for."""
 
     start: int
@@ -47,7 +47,12 @@ class _Span(NamedTuple):
 
 
 def dino_planes(
-    scaling: Scaling, raster: Raster, survey: Survey, window: Window, grid: int, device: str
+    scaling: Scaling,
+    raster: Raster,
+    survey: ImageNormalisation,
+    window: Window,
+    grid: int,
+    device: str,
 ) -> NDArray[np.float32]:
     """Shape (feature, row, col), at every ``2**grid``-th pixel from the window's corner."""
     planes = np.empty((DINO_FEATURES, *(samples(side, grid) for side in window.shape)), np.float32)
@@ -60,7 +65,7 @@ def dino_planes(
     return planes
 
 
-def _spans(first: int, count: int, grid: int, length: int) -> Iterator[_Span]:
+def _spans(first: int, count: int, grid: int, length: int) -> Iterator[_BlockSpan]:
     blocks = -(-length // _LONGEST_BLOCK)
     side = -(-length // blocks)
     places = first + (np.arange(count) << grid)
@@ -68,10 +73,10 @@ def _spans(first: int, count: int, grid: int, length: int) -> Iterator[_Span]:
     for block in np.unique(owners).tolist():
         wanted = slice(*np.searchsorted(owners, [block, block + 1]).tolist())
         start, stop = max(block * side - _CONTEXT, 0), min((block + 1) * side + _CONTEXT, length)
-        yield _Span(start, stop, wanted, places[wanted])
+        yield _BlockSpan(start, stop, wanted, places[wanted])
 
 
-def _blending(span: _Span, patches: int) -> NDArray[np.float32]:
+def _blending(span: _BlockSpan, patches: int) -> NDArray[np.float32]:
     """Linear interpolation as a matrix of shape (sample, patch)."""
     at = (span.places - span.start + 0.5) * patches / (span.stop - span.start) - 0.5
     distances = np.abs(at.clip(0, patches - 1)[:, None] - np.arange(patches))
@@ -79,7 +84,7 @@ def _blending(span: _Span, patches: int) -> NDArray[np.float32]:
 
 
 def _picture(
-    scaling: Scaling, raster: Raster, survey: Survey, block: Window
+    scaling: Scaling, raster: Raster, survey: ImageNormalisation, block: Window
 ) -> NDArray[np.float32]:
     """RGB from 0 to 1. Other images are shown grey, three deviations either side of their mean."""
     patch = raster.read(block)

@@ -15,7 +15,7 @@ from imgfeat.engine.packed_network import (
     KIND,
     OUTPUTS,
     WEIGHTS,
-    Network,
+    PackedNetwork,
     later_layers,
     store_group,
     weighted_sums,
@@ -33,7 +33,7 @@ _SUMS, _GAP, _COLS, _NEXT_ROW = range(4)
 
 def stream(
     bank: Bank,
-    network: Network,
+    network: PackedNetwork,
     stacks: NDArray[np.int64],
     finest: int,
     region: Window,

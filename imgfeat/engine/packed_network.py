@@ -23,7 +23,7 @@ INPUTS, OUTPUTS, WEIGHTS, BIAS, KIND, POINTS, NEIGHBOURS = range(7)
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class PackedNetwork:
     """Layers packed for the kernels.
 
     The first layer is linear in the features, so it is split by grid: each part is applied where
@@ -41,7 +41,7 @@ def whole_groups(outputs: int) -> int:
     return -(-outputs // GROUP) * GROUP
 
 
-def pack(bank: Bank, layers: Layers, *, softmax: bool = False) -> Network:
+def pack(bank: Bank, layers: Layers, *, softmax: bool = False) -> PackedNetwork:
     layers = folded(layers)
     head = layers[0] if layers else None
     if isinstance(head, Affine):
@@ -80,7 +80,7 @@ def pack(bank: Bank, layers: Layers, *, softmax: bool = False) -> Network:
     outputs = widths[-1]
     if softmax:
         later.append([outputs, outputs, 0, 0, _SOFTMAX, 0, 0])
-    return Network(
+    return PackedNetwork(
         np.array(first, np.int64),
         np.array(later, np.int64).reshape(-1, NEIGHBOURS + 1),
         np.concatenate(numbers).astype(np.float32),

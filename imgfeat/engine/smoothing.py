@@ -12,7 +12,7 @@ from imgfeat.filters.simd.buffers import (
     PITCH,
     PLANE_PITCH,
     ROWS,
-    Stack,
+    PlaneStack,
     address_of,
 )
 from imgfeat.filters.simd.compiling import kernel
@@ -43,11 +43,13 @@ class Smoothing:
         """In pixels, where there are no edges and the samples are ``2**grid`` pixels apart."""
         return math.sqrt(sum(gap**2 for gap in self.gaps) / 2) * (1 << grid)
 
-    def __call__(self, scores: Stack, guide: NDArray[np.int64], guide_planes: int) -> Stack:
+    def __call__(
+        self, scores: PlaneStack, guide: NDArray[np.int64], guide_planes: int
+    ) -> PlaneStack:
         """``guide`` lays out planes that start at the same sample; ``scores`` is used up."""
         count, rows, cols = scores.planes.shape
-        other = Stack.reused("smoothed", count, rows, cols)
-        row = Stack.reused("smoothed_row", count, 1, cols)
+        other = PlaneStack.reused("smoothed", count, rows, cols)
+        row = PlaneStack.reused("smoothed_row", count, 1, cols)
         settings = np.array([self.edge, self.power], np.float32)
         gaps = np.array(self.gaps, np.int64)
         counts = count, guide_planes if self.edge else 0, address_of(settings)

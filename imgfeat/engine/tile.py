@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 
 from imgfeat.engine import no_data
 from imgfeat.engine.fused_rows import stream
-from imgfeat.engine.packed_network import Network
+from imgfeat.engine.packed_network import PackedNetwork
 from imgfeat.errors import ImgfeatError
-from imgfeat.filters.bank import Bank, Entry
+from imgfeat.filters.bank import Bank, BankEntry
 from imgfeat.filters.custom import filter_named
 from imgfeat.filters.pyramid import Pyramid, build_pyramid, samples
-from imgfeat.filters.simd.buffers import ADDRESS, PITCH, Stack, address_of
+from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PlaneStack, address_of
 from imgfeat.filters.simd.lanes import LANES
 from imgfeat.filters.simd.points import features_at
-from imgfeat.images.normalisation import Scaling, Survey
+from imgfeat.images.normalisation import ImageNormalisation, Scaling
 from imgfeat.images.raster import Raster
 from imgfeat.windows import Window
 
@@ -51,8 +51,8 @@ class Tile:
         left = left >> coarsest << coarsest
         return Window(top >> grid, left >> grid, samples(bottom, grid), samples(right, grid))
 
-    def run(self, network: Network, grid: int, region: Window) -> Stack:
-        out = Stack.reused("outputs", network.outputs, *region.shape)
+    def run(self, network: PackedNetwork, grid: int, region: Window) -> PlaneStack:
+        out = PlaneStack.reused("outputs", network.outputs, *region.shape)
         stream(self.bank, network, self.stacks, grid, region, out.layout)
         return out
 
@@ -63,7 +63,7 @@ class Tile:
         return cast(NDArray[np.int64], layout)
 
 
-class Reading(NamedTuple):
+class TilePixels(NamedTuple):
     """A model's channels around a window, in a type that kernels take, with holes filled."""
 
     window: Window
@@ -73,8 +73,13 @@ class Reading(NamedTuple):
 
 
 def read_around(
-    bank: Bank, scaling: Scaling, raster: Raster, wanted: Window, survey: Survey, spread: int = 0
-) -> Reading:
+    bank: Bank,
+    scaling: Scaling,
+    raster: Raster,
+    wanted: Window,
+    survey: ImageNormalisation,
+    spread: int = 0,
+) -> TilePixels:
     """Read enough to give every feature inside ``wanted`` its value in the whole image."""
     window = _surroundings(wanted, bank.reach, bank, raster.shape)
     patch = raster.read(window)
@@ -90,7 +95,7 @@ def read_around(
             values, offsets = (values - offsets).astype(np.float32), offsets * 0
     if patch.valid is not None:
         values = no_data.filled(values, patch.valid, bank.reach + spread, offsets)
-    return Reading(window, values, patch.valid, offsets)
+    return TilePixels(window, values, patch.valid, offsets)
 
 
 def read_tile(
@@ -98,7 +103,7 @@ def read_tile(
     scaling: Scaling,
     raster: Raster,
     wanted: Window,
-    survey: Survey,
+    survey: ImageNormalisation,
     *,
     spread: int,
     device: str,
@@ -133,7 +138,7 @@ def _surroundings(wanted: Window, reach: int, bank: Bank, shape: tuple[int, int]
 
 
 def _unfused_planes(
-    entry: Entry, pyramid: Pyramid, window: Window, shape: tuple[int, int]
+    entry: BankEntry, pyramid: Pyramid, window: Window, shape: tuple[int, int]
 ) -> NDArray[np.floating]:
     rows, cols = (samples(length, entry.grid) for length in window.shape)
     if entry.filter == "row":

@@ -11,16 +11,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import base
 from imgfeat.extractors.base import FLOATS, UNLABELLED, Classes, Extractor
-from imgfeat.extractors.neural.backprop import Network, network_inputs
+from imgfeat.extractors.neural.backprop import DiaboloNetwork, network_inputs
 from imgfeat.extractors.neural.devices import Device, one_thread
 from imgfeat.extractors.neural.initialisation import (
-    Shape,
+    LayerSizes,
     linear_start,
     nguyen_widrow_start,
     random_start,
     with_noise,
 )
-from imgfeat.extractors.neural.loss import Examples, Loss
+from imgfeat.extractors.neural.loss import Loss, TrainingRows
 from imgfeat.extractors.neural.schedule import Optimiser, Schedule
 from imgfeat.extractors.scatter import (
     Scatter,
@@ -256,7 +256,7 @@ class Diabolo(Extractor):
             self.targets, rows, classes, scatter, per_class=self.targets_per_class, rng=rng
         )
 
-    def _shapes(self) -> tuple[Shape, Shape]:
+    def _shapes(self) -> tuple[LayerSizes, LayerSizes]:
         usual = [max(_UNITS_PER_DIMENSION * self.dimensions, _LEAST_UNITS)]
         encoder, decoder = (
             [(units, self.activation) for units in (usual if sizes is None else sizes)]
@@ -326,27 +326,29 @@ class Diabolo(Extractor):
         basis: Table | None,
         device: Device,
         rng: np.random.Generator,
-    ) -> Examples:
+    ) -> TrainingRows:
         goals, goal_of = None, classes
         if targets is not None:
             goals = device.put(targets.points if basis is None else targets.points @ basis)
             goal_of = targets.assigned(inputs[:, :-1], classes, rng)
         share = self.unlabelled_share
-        return Examples(device, device.put(inputs), classes, goals, goal_of, self.balanced, share)
+        return TrainingRows(
+            device, device.put(inputs), classes, goals, goal_of, self.balanced, share
+        )
 
     def _train(
         self,
         parts: _Parts,
         basis: Table | None,
-        learn: Examples,
-        validation: Examples | None,
+        learn: TrainingRows,
+        validation: TrainingRows | None,
         rng: np.random.Generator,
     ) -> None:
         encoder, decoder, head = parts
         if self.cross_entropy and len(self.classes_) and not head:
             head = random_start(encoder[-1].outputs, [], len(self.classes_), rng)
         outputs = decoder[-1].outputs if decoder else 1
-        network = Network(learn.device, encoder, _turned(decoder, basis, back=False), head)
+        network = DiaboloNetwork(learn.device, encoder, _turned(decoder, basis, back=False), head)
         schedule = Schedule(**{field.name: getattr(self, field.name) for field in fields(Schedule)})
         loss = Loss(network, outputs, self.cross_entropy)
         with one_thread():

@@ -11,8 +11,8 @@ from sklearn.utils.validation import validate_data
 
 from imgfeat.extractors import base
 from imgfeat.extractors.base import Extractor
-from imgfeat.extractors.neural.backprop import Network, network_inputs
-from imgfeat.extractors.neural.classic_optimisers import Watch, line_search
+from imgfeat.extractors.neural.backprop import DiaboloNetwork, network_inputs
+from imgfeat.extractors.neural.classic_optimisers import EarlyStopping, line_search
 from imgfeat.extractors.neural.devices import Device, one_thread
 from imgfeat.extractors.neural.initialisation import random_start
 from imgfeat.extractors.scatter import deviations, principal_directions
@@ -54,10 +54,10 @@ class Sammon(Extractor):
         rows = rows[base.drawn(np.arange(len(rows)), self.most_rows, rng)]
         centre, scale = base.centre_and_scale(rows, by_column=False)
         inputs = network_inputs(rows, centre, scale)
-        network = Network(Device(), self._first_layers(inputs[:, :-1], hidden, rng))
+        network = DiaboloNetwork(Device(), self._first_layers(inputs[:, :-1], hidden, rng))
         objective = partial(_network_stress, network, inputs, pdist(inputs))
         with one_thread():
-            line_search(network, objective, "lbfgs", steps=self.steps, watch=Watch(network))
+            line_search(network, objective, "lbfgs", steps=self.steps, watch=EarlyStopping(network))
             self.stress_ = objective()
         first, last = network.encoder.layers()
         in_table_units = Affine(last.weights * scale[0], last.bias * scale[0])
@@ -82,7 +82,7 @@ def _stress(wanted: Table, found: Table) -> tuple[float, Table]:
     return float(relative @ errors), 2 * relative
 
 
-def _network_stress(network: Network, inputs: Table, wanted: Table) -> float:
+def _network_stress(network: DiaboloNetwork, inputs: Table, wanted: Table) -> float:
     features = network.device.get(network.encoder.forward(network.device.put(inputs).T)[:-1])
     found = pdist(features.T)
     stress, slopes = _stress(wanted, found)

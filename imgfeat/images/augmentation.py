@@ -18,7 +18,7 @@ _GRAIN_SIDE = 512
 _MARGIN = 64  # around the points; beyond it, the canvas's own mirror stands in for the image
 
 
-class Copy(NamedTuple):
+class DistortedCopy(NamedTuple):
     """To be read as ``((values - offsets) * gains + shift) * gain``."""
 
     values: NDArray[np.float32]  # (row, col, channel)
@@ -36,7 +36,7 @@ def distorted(
     *,
     upright: bool,
     rng: np.random.Generator,
-) -> Copy:
+) -> DistortedCopy:
     """Zoom, turn and mirror; then blur or sharpen, add grain, and change gain and brightness.
 
     An ``upright`` copy is only tilted, for classes that differ in direction.
@@ -61,7 +61,7 @@ def distorted(
             _add_grain(part, noise * deviations[first : first + 3], rng)
         parts.append(part)
     result = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
-    return Copy(
+    return DistortedCopy(
         result, rows, cols, np.exp(rng.uniform(-_GAIN, _GAIN)), rng.uniform(-_SHIFT, _SHIFT)
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Affine = tuple[float, float, float, float, float, float]
+MapTransform = tuple[float, float, float, float, float, float]
 TiffTag = tuple[int, int, int, Any]  # code, type, count, value
 
 _MICROMETRES = {
@@ -50,7 +50,7 @@ def spacing_from(steps: dict[str, tuple[Any, Any]]) -> dict[str, float]:
     return spacing
 
 
-def is_invertible(transform: Affine) -> bool:
+def is_invertible(transform: MapTransform) -> bool:
     a, b, _, d, e, _ = transform
     return math.isfinite(sum(transform)) and a * e != b * d
 
@@ -63,7 +63,7 @@ class Georeference:
     map y = d col + e row + f, where (0, 0) is the outer corner of the top left pixel.
     """
 
-    transform: Affine
+    transform: MapTransform
     epsg: int | None = None
     metres_per_unit: float | None = None  # on the ground; None for degrees or an unknown unit
     crs_tags: tuple[TiffTag, ...] = ()  # the GeoTIFF keys, which define a CRS that has no code too

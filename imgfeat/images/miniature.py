@@ -15,7 +15,7 @@ PICTURE_SIDE = 400
 _STROKE_SHARE = 0.1
 
 
-class Piece(NamedTuple):
+class MiniaturePart(NamedTuple):
     top: int
     left: int
     labels: Labels
@@ -25,7 +25,7 @@ def _step(shape: tuple[int, int]) -> int:
     return max(1, max(shape) // PICTURE_SIDE)
 
 
-def piece_of(labels: Labels, window: Window, shape: tuple[int, int]) -> Piece:
+def piece_of(labels: Labels, window: Window, shape: tuple[int, int]) -> MiniaturePart:
     """A window of a map of this shape, reduced so that thin strokes stay in sight."""
     step = _step(shape)
     rows, cols = (
@@ -34,10 +34,14 @@ def piece_of(labels: Labels, window: Window, shape: tuple[int, int]) -> Piece:
     )
     corner = labels[np.ix_(rows, cols)]
     anywhere = np.maximum.reduceat(np.maximum.reduceat(labels, cols, axis=1), rows, axis=0)
-    return Piece(window.top // step, window.left // step, np.where(corner > 0, corner, anywhere))
+    return MiniaturePart(
+        window.top // step, window.left // step, np.where(corner > 0, corner, anywhere)
+    )
 
 
-def miniature(pieces: Iterable[Piece], shape: tuple[int, int], size: tuple[int, ...]) -> Labels:
+def miniature(
+    pieces: Iterable[MiniaturePart], shape: tuple[int, int], size: tuple[int, ...]
+) -> Labels:
     """The pieces of a map put together, at ``size`` (rows, cols)."""
     whole = np.zeros([-(-length // _step(shape)) for length in shape], np.uint8)
     for top, left, labels in pieces:

@@ -23,7 +23,7 @@ _OUTLYING_SHARE, _ROOM_BEYOND_BULK = 0.01, 3
 _EMPTY_CONTRAST, _FAINT_CONTRAST = 0.3, 0.5
 
 
-class Survey(NamedTuple):
+class ImageNormalisation(NamedTuple):
     """How one image is read: ``(values[..., channels] - offsets) * gains``."""
 
     channels: tuple[int, ...]
@@ -31,7 +31,7 @@ class Survey(NamedTuple):
     gains: NDArray[np.float64]
 
 
-class Glance(NamedTuple):
+class PixelSample(NamedTuple):
     """An even sample of one image's pixels, and what the image says of its channels."""
 
     name: str
@@ -45,7 +45,7 @@ def depth_of(dtype: np.dtype[Any]) -> str:
     return "float" if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit"
 
 
-def glance_at(raster: Raster) -> Glance:
+def sample_pixels(raster: Raster) -> PixelSample:
     """The sample depends on the image alone, never on how it is tiled."""
 
     def spans(length: int) -> list[tuple[int, int]]:
@@ -68,7 +68,7 @@ def glance_at(raster: Raster) -> Glance:
         pixels = values[::step, ::step].reshape(-1, raster.channel_count)
         samples.append(pixels if valid is None else pixels[valid[::step, ::step].ravel()])
     pixels = np.concatenate(samples).astype(np.float64)
-    return Glance(raster.name, pixels, depth_of(raster.dtype), raster.channel_names, is_grey)
+    return PixelSample(raster.name, pixels, depth_of(raster.dtype), raster.channel_names, is_grey)
 
 
 @dataclass(frozen=True)
@@ -91,13 +91,13 @@ class Scaling:
     def is_rgb(self) -> bool:
         return self.channels == RGB
 
-    def survey(self, raster: Raster) -> Survey:
+    def survey(self, raster: Raster) -> ImageNormalisation:
         chosen = self._choose(raster.name, raster.channel_count, raster.channel_names)
         self._check_depth(raster.name, depth_of(raster.dtype))
-        survey = Survey(chosen, np.array(self.means), 1 / np.array(self.deviations))
-        return self.equalised(survey, glance_at(raster)) if self.per_image else survey
+        survey = ImageNormalisation(chosen, np.array(self.means), 1 / np.array(self.deviations))
+        return self.equalised(survey, sample_pixels(raster)) if self.per_image else survey
 
-    def equalised(self, survey: Survey, glance: Glance) -> Survey:
+    def equalised(self, survey: ImageNormalisation, glance: PixelSample) -> ImageNormalisation:
         """``survey`` corrected for one image's own mean and contrast."""
         if not len(glance.pixels):
             return survey
@@ -108,7 +108,7 @@ class Scaling:
         offsets = survey.offsets + trust * intensity.mean() / survey.gains
         return survey._replace(offsets=offsets, gains=survey.gains / ratio**trust)
 
-    def select(self, name: str, patch: Patch, survey: Survey) -> NDArray[Any]:
+    def select(self, name: str, patch: Patch, survey: ImageNormalisation) -> NDArray[Any]:
         """The model's channels of a patch, in the model's order."""
         values = patch.values
         if survey.channels == tuple(range(values.shape[2])):
@@ -148,7 +148,7 @@ class Scaling:
             )
 
 
-def learn_scaling(glances: Sequence[Glance], held_out: Sequence[Glance] = ()) -> Scaling:
+def learn_scaling(glances: Sequence[PixelSample], held_out: Sequence[PixelSample] = ()) -> Scaling:
     """The widest image sets the channels; grey ones among RGB are read as equal RGB."""
     coloured = [glance for glance in (*glances, *held_out) if not glance.is_grey]
     widest = max(coloured or glances, key=lambda glance: glance.pixels.shape[1])

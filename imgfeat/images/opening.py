@@ -14,10 +14,10 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images.axes import ArrayPixels, parse_axes
 from imgfeat.images.finding import is_zarr
 from imgfeat.images.geometry import Geometry, Georeference
-from imgfeat.images.planes import Channels, PlaneRaster
+from imgfeat.images.planes import ChannelSelection, PlaneRaster
 from imgfeat.images.raster import Raster
 from imgfeat.images.readers.decode_errors import decoding
-from imgfeat.images.readers.stored import Stored
+from imgfeat.images.readers.stored import StoredImage
 from imgfeat.images.readers.world_files import placed_by_world_file
 from imgfeat.images.writers import png
 from imgfeat.windows import Window
@@ -43,7 +43,7 @@ _AS_STATED = ReadOptions()
 
 
 @dataclass(frozen=True)
-class _File:
+class _OpenedFile:
     path: Path
     geometry: Geometry
 
@@ -62,7 +62,7 @@ class _File:
 
 
 @dataclass(frozen=True)
-class ImageFile(_File):
+class ImageFile(_OpenedFile):
     planes: Sequence[Raster]  # in C order over the stack
 
 
@@ -70,7 +70,7 @@ class ImageFile(_File):
 class MaskPlane:
     """One plane of a label file. It pickles without pixels."""
 
-    stored: Stored
+    stored: StoredImage
     plane: int
 
     @property
@@ -88,7 +88,7 @@ class MaskPlane:
 
 
 @dataclass(frozen=True, eq=False)
-class MaskFile(_File):
+class MaskFile(_OpenedFile):
     planes: Sequence[MaskPlane]  # in C order over the stack
     dtype: np.dtype[Any]
     sample_count: int  # alpha included
@@ -103,13 +103,13 @@ class MaskFile(_File):
         return self.planes[0].read(window)
 
 
-def _open_stored(path: Path, axes: str | None) -> Stored:
+def _open_stored(path: Path, axes: str | None) -> StoredImage:
     stored = _open_by_content(path, axes)
     placed = None if stored.geometry.georeference else placed_by_world_file(path, stored.geometry)
     return replace(stored, geometry=placed, orientation=1) if placed else stored  # as in a GIS
 
 
-def _open_by_content(path: Path, axes: str | None) -> Stored:
+def _open_by_content(path: Path, axes: str | None) -> StoredImage:
     """The content decides the format, as files are often misnamed."""
     with decoding(path):
         if path.is_dir():
@@ -143,7 +143,7 @@ def open_image(path: Path, options: ReadOptions = _AS_STATED) -> ImageFile:
     """Read an image's description; its pixels are decoded when a plane is read."""
     path = Path(path)
     stored = _open_stored(path, options.axes)
-    channels = Channels(stored, options.channels)
+    channels = ChannelSelection(stored, options.channels)
     planes = tuple(PlaneRaster(channels, at) for at in range(stored.geometry.plane_count))
     return ImageFile(path, stored.upright, planes)
 
@@ -172,7 +172,7 @@ def open_mask(path: Path, options: ReadOptions = _AS_STATED) -> MaskFile:
     )
 
 
-def _refuse_stack(image: _File) -> None:
+def _refuse_stack(image: _OpenedFile) -> None:
     if image.stack:
         sizes = ", ".join(f"{axis}={size}" for axis, size in image.stack.items())
         raise ImgfeatError(
@@ -215,7 +215,7 @@ def _array_raster(array: Any, channel_axis: int, coverage: ArrayPixels | None) -
             f"{name} has {pixels.sample_count:,} channels; the limit is {limits.MOST_CHANNELS}. "
             "Give the right channel_axis."
         )
-    stored = Stored(
+    stored = StoredImage(
         name,
         pixels,
         Geometry(pixels.shape),
@@ -224,4 +224,4 @@ def _array_raster(array: Any, channel_axis: int, coverage: ArrayPixels | None) -
         by_window=True,
         coverage=coverage,
     )
-    return PlaneRaster(Channels(stored, None))
+    return PlaneRaster(ChannelSelection(stored, None))

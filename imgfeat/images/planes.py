@@ -13,16 +13,16 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images.geometry import Geometry
 from imgfeat.images.raster import Patch, Raster
 from imgfeat.images.readers.decode_errors import decoding
-from imgfeat.images.readers.stored import Stored
+from imgfeat.images.readers.stored import StoredImage
 from imgfeat.windows import Window
 
 _SMALL_BYTES = 2**26
 
 
-class Channels:
+class ChannelSelection:
     """Which channels of a file are used, and how they come from its samples."""
 
-    def __init__(self, stored: Stored, choice: str | None) -> None:
+    def __init__(self, stored: StoredImage, choice: str | None) -> None:
         self.stored = stored
         self._colours = _colour_table(stored)
         self._own = tuple(at for at in range(stored.sample_count) if at != stored.alpha)
@@ -103,14 +103,14 @@ def _inverted(values: NDArray[Any], bits: int | None) -> NDArray[Any]:
     return -values if values.dtype.kind == "f" else ~values
 
 
-def _colour_table(stored: Stored) -> NDArray[np.uint8] | None:
+def _colour_table(stored: StoredImage) -> NDArray[np.uint8] | None:
     if stored.model != "palette" or stored.palette is None:
         return None
     colours = stored.palette[:, :3]
     return np.ascontiguousarray(colours[:, :1] if (colours == colours[:, :1]).all() else colours)
 
 
-def _real_names(stored: Stored) -> tuple[str, ...] | None:
+def _real_names(stored: StoredImage) -> tuple[str, ...] | None:
     """Names that tell every channel apart."""
     listed = stored.channel_names or ()
     names = tuple(name.strip() for at, name in enumerate(listed) if at != stored.alpha)
@@ -143,7 +143,7 @@ def _choose(name: str, choice: str, count: int, names: tuple[str, ...] | None) -
 class PlaneRaster:
     """One plane of a file or an array. It keeps no decoded pixels."""
 
-    channels: Channels
+    channels: ChannelSelection
     plane: int = 0
 
     @property

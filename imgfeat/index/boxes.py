@@ -14,17 +14,17 @@ STEP = 8  # pixels between samples; each stands for the square below and to the 
 SIDES = 32, 64, 128, 256, 512
 _LEAST_TILE_SIDE = 256
 
-Samples = NDArray[np.float32]  # (value, row, col)
+GridSamples = NDArray[np.float32]  # (value, row, col)
 Boxes = NDArray[np.int32]  # (region, 4): x, y, width, height
 
 
-class Layout(NamedTuple):
+class BoxLayout(NamedTuple):
     """The regions of a tile. Each size has a matrix that averages rows and one for columns."""
 
     boxes: Boxes
     averagers: tuple[tuple[NDArray[np.float32], NDArray[np.float32]], ...]
 
-    def means(self, samples: Samples) -> NDArray[np.float32]:
+    def means(self, samples: GridSamples) -> NDArray[np.float32]:
         """Shape (region, value)."""
         count, rows, cols = samples.shape
         means = [
@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def layout_of(shape: tuple[int, int]) -> Layout:
+def layout_of(shape: tuple[int, int]) -> BoxLayout:
     """The smallest squares lie side by side, and the others overlap by half.
 
     The last region is the whole tile.
@@ -48,7 +48,7 @@ def layout_of(shape: tuple[int, int]) -> Layout:
         corners = np.broadcast_arrays(lefts, tops[:, None], widths, heights[:, None])
         boxes.append(np.stack(corners, axis=2).reshape(-1, 4))
         averagers.append((down, across))
-    return Layout(np.concatenate(boxes).astype(np.int32), tuple(averagers))
+    return BoxLayout(np.concatenate(boxes).astype(np.int32), tuple(averagers))
 
 
 def _spans(

@@ -27,7 +27,7 @@ SCHEMA = pa.schema(
 )
 
 
-class Plane(NamedTuple):
+class IndexedPlane(NamedTuple):
     """An image, or one plane of a stack. The planes of one file have consecutive ids."""
 
     id: int
@@ -49,7 +49,7 @@ class Listing(NamedTuple):
     ids: range
 
 
-def as_table(planes: Sequence[Plane]) -> pa.Table:
+def as_table(planes: Sequence[IndexedPlane]) -> pa.Table:
     rows = [
         plane._asdict() | {"path": os.fsencode(plane.path), "place": json.dumps(plane.place)}
         for plane in planes
@@ -68,9 +68,11 @@ class Catalogue:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def planes(self, positions: Sequence[int]) -> list[Plane]:
+    def planes(self, positions: Sequence[int]) -> list[IndexedPlane]:
         return [
-            Plane(**row | {"path": os.fsdecode(row["path"]), "place": json.loads(row["place"])})
+            IndexedPlane(
+                **row | {"path": os.fsdecode(row["path"]), "place": json.loads(row["place"])}
+            )
             for row in self._table.take(np.array(positions, np.int64)).to_pylist()
         ]
 

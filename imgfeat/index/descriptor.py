@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
 from imgfeat.images import resampled
-from imgfeat.images.normalisation import Survey
+from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
-from imgfeat.index.boxes import STEP, Samples
+from imgfeat.index.boxes import STEP, GridSamples
 from imgfeat.layers import Affine, Table, apply_layers
 from imgfeat.model import Model
 from imgfeat.model.prepared import Rescaled, working_scale
@@ -29,11 +29,11 @@ _CLASS_WEIGHT = 1.2
 _HEIGHT_RADIANS = 2.5  # from the top of a picture to its bottom
 
 
-class Prepared(NamedTuple):
+class DescriptorInput(NamedTuple):
     """One plane, checked, decoded and scaled once for all its tiles."""
 
     image: Rescaled
-    survey: Survey
+    survey: ImageNormalisation
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,14 +54,16 @@ class Descriptor:
         looks = (self.projection, *self.squeeze)[-1].outputs
         return looks + 1 + self.class_count + 2 * bool(self.height_weight)
 
-    def prepare(self, raster: Raster) -> Prepared:
+    def prepare(self, raster: Raster) -> DescriptorInput:
         return prepare(raster, self.describer, self.model)
 
     def working_shape(self, raster: Raster) -> tuple[int, int]:
         """The shape of a plane once it is prepared."""
         return resampled(raster, _scale(raster, self.model)).shape
 
-    def samples(self, plane: Prepared, window: Window) -> tuple[Samples, NDArray[np.int64]]:
+    def samples(
+        self, plane: DescriptorInput, window: Window
+    ) -> tuple[GridSamples, NDArray[np.int64]]:
         """Looks, class probabilities, height and 1 at each sample, all 0 where there is no data.
 
         The window's corner lies on a sample. Its pixels are also counted by class.
@@ -102,9 +104,9 @@ class Descriptor:
         return vectors
 
 
-def prepare(raster: Raster, describer: Describer, model: Model | None) -> Prepared:
+def prepare(raster: Raster, describer: Describer, model: Model | None) -> DescriptorInput:
     image = Rescaled.of(raster, _scale(raster, model))
-    return Prepared(image, describer.survey(image.working))
+    return DescriptorInput(image, describer.survey(image.working))
 
 
 def _scale(raster: Raster, model: Model | None) -> float:

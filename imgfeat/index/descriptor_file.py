@@ -12,7 +12,7 @@ from safetensors.numpy import save as serialise
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.index.descriptor import Descriptor
-from imgfeat.index.manifest import Manifest
+from imgfeat.index.manifest import IndexManifest
 from imgfeat.layers import Affine
 from imgfeat.model import file as model_file
 
@@ -40,7 +40,7 @@ def save_descriptor(descriptor: Descriptor, folder: Path) -> str:
     return str(_checksum(folder / DESCRIPTOR))
 
 
-def load_descriptor(manifest: Manifest, folder: Path, device: str) -> Descriptor:
+def load_descriptor(manifest: IndexManifest, folder: Path, device: str) -> Descriptor:
     for name, expected in (DESCRIPTOR, manifest.descriptor), (MODEL, manifest.model):
         if (expected or name == DESCRIPTOR) and _checksum(folder / name) != expected:
             raise _damaged(folder / name)

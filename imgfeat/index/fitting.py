@@ -11,7 +11,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, bank_named
 from imgfeat.images.normalisation import Scaling
 from imgfeat.index.boxes import SIDES, STEP
-from imgfeat.index.descriptor import Descriptor, Prepared, unit_looks
+from imgfeat.index.descriptor import Descriptor, DescriptorInput, unit_looks
 from imgfeat.layers import Affine, Table, apply_layers, folded
 from imgfeat.model import Model
 
@@ -28,7 +28,7 @@ _HEIGHT_WEIGHT = 0.8
 _FEWEST_UPRIGHT = 12
 
 
-class Sampled(NamedTuple):
+class RegionSample(NamedTuple):
     """Some of the smallest regions of one plane."""
 
     features: Table  # (region, feature)
@@ -48,7 +48,9 @@ def bank_name_for(model: Model | None) -> str:
     return "dino" if model and model.describer.bank.is_pretrained else "default"
 
 
-def sample_regions(describer: Describer, plane: Prepared, count: int, seed: int) -> Sampled:
+def sample_regions(
+    describer: Describer, plane: DescriptorInput, count: int, seed: int
+) -> RegionSample:
     """The mean features of regions at random places, in a few blocks if the image is large."""
     raster, rng = plane.image.working, np.random.default_rng(seed)
     shape, side = np.array(raster.shape), SIDES[0]
@@ -62,11 +64,11 @@ def sample_regions(describer: Describer, plane: Prepared, count: int, seed: int)
     features = features.reshape(len(corners), len(offsets), -1)
     known = ~np.isnan(features[..., :1])
     sums, kept = features.sum(axis=1, where=known), known.any(axis=(1, 2))
-    return Sampled(sums[kept] / known[kept].sum(axis=1), (corners[kept] + side / 2) / shape)
+    return RegionSample(sums[kept] / known[kept].sum(axis=1), (corners[kept] + side / 2) / shape)
 
 
 def fit_descriptor(
-    describer: Describer, sample: Sequence[Sampled], model: Model | None
+    describer: Describer, sample: Sequence[RegionSample], model: Model | None
 ) -> Descriptor:
     """With no model, a diabolo network learns the looks without labels."""
     features = np.concatenate([part.features for part in sample]).astype(np.float64)
@@ -123,7 +125,7 @@ def _diabolo(rows: Table, size: int) -> tuple[Affine, ...]:
     )
 
 
-def _height_weight(looks: Table, sample: Sequence[Sampled]) -> float:
+def _height_weight(looks: Table, sample: Sequence[RegionSample]) -> float:
     """Height counts only if looks change with it alike in different pictures.
 
     Changes from left to right show how much of that is chance, or a camera that never moves.

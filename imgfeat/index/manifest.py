@@ -21,7 +21,7 @@ _AS_STATED = ReadOptions()
 
 
 @dataclass(frozen=True)
-class Manifest:
+class IndexManifest:
     """Stored paths are relative to ``home``, the index's own place, so both can move together."""
 
     home: str
@@ -66,7 +66,7 @@ class Manifest:
     def roots(self) -> list[str]:
         return [name for name, options in self.sources.items() if options]
 
-    def adding(self, source: str, given: ReadOptions) -> "Manifest":
+    def adding(self, source: str, given: ReadOptions) -> "IndexManifest":
         """Options that are not given stay as they were, for the source and for all in it."""
         is_given = given != _AS_STATED
         inherited = self.options_for(source.rpartition("/")[0]) if source.strip("./") else None
@@ -78,7 +78,7 @@ class Manifest:
         }
         return replace(self, sources=sources | ({} if options == inherited else {source: options}))
 
-    def removing(self, source: str) -> "Manifest":
+    def removing(self, source: str) -> "IndexManifest":
         sources = {name: own for name, own in self.sources.items() if not holds(source, name)}
         rest = replace(self, sources=sources)
         return replace(self, sources=sources | {source: None}) if rest.options_for(source) else rest
@@ -109,7 +109,7 @@ def _holders(stored: str) -> Iterator[str]:
         yield from (stored + "/.." * further for further in range(_MOST_DEPTH))
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> IndexManifest:
     path = folder / MANIFEST
     if not path.is_file():
         raise ImgfeatError(f"{folder} holds no index. Make one with `imgfeat index add`.")
@@ -130,12 +130,12 @@ def read_manifest(folder: Path) -> Manifest:
     )
 
 
-def _manifest(fields: Any) -> Manifest:
+def _manifest(fields: Any) -> IndexManifest:
     names = "home", "generation", "model", "bank", "descriptor", "revision"
     sources = {
         name: None if own is None else ReadOptions(**own) for name, own in fields["sources"].items()
     }
-    manifest = Manifest(**{name: fields[name] for name in names}, sources=sources)
+    manifest = IndexManifest(**{name: fields[name] for name in names}, sources=sources)
     choices = [own.channels for own in sources.values() if own and own.channels is not None]
     texts = *(fields[name] for name in names), *sources, *choices, *fields["settled"].values()
     if any(b"\0" in os.fsencode(text) for text in texts):
@@ -145,12 +145,12 @@ def _manifest(fields: Any) -> Manifest:
     return replace(manifest, settled=fields["settled"])
 
 
-def _placed(manifest: Manifest, place: str) -> Manifest:
+def _placed(manifest: IndexManifest, place: str) -> IndexManifest:
     """An index that has moved without its images goes on counting from where it was."""
     if place == manifest.home:
         return manifest
 
-    def found(candidate: Manifest) -> int:
+    def found(candidate: IndexManifest) -> int:
         # A parent folder is there wherever the index is put, so it proves nothing.
         telling = [name for name in candidate.roots if name.strip("./")]
         return sum(os.path.exists(candidate.located(name)) for name in telling)  # noqa: PTH110

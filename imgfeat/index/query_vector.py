@@ -19,7 +19,7 @@ from imgfeat.index.descriptor import Descriptor, Vectors
 from imgfeat.index.query import Region
 from imgfeat.windows import Window, tiles
 
-Marks = Callable[[Window], NDArray[np.bool_]]
+QueryMask = Callable[[Window], NDArray[np.bool_]]
 
 
 def raster_of(image: Any, plane: dict[str, int] | None, options: ReadOptions) -> Raster:
@@ -60,7 +60,7 @@ def bounds_of(region: Region, raster: Raster) -> Window:
     return Window(y, x, y + height, x + width)
 
 
-def marks_of(region: Region, raster: Raster) -> Marks:
+def marks_of(region: Region, raster: Raster) -> QueryMask:
     """Whether each pixel of a window is in the region's mask."""
     if region.mask is None:
         return lambda window: np.ones(window.shape, np.bool_)
@@ -77,7 +77,7 @@ def marks_of(region: Region, raster: Raster) -> Marks:
     return marks
 
 
-def _file_marks(path: Path, plane: dict[str, int] | None) -> tuple[tuple[int, int], Marks]:
+def _file_marks(path: Path, plane: dict[str, int] | None) -> tuple[tuple[int, int], QueryMask]:
     file = open_mask(path)
     mask = file.planes[_plane_number(path, file.stack, plane or {}) if file.stack else 0]
     floor = 127 if path.suffix.lower() in (".jpg", ".jpeg") else 0  # JPEG blurs edges

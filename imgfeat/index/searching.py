@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from imgfeat.index.descriptor import Vectors
 from imgfeat.index.query import Box
-from imgfeat.index.store import Found, Snapshot
+from imgfeat.index.store import NearestRegions, Snapshot
 
 _CANDIDATES_PER_HIT = 32
 _RIDGE = 0.3
@@ -68,7 +68,11 @@ def search(
 
 
 def _matches(
-    snapshot: Snapshot, found: Found, length: float, wanted: NDArray[np.bool_], per_image: int
+    snapshot: Snapshot,
+    found: NearestRegions,
+    length: float,
+    wanted: NDArray[np.bool_],
+    per_image: int,
 ) -> list[Match]:
     positions = snapshot.catalogue.positions(found.planes)
     kept = np.flatnonzero((positions >= 0) & wanted[positions])

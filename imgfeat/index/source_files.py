@@ -11,7 +11,7 @@ from zlib import crc32
 from imgfeat.errors import Failure
 from imgfeat.files.fingerprints import image_stamp, stamp
 from imgfeat.images import ReadOptions, find_images, further_files
-from imgfeat.index.manifest import Manifest
+from imgfeat.index.manifest import IndexManifest
 
 _MOST_CHECKED_BYTES = 2**27
 
@@ -28,7 +28,7 @@ class Changes:
     notes: tuple[str, ...] = ()
 
 
-class File(NamedTuple):
+class SourceFile(NamedTuple):
     name: str  # as the manifest spells it
     path: Path
     options: ReadOptions
@@ -56,7 +56,7 @@ def _checksum(path: Path) -> str:
     return f"{size}:{crc32(path.read_bytes()):08x}"
 
 
-def list_files(manifest: Manifest, source: str, index: Path) -> list[File]:
+def list_files(manifest: IndexManifest, source: str, index: Path) -> list[SourceFile]:
     root = manifest.located(source)
     start, files = len(os.fspath(root).rstrip(os.sep)), []
     for path in find_images(root, exclude=index):
@@ -65,9 +65,9 @@ def list_files(manifest: Manifest, source: str, index: Path) -> list[File]:
         if source.endswith("../.."):  # a way up and down again has a shorter spelling
             name = Path(os.path.relpath(text, manifest.home)).as_posix()
         if options := manifest.options_for(name):
-            files.append(File(name, path, options, image_stamp(path)))
+            files.append(SourceFile(name, path, options, image_stamp(path)))
     return files
 
 
-def digest(files: Sequence[File]) -> str:
+def digest(files: Sequence[SourceFile]) -> str:
     return sha256(os.fsencode("\0".join(f"{f.name}\0{f.origin}" for f in files))).hexdigest()

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.index import catalogue
-from imgfeat.index.catalogue import Catalogue, Ids, Plane
+from imgfeat.index.catalogue import Catalogue, Ids, IndexedPlane
 
 MOST_EXACT_REGIONS = 500_000
 _CACHE_BYTES = 2**30
@@ -36,13 +36,13 @@ class StoreError(ImgfeatError):
     """Lance could not read or write; a writer's tidying can do that to an older snapshot."""
 
 
-class Regions(NamedTuple):
+class RegionRows(NamedTuple):
     planes: Ids
     boxes: NDArray[np.int32]  # (region, 4): x, y, width, height
     vectors: NDArray[np.float32]  # (region, dimension), each of length 1
 
 
-class Found(NamedTuple):
+class NearestRegions(NamedTuple):
     """Regions, nearest first."""
 
     planes: Ids
@@ -73,7 +73,7 @@ class Snapshot:
 
     def nearest(
         self, direction: NDArray[np.float32], count: int, among: NDArray[np.bool_] | None = None
-    ) -> Found:
+    ) -> NearestRegions:
         """The nearest regions of all, or of the planes that ``among`` marks in the catalogue.
 
         Regions of unlisted planes may come with them.
@@ -93,13 +93,15 @@ class Snapshot:
             rows = found["_rowid"].to_numpy()
             places = self._places(rows)
         at = np.searchsorted(places.rows, rows)
-        return Found(places.planes[at], places.boxes[at], 1 - found["_distance"].to_numpy() / 2)
+        return NearestRegions(
+            places.planes[at], places.boxes[at], 1 - found["_distance"].to_numpy() / 2
+        )
 
-    def batches(self) -> Iterator[Regions]:
+    def batches(self) -> Iterator[RegionRows]:
         """Every stored region."""
         for batch in self._regions.search().limit(None).to_batches(2**16):
             table = pa.table(batch)
-            yield Regions(table["plane"].to_numpy(), _rows(table["box"]), _rows(table["vector"]))
+            yield RegionRows(table["plane"].to_numpy(), _rows(table["box"]), _rows(table["vector"]))
 
     def _places(self, rows: NDArray[np.uint64]) -> _Places:
         """Fetching scattered rows takes longer than the search, so only the first search does."""
@@ -122,7 +124,7 @@ class Store:
         self._database = lancedb.connect(folder, session=session)
 
     def create(self, dimensions: int) -> None:
-        empty = Regions(
+        empty = RegionRows(
             np.empty(0, np.int64), np.empty((0, 4), np.int32), np.empty((0, dimensions), np.float32)
         )
         with _explaining(self._folder):
@@ -143,11 +145,11 @@ class Store:
                 if later.version == planes.version:
                     return Snapshot(self._folder, Catalogue(planes.to_arrow()), regions)
 
-    def append(self, regions: Regions) -> None:
+    def append(self, regions: RegionRows) -> None:
         with self._table("regions") as table:
             table.add(_as_table(regions))
 
-    def commit(self, added: Sequence[Plane], dropped: Sequence[int]) -> None:
+    def commit(self, added: Sequence[IndexedPlane], dropped: Sequence[int]) -> None:
         with self._table("planes") as planes:
             if not added:
                 planes.delete(_one_of("id", dropped))
@@ -228,7 +230,7 @@ def _one_of(column: str, numbers: Iterable[int]) -> str:
     return f"{column} IN ({','.join(f'{number:d}' for number in numbers)})"
 
 
-def _as_table(regions: Regions) -> pa.Table:
+def _as_table(regions: RegionRows) -> pa.Table:
     def column(rows: NDArray[Any]) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
 

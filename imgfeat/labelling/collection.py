@@ -17,7 +17,7 @@ _FILES_KEPT_OPEN = 256
 _PLANES_HELD = 4
 
 
-class Place(NamedTuple):
+class PlaneId(NamedTuple):
     """One plane of one image."""
 
     image: str  # its id
@@ -28,7 +28,7 @@ def short_hash(text: str | Path) -> str:
     return blake2b(os.fsencode(text), digest_size=8).hexdigest()
 
 
-class Collection:
+class ImageCollection:
     """The images under ``root``, given with their relative names. Ids last as long as names do."""
 
     def __init__(self, root: Path, names: Mapping[Path, str], options: ReadOptions) -> None:
@@ -42,21 +42,21 @@ class Collection:
     def id_of(self, path: Path | str) -> str | None:
         return self._ids.get(Path(path).resolve())
 
-    def find(self, path: Path, position: Mapping[str, int]) -> Place | None:
+    def find(self, path: Path, position: Mapping[str, int]) -> PlaneId | None:
         """The plane of a file at a position by stack axis, if the file is one of these."""
         if (image := self.id_of(path)) is None:
             return None
         stack = self.file(image).stack
         indices = [position.get(axis, 0) for axis in stack]
-        return Place(image, int(np.ravel_multi_index(indices, (*stack.values(),), "clip")))
+        return PlaneId(image, int(np.ravel_multi_index(indices, (*stack.values(),), "clip")))
 
-    def position(self, place: Place) -> dict[str, int]:
+    def position(self, place: PlaneId) -> dict[str, int]:
         self.raster(place)
         stack = self.file(place.image).stack
         indices = np.unravel_index(place.plane, (*stack.values(),))
         return dict(zip(stack, map(int, indices), strict=True))
 
-    def raster(self, place: Place) -> Raster:
+    def raster(self, place: PlaneId) -> Raster:
         """A plane that keeps no pixels; `held` gives one that is read again and again."""
         file = self.file(place.image)
         if not 0 <= place.plane < len(file.planes):
@@ -68,5 +68,5 @@ class Collection:
             raise ImgfeatError(f"That image is not in {self.root}. Choose one from the list.")
         return open_image(self.paths[image], self.options)
 
-    def _hold(self, place: Place) -> Raster:
+    def _hold(self, place: PlaneId) -> Raster:
         return in_memory(self.raster(place))

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from threading import Lock
 from typing import NamedTuple
 
-from imgfeat.labelling.collection import Place
+from imgfeat.labelling.collection import PlaneId
 from imgfeat.labelling.painting import Painting
 
 _UNDO_DEPTH = 200
 _EDITS_REMEMBERED = 1000
 
 
-class Edition(NamedTuple):
+class Revision(NamedTuple):
     """The painting as it is now; ``number`` rises with every change."""
 
     painting: Painting
@@ -25,7 +25,7 @@ class Editor:
     """Any thread may edit. Where ``save`` raises, the edit has not happened."""
 
     def __init__(self, painting: Painting, save: Callable[[Painting], None]) -> None:
-        self.edition = Edition(painting)
+        self.edition = Revision(painting)
         self._save, self._lock = save, Lock()
         self._earlier: deque[Painting] = deque(maxlen=_UNDO_DEPTH)
         self._later: deque[Painting] = deque()
@@ -51,14 +51,14 @@ class Editor:
             self._save(self.edition.painting)
             return self.edition.painting
 
-    def undo(self) -> Place | None:
+    def undo(self) -> PlaneId | None:
         """Go back one edit; give the plane that changed, if it is a single one."""
         return self._step(self._earlier, self._later)
 
-    def redo(self) -> Place | None:
+    def redo(self) -> PlaneId | None:
         return self._step(self._later, self._earlier)
 
-    def _step(self, source: deque[Painting], target: deque[Painting]) -> Place | None:
+    def _step(self, source: deque[Painting], target: deque[Painting]) -> PlaneId | None:
         with self._lock:
             if not source:
                 return None
@@ -73,4 +73,4 @@ class Editor:
 
     def _publish(self, painting: Painting) -> None:
         number = self.edition.number + 1
-        self.edition = Edition(painting, number, bool(self._earlier), bool(self._later))
+        self.edition = Revision(painting, number, bool(self._earlier), bool(self._later))

@@ -15,7 +15,7 @@ from imgfeat.annotations.pairing import ImageNames
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.images import ImageFile, open_mask, write_label_png
-from imgfeat.labelling.painting import BLANK, BLOCK_SIDE, Sheet
+from imgfeat.labelling.painting import BLANK, BLOCK_SIDE, LabelPlane
 from imgfeat.legend import LabelClass, Legend, default_colour
 from imgfeat.windows import Window, tiles
 
@@ -24,7 +24,7 @@ CLASSES = "classes.txt"
 MARKER = ".studio.json"  # holds the colours, and marks a folder as the studio's to write in
 _MOST_PNG_PIXELS = 2**24  # a PNG is encoded whole after every stroke
 
-Planes = Mapping[int, Sheet]  # the labelled planes of one image
+LabelPlanes = Mapping[int, LabelPlane]  # the labelled planes of one image
 
 
 def mask_name(names: ImageNames, image: ImageFile, image_name: str) -> str:
@@ -38,14 +38,14 @@ def mask_name(names: ImageNames, image: ImageFile, image_name: str) -> str:
     raise ImgfeatError(f"{image.path} has nearly the name of another image. Rename one of them.")
 
 
-def read_mask(path: Path, image: ImageFile, legend: Legend) -> Planes:
+def read_mask(path: Path, image: ImageFile, legend: Legend) -> LabelPlanes:
     mask = open_mask(path)
     found = mask.shape, len(mask.planes), mask.sample_count, mask.dtype
     if found != (image.shape, len(image.planes), 1, np.dtype(np.uint8)):
         raise ImgfeatError(
             f"{path} is not an 8-bit label map of the size of {image.path}. Move it elsewhere."
         )
-    sheets = {at: Sheet.of(mask.shape, plane.read) for at, plane in enumerate(mask.planes)}
+    sheets = {at: LabelPlane.of(mask.shape, plane.read) for at, plane in enumerate(mask.planes)}
     if unknown := {n for sheet in sheets.values() for n in sheet.counts} - set(legend.numbers):
         raise ImgfeatError(
             f"{path} holds the value {min(unknown)}, which {CLASSES} does not list. Add it there."
@@ -53,7 +53,7 @@ def read_mask(path: Path, image: ImageFile, legend: Legend) -> Planes:
     return {at: sheet for at, sheet in sheets.items() if sheet.blocks}
 
 
-def write_mask(path: Path, image: ImageFile, planes: Planes, legend: Legend) -> None:
+def write_mask(path: Path, image: ImageFile, planes: LabelPlanes, legend: Legend) -> None:
     if path.suffix == ".png":
         write_label_png(path, planes[0].read(Window.whole(image.shape)), legend)
         return

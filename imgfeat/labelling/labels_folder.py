@@ -18,9 +18,9 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.images import ReadOptions, find_images
 from imgfeat.labelling import label_files
-from imgfeat.labelling.collection import Collection, Place
-from imgfeat.labelling.label_files import CLASSES, MARKER, Planes
-from imgfeat.labelling.painting import Painting, Sheet
+from imgfeat.labelling.collection import ImageCollection, PlaneId
+from imgfeat.labelling.label_files import CLASSES, MARKER, LabelPlanes
+from imgfeat.labelling.painting import LabelPlane, Painting
 from imgfeat.legend import Legend
 
 _LOCK = ".studio.lock"
@@ -72,7 +72,7 @@ class LabelsFolder:
         names = {path: name for path, name in pictures.items() if path in shown}
         if not names:
             raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
-        self.collection = Collection(images, names, options)
+        self.collection = ImageCollection(images, names, options)
         # Training on the copy takes original masks among the images for images too.
         self._names = ImageNames(pictures)
         self.originals = labels if found and self.path != labels else None
@@ -82,7 +82,7 @@ class LabelsFolder:
         self._is_locked = False
         self._stamps: dict[str, tuple[int, int] | None] = {}
         self._saved_legend = Legend(())
-        self._saved: dict[str, tuple[Planes, Legend]] = {}
+        self._saved: dict[str, tuple[LabelPlanes, Legend]] = {}
         if (self.path / MARKER).exists():
             self.painting = self._reopened()
         elif self.originals:
@@ -115,9 +115,9 @@ class LabelsFolder:
         self.failures += found.failures
         sheets = {}
         for example in found.examples:
-            sheet = Sheet.of(example.labels.shape, example.labels.read)
+            sheet = LabelPlane.of(example.labels.shape, example.labels.read)
             if sheet.blocks and (image := self.collection.id_of(example.path or "")):
-                sheets[Place(image, example.plane)] = sheet
+                sheets[PlaneId(image, example.plane)] = sheet
         return Painting(Legend(found.legend.classes), sheets)
 
     def _reopened(self) -> Painting:
@@ -135,7 +135,7 @@ class LabelsFolder:
             except ImgfeatError as error:
                 self.failures.append(Failure(name, str(error)))
         sheets = {
-            Place(image, plane): sheet
+            PlaneId(image, plane): sheet
             for image, (planes, _) in self._saved.items()
             for plane, sheet in planes.items()
         }
@@ -174,7 +174,7 @@ class LabelsFolder:
 
     def _write(self, folder: Path, painting: Painting) -> None:
         legend = painting.legend
-        by_image: dict[str, dict[int, Sheet]] = {image: {} for image in self._saved}
+        by_image: dict[str, dict[int, LabelPlane]] = {image: {} for image in self._saved}
         for (image, plane), sheet in painting.sheets.items():
             by_image.setdefault(image, {})[plane] = sheet
         # In this order, a kill never leaves a mask with a class that the list lacks.
@@ -185,7 +185,7 @@ class LabelsFolder:
                 self._write_mask(folder, image, planes, legend)
         self._write_legend(folder, legend)
 
-    def _is_saved(self, image: str, planes: Planes, legend: Legend) -> bool:
+    def _is_saved(self, image: str, planes: LabelPlanes, legend: Legend) -> bool:
         saved, saved_legend = self._saved.get(image, ({}, legend))
         if saved != planes or saved_legend is legend:
             return saved == planes
@@ -200,7 +200,7 @@ class LabelsFolder:
             label_files.write_legend(folder, legend)
             self._saved_legend, self._stamps[CLASSES] = legend, _stamp(folder / CLASSES)
 
-    def _write_mask(self, folder: Path, image: str, planes: Planes, legend: Legend) -> None:
+    def _write_mask(self, folder: Path, image: str, planes: LabelPlanes, legend: Legend) -> None:
         name = self._mask_name(image)
         self._check_untouched(folder, name)
         if planes:

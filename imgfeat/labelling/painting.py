@@ -13,7 +13,7 @@ import numpy as np
 from imgfeat.annotations.classes_file import name_key
 from imgfeat.annotations.shapes import Shape, overlap
 from imgfeat.errors import ImgfeatError
-from imgfeat.labelling.collection import Place
+from imgfeat.labelling.collection import PlaneId
 from imgfeat.legend import Colour, LabelClass, Labels, Legend, default_colour
 from imgfeat.limits import MOST_CLASSES
 from imgfeat.windows import Window, tiles
@@ -25,7 +25,7 @@ Corner = tuple[int, int]  # a block's top and left
 
 
 @dataclass(frozen=True)
-class Block:
+class LabelBlock:
     """A square of labels, compressed as a tile of a TIFF is."""
 
     packed: bytes
@@ -47,15 +47,15 @@ class Block:
         return flat.reshape(BLOCK_SIDE, BLOCK_SIDE)
 
 
-BLANK = Block.of(np.zeros((1, 1), np.uint8))
+BLANK = LabelBlock.of(np.zeros((1, 1), np.uint8))
 
 
 @dataclass(frozen=True)
-class Sheet:
+class LabelPlane:
     """The labels of one plane. Only blocks that hold labels take memory."""
 
     shape: tuple[int, int]
-    blocks: Mapping[Corner, Block] = field(default_factory=dict)
+    blocks: Mapping[Corner, LabelBlock] = field(default_factory=dict)
 
     @classmethod
     def of(cls, shape: tuple[int, int], read: Callable[[Window], Labels]) -> Self:
@@ -65,7 +65,7 @@ class Sheet:
             for part in tiles(piece.shape, BLOCK_SIDE):
                 if labels[part.slices].any():
                     corner = piece.top + part.top, piece.left + part.left
-                    blocks[corner] = Block.of(labels[part.slices])
+                    blocks[corner] = LabelBlock.of(labels[part.slices])
         return cls(shape, blocks)
 
     @cached_property
@@ -89,7 +89,7 @@ class Sheet:
                 labels[shared.relative_to(shrunk).slices] = pooled[shared.relative_to(whole).slices]
         return labels
 
-    def painted(self, shape: Shape, number: int) -> "Sheet":
+    def painted(self, shape: Shape, number: int) -> "LabelPlane":
         """With a shape drawn in a class; number 0 erases."""
         box = overlap(shape.box, Window.whole(self.shape))
         if box is None:
@@ -102,21 +102,21 @@ class Sheet:
             if part and (covered := shape.covered(part)).any():
                 labels = self.blocks.get((top, left), BLANK).labels.copy()
                 labels[part.relative_to(whole).slices][covered] = number
-                changed[top, left] = Block.of(labels)
+                changed[top, left] = LabelBlock.of(labels)
         return self._with(changed)
 
-    def without(self, number: int) -> "Sheet":
+    def without(self, number: int) -> "LabelPlane":
         return self._with(
             {
-                corner: Block.of(block.labels * (block.labels != number))
+                corner: LabelBlock.of(block.labels * (block.labels != number))
                 for corner, block in self.blocks.items()
                 if number in block.counts
             }
         )
 
-    def _with(self, changed: Mapping[Corner, Block]) -> "Sheet":
+    def _with(self, changed: Mapping[Corner, LabelBlock]) -> "LabelPlane":
         blocks = {at: block for at, block in {**self.blocks, **changed}.items() if block.counts}
-        return self if blocks == self.blocks else Sheet(self.shape, blocks)
+        return self if blocks == self.blocks else LabelPlane(self.shape, blocks)
 
 
 @dataclass(frozen=True)
@@ -124,21 +124,23 @@ class Painting:
     """The classes, and the sheet of every plane that has labels."""
 
     legend: Legend
-    sheets: Mapping[Place, Sheet] = field(default_factory=dict)
+    sheets: Mapping[PlaneId, LabelPlane] = field(default_factory=dict)
 
     @cached_property
     def counts(self) -> Counter[int]:
         return _total(sheet.counts for sheet in self.sheets.values())
 
-    def blocks(self) -> Iterator[tuple[Place, Corner, Block]]:
+    def blocks(self) -> Iterator[tuple[PlaneId, Corner, LabelBlock]]:
         for place, sheet in self.sheets.items():
             for corner, block in sheet.blocks.items():
                 yield place, corner, block
 
-    def painted(self, place: Place, size: tuple[int, int], shape: Shape, number: int) -> "Painting":
+    def painted(
+        self, place: PlaneId, size: tuple[int, int], shape: Shape, number: int
+    ) -> "Painting":
         if number:
             self._class(number)
-        return self._with({place: self.sheets.get(place, Sheet(size)).painted(shape, number)})
+        return self._with({place: self.sheets.get(place, LabelPlane(size)).painted(shape, number)})
 
     def with_new_class(self) -> "Painting":
         """With one more class, whose number, name and colour are free."""
@@ -184,7 +186,7 @@ class Painting:
         others = [other for other in self.legend.classes if other.number != entry.number]
         return replace(self, legend=Legend(tuple(sorted([*others, entry]))))
 
-    def _with(self, changed: Mapping[Place, Sheet]) -> "Painting":
+    def _with(self, changed: Mapping[PlaneId, LabelPlane]) -> "Painting":
         sheets = {at: sheet for at, sheet in {**self.sheets, **changed}.items() if sheet.blocks}
         return replace(self, sheets=sheets)
 

@@ -14,10 +14,10 @@ from imgfeat.annotations.shapes import overlap
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import Display
 from imgfeat.images.display import Rgb
-from imgfeat.images.normalisation import glance_at
+from imgfeat.images.normalisation import sample_pixels
 from imgfeat.images.previews import overview, preview, scaled
 from imgfeat.images.raster import Patch, Raster
-from imgfeat.labelling.collection import Collection, Place
+from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.windows import Window
 
 TILE_SIDE = 512
@@ -28,7 +28,7 @@ _MIDDLE_SIDE = 4096
 _SHOWN_PERCENTILES = 0.2, 99.8
 
 
-class Channel(NamedTuple):
+class ChannelRange(NamedTuple):
     """A channel's name, the values that it holds, and the part of them that shows it well."""
 
     name: str
@@ -39,7 +39,7 @@ class Channel(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Look:
+class DisplaySettings:
     """Which channels are shown, and the values that are black and white in each."""
 
     channels: tuple[int, ...]
@@ -62,34 +62,34 @@ def channel_tints() -> list[list[list[int]]]:
 class Viewer:
     """Level n halves the image n times. Any thread may ask for tiles."""
 
-    def __init__(self, collection: Collection) -> None:
+    def __init__(self, collection: ImageCollection) -> None:
         self._collection = collection
         self._kept = lru_cache(_TILES_KEPT)(self._made)
         self._stored = lru_cache(_TILES_KEPT)(self._stored_level)
 
-    def channels(self, place: Place) -> list[Channel]:
+    def channels(self, place: PlaneId) -> list[ChannelRange]:
         raster = self._collection.raster(place)
         count = raster.channel_count
         usual = {1: ("grey",), 3: ("red", "green", "blue")}.get(count)
         names = raster.channel_names or usual or [f"channel {n + 1}" for n in range(count)]
-        if _is_picture(raster) or not len(pixels := glance_at(raster).pixels):
-            return [Channel(name, 0, 255, 0, 255) for name in names]
+        if _is_picture(raster) or not len(pixels := sample_pixels(raster).pixels):
+            return [ChannelRange(name, 0, 255, 0, 255) for name in names]
         if count == 3 and not raster.channel_names:  # one range keeps a photograph's colours true
             pixels = np.tile(pixels.reshape(-1, 1), 3)
         black, white = np.percentile(pixels, _SHOWN_PERCENTILES, axis=0)
         lowest, highest = pixels.min(axis=0), pixels.max(axis=0)
         highest = np.where(highest > lowest, highest, lowest + 1)
         limits = np.column_stack([lowest, highest, black, np.where(white > black, white, highest)])
-        return [Channel(name, *row) for name, row in zip(names, limits.tolist(), strict=True)]
+        return [ChannelRange(name, *row) for name, row in zip(names, limits.tolist(), strict=True)]
 
     def thumbnail(self, image: str, longest_side: int) -> Rgb:
         """Of a huge image with no pyramid, only the middle, as a list would take minutes."""
-        raster = self._collection.raster(Place(image))
+        raster = self._collection.raster(PlaneId(image))
         is_huge = math.prod(overview(raster, longest_side).shape) > _MOST_THUMBNAIL_PIXELS
         window = middle(raster.shape, _MIDDLE_SIDE) if is_huge else Window.whole(raster.shape)
-        return self.crop(Place(image), window, longest_side)
+        return self.crop(PlaneId(image), window, longest_side)
 
-    def tile(self, place: Place, look: Look, level: int, row: int, col: int) -> Rgb:
+    def tile(self, place: PlaneId, look: DisplaySettings, level: int, row: int, col: int) -> Rgb:
         raster = self._collection.held(place)
         if max(look.channels) >= raster.channel_count:
             raise ImgfeatError(f"{raster.name} has only {raster.channel_count} channel(s).")
@@ -97,7 +97,7 @@ class Viewer:
             raise ImgfeatError(f"That tile lies outside {raster.name}.")
         return Display(look.ranges)(self._values(place, look.channels, level, row, col))
 
-    def crop(self, place: Place, window: Window, longest_side: int) -> Rgb:
+    def crop(self, place: PlaneId, window: Window, longest_side: int) -> Rgb:
         """A small picture of a window, in the channels and contrast that the image opens with."""
         raster = self._collection.raster(place)
         inside = overlap(window, Window.whole(raster.shape))
@@ -107,19 +107,19 @@ class Viewer:
         ranges = None if _is_picture(raster) else tuple((each.black, each.white) for each in shown)
         return preview(raster, inside, longest_side, Display(ranges))
 
-    def _window(self, place: Place, level: int, row: int, col: int) -> Window | None:
+    def _window(self, place: PlaneId, level: int, row: int, col: int) -> Window | None:
         side = TILE_SIDE << level
         whole = Window.whole(self._collection.raster(place).shape)
         return overlap(Window(row * side, col * side, (row + 1) * side, (col + 1) * side), whole)
 
-    def _values(self, place: Place, channels: tuple[int, ...], level: int, *at: int) -> Patch:
+    def _values(self, place: PlaneId, channels: tuple[int, ...], level: int, *at: int) -> Patch:
         # The many tiles of the fine levels are quick to make, and would crowd out the costly ones.
         count = math.prod(self._collection.raster(place).shape) / (TILE_SIDE << level) ** 2
         make = self._kept if level and count <= _TILES_KEPT / 2 else self._made
         return make(place, channels, level, *at)
 
     def _made(
-        self, place: Place, channels: tuple[int, ...], level: int, row: int, col: int
+        self, place: PlaneId, channels: tuple[int, ...], level: int, row: int, col: int
     ) -> Patch:
         window = self._window(place, level, row, col)
         assert window is not None
@@ -142,7 +142,7 @@ class Viewer:
         holes = np.isnan(means[..., 0])
         return Patch(means, ~holes if holes.any() else None)
 
-    def _stored_level(self, place: Place, level: int) -> Raster | None:
+    def _stored_level(self, place: PlaneId, level: int) -> Raster | None:
         """The file's own pyramid level that serves this level and no finer one."""
         raster = self._collection.raster(place)
         coarse, finer = (overview(raster, max(raster.shape) >> n) for n in (level, level - 1))

@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
 from imgfeat.engine.argmax import decide
-from imgfeat.engine.packed_network import Network, pack
+from imgfeat.engine.packed_network import PackedNetwork, pack
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.engine.tile import Tile
-from imgfeat.filters.simd.buffers import Stack
-from imgfeat.images.normalisation import Survey
+from imgfeat.filters.simd.buffers import PlaneStack
+from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Layers
 from imgfeat.legend import Labels, Legend
-from imgfeat.model.novelty import Typical
+from imgfeat.model.novelty import FeatureStatistics
 from imgfeat.windows import Window
 
 
@@ -44,7 +44,7 @@ class Model:
     encoder: Layers  # features to embedding
     classifier: Layers  # embedding to each class's log-probability, up to a constant
     smoothing: Smoothing
-    typical: Typical
+    typical: FeatureStatistics
     pixel_size_um: float | None = None
     training: Mapping[str, Any] = field(default_factory=dict)  # what was chosen, and the scores
 
@@ -54,7 +54,7 @@ class Model:
         A Dask array gives a lazy Dask array. A file that holds a stack keeps its leading axes.
         """
 
-        def labels(raster: Raster, window: Window, survey: Survey) -> Labels:
+        def labels(raster: Raster, window: Window, survey: ImageNormalisation) -> Labels:
             return self.predict(raster, window, survey).labels
 
         return self._map(labels, (), np.uint8(0), image, channel_axis, workers)
@@ -64,7 +64,7 @@ class Model:
     ) -> Any:
         """Float32 of shape (row, col, class), in the order of ``legend.classes``."""
 
-        def chances(raster: Raster, window: Window, survey: Survey) -> Any:
+        def chances(raster: Raster, window: Window, survey: ImageNormalisation) -> Any:
             return self.predict(raster, window, survey, probabilities=True).probabilities
 
         count = len(self.legend.classes)
@@ -73,7 +73,7 @@ class Model:
     def uncertainty(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
         """Float32 of shape (row, col): 0 where one class is certain, 1 where two are level."""
 
-        def doubts(raster: Raster, window: Window, survey: Survey) -> Any:
+        def doubts(raster: Raster, window: Window, survey: ImageNormalisation) -> Any:
             return self.predict(raster, window, survey, uncertainty=True).uncertainty
 
         return self._map(doubts, (), np.float32(0), image, channel_axis, workers)
@@ -81,7 +81,9 @@ class Model:
     def embed(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
         """The extractor's features as float32, shape (row, col, feature); NaN at no data."""
 
-        def embedding(raster: Raster, window: Window, survey: Survey) -> NDArray[np.float32]:
+        def embedding(
+            raster: Raster, window: Window, survey: ImageNormalisation
+        ) -> NDArray[np.float32]:
             return self.describer.run(raster, window, survey, layers=self.encoder)
 
         count = self.encoder[-1].outputs
@@ -99,14 +101,14 @@ class Model:
 
         return sha256(to_bytes(self)).hexdigest()
 
-    def survey(self, raster: Raster) -> Survey:
+    def survey(self, raster: Raster) -> ImageNormalisation:
         return self.describer.survey(raster)
 
     def predict(
         self,
         raster: Raster,
         window: Window,
-        survey: Survey,
+        survey: ImageNormalisation,
         *,
         probabilities: bool = False,
         uncertainty: bool = False,
@@ -142,7 +144,9 @@ class Model:
             self.typical.novelty(tile, window, raster.shape),
         )
 
-    def _scores(self, raster: Raster, window: Window, survey: Survey) -> tuple[Tile, Window, Stack]:
+    def _scores(
+        self, raster: Raster, window: Window, survey: ImageNormalisation
+    ) -> tuple[Tile, Window, PlaneStack]:
         """Unsmoothed probabilities on the finest grid around a window, in the thread's buffers."""
         grid = self.describer.bank.finest_grid
         spread = (self.smoothing.reach + bool(grid)) << grid
@@ -152,7 +156,7 @@ class Model:
         return tile, region, tile.run(self._network, grid, region)
 
     @cached_property
-    def _network(self) -> Network:
+    def _network(self) -> PackedNetwork:
         return pack(self.describer.bank, self.encoder + self.classifier, softmax=True)
 
     @cached_property
@@ -161,7 +165,7 @@ class Model:
 
     def _map(
         self,
-        function: Callable[[Raster, Window, Survey], NDArray[Any]],
+        function: Callable[[Raster, Window, ImageNormalisation], NDArray[Any]],
         depth: tuple[int, ...],
         no_data: np.generic,
         image: Any,

@@ -18,13 +18,13 @@ from imgfeat.describing import Describer
 from imgfeat.engine.smoothing import WIDEST_GAP, Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
-from imgfeat.filters.bank import DINO_WEIGHTS, Bank, Entry
+from imgfeat.filters.bank import DINO_WEIGHTS, Bank, BankEntry
 from imgfeat.filters.custom import UnknownFilterError
 from imgfeat.images.normalisation import FARTHEST, Scaling
 from imgfeat.layers import ACTIVATIONS, Affine, Layer, Layers, Prototypes
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.model import Model
-from imgfeat.model.novelty import Typical
+from imgfeat.model.novelty import FeatureStatistics
 
 FORMAT_VERSION = 1
 _KEY = "imgfeat"
@@ -155,7 +155,7 @@ def _model(header: dict[str, Any], arrays: Arrays) -> Model:
     encoder = _layers("encoder", header["encoder"], arrays, features)
     classifier = _layers("classifier", header["classifier"], arrays, encoder[-1].outputs)
     _require(classifier[-1].outputs == len(legend.classes), "its classes do not fit its weights")
-    typical = Typical(arrays["means"], arrays["deviations"])
+    typical = FeatureStatistics(arrays["means"], arrays["deviations"])
     _require(typical.means.shape == typical.deviations.shape == (features,), "bad statistics")
     smoothing = Smoothing(**header["smoothing"] | {"gaps": tuple(header["smoothing"]["gaps"])})
     _require(
@@ -203,7 +203,7 @@ def _describer(fields: dict[str, Any]) -> Describer:
         and all(1 / _FLOAT32_RANGE < spread < _FLOAT32_RANGE for spread in spreads),
         "bad scaling",
     )
-    bank = Bank(scaling.channels, tuple(Entry(*entry) for entry in fields["filters"]))
+    bank = Bank(scaling.channels, tuple(BankEntry(*entry) for entry in fields["filters"]))
     _require(not bank.is_pretrained or fields["weights"] == DINO_WEIGHTS, "unknown weights")
     return Describer(bank, scaling)
 

@@ -17,7 +17,7 @@ _ON_EVERY_GRID = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Typical:
+class FeatureStatistics:
     """The mean and deviation of each feature over the training images."""
 
     means: Table

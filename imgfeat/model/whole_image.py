@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from imgfeat.describing import TILE_SIDE
 from imgfeat.images import as_raster, open_image
-from imgfeat.images.normalisation import Survey
+from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
 from imgfeat.model.prepared import Rescaled, working_scale
 from imgfeat.windows import Window, tiles
@@ -19,8 +19,10 @@ from imgfeat.windows import Window, tiles
 
 @dataclass(frozen=True)
 class Mapper:
-    function: Callable[[Raster, Window, Survey], NDArray[Any]]  # gives (*depth, row, col)
-    survey: Callable[[Raster], Survey]
+    function: Callable[
+        [Raster, Window, ImageNormalisation], NDArray[Any]
+    ]  # gives (*depth, row, col)
+    survey: Callable[[Raster], ImageNormalisation]
     depth: tuple[int, ...]
     no_data: Any  # a NumPy scalar of the result's type
     pixel_size_um: float | None
@@ -36,7 +38,7 @@ class Mapper:
             return self._lazy(raster)
         return self._computed(raster, workers)
 
-    def _window(self, image: Rescaled, window: Window, survey: Survey) -> NDArray[Any]:
+    def _window(self, image: Rescaled, window: Window, survey: ImageNormalisation) -> NDArray[Any]:
         result = self.function(image.working, image.working_window(window), survey)
         result = image.restored(result, window, no_data=self.no_data)
         return np.moveaxis(result, 0, -1) if self.depth else result
@@ -61,7 +63,7 @@ class Mapper:
         import dask.array
         from dask.delayed import delayed
 
-        def block(survey: Survey, block_info: Any = None) -> NDArray[Any]:
+        def block(survey: ImageNormalisation, block_info: Any = None) -> NDArray[Any]:
             (top, bottom), (left, right), *_ = block_info[None]["array-location"]
             return self._window(Rescaled(raster, raster), Window(top, left, bottom, right), survey)
 

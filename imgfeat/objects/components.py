@@ -39,7 +39,7 @@ class Band(NamedTuple):
     classes: Labels  # by part
 
 
-class Regions:
+class ConnectedComponents:
     """Gives the bands of a label map from top to bottom, as often as asked.
 
     Only parts that meet across bands are remembered; the rest are found again on each pass.

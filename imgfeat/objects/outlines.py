@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from imgfeat.filters.simd.compiling import kernel
 from imgfeat.legend import Labels
-from imgfeat.objects.components import Band, Integers, Regions
+from imgfeat.objects.components import Band, ConnectedComponents, Integers
 
 # A corner belongs to one of the four pixels round it: 0 upper left, 1 upper right, 2 and 3 below.
 _LOWER_RIGHT = 3
@@ -49,7 +49,7 @@ class _Corners(NamedTuple):
         return _Corners(*(column[index] for column in self))  # type: ignore[arg-type]
 
 
-def trace(regions: Regions) -> Iterator[Rings]:
+def trace(regions: ConnectedComponents) -> Iterator[Rings]:
     """Give rings as they close; a region's outer ring never comes in a batch before its holes."""
     unfinished: list[_Corners] = []
     above = None

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.legend import Labels
-from imgfeat.objects.components import Band, Integers, LabelMap, Regions
+from imgfeat.objects.components import Band, ConnectedComponents, Integers, LabelMap
 
 
 def drop_specks(labels: LabelMap, *, min_area_px: int, band_rows: int | None = None) -> None:
@@ -14,7 +14,7 @@ def drop_specks(labels: LabelMap, *, min_area_px: int, band_rows: int | None = N
     large enough; the lower number wins a tie. Specks amid specks follow, from the outside in.
     Label 0 neither changes nor spreads, so a speck that it cuts off stays as it is.
     """
-    regions = Regions(labels, band_rows=band_rows)
+    regions = ConnectedComponents(labels, band_rows=band_rows)
     settled = np.zeros(regions.part_count, np.uint8)  # by region; 0 until its class is known
     is_speck = np.zeros(regions.part_count, bool)
     postponed = []

@@ -15,7 +15,7 @@ import numpy as np
 from imgfeat.files.atomic import replacing
 from imgfeat.images import Geometry
 from imgfeat.legend import Legend
-from imgfeat.objects.components import LabelMap, Regions
+from imgfeat.objects.components import ConnectedComponents, LabelMap
 from imgfeat.objects.measurements import MOMENTS, Moments, by_region, ellipses, ring_moments
 from imgfeat.objects.outlines import Rings, trace
 from imgfeat.reports.csv import WriteRow, length_in_unit, writing_csv
@@ -47,7 +47,7 @@ class ObjectWriter:
     ) -> None:
         """``position`` is the plane's index along each axis of its stack."""
         unfinished = np.zeros(0, MOMENTS)
-        for rings in trace(Regions(labels, band_rows=band_rows)):
+        for rings in trace(ConnectedComponents(labels, band_rows=band_rows)):
             regions = by_region(np.concatenate([unfinished, ring_moments(rings)]))
             is_closed = np.isin(regions["region"], rings.regions[rings.is_outer])
             unfinished = regions[~is_closed]

@@ -9,7 +9,7 @@ from imgfeat.regions.cells import RoleArray
 from imgfeat.regions.roles import SETS
 
 _Shares = NDArray[np.float64]
-_Numbers = NDArray[np.integer[Any]]
+_UnitNumbers = NDArray[np.integer[Any]]
 
 _AIMS = np.array([0.6, 0.2, 0.2])
 # Below these shares a set starts to lack a class. Learning a class comes before scoring it.
@@ -54,17 +54,17 @@ class _Holdings(NamedTuple):
     """Each unit's share of each class that it holds, as parallel arrays."""
 
     earlier: _Shares  # (set, class)
-    units: _Numbers
-    classes: _Numbers
+    units: _UnitNumbers
+    classes: _UnitNumbers
     shares: _Shares
 
-    def held(self, sets: _Numbers) -> _Shares:
+    def held(self, sets: _UnitNumbers) -> _Shares:
         """Shares by (set, class)."""
         held = self.earlier.copy()
         np.add.at(held, (sets[self.units], self.classes), self.shares)
         return held
 
-    def best_move(self, sets: _Numbers) -> _Move | None:
+    def best_move(self, sets: _UnitNumbers) -> _Move | None:
         """The move of one unit that helps most, if any clearly does."""
         held, own = self.held(sets), sets[self.units]
         here, there = held[own, self.classes], held[:, self.classes]
@@ -77,7 +77,7 @@ class _Holdings(NamedTuple):
         return _Move(*divmod(int(changes.argmin()), len(sets)))
 
 
-def _cost(sets: _Numbers, held: _Shares) -> _Shares:
+def _cost(sets: _UnitNumbers, held: _Shares) -> _Shares:
     """How far these sets' shares of a class are from the aim."""
     lack = np.maximum(1 - held / _ENOUGH[sets], 0)
     cost: _Shares = (held - _AIMS[sets]) ** 2 + _COST_OF_LACK[sets] * lack

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.regions.cells import Cells, Integers, RoleArray
+from imgfeat.regions.cells import CellNumbers, Cells, RoleArray
 from imgfeat.regions.roles import Role
 
 WINDOW = 9  # pixels this far apart have disjoint 9x9 windows
@@ -60,18 +60,18 @@ def _eroded(cells: Cells, roles: RoleArray) -> RoleArray:
     return roles
 
 
-def _room(cells: Cells, roles: RoleArray, widest: int) -> Integers:
+def _room(cells: Cells, roles: RoleArray, widest: int) -> CellNumbers:
     """How far each held-out cell is, at least, from the sets before its own."""
     side = max(cells.side, _COARSE_SIDE)
     places = cells.places // (side // cells.side)
-    room: Integers = np.full(len(roles), widest)
+    room: CellNumbers = np.full(len(roles), widest)
     for role in (Role.VALIDATION, Role.TEST):
         own = roles == role
         room[own] = _clearance(places[own], places[roles < role], side, widest)
     return room.clip(WINDOW)
 
 
-def _clearance(places: Integers, others: Integers, side: int, limit: int) -> Integers:
+def _clearance(places: CellNumbers, others: CellNumbers, side: int, limit: int) -> CellNumbers:
     """A lower bound, up to ``limit``, on the pixel distance from each cell to any of the others.
 
     ``others`` are sorted by row. Only boxes around the cells are looked at.
@@ -89,7 +89,7 @@ def _clearance(places: Integers, others: Integers, side: int, limit: int) -> Int
             free[close[:, 0], close[:, 1]] = 0
             rows, cols = (places[own] - low).T
             steps[own] = cv2.distanceTransform(free, cv2.DIST_C, 3)[rows, cols]
-    bound: Integers = np.clip((steps - 1) * side + 1, 0, limit)
+    bound: CellNumbers = np.clip((steps - 1) * side + 1, 0, limit)
     return bound
 
 

@@ -11,7 +11,7 @@ from imgfeat.legend import Labels
 from imgfeat.regions.duplicates import Turn
 from imgfeat.windows import Window, tiles
 
-Integers = NDArray[np.int64]
+CellNumbers = NDArray[np.int64]
 RoleArray = NDArray[np.uint8]
 
 READ_SIDE = 4096
@@ -19,19 +19,19 @@ _STRIP_PIXELS = 2**20
 _LABEL_BITS, _COL_BITS = 8, 28
 
 
-class Pixels(NamedTuple):
+class LabelledPixels(NamedTuple):
     """The labelled pixels of a window, row by row."""
 
     window: Window
     offset: NDArray[np.int32]  # into the flattened window
     label: NDArray[np.uint8]
 
-    def coordinates(self, chosen: Any = slice(None)) -> tuple[Integers, Integers]:
+    def coordinates(self, chosen: Any = slice(None)) -> tuple[CellNumbers, CellNumbers]:
         rows, cols = np.divmod(self.offset[chosen].astype(np.int64), self.window.shape[1])
         return rows + self.window.top, cols + self.window.left
 
 
-def pixels_of(labels: Labels, window: Window) -> Iterator[Pixels]:
+def pixels_of(labels: Labels, window: Window) -> Iterator[LabelledPixels]:
     """The labelled pixels of a window, in strips that bound the memory of those who use them."""
     height = max(1, _STRIP_PIXELS // window.shape[1])
     for start in range(0, len(labels), height):
@@ -40,10 +40,14 @@ def pixels_of(labels: Labels, window: Window) -> Iterator[Pixels]:
         offset = np.flatnonzero(flat != 0).astype(np.int32)
         if len(offset):
             top = window.top + start
-            yield Pixels(window._replace(top=top, bottom=top + len(strip)), offset, flat[offset])
+            yield LabelledPixels(
+                window._replace(top=top, bottom=top + len(strip)), offset, flat[offset]
+            )
 
 
-def labelled_pixels(shape: tuple[int, int], read: Callable[[Window], Labels]) -> Iterator[Pixels]:
+def labelled_pixels(
+    shape: tuple[int, int], read: Callable[[Window], Labels]
+) -> Iterator[LabelledPixels]:
     for window in tiles(shape, READ_SIDE):
         yield from pixels_of(read(window), window)
 
@@ -53,11 +57,11 @@ class Cells:
     """The squares of a grid in which each class occurs. They are single pixels if those are few."""
 
     side: int
-    keys: Integers  # row, column and label packed together; sorted
-    pixels: Integers  # how many in each
+    keys: CellNumbers  # row, column and label packed together; sorted
+    pixels: CellNumbers  # how many in each
 
     @classmethod
-    def of(cls, strips: Iterable[Pixels], most: int, turn: Turn) -> "Cells":
+    def of(cls, strips: Iterable[LabelledPixels], most: int, turn: Turn) -> "Cells":
         """The finest grid, by doubling, that has at most ``most`` cells of the turned image."""
         cells = cls(1, np.zeros(0, np.int64), np.zeros(0, np.int64))
         for strip in strips:
@@ -77,15 +81,15 @@ class Cells:
         return cls(side, keys, pixels.astype(np.int64))
 
     @property
-    def labels(self) -> Integers:
+    def labels(self) -> CellNumbers:
         return self.keys & (1 << _LABEL_BITS) - 1
 
     @property
-    def places(self) -> Integers:
+    def places(self) -> CellNumbers:
         """Row and column in the grid, shape (cell, 2)."""
         return np.stack(np.divmod(self.keys >> _LABEL_BITS, 1 << _COL_BITS), axis=1)
 
-    def holding(self, strip: Pixels, turn: Turn) -> NDArray[np.intp]:
+    def holding(self, strip: LabelledPixels, turn: Turn) -> NDArray[np.intp]:
         """The cell that each pixel lies in."""
         rows, cols = turn.places(*strip.coordinates())
         return self.keys.searchsorted(_packed(rows // self.side, cols // self.side, strip.label))
@@ -94,13 +98,13 @@ class Cells:
         """The cell that each cell of a part lies in."""
         return self.keys.searchsorted(finer._keys_at(self.side))
 
-    def _keys_at(self, side: int) -> Integers:
+    def _keys_at(self, side: int) -> CellNumbers:
         if side == self.side:
             return self.keys
         rows, cols = (self.places // (side // self.side)).T
         return _packed(rows, cols, self.labels)
 
 
-def _packed(rows: Integers, cols: Integers, labels: NDArray[Any]) -> Integers:
-    keys: Integers = (rows << _COL_BITS | cols) << _LABEL_BITS | labels
+def _packed(rows: CellNumbers, cols: CellNumbers, labels: NDArray[Any]) -> CellNumbers:
+    keys: CellNumbers = (rows << _COL_BITS | cols) << _LABEL_BITS | labels
     return keys

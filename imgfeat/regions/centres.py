@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Indices = NDArray[np.intp]
-_Columns = NDArray[np.float64]  # (dimension, point)
+_FeatureColumns = NDArray[np.float64]  # (dimension, point)
 
 _MOST_ROUNDS = 8
 _MOST_STARTS = 8
@@ -41,17 +41,19 @@ def nearest_centre(points: ArrayLike, centres: ArrayLike) -> Indices:
     return _assigned(_columns(points), _columns(centres))[0]
 
 
-def _columns(points: ArrayLike) -> _Columns:
+def _columns(points: ArrayLike) -> _FeatureColumns:
     return np.ascontiguousarray(np.asarray(points).T, np.float64)
 
 
-def _squared_distances(columns: _Columns, point: NDArray[Any]) -> NDArray[np.float64]:
+def _squared_distances(columns: _FeatureColumns, point: NDArray[Any]) -> NDArray[np.float64]:
     offsets = columns - point[:, None]
     squares: NDArray[np.float64] = np.einsum("dp,dp->p", offsets, offsets)
     return squares
 
 
-def _assigned(columns: _Columns, centres: _Columns) -> tuple[Indices, NDArray[np.float64]]:
+def _assigned(
+    columns: _FeatureColumns, centres: _FeatureColumns
+) -> tuple[Indices, NDArray[np.float64]]:
     owner = np.zeros(columns.shape[1], np.intp)
     least = np.full(columns.shape[1], np.inf)
     for number, centre in enumerate(centres.T):
@@ -61,7 +63,7 @@ def _assigned(columns: _Columns, centres: _Columns) -> tuple[Indices, NDArray[np
     return owner, least
 
 
-def _farthest_first(columns: _Columns, k: int, first: int) -> Indices:
+def _farthest_first(columns: _FeatureColumns, k: int, first: int) -> Indices:
     centres = [first]
     least = _squared_distances(columns, columns[:, first])
     while len(centres) < k and least[farthest := int(least.argmax())] > 0:
@@ -70,7 +72,7 @@ def _farthest_first(columns: _Columns, k: int, first: int) -> Indices:
     return np.array(centres, np.intp)
 
 
-def _settled(columns: _Columns, centres: Indices) -> tuple[float, Indices]:
+def _settled(columns: _FeatureColumns, centres: Indices) -> tuple[float, Indices]:
     """The squared radius and the centres, once re-centring their clusters no longer helps."""
     owner, least = _assigned(columns, columns[:, centres])
     radius = float(least.max())
@@ -84,7 +86,7 @@ def _settled(columns: _Columns, centres: Indices) -> tuple[float, Indices]:
     return radius, centres
 
 
-def _middle(columns: _Columns) -> int:
+def _middle(columns: _FeatureColumns) -> int:
     """The member whose farthest member is nearest.
 
     Distances to a few far members bound every candidate from below. The best candidate by that

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from imgfeat.regions.allocation import share_out
 from imgfeat.regions.buffer_zones import WINDOW, separate
-from imgfeat.regions.cells import Cells, Integers, RoleArray
+from imgfeat.regions.cells import CellNumbers, Cells, RoleArray
 from imgfeat.regions.centres import k_centres, nearest_centre
 from imgfeat.regions.roles import Role
 
@@ -64,7 +64,7 @@ def split_strokes(
     return best
 
 
-def _strokes(cells: Cells) -> Integers:
+def _strokes(cells: Cells) -> CellNumbers:
     """Number the connected labels from 0, whatever their class: what is close stays together."""
     places = cells.places * cells.side // max(cells.side, _JOINING_SIDE)
     places -= places.min(axis=0)
@@ -76,19 +76,19 @@ def _strokes(cells: Cells) -> Integers:
     return components[places[:, 0], places[:, 1]].astype(np.int64) - 1
 
 
-def _numbered_through(parts: list[Integers]) -> Integers:
+def _numbered_through(parts: list[CellNumbers]) -> CellNumbers:
     starts = np.cumsum([0] + [part.max() + 1 for part in parts[:-1]])
     return np.concatenate([part + start for part, start in zip(parts, starts, strict=True)])
 
 
 def _cut(
-    strokes: Integers,
-    places: Integers,
-    classes: Integers,
-    pixels: Integers,
+    strokes: CellNumbers,
+    places: CellNumbers,
+    classes: CellNumbers,
+    pixels: CellNumbers,
     regions: int,
     seed: int,
-) -> Integers:
+) -> CellNumbers:
     """Cut up the strokes of each class that has too few, around k centres of that class's pixels.
 
     A cut goes through the neighbouring classes too. Otherwise one class's test region would lie

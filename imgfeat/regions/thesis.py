@@ -5,7 +5,7 @@ import numpy as np
 
 from imgfeat.legend import Labels
 from imgfeat.regions.buffer_zones import grouped
-from imgfeat.regions.cells import Integers, RoleArray
+from imgfeat.regions.cells import CellNumbers, RoleArray
 from imgfeat.regions.centres import k_centres, nearest_centre
 from imgfeat.regions.roles import SETS, Role
 
@@ -31,8 +31,8 @@ def thesis_split(
 
 
 def thesis_roles(
-    places: Integers,
-    labels: Labels | Integers,
+    places: CellNumbers,
+    labels: Labels | CellNumbers,
     seed: int,
     centres: tuple[int, ...] = THESIS_CENTRES,
 ) -> RoleArray:

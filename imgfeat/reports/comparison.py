@@ -23,7 +23,7 @@ Verdict = Literal["reproduced", "within the spread", "not reproduced"]
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measurement:
     """A value for each repeat, and the published figure as it is printed."""
 
     values: tuple[float, ...]
@@ -51,13 +51,13 @@ class Measured:
         return f"{self.mean:.1f}{spread}"
 
 
-Cells = Mapping[str, Mapping[str, Measured]]  # by row, then by column
+GridCells = Mapping[str, Mapping[str, Measurement]]  # by row, then by column
 
 
 class Grid(NamedTuple):
     title: str
     corner: str  # what the rows are
-    cells: Cells
+    cells: GridCells
 
     def lines(self) -> list[list[str]]:
         """The header and the rows as text; published figures stand beside ours."""
@@ -102,7 +102,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Report:
+class ComparisonReport:
     title: str
     notes: Sequence[str]
     sections: Sequence[Section]
@@ -181,7 +181,7 @@ def _file_of(plot: Plot) -> str:
 
 
 def _section_record(section: Section) -> dict[str, Any]:
-    def record(cell: Measured) -> dict[str, Any]:
+    def record(cell: Measurement) -> dict[str, Any]:
         published = {"published": cell.published} if cell.published else {}
         return {"mean": cell.mean, "sd": cell.deviation, **published, "values": cell.values}
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from imgfeat.layers import Table
 from imgfeat.legend import Colour, default_colour
-from imgfeat.reports.comparison import Cells
+from imgfeat.reports.comparison import GridCells
 
-Labels = NDArray[np.intp]  # from 0
+ClassNumbers = NDArray[np.intp]  # from 0
 
 _MARKERS = "os^Dv<>P"
 _MOST_POINTS = 1500
@@ -23,7 +23,7 @@ _MOST_NAMED_CLASSES = 30
 _CONTOURS, _GRID_SIDE = 14, 120
 
 
-def curves(panels: Mapping[str, Cells], *, x: str, y: str, log_x: bool = False) -> bytes:
+def curves(panels: Mapping[str, GridCells], *, x: str, y: str, log_x: bool = False) -> bytes:
     """A line for each row of cells, over columns that are named by numbers. Bars are one sd."""
     figure, axes = _panels(list(panels), most_across=3, size=(3.7, 3.1), least_width=5)
     names = list(dict.fromkeys(name for cells in panels.values() for name in cells))
@@ -49,7 +49,7 @@ def curves(panels: Mapping[str, Cells], *, x: str, y: str, log_x: bool = False) 
     return _png(figure, handles)
 
 
-def projections(panels: Mapping[str, tuple[Table, Labels]], names: Sequence[str]) -> bytes:
+def projections(panels: Mapping[str, tuple[Table, ClassNumbers]], names: Sequence[str]) -> bytes:
     """Each panel's first two features by class; a lone feature is spread out upwards."""
     figure, axes = _panels(list(panels), most_across=4, size=(2.6, 2.6))
     for axis, (features, labels) in zip(axes, panels.values(), strict=True):
@@ -59,7 +59,9 @@ def projections(panels: Mapping[str, tuple[Table, Labels]], names: Sequence[str]
     return _png(figure, _keys(names, [default_colour(n + 1) for n in range(len(names))]))
 
 
-def contours(panels: Mapping[str, Callable[[Table], Table]], rows: Table, labels: Labels) -> bytes:
+def contours(
+    panels: Mapping[str, Callable[[Table], Table]], rows: Table, labels: ClassNumbers
+) -> bytes:
     """Lines of one value of each mapping from the plane to a feature, at equal steps in rank."""
     figure, axes = _panels(list(panels), most_across=4 if len(panels) != 5 else 5, size=(2.4, 2.5))
     middle, reach = (rows.max(axis=0) + rows.min(axis=0)) / 2, 0.55 * np.ptp(rows, axis=0).max()
@@ -102,7 +104,7 @@ def _shade(colour: Colour) -> tuple[float, float, float]:
     return colour[0] / 255, colour[1] / 255, colour[2] / 255
 
 
-def _scatter(axis: Axes, points: Table, labels: Labels) -> None:
+def _scatter(axis: Axes, points: Table, labels: ClassNumbers) -> None:
     shades = np.array([_shade(default_colour(n + 1)) for n in range(labels.max() + 1)])
     size = 8 if len(labels) > 250 else 14
     axis.scatter(points[:, 0], points[:, 1], size, shades[labels], linewidths=0, zorder=3)

@@ -1,1 +1,1 @@
-"""The studio: a local web page over a workbench."""
+"""The studio: a local web page over a session."""

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, Json, model_validator
 
 from imgfeat.annotations.shapes import Area, Shape, Stroke
-from imgfeat.labelling.collection import Place
-from imgfeat.labelling.viewing import MOST_SHOWN_CHANNELS, Look
+from imgfeat.labelling.collection import PlaneId
+from imgfeat.labelling.viewing import MOST_SHOWN_CHANNELS, DisplaySettings
 from imgfeat.limits import MOST_CHANNELS, MOST_CLASSES
 from imgfeat.pipelines.studio_session.session import Which
 
@@ -15,11 +15,11 @@ COARSEST_LEVEL = 8
 _MOST_TILES_A_SIDE = 16
 _FARTHEST = 2**30
 
-_Index = Annotated[int, Field(ge=0, le=_FARTHEST)]
+_Position = Annotated[int, Field(ge=0, le=_FARTHEST)]
 _Length = Annotated[int, Field(ge=1, le=_FARTHEST)]
-_Span = Annotated[int, Field(ge=1, le=_MOST_TILES_A_SIDE)]
-_Coordinate = Annotated[FiniteFloat, Field(ge=-_FARTHEST, le=_FARTHEST)]
-_Channel = tuple[Annotated[int, Field(ge=0, lt=MOST_CHANNELS)], FiniteFloat, FiniteFloat]
+_TileCount = Annotated[int, Field(ge=1, le=_MOST_TILES_A_SIDE)]
+_PixelCoordinate = Annotated[FiniteFloat, Field(ge=-_FARTHEST, le=_FARTHEST)]
+_ChannelLevels = tuple[Annotated[int, Field(ge=0, lt=MOST_CHANNELS)], FiniteFloat, FiniteFloat]
 
 
 class Nothing(BaseModel):
@@ -30,52 +30,54 @@ class Since(BaseModel):
     after: int = -1
 
 
-class Plane(BaseModel):
+class PlaneRequest(BaseModel):
     image: str
-    plane: _Index = 0
+    plane: _Position = 0
 
     @property
-    def place(self) -> Place:
-        return Place(self.image, self.plane)
+    def place(self) -> PlaneId:
+        return PlaneId(self.image, self.plane)
 
 
-class Tile(Plane):
+class TileRequest(PlaneRequest):
     level: Annotated[int, Field(ge=0, le=COARSEST_LEVEL)]
-    row: _Index
-    col: _Index
+    row: _Position
+    col: _Position
 
 
-class Picture(Tile):
-    shown: Json[Annotated[list[_Channel], Field(min_length=1, max_length=MOST_SHOWN_CHANNELS)]]
+class Picture(TileRequest):
+    shown: Json[
+        Annotated[list[_ChannelLevels], Field(min_length=1, max_length=MOST_SHOWN_CHANNELS)]
+    ]
 
     @property
-    def look(self) -> Look:
+    def look(self) -> DisplaySettings:
         ranges = tuple((black, white) for _, black, white in self.shown)
-        return Look(tuple(channel for channel, *_ in self.shown), ranges)
+        return DisplaySettings(tuple(channel for channel, *_ in self.shown), ranges)
 
 
-class Layer(Tile):
+class OverlayRequest(TileRequest):
     """So many tiles down and across from the first."""
 
     kind: Literal["labels", "prediction", "uncertainty"]
-    rows: _Span
-    cols: _Span
+    rows: _TileCount
+    cols: _TileCount
     model: Which = "live"
 
 
-class Box(Plane):
-    x: _Index
-    y: _Index
+class BoxRequest(PlaneRequest):
+    x: _Position
+    y: _Position
     width: _Length
     height: _Length
 
 
-class Paint(Plane):
+class Paint(PlaneRequest):
     """Coordinates, never pixels: a canvas's soft edges would invent label values."""
 
     key: Annotated[str, Field(max_length=64)]
     label: Annotated[int, Field(ge=0, le=MOST_CLASSES)]
-    points: Annotated[list[tuple[_Coordinate, _Coordinate]], Field(min_length=1)]
+    points: Annotated[list[tuple[_PixelCoordinate, _PixelCoordinate]], Field(min_length=1)]
     width: Annotated[FiniteFloat, Field(ge=1, le=4096)] | None = None  # None for a polygon
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""The page's requests, translated into calls on a workbench."""
+"""The page's requests, translated into calls on a session."""
 
 import json
 from collections.abc import Callable
@@ -20,10 +20,10 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import encode_png
 from imgfeat.images.display import Rgb
 from imgfeat.labelling.labels_folder import SaveError
-from imgfeat.labelling.painting import Painting, Sheet
+from imgfeat.labelling.painting import LabelPlane, Painting
 from imgfeat.labelling.viewing import TILE_SIDE
 from imgfeat.model.file import to_bytes
-from imgfeat.pipelines.studio_session.session import MODEL_SUFFIX, Workbench
+from imgfeat.pipelines.studio_session.session import MODEL_SUFFIX, StudioSession
 from imgfeat.studio import messages, state
 from imgfeat.studio.guard import Guard
 from imgfeat.windows import Window
@@ -35,16 +35,16 @@ _KEPT_BY_THE_BROWSER = {"Cache-Control": "private, max-age=86400"}  # each run h
 _Message = TypeVar("_Message", bound=BaseModel)
 
 
-def application(bench: Workbench, token: str) -> ASGIApp:
+def application(bench: StudioSession, token: str) -> ASGIApp:
     api = _Api(bench)
     routes: list[BaseRoute] = [
         _route("GET", "project", messages.Nothing, lambda _: state.project(bench)),
         _route("GET", "state", messages.Since, api.state),
-        _route("GET", "image", messages.Plane, api.image),
-        _route("GET", "thumbnail", messages.Plane, api.thumbnail),
+        _route("GET", "image", messages.PlaneRequest, api.image),
+        _route("GET", "thumbnail", messages.PlaneRequest, api.thumbnail),
         _route("GET", "tile", messages.Picture, api.tile),
-        _route("GET", "crop", messages.Box, api.crop),
-        _route("GET", "layer", messages.Layer, api.layer),
+        _route("GET", "crop", messages.BoxRequest, api.crop),
+        _route("GET", "layer", messages.OverlayRequest, api.layer),
         _route("GET", "model", messages.ModelChoice, api.download),
         _route("POST", "paint", messages.Paint, api.paint),
         _route("POST", "undo", messages.Nothing, lambda _: bench.undo()),
@@ -60,7 +60,7 @@ def application(bench: Workbench, token: str) -> ASGIApp:
         ),
         _route("POST", "segment", messages.ModelChoice, lambda asked: bench.segment(asked.model)),
         _route("POST", "cancel", messages.Nothing, lambda _: bench.errands.cancel()),
-        _route("POST", "search", messages.Box, api.search),
+        _route("POST", "search", messages.BoxRequest, api.search),
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]
     return Guard(Starlette(routes=[Mount(f"/{token}", routes=routes)]), token)
@@ -99,7 +99,7 @@ def _picture(rgb: Rgb) -> Response:
 
 
 class _Api:
-    def __init__(self, bench: Workbench) -> None:
+    def __init__(self, bench: StudioSession) -> None:
         self._bench = bench
 
     def state(self, since: messages.Since) -> dict[str, Any]:
@@ -107,7 +107,7 @@ class _Api:
         changes.wait(lambda: changes.count != since.after, _LONGEST_WAIT_SECONDS)
         return state.state(self._bench)
 
-    def image(self, asked: messages.Plane) -> dict[str, Any]:
+    def image(self, asked: messages.PlaneRequest) -> dict[str, Any]:
         file = self._bench.collection.file(asked.image)
         return {
             "height": file.shape[0],
@@ -117,18 +117,18 @@ class _Api:
             "channels": [each._asdict() for each in self._bench.viewer.channels(asked.place)],
         }
 
-    def thumbnail(self, asked: messages.Plane) -> Response:
+    def thumbnail(self, asked: messages.PlaneRequest) -> Response:
         return _picture(self._bench.viewer.thumbnail(asked.image, _SMALL_SIDE))
 
     def tile(self, asked: messages.Picture) -> Response:
         viewer = self._bench.viewer
         return _picture(viewer.tile(asked.place, asked.look, asked.level, asked.row, asked.col))
 
-    def crop(self, box: messages.Box) -> Response:
+    def crop(self, box: messages.BoxRequest) -> Response:
         window = Window(box.y, box.x, box.y + box.height, box.x + box.width)
         return _picture(self._bench.viewer.crop(box.place, window, _SMALL_SIDE // 2))
 
-    def layer(self, asked: messages.Layer) -> Response:
+    def layer(self, asked: messages.OverlayRequest) -> Response:
         """One byte a pixel, which the page colours itself."""
         bench, step = self._bench, 1 << asked.level
         shape = bench.collection.raster(asked.place).shape
@@ -138,7 +138,7 @@ class _Api:
             raise ImgfeatError("That window lies outside the image.")
         if asked.kind == "labels":
             sheets = bench.editor.edition.painting.sheets
-            values = sheets.get(asked.place, Sheet(shape)).read(window, step)
+            values = sheets.get(asked.place, LabelPlane(shape)).read(window, step)
         else:
             model = bench.model(asked.model)
             values = bench.overlays.read(model, asked.place, asked.kind, window, step)
@@ -163,7 +163,7 @@ class _Api:
     def remove_class(self, change: messages.ClassChange) -> None:
         self._bench.edit(lambda painting: painting.without_class(change.number))
 
-    def search(self, asked: messages.Box) -> dict[str, Any] | None:
+    def search(self, asked: messages.BoxRequest) -> dict[str, Any] | None:
         box = asked.x, asked.y, asked.width, asked.height
         hits = self._bench.search(asked.place, box)
         return None if hits is None else state.found(self._bench, asked.place, box, hits)

@@ -1,4 +1,4 @@
-"""Serving a workbench to this machine alone."""
+"""Serving a session to this machine alone."""
 
 import socket
 from secrets import token_hex
@@ -6,7 +6,7 @@ from secrets import token_hex
 import uvicorn
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.pipelines.studio_session.session import Workbench
+from imgfeat.pipelines.studio_session.session import StudioSession
 from imgfeat.studio.routes import application
 
 USUAL_PORT = 8377  # the same from run to run, so that a tunnel and unsent strokes find it again
@@ -17,7 +17,7 @@ _SHUTDOWN_SECONDS = 3
 class Server(uvicorn.Server):
     """Listens at `address` as soon as it is made; `serve_until_stopped` answers."""
 
-    def __init__(self, bench: Workbench, port: int | None = None) -> None:
+    def __init__(self, bench: StudioSession, port: int | None = None) -> None:
         self._bench, self._socket, token = bench, _listening(port), token_hex(16)
         self.port: int = self._socket.getsockname()[1]
         self.address = f"http://{_HOST}:{self.port}/{token}/"

@@ -1,20 +1,20 @@
-"""A workbench as the page shows it."""
+"""A session as the page shows it."""
 
 import shlex
 from pathlib import Path
 from typing import Any
 
-from imgfeat.labelling.collection import Place, short_hash
+from imgfeat.labelling.collection import PlaneId, short_hash
 from imgfeat.labelling.viewing import TILE_SIDE, USUALLY_SHOWN_CHANNELS, channel_tints
 from imgfeat.pipelines.indexing import Hit
-from imgfeat.pipelines.studio_session.session import HITS, Workbench
+from imgfeat.pipelines.studio_session.session import HITS, StudioSession
 from imgfeat.studio.messages import COARSEST_LEVEL
 
 _SUGGESTIONS_SHOWN = 3
 _FAILURES_SHOWN = 20
 
 
-def project(bench: Workbench) -> dict[str, Any]:
+def project(bench: StudioSession) -> dict[str, Any]:
     """What stays the same while the studio runs."""
     return {
         "key": short_hash(f"{bench.collection.root.resolve()}|{bench.folder.path.resolve()}"),
@@ -28,7 +28,7 @@ def project(bench: Workbench) -> dict[str, Any]:
     }
 
 
-def state(bench: Workbench) -> dict[str, Any]:
+def state(bench: StudioSession) -> dict[str, Any]:
     # Counted first: a change in the meantime is then told twice, and never missed.
     count = bench.changes.count
     edition, trained, full = bench.editor.edition, bench.follower.trained, bench.full
@@ -70,7 +70,9 @@ def state(bench: Workbench) -> dict[str, Any]:
     }
 
 
-def found(bench: Workbench, place: Place, box: tuple[int, ...], hits: list[Hit]) -> dict[str, Any]:
+def found(
+    bench: StudioSession, place: PlaneId, box: tuple[int, ...], hits: list[Hit]
+) -> dict[str, Any]:
     """A hit outside the collection has a name, and no place to open."""
     collection = bench.collection
     options = ["--box", ",".join(map(str, box)), "--top", str(HITS)]
@@ -88,7 +90,7 @@ def found(bench: Workbench, place: Place, box: tuple[int, ...], hits: list[Hit])
     }
 
 
-def _command(bench: Workbench, *words: str | Path) -> str:
+def _command(bench: StudioSession, *words: str | Path) -> str:
     """A command line, with the options that say how this collection is read."""
     options = bench.collection.options
     for name, value in ("--axes", options.axes), ("--channels", options.channels):
@@ -98,7 +100,7 @@ def _command(bench: Workbench, *words: str | Path) -> str:
     return shlex.join(["imgfeat", *("./" * d + str(w) for d, w in zip(dashed, words, strict=True))])
 
 
-def _commands(bench: Workbench) -> dict[str, str]:
+def _commands(bench: StudioSession) -> dict[str, str]:
     root, model = bench.collection.root, bench.saved or bench.free_model_path()
     return {
         "train": _command(bench, "train", root, bench.folder.path, "-o", model),
@@ -107,7 +109,7 @@ def _commands(bench: Workbench) -> dict[str, str]:
     }
 
 
-def _insight(bench: Workbench) -> dict[str, Any]:
+def _insight(bench: StudioSession) -> dict[str, Any]:
     insight = bench.follower.insight
     classes = insight.scores.classes if insight.scores else ()
     return {

@@ -16,10 +16,10 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.layers import Table
 from imgfeat.limits import MOST_CLASSES
 from imgfeat.regions import Role
-from imgfeat.tables.csv_parquet import Sheet, read_sheet
+from imgfeat.tables.csv_parquet import TextTable, read_sheet
 from imgfeat.tables.numbers import MISSING, Decimal, Numbers, numeric_columns, text_of
 
-Codes = NDArray[np.intp]  # per row, a position in a list of names; -1 for none
+CategoryCodes = NDArray[np.intp]  # per row, a position in a list of names; -1 for none
 
 _CLASS_HEADINGS = ("class", "classes", "label", "labels", "target", "category", "species")
 _SPLIT_HEADINGS = ("split", "set")
@@ -55,14 +55,14 @@ class FeatureTable:
     """Finite rows and their class numbers; ``notes`` say what was left out, and why."""
 
     rows: Table
-    labels: Codes  # -1 is unlabelled
+    labels: CategoryCodes  # -1 is unlabelled
     class_names: tuple[str, ...]
     feature_names: tuple[str, ...]
-    groups: Codes | None = None
+    groups: CategoryCodes | None = None
     roles: NDArray[np.uint8] | None = None  # the table's own split
     notes: tuple[str, ...] = ()
 
-    def __getitem__(self, chosen: NDArray[np.bool_] | Codes) -> Self:
+    def __getitem__(self, chosen: NDArray[np.bool_] | CategoryCodes) -> Self:
         return replace(
             self,
             rows=self.rows[chosen],
@@ -107,7 +107,7 @@ def read_table(path: str | PathLike[str], columns: Columns = _DEFAULTS) -> Featu
     return _complete(table, sheet, list(features), skip=columns.skip_incomplete)
 
 
-def _position(sheet: Sheet, name: str) -> int:
+def _position(sheet: TextTable, name: str) -> int:
     found = [n for n, each in enumerate(sheet.names) if each == name.strip()]
     found = found or [n for n, each in enumerate(sheet.names) if _same(each) == _same(name)]
     if len(found) > 1:
@@ -120,7 +120,7 @@ def _position(sheet: Sheet, name: str) -> int:
     raise ImgfeatError(f"{sheet.path} has no column {name!r}. Choose from {known}.")
 
 
-def _positions(sheet: Sheet, names: Sequence[str]) -> list[int]:
+def _positions(sheet: TextTable, names: Sequence[str]) -> list[int]:
     """A name that is no column's may be a list with commas."""
     parts = (
         part for name in names for part in ([name] if name in sheet.names else name.split(","))
@@ -134,12 +134,14 @@ def _same(text: str) -> str:
     return "".join(filter(str.isprintable, words)).removesuffix(".")
 
 
-def _listed(sheet: Sheet, positions: Sequence[int]) -> str:
+def _listed(sheet: TextTable, positions: Sequence[int]) -> str:
     titles = [sheet.title(position).removeprefix("column ") for position in positions]
     return ", ".join(titles if len(titles) <= 10 else [*titles[:6], "...", *titles[-3:]])
 
 
-def _coded(sheet: Sheet, position: int, none: Sequence[str] = MISSING) -> tuple[list[str], Codes]:
+def _coded(
+    sheet: TextTable, position: int, none: Sequence[str] = MISSING
+) -> tuple[list[str], CategoryCodes]:
     """The distinct cells in natural order, and each row's place among them."""
     text = text_of(sheet.columns[position])
     distinct = pc.unique(text)
@@ -161,7 +163,7 @@ def _natural(name: str) -> tuple[str, str]:
 
 
 def _stored_split(
-    sheet: Sheet, ignored: Sequence[int]
+    sheet: TextTable, ignored: Sequence[int]
 ) -> tuple[int | None, NDArray[np.uint8] | None]:
     for position, heading in enumerate(sheet.names):
         if heading.lower() in _SPLIT_HEADINGS and position not in ignored:
@@ -177,7 +179,7 @@ def _stored_split(
     return None, None
 
 
-def _class_column(sheet: Sheet, free: Sequence[int]) -> int:
+def _class_column(sheet: TextTable, free: Sequence[int]) -> int:
     """The column named like one, or else the only column of words that repeat."""
     named = [n for n in free if sheet.names[n].lower() in _CLASS_HEADINGS]
     coded = {n: _coded(sheet, n) for n in named or [n for n in free if _repeats_words(sheet, n)]}
@@ -191,7 +193,7 @@ def _class_column(sheet: Sheet, free: Sequence[int]) -> int:
     )
 
 
-def _repeats_words(sheet: Sheet, position: int) -> bool:
+def _repeats_words(sheet: TextTable, position: int) -> bool:
     text = text_of(sheet.columns[position])
     if not 2 <= len(distinct := pc.unique(text)) <= min(len(text) // 2, MOST_CLASSES + 1):
         return False
@@ -199,14 +201,14 @@ def _repeats_words(sheet: Sheet, position: int) -> bool:
     return len(cells) > 1 and 2 * sum(cell[0].isalpha() for cell in cells) > len(cells)
 
 
-def _one_to_one(first: Codes | Numbers, second: Codes | Numbers) -> bool:
+def _one_to_one(first: CategoryCodes | Numbers, second: CategoryCodes | Numbers) -> bool:
     values, where, inverse = np.unique(first, return_index=True, return_inverse=True)
     return len(np.unique(second)) == len(values) and bool((second[where][inverse] == second).all())
 
 
 def _classes(
-    sheet: Sheet, position: int, columns: Columns
-) -> tuple[tuple[str, ...], Codes, list[str]]:
+    sheet: TextTable, position: int, columns: Columns
+) -> tuple[tuple[str, ...], CategoryCodes, list[str]]:
     """The class names, each row's class, and notes on how the labels were read."""
     where = f"{sheet.path}, {sheet.title(position)}"
     none = [word for word in MISSING if word != "-"]  # a dash may be the class beside +
@@ -240,7 +242,7 @@ def _has_unlabelled_mark(names: Sequence[str], where: str) -> bool:
     return len(names) > 2 and [name for name in names if name.startswith("-")] == ["-1"]
 
 
-def _usual_spellings(names: Sequence[str], labels: Codes, where: str) -> list[str]:
+def _usual_spellings(names: Sequence[str], labels: CategoryCodes, where: str) -> list[str]:
     """For each name, the commonest of those that look like it."""
     counts, usual = np.bincount(labels[labels >= 0]), dict[str, str]()
     for name in (names[place] for place in np.argsort(-counts, kind="stable")):
@@ -254,7 +256,7 @@ def _usual_spellings(names: Sequence[str], labels: Codes, where: str) -> list[st
     return [usual[_same(name)] for name in names]
 
 
-def _groups(sheet: Sheet, position: int) -> Codes:
+def _groups(sheet: TextTable, position: int) -> CategoryCodes:
     """Names that look alike are one group: joining two groups never lets rows leak."""
     names, groups = _coded(sheet, position, [""])
     if (groups < 0).any():
@@ -262,12 +264,14 @@ def _groups(sheet: Sheet, position: int) -> Codes:
             f"{sheet.path}, {sheet.place(int(groups.argmin()))}, {sheet.title(position)} is empty. "
             "Name the group in every row."
         )
-    joined: Codes = np.unique([_same(name) for name in names], return_inverse=True)[1][groups]
+    joined: CategoryCodes = np.unique([_same(name) for name in names], return_inverse=True)[1][
+        groups
+    ]
     return joined
 
 
 def _features(
-    sheet: Sheet, free: Sequence[int], labels: Codes, columns: Columns
+    sheet: TextTable, free: Sequence[int], labels: CategoryCodes, columns: Columns
 ) -> tuple[dict[int, Numbers], list[str]]:
     """The columns of measurements, and notes on the others."""
     if columns.features:
@@ -306,7 +310,9 @@ def _counts_rows(values: Numbers, names: Sequence[str], position: int) -> bool:
     return bool((np.diff(np.sort(values)) == 1).all() or (np.diff(values) == 1).mean() > 0.8)
 
 
-def _complete(table: FeatureTable, sheet: Sheet, columns: list[int], *, skip: bool) -> FeatureTable:
+def _complete(
+    table: FeatureTable, sheet: TextTable, columns: list[int], *, skip: bool
+) -> FeatureTable:
     gaps = np.isnan(table.rows)
     is_whole = gaps.sum(axis=1) == 0
     if is_whole.all():

@@ -31,7 +31,7 @@ _MOST_SUMMARY_ROWS = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class TextTable:
     """Columns as Arrow arrays. A name is empty where the file gives none."""
 
     path: Path
@@ -48,7 +48,7 @@ class Sheet:
         return f"column {self.names[column]!r}" if self.names[column] else f"column {column + 1}"
 
 
-class _Row(NamedTuple):
+class _TextRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -57,7 +57,7 @@ class _Row(NamedTuple):
         return len(self.cells) - self.cells.count("")
 
 
-def read_sheet(path: Path, headings: Sequence[str] = ()) -> Sheet:
+def read_sheet(path: Path, headings: Sequence[str] = ()) -> TextTable:
     """``headings`` are lower-case names that mark a row as the header, even among numbers."""
     if not path.is_file():
         raise ImgfeatError(f"{path} is not a file. Give a CSV or Parquet table.")
@@ -81,7 +81,7 @@ def _too_large(path: Path) -> ImgfeatError:
     )
 
 
-def _parquet(path: Path) -> Sheet:
+def _parquet(path: Path) -> TextTable:
     import pyarrow.parquet as pq
 
     try:
@@ -100,7 +100,7 @@ def _parquet(path: Path) -> Sheet:
     if not table.num_rows:
         raise ImgfeatError(f"{path} has no rows. Give a table with a row per sample.")
     names, columns = zip(*chain(*map(_spread, table.column_names, table.columns)), strict=True)
-    return Sheet(path, list(names), list(columns), np.arange(1, table.num_rows + 1))
+    return TextTable(path, list(names), list(columns), np.arange(1, table.num_rows + 1))
 
 
 def _spread(name: str, column: Any) -> list[tuple[str, Any]]:
@@ -112,7 +112,7 @@ def _spread(name: str, column: Any) -> list[tuple[str, Any]]:
     return [(name.strip(), column)]
 
 
-def _delimited(path: Path, text: str, headings: Sequence[str]) -> Sheet:
+def _delimited(path: Path, text: str, headings: Sequence[str]) -> TextTable:
     start = text[:_BLOCK_CELLS]
     delimiter = max(_DELIMITERS, key=lambda each: _numbers_found(start, each))
     rows = _rows(path, text, delimiter)
@@ -130,7 +130,7 @@ def _delimited(path: Path, text: str, headings: Sequence[str]) -> Sheet:
     skipped = sorted([*above, *body.skipped])
     listed = ", ".join(map(str, skipped[:8])) + ", ..." * (len(skipped) > 8)
     notes = [f"Skipped as titles, remarks or totals: line {listed}."] if skipped else []
-    return Sheet(path, names or [""] * width, body.columns, body.lines, delimiter, tuple(notes))
+    return TextTable(path, names or [""] * width, body.columns, body.lines, delimiter, tuple(notes))
 
 
 def _reader(text: str, delimiter: str, *, strict: bool) -> Any:
@@ -145,7 +145,7 @@ def _numbers_found(text: str, delimiter: str) -> int:
         return 0
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[_Row]:
+def _rows(path: Path, text: str, delimiter: str) -> Iterator[_TextRow]:
     """The rows that are not empty."""
     reader, line = _reader(text, delimiter, strict=False), 1
     try:
@@ -153,13 +153,13 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[_Row]:
             if reader.line_num > line and max(cell.count(delimiter) for cell in cells) > 1:
                 raise csv.Error("a quoted cell runs on over the next rows")
             if any(cells := [cell.strip() for cell in cells]):
-                yield _Row(line, cells)
+                yield _TextRow(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise ImgfeatError(f"{path}, line {line}: {error}. Close or remove the quote.") from None
 
 
-def _header(path: Path, head: list[_Row], headings: Sequence[str]) -> tuple[list[str], int]:
+def _header(path: Path, head: list[_TextRow], headings: Sequence[str]) -> tuple[list[str], int]:
     """The column names, if there are any, and the position of the first row of data."""
     numbers = [{n for n, cell in enumerate(row.cells) if _NUMBER.fullmatch(cell)} for row in head]
     widths = Counter(row.filled for row, found in zip(head, numbers, strict=True) if found)
@@ -187,11 +187,11 @@ def _header(path: Path, head: list[_Row], headings: Sequence[str]) -> tuple[list
     return [], first
 
 
-def _is_named(row: _Row, headings: Sequence[str]) -> bool:
+def _is_named(row: _TextRow, headings: Sequence[str]) -> bool:
     return any(cell.lower() in headings for cell in row.cells)
 
 
-def _has_row_names(names: list[str], rows: list[_Row]) -> bool:
+def _has_row_names(names: list[str], rows: list[_TextRow]) -> bool:
     """R leaves the column of row names out of the header."""
     is_longer = all(len(row.cells) == len(names) + 1 and row.cells[-1] for row in rows)
     return is_longer and len({row.cells[0] for row in rows}) == len(rows)
@@ -204,7 +204,7 @@ class _Body:
         self._path, self._header, self._width = path, header, width
         self.skipped: list[int] = []
 
-    def read(self, rows: Iterator[_Row]) -> None:
+    def read(self, rows: Iterator[_TextRow]) -> None:
         kept = filter(self._is_data, rows)
         blocks, lines = [], []
         size = max(_BLOCK_CELLS // self._width, _HEAD_ROWS)
@@ -226,7 +226,7 @@ class _Body:
         self.columns = [pa.chunked_array(chunks) for chunks in zip(*blocks, strict=True)]
         self.lines = np.array(lines)
 
-    def _is_data(self, row: _Row) -> bool:
+    def _is_data(self, row: _TextRow) -> bool:
         text = next(filter(None, row.cells))
         is_short = 2 * row.filled <= self._width or text.startswith("#")
         is_remark = is_short and not any(map(_NUMBER.fullmatch, row.cells))
@@ -235,7 +235,7 @@ class _Body:
             return False
         return True
 
-    def _without_totals(self, rows: list[_Row]) -> list[_Row]:
+    def _without_totals(self, rows: list[_TextRow]) -> list[_TextRow]:
         for _ in range(min(_MOST_SUMMARY_ROWS, len(rows) - 1)):
             words = [(n, cell) for n, cell in enumerate(rows[-1].cells) if _SUMMARY.fullmatch(cell)]
             if not any(all(row.cells[n : n + 1] != [w] for row in rows[:-1]) for n, w in words):
@@ -243,7 +243,7 @@ class _Body:
             self.skipped.append(rows.pop().line)
         return rows
 
-    def _padded(self, row: _Row) -> list[str]:
+    def _padded(self, row: _TextRow) -> list[str]:
         if any(row.cells[self._width :]):
             raise ImgfeatError(
                 f"{self._path}, line {row.line} has {len(row.cells)} cells where the table has "

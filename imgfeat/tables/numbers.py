@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.tables.csv_parquet import Sheet
+from imgfeat.tables.csv_parquet import TextTable
 
 Decimal = Literal["point", "comma"]
 Numbers = NDArray[np.float64]  # NaN where a cell is missing or infinite
@@ -41,7 +41,7 @@ def text_of(column: Any) -> Any:
 
 
 def numeric_columns(
-    sheet: Sheet, wanted: Sequence[int], decimal: Decimal | None
+    sheet: TextTable, wanted: Sequence[int], decimal: Decimal | None
 ) -> dict[int, Numbers]:
     """Those of the wanted columns that hold numbers.
 
@@ -82,7 +82,7 @@ def _read_with(cells: Any, mark: str, group: str) -> Numbers:
 class _Readings:
     """One column of text, read both ways. Each distinct cell is read once."""
 
-    def __init__(self, sheet: Sheet, position: int) -> None:
+    def __init__(self, sheet: TextTable, position: int) -> None:
         self._sheet, self._position = sheet, position
         text = text_of(sheet.columns[position])
         self._cells = cells = pc.unique(text)

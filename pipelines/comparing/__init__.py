@@ -14,8 +14,8 @@ from imgfeat.extractors.base import Classes, drawn, mapped, require_at_least, re
 from imgfeat.files.own_folders import is_dataset
 from imgfeat.pipelines.comparing.dataset_table import dataset_table
 from imgfeat.pipelines.comparing.table_splits import (
-    Outcome,
-    Split,
+    TableSplit,
+    TrialResult,
     held_out,
     inseparable,
     per_class,
@@ -25,14 +25,22 @@ from imgfeat.pipelines.comparing.table_splits import (
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.regions import Role
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Grid, Measured, Plot, Report, Section, counted, require_free
+from imgfeat.reports.comparison import (
+    ComparisonReport,
+    Grid,
+    Measurement,
+    Plot,
+    Section,
+    counted,
+    require_free,
+)
 from imgfeat.tables import Columns, FeatureTable, read_table
 
 _BASELINE = "all columns"
 _USUAL_DIMENSIONS = (2, 5)
 _POOL_PER_DRAW = 10  # a dataset's rows held in memory, for each that a repeat draws
 
-Outcomes = Mapping[tuple[str, int], Sequence[Outcome]]  # by extractor and dimension
+Outcomes = Mapping[tuple[str, int], Sequence[TrialResult]]  # by extractor and dimension
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,7 @@ def compare(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
-) -> Report:
+) -> ComparisonReport:
     """Score every combination on the same splits; with ``output``, write a page with plots."""
     path = Path(source)
     extractors = _chosen("extractor", plan.extractors, EXTRACTORS)
@@ -101,7 +109,9 @@ def compare(
         "features": table.feature_names,
         "classes": table.class_names,
     }
-    report = Report("Extractors compared", table.notes, [section], settings, [*failures.values()])
+    report = ComparisonReport(
+        "Extractors compared", table.notes, [section], settings, [*failures.values()]
+    )
     if output is not None:
         report.write(Path(output))
     return report
@@ -174,7 +184,7 @@ def _without_rare_classes(table: FeatureTable, path: Path) -> FeatureTable:
     return table.of_classes(kept).noting(*notes)
 
 
-def _split(table: FeatureTable, units: Classes, plan: Plan, repeat: int) -> Split:
+def _split(table: FeatureTable, units: Classes, plan: Plan, repeat: int) -> TableSplit:
     rng, known = np.random.default_rng([plan.seed, repeat]), table.labels >= 0
     if table.roles is None:
         is_test = np.isin(
@@ -186,7 +196,7 @@ def _split(table: FeatureTable, units: Classes, plan: Plan, repeat: int) -> Spli
     learn, test = (
         per_class(table.labels, plan.per_class, rng, s & known) for s in (is_learn, is_test)
     )
-    split = Split.of(table.rows, table.labels, learn, test)
+    split = TableSplit.of(table.rows, table.labels, learn, test)
     if len(unlabelled := np.flatnonzero(is_learn & ~known)):
         most = plan.per_class * len(table.class_names)
         split = split.with_unlabelled(table.rows[drawn(unlabelled, most, rng)])
@@ -194,8 +204,8 @@ def _split(table: FeatureTable, units: Classes, plan: Plan, repeat: int) -> Spli
 
 
 def _attempt(
-    name: str, dimensions: int, split: Split, classifiers: Sequence[str], seed: int
-) -> Outcome | Failure:
+    name: str, dimensions: int, split: TableSplit, classifiers: Sequence[str], seed: int
+) -> TrialResult | Failure:
     seed %= 2**32
     try:
         extractor = None if name == _BASELINE else extractor_named(name, dimensions, seed)
@@ -204,8 +214,8 @@ def _attempt(
         return Failure(name, f"{name} with {dimensions} feature(s): {error}")
 
 
-def _errors(repeats: Sequence[Outcome], classifier: str) -> Measured:
-    return Measured.of(outcome.error(classifier) for outcome in repeats)
+def _errors(repeats: Sequence[TrialResult], classifier: str) -> Measurement:
+    return Measurement.of(outcome.error(classifier) for outcome in repeats)
 
 
 def _grid(outcomes: Outcomes) -> Grid:
@@ -216,7 +226,7 @@ def _grid(outcomes: Outcomes) -> Grid:
     return Grid("test error %", "extractor, features", cells)
 
 
-def _protocol(table: FeatureTable, plan: Plan, first: Split) -> str:
+def _protocol(table: FeatureTable, plan: Plan, first: TableSplit) -> str:
     count, width = table.rows.shape
     unlabelled = int((table.labels < 0).sum())
     how = f"holds out about {plan.test_share:.0%} of each class"
@@ -237,7 +247,7 @@ def _protocol(table: FeatureTable, plan: Plan, first: Split) -> str:
 
 
 def _plots(
-    outcomes: Outcomes, classifiers: Sequence[str], first: Split, table: FeatureTable
+    outcomes: Outcomes, classifiers: Sequence[str], first: TableSplit, table: FeatureTable
 ) -> list[Plot]:
     counts: dict[str, list[int]] = {}
     for name, count in outcomes:

@@ -18,13 +18,13 @@ from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.regions.buffer_zones import grouped
 
 Key = TypeVar("Key", bound=Hashable)
-Mask = NDArray[np.bool_]
+RowMask = NDArray[np.bool_]
 
 _MOST_DRAWS = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class TableSplit:
     """Classes are numbered from 0, and each occurs among the learn rows."""
 
     learn: Table
@@ -34,7 +34,9 @@ class Split:
     extra: tuple[Table, Classes] | None = None  # rows that only the extractor learns from
 
     @classmethod
-    def of(cls, rows: Table, labels: Classes, learn: Classes | Mask, test: Classes | Mask) -> Self:
+    def of(
+        cls, rows: Table, labels: Classes, learn: Classes | RowMask, test: Classes | RowMask
+    ) -> Self:
         return cls(rows[learn], labels[learn], rows[test], labels[test])
 
     def with_unlabelled(self, rows: Table) -> Self:
@@ -48,7 +50,7 @@ class Split:
         return replace(self, learn=learn, test=test, extra=extra)
 
 
-class Outcome(NamedTuple):
+class TrialResult(NamedTuple):
     layers: Layers
     by_class: dict[str, Table]  # by classifier, each class's test error in %; NaN if it has no rows
 
@@ -58,14 +60,17 @@ class Outcome(NamedTuple):
 
 
 def trial(
-    extractor: Extractor | None, split: Split, classifiers: Sequence[str] = ("1-nn",), seed: int = 0
-) -> Outcome:
+    extractor: Extractor | None,
+    split: TableSplit,
+    classifiers: Sequence[str] = ("1-nn",),
+    seed: int = 0,
+) -> TrialResult:
     """Fit the extractor, then score classifiers on its features; ``None`` keeps the columns."""
     layers = () if extractor is None else fitted_layers(extractor, split)
     return scored(layers, split, {name: classifier_named(name, seed) for name in classifiers})
 
 
-def fitted_layers(extractor: Extractor, split: Split) -> Layers:
+def fitted_layers(extractor: Extractor, split: TableSplit) -> Layers:
     rows, labels = split.learn, split.learn_labels
     if split.extra:
         rows, labels = np.vstack([rows, split.extra[0]]), np.append(labels, split.extra[1])
@@ -73,7 +78,7 @@ def fitted_layers(extractor: Extractor, split: Split) -> Layers:
     return layers
 
 
-def scored(layers: Layers, split: Split, classifiers: Mapping[str, Classifier]) -> Outcome:
+def scored(layers: Layers, split: TableSplit, classifiers: Mapping[str, Classifier]) -> TrialResult:
     learn, test = mapped(layers, split.learn), mapped(layers, split.test)
     counts = np.bincount(split.test_labels, minlength=split.learn_labels.max() + 1)
     by_class: dict[str, Table] = {}
@@ -81,15 +86,15 @@ def scored(layers: Layers, split: Split, classifiers: Mapping[str, Classifier]) 
         is_wrong = classifier.fit(learn, split.learn_labels).predict(test) != split.test_labels
         wrong = np.bincount(split.test_labels, is_wrong, len(counts))
         by_class[name] = 100 * wrong / np.where(counts, counts, np.nan)
-    return Outcome(layers, by_class)
+    return TrialResult(layers, by_class)
 
 
 def run_repeats(
     tasks: Mapping[Key, Sequence[Delayed]], execution: Execution, progress: Progress | None
-) -> dict[Key, list[Outcome]]:
+) -> dict[Key, list[TrialResult]]:
     """The results of each key's tasks, in order."""
     keys = [key for key, repeats in tasks.items() for _ in repeats]
-    results: dict[Key, list[Outcome]] = {key: [] for key in tasks}
+    results: dict[Key, list[TrialResult]] = {key: [] for key in tasks}
     stream = execution.stream(each for repeats in tasks.values() for each in repeats)
     for done, (key, result) in enumerate(zip(keys, stream, strict=True), 1):
         results[key].append(result)
@@ -114,7 +119,7 @@ def inseparable(rows: Table, groups: Classes | None = None) -> Classes:
     return joined
 
 
-def held_out(labels: Classes, units: Classes, share: float, rng: np.random.Generator) -> Mask:
+def held_out(labels: Classes, units: Classes, share: float, rng: np.random.Generator) -> RowMask:
     """About ``share`` of each class, by whole units, so that every class lies on both sides.
 
     A unit with several classes counts for the one that the fewest units hold.
@@ -141,7 +146,7 @@ def held_out(labels: Classes, units: Classes, share: float, rng: np.random.Gener
 
 
 def per_class(
-    labels: Classes, most: int, rng: np.random.Generator, among: Mask | None = None
+    labels: Classes, most: int, rng: np.random.Generator, among: RowMask | None = None
 ) -> Classes:
     """The numbers of at most ``most`` random rows of each class."""
     rows = np.arange(len(labels)) if among is None else np.flatnonzero(among)

@@ -14,14 +14,14 @@ from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_l
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.own_folders import DATASET_FORMAT, is_dataset
-from imgfeat.images.normalisation import glance_at
+from imgfeat.images.normalisation import sample_pixels
 from imgfeat.pipelines.dataset.arrays import as_files
-from imgfeat.pipelines.dataset.entries import Source, Writer
-from imgfeat.pipelines.dataset.folder import Workshop
+from imgfeat.pipelines.dataset.entries import EntryWriter, LabelledPlane
+from imgfeat.pipelines.dataset.folder import StagingFolder
 from imgfeat.pipelines.dataset.manifest import (
     VERSION,
-    Entry,
-    Manifest,
+    DatasetEntry,
+    DatasetManifest,
     Settings,
     checksum,
     digest_of,
@@ -31,7 +31,7 @@ from imgfeat.pipelines.dataset.manifest import (
 from imgfeat.pipelines.dataset.page import write_dataset_page
 from imgfeat.pipelines.dataset.sets import Sets, assign_sets, whole_image_sets
 from imgfeat.pipelines.scheduling import Execution, Progress, task
-from imgfeat.pipelines.splitting import ENOUGH_IMAGES, Method, take_census
+from imgfeat.pipelines.splitting import ENOUGH_IMAGES, SplitMethod, take_census
 from imgfeat.pipelines.splitting.notes import described, notes_on
 from imgfeat.pipelines.splitting.sampling import nothing_labelled
 
@@ -44,7 +44,7 @@ class Built:
     """How a build ended."""
 
     folder: Path
-    manifest: Manifest
+    manifest: DatasetManifest
     description: str  # what is held out
     notes: tuple[str, ...]
     reused: int  # images whose files were current
@@ -58,7 +58,7 @@ def build_dataset(
     *,
     classes: Any = None,
     background: str | None = None,
-    split: Method | None = None,
+    split: SplitMethod | None = None,
     seed: int | None = None,
     bank: str | None = None,
     samples: int | None = None,
@@ -79,7 +79,7 @@ def build_dataset(
     computed, and settings left as None stay as they were. ``fresh`` forgets all of that.
     ``samples`` is the number of Parquet rows per image, class and set.
     """
-    workshop = Workshop(Path(output).resolve())
+    workshop = StagingFolder(Path(output).resolve())
     asked = {"split": split, "seed": seed, "bank": bank, "samples": samples, "copies": copy}
     asked |= {"axes": axes, "channels": channels}
     with workshop.opened(), Execution(workers, scheduler) as execution:
@@ -103,7 +103,7 @@ def build_dataset(
         return _Build(workshop, labelled, settings, last, execution, progress).run()
 
 
-def _settings(asked: dict[str, Any], last: Manifest | None, folder: Path) -> Settings:
+def _settings(asked: dict[str, Any], last: DatasetManifest | None, folder: Path) -> Settings:
     asked = {name: value for name, value in asked.items() if value is not None}
     start = {"split": "auto", "seed": 0, "bank": "default", "samples": 1, "copies": False}
     start = last.settings.model_dump() if last else start | {"axes": None, "channels": None}
@@ -122,10 +122,10 @@ def _settings(asked: dict[str, Any], last: Manifest | None, folder: Path) -> Set
 
 @dataclass
 class _Build:
-    workshop: Workshop
+    workshop: StagingFolder
     labelled: LabelledImages
     settings: Settings
-    last: Manifest | None
+    last: DatasetManifest | None
     execution: Execution
     progress: Progress | None
 
@@ -144,9 +144,9 @@ class _Build:
         )
         stored = json.loads(describer.to_json())
         recipe = digest_of([stored, self.settings.model_dump(exclude={"copies"})])
-        writer = Writer(target, draft, self.labelled.legend, describer, self.settings, recipe)
+        writer = EntryWriter(target, draft, self.labelled.legend, describer, self.settings, recipe)
         pairs = zip(sources, sets.parts, strict=True)
-        entries: list[Entry] = self._results(task(writer.write, *pair) for pair in pairs)
+        entries: list[DatasetEntry] = self._results(task(writer.write, *pair) for pair in pairs)
         self._check_few_leave(entries)
         if self.settings.copies:
             done = {entry.name for entry in entries}
@@ -175,7 +175,7 @@ class _Build:
             raise nothing_labelled(self.failures)
         return results
 
-    def _sources(self) -> list[Source]:
+    def _sources(self) -> list[LabelledPlane]:
         examples = self.labelled.examples
         paths = list({example.path: None for example in examples})
         sums = dict(
@@ -188,7 +188,7 @@ class _Build:
             for e in examples
         )
 
-    def _describer(self, sources: Sequence[Source]) -> Describer:
+    def _describer(self, sources: Sequence[LabelledPlane]) -> Describer:
         """The last one if it will do, so that old and new samples are on one scale."""
         if self.last and self.reads_alike and self.last.settings.bank == self.settings.bank:
             try:
@@ -196,16 +196,16 @@ class _Build:
             except ImgfeatError as error:
                 raise ImgfeatError(f"{self.workshop.target}: {error} Add --fresh.") from None
         some = sorted(sources, key=lambda source: source.picture_digest)[:_MOST_GLANCES]
-        glances = self.execution.stream(task(glance_at, s.census.example.raster) for s in some)
+        glances = self.execution.stream(task(sample_pixels, s.census.example.raster) for s in some)
         return Describer.from_glances(list(glances), self.settings.bank)
 
-    def _leaving(self, entries: Sequence[Entry]) -> list[str]:
+    def _leaving(self, entries: Sequence[DatasetEntry]) -> list[str]:
         """The images of the last build that are not here, under their name or another."""
         names, pictures = {e.name for e in entries}, {e.picture_digest for e in entries}
         absent = (entry for entry in self.earlier.values() if entry.name not in names)
         return [entry.name for entry in absent if entry.picture_digest not in pictures]
 
-    def _check_few_leave(self, entries: Sequence[Entry]) -> None:
+    def _check_few_leave(self, entries: Sequence[DatasetEntry]) -> None:
         leaving = self._leaving(entries)
         if self.last and self.last.settings.copies:  # which another image of the name would replace
             files = {entry.image.sha256 for entry in entries}
@@ -216,10 +216,12 @@ class _Build:
                 f"as {leaving[0]}. Give old and new images together, or replace it with --fresh."
             )
 
-    def _manifest(self, entries: Sequence[Entry], sets: Sets, describer: Describer) -> Manifest:
+    def _manifest(
+        self, entries: Sequence[DatasetEntry], sets: Sets, describer: Describer
+    ) -> DatasetManifest:
         legend, present = self.labelled.legend, {entry.picture_digest for entry in entries}
         former = whole_image_sets(self.last)
-        return Manifest.model_validate(
+        return DatasetManifest.model_validate(
             {
                 "format": DATASET_FORMAT,
                 "version": VERSION,
@@ -235,7 +237,7 @@ class _Build:
             }
         )
 
-    def _notes(self, manifest: Manifest) -> tuple[str, ...]:
+    def _notes(self, manifest: DatasetManifest) -> tuple[str, ...]:
         notes = notes_on(manifest.tallies, manifest.legend)
         if leaving := self._leaving(manifest.images):
             more = f" and {len(leaving) - 1} more" if len(leaving) > 1 else ""
@@ -247,8 +249,8 @@ class _Build:
 
 
 def _source(
-    example: Example, sha256: str, last: Entry | None, reads_alike: bool, images: int
-) -> Source | Failure:
+    example: Example, sha256: str, last: DatasetEntry | None, reads_alike: bool, images: int
+) -> LabelledPlane | Failure:
     assert example.path is not None
     if any("\ud800" <= letter <= "\udfff" for letter in str(example.path)):
         return Failure(example.name, f"{str(example.path)!a} is not a Unicode name. Rename it.")
@@ -259,7 +261,7 @@ def _source(
     if not census.counts.any():
         return Failure(example.name, f"{example.path} has no labelled pixel. Label some.")
     census = replace(census, picture_digest=census.picture_digest or known)
-    return Source(census, example.path, sha256, last)
+    return LabelledPlane(census, example.path, sha256, last)
 
 
 def _products(folder: Path) -> set[str]:

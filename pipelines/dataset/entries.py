@@ -13,34 +13,34 @@ from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.fingerprints import stamp
 from imgfeat.images import further_files, in_memory, thumbnail
-from imgfeat.images.miniature import PICTURE_SIDE, Piece, miniature, painted, piece_of
+from imgfeat.images.miniature import PICTURE_SIDE, MiniaturePart, miniature, painted, piece_of
 from imgfeat.images.raster import Raster
 from imgfeat.legend import Labels, Legend
-from imgfeat.pipelines.dataset.folder import carry
+from imgfeat.pipelines.dataset.folder import link_or_copy
 from imgfeat.pipelines.dataset.manifest import (
     SET_NAMES,
-    Entry,
-    File,
+    DatasetEntry,
+    DatasetFile,
     SetName,
     Settings,
     checksum,
     digest_of,
 )
 from imgfeat.pipelines.dataset.masks import SET_LEGEND, StoredSplit, mask_ending, write_mask
-from imgfeat.pipelines.splitting import Census, Part, Tally
+from imgfeat.pipelines.splitting import ImageSplit, LabelCounts, RoleCounts
 from imgfeat.pipelines.splitting.sampling import draw
 from imgfeat.regions import Role
 from imgfeat.windows import Window
 
 
 @dataclass(frozen=True)
-class Source:
+class LabelledPlane:
     """A labelled plane as it is now, and its entry in the last build."""
 
-    census: Census
+    census: LabelCounts
     path: Path
     sha256: str
-    last: Entry | None
+    last: DatasetEntry | None
 
     @property
     def picture_digest(self) -> str:
@@ -49,7 +49,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Writer:
+class EntryWriter:
     """What is the same for every image of a build."""
 
     target: Path
@@ -59,7 +59,9 @@ class Writer:
     settings: Settings
     recipe: str  # a digest of the describer and the settings that shape the files
 
-    def write(self, source: Source, part: Part | StoredSplit) -> Entry | Failure:
+    def write(
+        self, source: LabelledPlane, part: ImageSplit | StoredSplit
+    ) -> DatasetEntry | Failure:
         """Make an image's files, or take them from the last build if they are current."""
         last, recipe = source.last, self._recipe(source)
         if (
@@ -69,7 +71,7 @@ class Writer:
             and all(file.is_intact(self.target) for file in last.products)
         ):
             for file in last.products:
-                carry(self.target / file.path, self.draft / file.path)
+                link_or_copy(self.target / file.path, self.draft / file.path)
             return last.model_copy(update={"image": self._image(source)})
         paths = _paths(source)
         try:
@@ -79,8 +81,8 @@ class Writer:
             for path in paths:
                 (self.draft / path).unlink(missing_ok=True)
             return Failure(part.name, str(error))
-        labels, split, samples, preview = (File.of(self.draft, path) for path in paths)
-        return Entry(
+        labels, split, samples, preview = (DatasetFile.of(self.draft, path) for path in paths)
+        return DatasetEntry(
             name=part.name,
             image=self._image(source),
             plane=source.census.example.plane,
@@ -95,7 +97,7 @@ class Writer:
             recipe_digest=recipe,
         )
 
-    def copy_image(self, source: Source) -> None:
+    def copy_image(self, source: LabelledPlane) -> None:
         copy, further = self._image(source), further_files(source.path)
         beside = (self.target / copy.path).with_name
         if copy.is_intact(self.target) and all(
@@ -109,21 +111,23 @@ class Writer:
             for path in (source.path, *further):
                 shutil.copyfile(path, (self.draft / copy.path).with_name(path.name))
 
-    def _image(self, source: Source) -> File:
+    def _image(self, source: LabelledPlane) -> DatasetFile:
         if self.settings.copies:
             folder = Path(source.census.example.name).parent
             path = Path("images", folder, source.path.name)
         else:
             path = _way_to(source.path, self.target)
-        return File(path=path.as_posix(), sha256=source.sha256)
+        return DatasetFile(path=path.as_posix(), sha256=source.sha256)
 
-    def _recipe(self, source: Source) -> str:
+    def _recipe(self, source: LabelledPlane) -> str:
         census = source.census
         classes = [entry for entry in self.legend.classes if census.counts[entry.number]]
         further = [stamp(path) for path in further_files(source.path)]
         return digest_of([self.recipe, source.sha256, further, census.labels_digest, classes])
 
-    def _write_files(self, source: Source, part: Part | StoredSplit, paths: list[Path]) -> None:
+    def _write_files(
+        self, source: LabelledPlane, part: ImageSplit | StoredSplit, paths: list[Path]
+    ) -> None:
         example = source.census.example
         raster = in_memory(example.raster)
         for path in paths:
@@ -132,7 +136,7 @@ class Writer:
         rgb = thumbnail(raster, PICTURE_SIDE)
 
         def write(path: Path, read: Callable[[Window], Labels], legend: Legend) -> Labels:
-            pieces: list[Piece] = []
+            pieces: list[MiniaturePart] = []
 
             def watched(window: Window) -> Labels:
                 labels = read(window)
@@ -149,7 +153,7 @@ class Writer:
         Image.fromarray(np.hstack(panels)).save(paths[3], quality=80, subsampling=0)
 
     def _write_samples(
-        self, path: Path, raster: Raster, part: Part | StoredSplit, salt: int
+        self, path: Path, raster: Raster, part: ImageSplit | StoredSplit, salt: int
     ) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
@@ -188,7 +192,7 @@ def _way_to(image: Path, folder: Path) -> Path:
     return min(ways, key=lambda way: way.parts.count(".."), default=image)
 
 
-def _paths(source: Source) -> list[str]:
+def _paths(source: LabelledPlane) -> list[str]:
     """Of the labels, the split, the samples and the preview."""
     example = source.census.example
     mask = example.name + mask_ending(example.raster.shape)
@@ -197,7 +201,7 @@ def _paths(source: Source) -> list[str]:
     return [f"labels/{mask}", f"splits/{mask}", f"samples/{key}.parquet", f"previews/{key}.jpg"]
 
 
-def _by_set(tally: Tally) -> dict[SetName, dict[int, int]]:
+def _by_set(tally: RoleCounts) -> dict[SetName, dict[int, int]]:
     pixels: dict[SetName, dict[int, int]] = {}
     for label, role in sorted(tally, key=lambda key: key[::-1]):
         pixels.setdefault(SET_NAMES[role], {})[label] = tally[label, role]

@@ -12,7 +12,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.files.own_folders import is_dataset
 
 
-class Workshop:
+class StagingFolder:
     """A hidden folder beside the dataset, which holds the next one and briefly the last."""
 
     def __init__(self, target: Path) -> None:
@@ -51,7 +51,7 @@ class Workshop:
                 for path in (Path(folder, name) for name in files + links):
                     name = path.relative_to(self.target).as_posix()
                     if name not in outdated and not os.path.lexists(self.draft / name):
-                        carry(path, self.draft / name)
+                        link_or_copy(path, self.draft / name)
             self.target.rename(self._old)
         self.draft.rename(self.target)
 
@@ -76,7 +76,7 @@ class Workshop:
             shutil.rmtree(self.draft)
 
 
-def carry(source: Path, target: Path) -> None:
+def link_or_copy(source: Path, target: Path) -> None:
     """Put a file of the last dataset into the next, without copying where links are possible."""
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)  # a cluster may run a task twice

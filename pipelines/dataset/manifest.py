@@ -13,7 +13,7 @@ from imgfeat.files.own_folders import DATASET_MANIFEST, is_dataset
 from imgfeat.images import ReadOptions, is_zarr
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.limits import MOST_CLASSES, MOST_PIXELS
-from imgfeat.pipelines.splitting import Method, Tally, Unit
+from imgfeat.pipelines.splitting import RoleCounts, SplitMethod, Unit
 from imgfeat.regions import Role
 
 VERSION: Final = 1
@@ -21,18 +21,18 @@ VERSION: Final = 1
 SetName = Literal["learn", "validation", "test", "buffer"]
 SET_NAMES: dict[int, SetName] = {1: "learn", 2: "validation", 3: "test", 4: "buffer"}
 
-_Byte = Annotated[int, Field(ge=0, le=255)]
+_ColourValue = Annotated[int, Field(ge=0, le=255)]
 _Number = Annotated[int, Field(ge=1, le=255)]
-_Count = Annotated[int, Field(ge=1, le=MOST_PIXELS)]
+_SideLength = Annotated[int, Field(ge=1, le=MOST_PIXELS)]
 _Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 _Text = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 
 
-class _Record(BaseModel):
+class _ManifestRecord(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class File(_Record):
+class DatasetFile(_ManifestRecord):
     path: _Text  # relative to the dataset's folder
     sha256: _Digest
 
@@ -44,34 +44,34 @@ class File(_Record):
         return checksum(folder / self.path) == self.sha256
 
 
-class Class(_Record):
+class DatasetClass(_ManifestRecord):
     number: _Number
     name: _Text
-    colour: tuple[_Byte, _Byte, _Byte]
+    colour: tuple[_ColourValue, _ColourValue, _ColourValue]
 
 
-class Entry(_Record):
+class DatasetEntry(_ManifestRecord):
     """One labelled plane."""
 
     name: _Text
-    image: File
+    image: DatasetFile
     plane: Annotated[int, Field(ge=0)]
-    shape: tuple[_Count, _Count]
-    labels: File
-    split: File
-    samples: File
-    preview: File
-    pixels: dict[SetName, dict[_Number, _Count]]  # by class number
+    shape: tuple[_SideLength, _SideLength]
+    labels: DatasetFile
+    split: DatasetFile
+    samples: DatasetFile
+    preview: DatasetFile
+    pixels: dict[SetName, dict[_Number, _SideLength]]  # by class number
     picture_digest: _Digest  # equal for copies of a picture, however they are turned
     footprint_digest: _Digest  # equal while the same pixels are labelled
     recipe_digest: _Digest  # equal while the four files would come out the same
 
     @property
-    def products(self) -> tuple[File, ...]:
+    def products(self) -> tuple[DatasetFile, ...]:
         return self.labels, self.split, self.samples, self.preview
 
     @property
-    def tally(self) -> Tally:
+    def tally(self) -> RoleCounts:
         return {
             (number, Role[name.upper()].value): pixels
             for name, by_class in self.pixels.items()
@@ -88,13 +88,13 @@ class Entry(_Record):
         return self
 
 
-class Settings(_Record):
+class Settings(_ManifestRecord):
     """What a build was asked for; the next build of the same folder starts from these."""
 
-    split: Method
+    split: SplitMethod
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     bank: _Text
-    samples: _Count  # per image, class and set
+    samples: _SideLength  # per image, class and set
     copies: bool
     axes: _Text | None
     channels: _Text | None
@@ -104,17 +104,17 @@ class Settings(_Record):
         return ReadOptions(self.axes, self.channels)
 
 
-class Manifest(_Record):
+class DatasetManifest(_ManifestRecord):
     format: Literal["imgfeat-dataset"]
     version: Literal[1]
-    classes: Annotated[tuple[Class, ...], Field(min_length=1, max_length=MOST_CLASSES)]
+    classes: Annotated[tuple[DatasetClass, ...], Field(min_length=1, max_length=MOST_CLASSES)]
     background: _Number | None
     settings: Settings
     unit: Unit
-    gap_px: _Count | None
+    gap_px: _SideLength | None
     features: tuple[_Text, ...]
     describer: JsonValue
-    images: Annotated[tuple[Entry, ...], Field(min_length=1)]
+    images: Annotated[tuple[DatasetEntry, ...], Field(min_length=1)]
     # Sets by picture digest of whole images that have left, in case they come back.
     former: dict[_Digest, Literal["learn", "validation", "test"]]
 
@@ -124,7 +124,7 @@ class Manifest(_Record):
         return Legend(tuple(sorted(classes)), self.background)
 
     @property
-    def tallies(self) -> list[Tally]:
+    def tallies(self) -> list[RoleCounts]:
         return [entry.tally for entry in self.images]
 
     @model_validator(mode="after")
@@ -141,7 +141,7 @@ class Manifest(_Record):
         return self
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> DatasetManifest:
     if not is_dataset(folder):
         raise ImgfeatError(
             f"{folder} is not a dataset: it has no imgfeat {DATASET_MANIFEST}. "
@@ -159,14 +159,14 @@ def read_manifest(folder: Path) -> Manifest:
             "Upgrade imgfeat."
         )
     try:
-        return Manifest.model_validate(content)
+        return DatasetManifest.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the top"
         raise ImgfeatError(f"{path} is damaged at {where!r}: {first['msg']}. {remedy}") from None
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
+def write_manifest(folder: Path, manifest: DatasetManifest) -> None:
     """With a list of the classes among the masks, so that they can be given as labels."""
     names = "".join(f"{entry.number}: {entry.name}\n" for entry in manifest.classes)
     (folder / "labels").mkdir(exist_ok=True)

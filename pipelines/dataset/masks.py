@@ -12,9 +12,9 @@ from imgfeat.annotations import LabelSource
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import Geometry, open_mask, write_label_png, write_label_tiles
 from imgfeat.legend import LabelClass, Labels, Legend
-from imgfeat.pipelines.splitting import Tally, tally_of
+from imgfeat.pipelines.splitting import RoleCounts, tally_of
 from imgfeat.regions import Role
-from imgfeat.regions.cells import READ_SIDE, Pixels, RoleArray, pixels_of
+from imgfeat.regions.cells import READ_SIDE, LabelledPixels, RoleArray, pixels_of
 from imgfeat.windows import Window, tiles
 
 SET_LEGEND = Legend(
@@ -44,7 +44,7 @@ def write_mask(
 
 
 @dataclass(frozen=True)
-class Mask:
+class StoredMask:
     """A stored mask, as a ``LabelSource``."""
 
     path: Path
@@ -65,8 +65,8 @@ class StoredSplit:
 
     name: str
     labels: LabelSource
-    mask: Mask
-    tally: Tally
+    mask: StoredMask
+    tally: RoleCounts
 
     def recounted(self) -> Self:
         """With a tally of these labels, which may be numbered otherwise than they were."""
@@ -78,7 +78,7 @@ class StoredSplit:
     def roles_in(self, window: Window, labels: Labels) -> RoleArray:
         return self.mask.read(window)
 
-    def marked(self) -> Iterator[tuple[Pixels, RoleArray]]:
+    def marked(self) -> Iterator[tuple[LabelledPixels, RoleArray]]:
         for window in tiles(self.mask.shape, READ_SIDE):
             roles = self.mask.read(window)
             for strip in pixels_of(self.labels.read(window), window):

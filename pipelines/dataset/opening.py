@@ -8,8 +8,13 @@ from pathlib import Path
 from imgfeat.annotations import Example, LabelledImages
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import open_image
-from imgfeat.pipelines.dataset.manifest import Entry, Manifest, checksum, read_manifest
-from imgfeat.pipelines.dataset.masks import Mask, StoredSplit
+from imgfeat.pipelines.dataset.manifest import (
+    DatasetEntry,
+    DatasetManifest,
+    checksum,
+    read_manifest,
+)
+from imgfeat.pipelines.dataset.masks import StoredMask, StoredSplit
 from imgfeat.pipelines.scheduling import Execution
 from imgfeat.pipelines.splitting.sampling import Sample, sample_of
 
@@ -17,7 +22,7 @@ from imgfeat.pipelines.splitting.sampling import Sample, sample_of
 @dataclass(frozen=True)
 class Dataset:
     folder: Path
-    manifest: Manifest
+    manifest: DatasetManifest
     labelled: LabelledImages
 
     def sample(self, *, per_class: int, seed: int, execution: Execution) -> Sample:
@@ -26,7 +31,7 @@ class Dataset:
         parts = {}
         for number, example in enumerate(self.labelled.examples):
             entry = entries[example.name]
-            mask = Mask(self.folder / entry.split.path, entry.shape)
+            mask = StoredMask(self.folder / entry.split.path, entry.shape)
             parts[number] = StoredSplit(entry.name, example.labels, mask, entry.tally)
         return sample_of(
             parts,
@@ -47,20 +52,20 @@ def open_dataset(path: str | PathLike[str]) -> Dataset:
     _check_files(folder, manifest)
     opened = cache(lambda file: open_image(file, manifest.settings.reading))
 
-    def example(entry: Entry) -> Example:
+    def example(entry: DatasetEntry) -> Example:
         image = opened((folder / entry.image.path).resolve())
         if entry.plane >= len(image.planes) or image.shape != entry.shape:
             raise ImgfeatError(
                 f"{image.path} is not as {folder} describes it. Build the dataset again."
             )
-        labels = Mask(folder / entry.labels.path, entry.shape)
+        labels = StoredMask(folder / entry.labels.path, entry.shape)
         return Example(entry.name, image.path, image.planes[entry.plane], labels, entry.plane)
 
     entries = sorted(manifest.images, key=lambda entry: entry.name)
     return Dataset(folder, manifest, LabelledImages(manifest.legend, tuple(map(example, entries))))
 
 
-def _check_files(folder: Path, manifest: Manifest) -> None:
+def _check_files(folder: Path, manifest: DatasetManifest) -> None:
     files = {file: None for e in manifest.images for file in (e.image, e.labels, e.split)}
     faults = [(f.path, found) for f in files if (found := checksum(folder / f.path)) != f.sha256]
     if faults:

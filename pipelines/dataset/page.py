@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from imgfeat.legend import LabelClass
-from imgfeat.pipelines.dataset.manifest import SET_NAMES, Manifest
+from imgfeat.pipelines.dataset.manifest import SET_NAMES, DatasetManifest
 from imgfeat.pipelines.dataset.masks import SET_LEGEND
 from imgfeat.reports.html import write_page
 from imgfeat.scores import text_table
@@ -19,7 +19,7 @@ class ClassCount(NamedTuple):
     pixels: list[int]  # by set, and the buffer
 
 
-def class_counts(manifest: Manifest) -> list[ClassCount]:
+def class_counts(manifest: DatasetManifest) -> list[ClassCount]:
     tallies = manifest.tallies
     return [
         ClassCount(
@@ -31,7 +31,7 @@ def class_counts(manifest: Manifest) -> list[ClassCount]:
     ]
 
 
-def counts_table(manifest: Manifest) -> str:
+def counts_table(manifest: DatasetManifest) -> str:
     """Pixels by set of each class that is labelled, for a terminal."""
     rows = [("class", "images", *SET_NAMES.values())]
     rows += [
@@ -43,7 +43,7 @@ def counts_table(manifest: Manifest) -> str:
 
 
 def write_dataset_page(
-    folder: Path, manifest: Manifest, name: str, description: str, notes: Sequence[str]
+    folder: Path, manifest: DatasetManifest, name: str, description: str, notes: Sequence[str]
 ) -> None:
     groups = {"Images": manifest.images}
     if manifest.unit == "images":

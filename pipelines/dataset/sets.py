@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from imgfeat.pipelines.dataset.entries import Source
-from imgfeat.pipelines.dataset.manifest import Manifest, Settings
-from imgfeat.pipelines.dataset.masks import Mask, StoredSplit
+from imgfeat.pipelines.dataset.entries import LabelledPlane
+from imgfeat.pipelines.dataset.manifest import DatasetManifest, Settings
+from imgfeat.pipelines.dataset.masks import StoredMask, StoredSplit
 from imgfeat.pipelines.scheduling import Execution
 from imgfeat.pipelines.splitting import (
     ENOUGH_IMAGES,
-    Census,
-    Earlier,
-    Method,
-    Part,
-    Tally,
+    ImageSplit,
+    LabelCounts,
+    PreviousSplit,
+    RoleCounts,
+    SplitMethod,
     Unit,
     split_labels,
 )
@@ -24,14 +24,14 @@ from imgfeat.regions import Role
 
 @dataclass(frozen=True)
 class Sets:
-    parts: list[Part | StoredSplit]  # by source
+    parts: list[ImageSplit | StoredSplit]  # by source
     unit: Unit
     gap: int | None
 
 
 def assign_sets(
-    sources: Sequence[Source],
-    last: Manifest | None,
+    sources: Sequence[LabelledPlane],
+    last: DatasetManifest | None,
     folder: Path,
     settings: Settings,
     reach: int,
@@ -45,7 +45,7 @@ def assign_sets(
         for source, part in zip(sources, stored, strict=True)
         if part and source.picture_digest not in unsettled
     }
-    parts: dict[Census, Part | StoredSplit] = {**kept}
+    parts: dict[LabelCounts, ImageSplit | StoredSplit] = {**kept}
     unit, gaps = (last.unit, [last.gap_px]) if last else ("strokes", [])
     if unsettled:
         split = split_labels(
@@ -63,14 +63,14 @@ def assign_sets(
     return Sets([parts[source.census] for source in sources], unit, gap)
 
 
-def whole_image_sets(manifest: Manifest | None) -> dict[str, str]:
+def whole_image_sets(manifest: DatasetManifest | None) -> dict[str, str]:
     """The set of every picture that the dataset holds, or has held, as a whole."""
     if manifest is None or manifest.unit != "images":
         return {}
     return {**manifest.former, **{e.picture_digest: next(iter(e.pixels)) for e in manifest.images}}
 
 
-def _stored_split(source: Source, folder: Path) -> StoredSplit | None:
+def _stored_split(source: LabelledPlane, folder: Path) -> StoredSplit | None:
     """The last split of an image, if it is the same picture with the same pixels labelled."""
     last, census = source.last, source.census
     if (
@@ -80,17 +80,19 @@ def _stored_split(source: Source, folder: Path) -> StoredSplit | None:
         or not last.split.is_intact(folder)
     ):
         return None
-    mask = Mask(folder / last.split.path, last.shape)
+    mask = StoredMask(folder / last.split.path, last.shape)
     return StoredSplit(census.example.name, census.example.labels, mask, last.tally)
 
 
-def _method(settings: Settings, last: Manifest | None) -> Method:
+def _method(settings: Settings, last: DatasetManifest | None) -> SplitMethod:
     if last is None or settings.split != "auto":
         return settings.split
     return "images" if last.unit == "images" else "strokes"
 
 
-def _earlier(sources: Sequence[Source], last: Manifest | None, tallies: list[Tally]) -> Earlier:
+def _earlier(
+    sources: Sequence[LabelledPlane], last: DatasetManifest | None, tallies: list[RoleCounts]
+) -> PreviousSplit:
     known, files = whole_image_sets(last), len({source.path for source in sources})
     by_file: dict[Path, set[str]] = defaultdict(set)
     for source in sources:
@@ -100,4 +102,6 @@ def _earlier(sources: Sequence[Source], last: Manifest | None, tallies: list[Tal
     for source in sources if files >= ENOUGH_IMAGES else ():
         if len(by_file[source.path]) == 1:  # a new plane joins the rest of its stack
             known.setdefault(source.picture_digest, *by_file[source.path])
-    return Earlier(tallies, {digest: Role[name.upper()] for digest, name in known.items()}, files)
+    return PreviousSplit(
+        tallies, {digest: Role[name.upper()] for digest, name in known.items()}, files
+    )

@@ -15,8 +15,8 @@ from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_l
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import ReadOptions, resampled, thumbnail
-from imgfeat.images.miniature import PICTURE_SIDE, Piece, miniature, piece_of
-from imgfeat.images.normalisation import glance_at
+from imgfeat.images.miniature import PICTURE_SIDE, MiniaturePart, miniature, piece_of
+from imgfeat.images.normalisation import sample_pixels
 from imgfeat.images.raster import Raster
 from imgfeat.legend import Labels, Legend
 from imgfeat.model import Model
@@ -32,17 +32,17 @@ _WORST_SHOWN = 6
 _BLOCK_SIDE = 2 * TILE_SIDE
 
 
-class _Block(NamedTuple):
+class _WindowCounts(NamedTuple):
     """What one window of one image gave."""
 
     pairs: NDArray[np.intp]  # 256 * true + predicted, for the pairs that occur
     pixels: NDArray[np.int64]
-    pieces: list[tuple[Piece, Piece]]  # true and predicted, if they are to be shown
+    pieces: list[tuple[MiniaturePart, MiniaturePart]]  # true and predicted, if they are to be shown
     trained_on: bool  # told by an image's first block alone
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _Predictor:
     model: Model
     scale: float | None
 
@@ -61,7 +61,7 @@ class _Reader:
     def was_trained_on(self, raster: Raster) -> bool:
         """Training notes a checksum of each labelled image, at the model's own resolution."""
         working = resampled(raster, working_scale(raster, self.model.pixel_size_um))
-        return crc32(glance_at(working).pixels.tobytes()) in self.model.training.get("seen", ())
+        return crc32(sample_pixels(working).pixels.tobytes()) in self.model.training.get("seen", ())
 
 
 def evaluate(
@@ -104,7 +104,7 @@ def evaluate(
             images, labels, background=background, legend=model.legend, channel_axis=channel_axis
         )
     with Execution(workers, scheduler) as execution:
-        comparer = _Comparer(execution.keep(_Reader, model, scale), execution)
+        comparer = _Comparer(execution.keep(_Predictor, model, scale), execution)
         evaluation = comparer.scored(labelled, model.legend, progress)
         if html is not None:
             examples = {example.name: example for example in labelled.examples}
@@ -159,7 +159,7 @@ class _Comparer:
 
     def _compared(
         self, examples: Sequence[Example], progress: Progress | None, *, shown: bool
-    ) -> Iterator[tuple[Example, list[_Block] | Failure]]:
+    ) -> Iterator[tuple[Example, list[_WindowCounts] | Failure]]:
         work = [(e, window) for e in examples for window in tiles(e.raster.shape, _BLOCK_SIDE)]
         results = self.execution.stream(task(_compare, self.reader, *job, shown) for job in work)
 
@@ -175,7 +175,9 @@ class _Comparer:
             yield example, failure or list(blocks)
 
 
-def _compare(reader: _Reader, example: Example, block: Window, shown: bool) -> _Block | Failure:
+def _compare(
+    reader: _Predictor, example: Example, block: Window, shown: bool
+) -> _WindowCounts | Failure:
     shape = example.raster.shape
     try:
         truth = example.labels.read(block)
@@ -187,7 +189,7 @@ def _compare(reader: _Reader, example: Example, block: Window, shown: bool) -> _
     counts = confusion(truth, predicted).ravel()
     pairs = np.flatnonzero(counts)
     pieces = [(piece_of(truth, block, shape), piece_of(predicted, block, shape))] if shown else []
-    return _Block(pairs, counts[pairs], pieces, trained_on)
+    return _WindowCounts(pairs, counts[pairs], pieces, trained_on)
 
 
 def _labelled_boxes(truth: Labels) -> Iterator[Window]:

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import stats
 
-from imgfeat.reports.comparison import Claim, Measured, Verdict
+from imgfeat.reports.comparison import Claim, Measurement, Verdict
 
 
-def lower(statement: str, first: Measured, second: Measured) -> Claim:
+def lower(statement: str, first: Measurement, second: Measurement) -> Claim:
     """That ``first`` is below ``second``, judged by their difference repeat by repeat."""
-    gain = Measured.of(np.subtract(second.values, first.values))
+    gain = Measurement.of(np.subtract(second.values, first.values))
     verdict: Verdict = "within the spread"
     evidence = f"{first.mean:.1f} against {second.mean:.1f}"
     if gain.deviation is None:
@@ -23,13 +23,13 @@ def lower(statement: str, first: Measured, second: Measured) -> Claim:
     return Claim(statement, verdict, f"{evidence}; the gain is {interval}.")
 
 
-def near(statement: str, measured: Measured, low: float, high: float) -> Claim:
+def near(statement: str, measured: Measurement, low: float, high: float) -> Claim:
     """That the mean lies from ``low`` to ``high``."""
     evidence = f"{measured}, where {max(low, 0):.3g} to {high:.3g} counts as agreeing."
     return holds(statement, low <= measured.mean <= high, evidence)
 
 
-def alike(statement: str, cells: Iterable[Measured], within: float) -> Claim:
+def alike(statement: str, cells: Iterable[Measurement], within: float) -> Claim:
     means = [cell.mean for cell in cells]
     evidence = (
         f"From {min(means):.1f} to {max(means):.1f}; {within:g} points apart counts as alike."
@@ -41,10 +41,10 @@ def holds(statement: str, is_true: bool, evidence: str) -> Claim:
     return Claim(statement, "reproduced" if is_true else "not reproduced", evidence)
 
 
-def averaged(cells: Iterable[Measured]) -> Measured:
+def averaged(cells: Iterable[Measurement]) -> Measurement:
     """The mean of several cells in each repeat."""
-    return Measured.of(np.mean([cell.values for cell in cells], axis=0))
+    return Measurement.of(np.mean([cell.values for cell in cells], axis=0))
 
 
-def difference(first: Measured, second: Measured) -> Measured:
-    return Measured.of(np.subtract(first.values, second.values))
+def difference(first: Measurement, second: Measurement) -> Measurement:
+    return Measurement.of(np.subtract(first.values, second.values))

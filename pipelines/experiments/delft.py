@@ -14,13 +14,13 @@ from imgfeat.extractors.sizing import intrinsic_dimension
 from imgfeat.images import in_memory
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
-from imgfeat.pipelines.comparing.table_splits import Mask, Split, held_out, per_class
+from imgfeat.pipelines.comparing.table_splits import RowMask, TableSplit, held_out, per_class
 from imgfeat.pipelines.experiments import photographs
 from imgfeat.pipelines.experiments.claims import averaged, lower
 from imgfeat.pipelines.experiments.harness import (
     THESIS,
-    Bench,
     Experiment,
+    Harness,
     MissingData,
     repeated,
     tabulated,
@@ -28,14 +28,14 @@ from imgfeat.pipelines.experiments.harness import (
 from imgfeat.pipelines.experiments.sources import scenes_folder
 from imgfeat.pipelines.scheduling import task
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Cells, Claim, Grid, Measured, Plot, Section, counted
+from imgfeat.reports.comparison import Claim, Grid, GridCells, Measurement, Plot, Section, counted
 from imgfeat.windows import Window
 
 _PIXELS_PER_IMAGE = 300  # of each class, and as many again from anywhere
 _TEST_PIXELS = 1000  # per class
 
 
-class Pixels(NamedTuple):
+class PixelTable(NamedTuple):
     """Samples of several images. Those of class -1 were drawn without looking at the labels."""
 
     rows: Table
@@ -53,7 +53,7 @@ def _sampled(
     return describer.at(in_memory(raster), *np.divmod(places, raster.shape[1])), classes
 
 
-def _pixels(bench: Bench, learn: LabelledImages, *others: LabelledImages) -> Pixels:
+def _pixels(bench: Harness, learn: LabelledImages, *others: LabelledImages) -> PixelTable:
     if failures := [failure for each in (learn, *others) for failure in each.failures]:
         raise ImgfeatError(failures[0].message)
     describer = Describer.fitted([example.raster for example in learn.examples], "thesis")
@@ -71,10 +71,12 @@ def _pixels(bench: Bench, learn: LabelledImages, *others: LabelledImages) -> Pix
     )
     rows, classes = zip(*bench.execution.stream(tasks), strict=True)
     images = np.repeat(np.arange(len(rows)), [len(each) for each in rows])
-    return Pixels(np.vstack(rows), np.concatenate(classes), images)
+    return PixelTable(np.vstack(rows), np.concatenate(classes), images)
 
 
-def sample_split(pixels: Pixels, is_test: Mask, labelled: int, unlabelled: int, seed: int) -> Split:
+def sample_split(
+    pixels: PixelTable, is_test: RowMask, labelled: int, unlabelled: int, seed: int
+) -> TableSplit:
     """No pixel of a test image is learnt from, with or without its label.
 
     One seed gives the same test pixels and scaling whatever the counts are.
@@ -85,12 +87,12 @@ def sample_split(pixels: Pixels, is_test: Mask, labelled: int, unlabelled: int, 
     test = per_class(pixels.classes, _TEST_PIXELS, rng, is_test & known)
     learn = per_class(pixels.classes, labelled, rng, ~is_test & known)
     extra = (pixels.rows[drawn(anywhere, unlabelled, rng)] - centre) / scale
-    split = Split.of(pixels.rows, pixels.classes, learn, test)
+    split = TableSplit.of(pixels.rows, pixels.classes, learn, test)
     split = replace(split, learn=(split.learn - centre) / scale, test=(split.test - centre) / scale)
     return split.with_unlabelled(extra)
 
 
-def _claims(cells: Cells) -> list[Claim]:
+def _claims(cells: GridCells) -> list[Claim]:
     none, *_, most = cells.values()
     fewest, *_, many = none
     return [
@@ -105,11 +107,16 @@ def _claims(cells: Cells) -> list[Claim]:
 
 
 def _figure_60(
-    bench: Bench, key: str, title: str, text: str, pixels: Pixels, testing: Callable[[int], Mask]
+    bench: Harness,
+    key: str,
+    title: str,
+    text: str,
+    pixels: PixelTable,
+    testing: Callable[[int], RowMask],
 ) -> Section:
     tests = {seed: testing(seed) for seed in bench.seeds(10, 30)}
     network = bench.diabolo(7, [42], [42], targets="means", steps=bench.pick(2000, 5000))
-    cells: dict[str, dict[str, Measured]] = {}
+    cells: dict[str, dict[str, Measurement]] = {}
     for unlabelled in bench.pick((0, 200, 1000), (0, 100, 300, 1000, 2000)):
         tasks = {}
         for labelled in bench.pick((10, 40, 160), (10, 20, 40, 80, 160, 300)):
@@ -132,7 +139,7 @@ def _figure_60(
     )
 
 
-def dutch_photographs(bench: Bench) -> Section:
+def dutch_photographs(bench: Harness) -> Section:
     try:
         labelled = photographs.delft()
     except photographs.PhotographsUnavailable as error:
@@ -140,7 +147,7 @@ def dutch_photographs(bench: Bench) -> Section:
     pixels = _pixels(bench, labelled)
     known = pixels.classes >= 0
 
-    def testing(seed: int) -> Mask:
+    def testing(seed: int) -> RowMask:
         images, rng = pixels.images[known], np.random.default_rng(seed)
         return np.isin(pixels.images, images[held_out(pixels.classes[known], images, 1 / 3, rng)])
 
@@ -153,7 +160,7 @@ def dutch_photographs(bench: Bench) -> Section:
     return _figure_60(bench, "photographs", "Dutch photographs", text, pixels, testing)
 
 
-def scenes(bench: Bench) -> Section:
+def scenes(bench: Harness) -> Section:
     folder = scenes_folder(bench.data)
     learn, test = (
         load_labelled(

@@ -9,36 +9,36 @@ from imgfeat.extractors import PCA, Diabolo, Extractor, Fisher
 from imgfeat.extractors.base import mapped
 from imgfeat.pipelines.experiments.claims import alike, averaged, difference, lower
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, splits_of
-from imgfeat.pipelines.experiments.harness import Bench, errors, repeated, tabulated
+from imgfeat.pipelines.experiments.harness import Harness, errors, repeated, tabulated
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Cells, Grid, Plot, Section, counted
+from imgfeat.reports.comparison import Grid, GridCells, Plot, Section, counted
 
 _ERROR = "1-NN error %"
 _COPIES = 4
 _Tasks = dict[tuple[str, int], list[Delayed]]  # by curve and place on it
 
 
-def _sets(bench: Bench) -> dict[int, Digits]:
+def _sets(bench: Harness) -> dict[int, Digits]:
     return digit_sets(bench, 3, 10)
 
 
-def _steps(bench: Bench) -> int:
+def _steps(bench: Harness) -> int:
     return bench.steps(bench.pick(2000, 5000))
 
 
-def _effort(bench: Bench, repeats: int) -> str:
+def _effort(bench: Harness, repeats: int) -> str:
     return f"{counted(repeats, 'split')} and {_steps(bench)} steps; the thesis allows 5000."
 
 
 def _network(
-    bench: Bench, dimensions: int, encoder: Sequence[int], decoder: Sequence[int], **options: Any
+    bench: Harness, dimensions: int, encoder: Sequence[int], decoder: Sequence[int], **options: Any
 ) -> Diabolo:
     """Hidden layers are given in multiples of the bottleneck, as the thesis names them."""
     sizes = ([factor * dimensions for factor in side] for side in (encoder, decoder))
     return bench.diabolo(dimensions, *sizes, steps=_steps(bench), **options)
 
 
-def _four_methods(bench: Bench, dimensions: int) -> dict[str, Extractor]:
+def _four_methods(bench: Harness, dimensions: int) -> dict[str, Extractor]:
     return {
         "PCA": PCA(dimensions),
         "FLD": Fisher(dimensions),
@@ -47,12 +47,12 @@ def _four_methods(bench: Bench, dimensions: int) -> dict[str, Extractor]:
     }
 
 
-def _curve(name: str, cells: Cells, x: str, *, log_x: bool = True) -> Plot:
+def _curve(name: str, cells: GridCells, x: str, *, log_x: bool = True) -> Plot:
     picture = plots.curves({"": cells}, x=x, y=_ERROR, log_x=log_x)
     return Plot(name, f"Error by {x}, with one standard deviation.", picture)
 
 
-def dimension(bench: Bench) -> Section:
+def dimension(bench: Harness) -> Section:
     splits, tasks = splits_of(_sets(bench)), _Tasks()
     for count in bench.pick((1, 2, 3, 5, 9), tuple(range(1, 10))):
         methods = _four_methods(bench, count) | {"linear diabolo": _network(bench, count, [], [])}
@@ -86,7 +86,7 @@ def dimension(bench: Bench) -> Section:
     )
 
 
-def neurons(bench: Bench) -> Section:
+def neurons(bench: Harness) -> Section:
     splits, factors = splits_of(_sets(bench)), bench.pick((1, 4, 12), (1, 2, 4, 8, 12, 16))
     panels, gains = {}, {}
     for count in 5, 2:
@@ -115,7 +115,7 @@ def neurons(bench: Bench) -> Section:
     )
 
 
-def class_size(bench: Bench) -> Section:
+def class_size(bench: Harness) -> Section:
     sets, tasks = _sets(bench), _Tasks()
     for size in bench.pick((5, 15, 50, 150), (5, 10, 15, 25, 50, 100, 150)):
         splits = splits_of(sets, size)
@@ -132,7 +132,7 @@ def class_size(bench: Bench) -> Section:
     )
 
 
-def copies(bench: Bench) -> Section:
+def copies(bench: Harness) -> Section:
     sets, tasks, shown = _sets(bench), {}, {}
     for size in bench.pick((5, 20, 100), (5, 10, 20, 50, 100)):
         for count, ending in (0, ""), (_COPIES, " with copies"):
@@ -168,7 +168,7 @@ def copies(bench: Bench) -> Section:
     )
 
 
-def reconstruction(bench: Bench) -> Section:
+def reconstruction(bench: Harness) -> Section:
     splits = splits_of(_sets(bench))
     counts, factors = bench.pick((2, 3, 5), (1, 2, 3, 5)), bench.pick((1, 4, 16), (1, 2, 4, 8, 16))
     tasks = {
@@ -200,7 +200,7 @@ def reconstruction(bench: Bench) -> Section:
     )
 
 
-def targets(bench: Bench) -> Section:
+def targets(bench: Harness) -> Section:
     splits = splits_of(_sets(bench))
     kinds = "means", "J1", "J2", "J3", "k-means", "k-centres", "random"
     tasks = {kind: repeated(_network(bench, 5, [8], [8], targets=kind), splits) for kind in kinds}

@@ -9,8 +9,8 @@ from imgfeat.extractors import PCA
 from imgfeat.extractors.base import Classes
 from imgfeat.extractors.distortions import with_distorted_copies
 from imgfeat.layers import Table
-from imgfeat.pipelines.comparing.table_splits import Split, held_out, inseparable, per_class
-from imgfeat.pipelines.experiments.harness import Bench
+from imgfeat.pipelines.comparing.table_splits import TableSplit, held_out, inseparable, per_class
+from imgfeat.pipelines.experiments.harness import Harness
 from imgfeat.pipelines.experiments.sources import table_named
 
 _SHAPE = (16, 16)
@@ -30,7 +30,7 @@ def normalised(images: Table) -> Table:
 class Digits:
     """One split of the raw images, and the components of its learn rows."""
 
-    images: Split
+    images: TableSplit
     components: PCA
     seed: int
 
@@ -38,7 +38,7 @@ class Digits:
     def held_out(cls, images: Table, labels: Classes, share: float, seed: int) -> Self:
         is_test = held_out(labels, inseparable(images), share, np.random.default_rng(seed))
         components = PCA(_COMPONENTS).fit(normalised(images[~is_test]))
-        return cls(Split.of(images, labels, ~is_test, is_test), components, seed)
+        return cls(TableSplit.of(images, labels, ~is_test, is_test), components, seed)
 
     def fewer(self, most_per_class: int) -> Self:
         """With only some of the learn rows; the components stay."""
@@ -47,7 +47,7 @@ class Digits:
         fewer = replace(images, learn=images.learn[kept], learn_labels=images.learn_labels[kept])
         return replace(self, images=fewer)
 
-    def split(self, copies: int = 0, **distortion: float) -> Split:
+    def split(self, copies: int = 0, **distortion: float) -> TableSplit:
         """As components; distorted ``copies`` of the learn images go to the extractor alone."""
         images = self.images
         split = replace(
@@ -66,7 +66,7 @@ class Digits:
         return features
 
 
-def digit_sets(bench: Bench, usual: int, full: int) -> dict[int, Digits]:
+def digit_sets(bench: Harness, usual: int, full: int) -> dict[int, Digits]:
     """A split for each repeat, by its seed."""
     table = table_named("nistdigs", bench.data)
     table = table[table.labels >= 0]
@@ -76,7 +76,7 @@ def digit_sets(bench: Bench, usual: int, full: int) -> dict[int, Digits]:
 
 def splits_of(
     sets: dict[int, Digits], most_per_class: int | None = None, copies: int = 0
-) -> dict[int, Split]:
+) -> dict[int, TableSplit]:
     return {
         seed: (digits.fewer(most_per_class) if most_per_class else digits).split(copies)
         for seed, digits in sets.items()

@@ -5,20 +5,20 @@ from itertools import pairwise
 from typing import Any
 
 from imgfeat.extractors import Diabolo, Fisher
-from imgfeat.pipelines.comparing.table_splits import Outcome, trial
+from imgfeat.pipelines.comparing.table_splits import TrialResult, trial
 from imgfeat.pipelines.experiments import digit_curves
 from imgfeat.pipelines.experiments.claims import holds, lower, near
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, splits_of
 from imgfeat.pipelines.experiments.harness import (
     THESIS,
-    Bench,
     Experiment,
+    Harness,
     errors,
     repeated,
     seeded,
 )
 from imgfeat.pipelines.scheduling import task
-from imgfeat.reports.comparison import Claim, Grid, Measured, Section, counted
+from imgfeat.reports.comparison import Claim, Grid, Measurement, Section, counted
 
 _STARTS: dict[str, tuple[dict[str, Any], str]] = {
     "FLD start": ({}, "7.9 ± 0.6"),
@@ -33,7 +33,7 @@ _VALIDATION_SHARE = 30 / 150
 _NOISES = (0.3, 0.45, 0.6)
 
 
-def _start_claims(units: str, cells: Mapping[str, Measured]) -> list[Claim]:
+def _start_claims(units: str, cells: Mapping[str, Measurement]) -> list[Claim]:
     *published, small = cells
     claims = []
     for name in published:
@@ -45,7 +45,7 @@ def _start_claims(units: str, cells: Mapping[str, Measured]) -> list[Claim]:
     return claims
 
 
-def starts(bench: Bench) -> Section:
+def starts(bench: Harness) -> Section:
     splits = splits_of(digit_sets(bench, 5, 23))
     results = bench.run(
         {
@@ -77,12 +77,12 @@ def starts(bench: Bench) -> Section:
     )
 
 
-def _recipe_trial(digits: Digits, noise: float, steps: int) -> Outcome:
+def _recipe_trial(digits: Digits, noise: float, steps: int) -> TrialResult:
     network = Diabolo(5, (256,), (64,), standardise=False, input_noise=noise, steps=steps)
     return trial(seeded(network, digits.seed), digits.split(4, rotation_degrees=8, noise=0))
 
 
-def best_recipe(bench: Bench) -> Section:
+def best_recipe(bench: Harness) -> Section:
     sets, steps = digit_sets(bench, 10, 10), bench.steps(3000)
     inner = [
         Digits.held_out(each.images.learn, each.images.learn_labels, _VALIDATION_SHARE, seed)

@@ -11,9 +11,15 @@ from sklearn.base import clone
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import THESIS_TRAINING, Diabolo, Extractor
-from imgfeat.pipelines.comparing.table_splits import Key, Outcome, Split, run_repeats, trial
+from imgfeat.pipelines.comparing.table_splits import (
+    Key,
+    TableSplit,
+    TrialResult,
+    run_repeats,
+    trial,
+)
 from imgfeat.pipelines.scheduling import Execution, Progress, task
-from imgfeat.reports.comparison import Measured, Section
+from imgfeat.reports.comparison import Measurement, Section
 
 Choice = TypeVar("Choice")
 THESIS = "E. van der Werf, Non-linear target based feature extraction by diabolo networks (1999)"
@@ -32,7 +38,7 @@ class Effort:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Harness:
     effort: Effort
     data: Path | None
     execution: Execution
@@ -61,14 +67,14 @@ class Bench:
         options["steps"] = self.steps(options["steps"])
         return Diabolo(dimensions, encoder, decoder, **options)
 
-    def run(self, tasks: Mapping[Key, Sequence[Delayed]]) -> dict[Key, list[Outcome]]:
+    def run(self, tasks: Mapping[Key, Sequence[Delayed]]) -> dict[Key, list[TrialResult]]:
         return run_repeats(tasks, self.execution, self.progress)
 
 
 class Experiment(NamedTuple):
     title: str
     about: str
-    parts: Mapping[str, Callable[[Bench], Section]]
+    parts: Mapping[str, Callable[[Harness], Section]]
 
 
 def seeded(extractor: Extractor, seed: int) -> Extractor:
@@ -79,22 +85,24 @@ def seeded(extractor: Extractor, seed: int) -> Extractor:
     return copy
 
 
-def repeated(extractor: Extractor | None, splits: Mapping[int, Split]) -> list[Delayed]:
+def repeated(extractor: Extractor | None, splits: Mapping[int, TableSplit]) -> list[Delayed]:
     """A nearest-neighbour trial on each split, by its seed."""
     return [
         task(trial, extractor and seeded(extractor, seed), split) for seed, split in splits.items()
     ]
 
 
-def errors(outcomes: Sequence[Outcome], published: object = "", by: str = "1-nn") -> Measured:
-    return Measured.of((outcome.error(by) for outcome in outcomes), published)
+def errors(
+    outcomes: Sequence[TrialResult], published: object = "", by: str = "1-nn"
+) -> Measurement:
+    return Measurement.of((outcome.error(by) for outcome in outcomes), published)
 
 
 def tabulated(
-    results: Mapping[tuple[Any, Any], Sequence[Outcome]],
-) -> dict[str, dict[str, Measured]]:
+    results: Mapping[tuple[Any, Any], Sequence[TrialResult]],
+) -> dict[str, dict[str, Measurement]]:
     """Errors by row and column, from results whose keys are such pairs."""
-    cells: dict[str, dict[str, Measured]] = {}
+    cells: dict[str, dict[str, Measurement]] = {}
     for (row, column), outcomes in results.items():
         cells.setdefault(str(row), {})[str(column)] = errors(outcomes)
     return cells

@@ -16,17 +16,17 @@ from imgfeat.extractors.base import Classes, centre_and_scale, mapped
 from imgfeat.images import thumbnail
 from imgfeat.layers import Layers, Table
 from imgfeat.legend import Labels, Legend
-from imgfeat.pipelines.comparing.table_splits import Outcome, Split, per_class, scored
+from imgfeat.pipelines.comparing.table_splits import TableSplit, TrialResult, per_class, scored
 from imgfeat.pipelines.experiments import photographs
 from imgfeat.pipelines.experiments.claims import averaged, holds, lower
-from imgfeat.pipelines.experiments.harness import THESIS, Bench, Experiment, errors, seeded
+from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Harness, errors, seeded
 from imgfeat.pipelines.scheduling import task
 from imgfeat.regions import SETS, Role
 from imgfeat.regions.buffer_zones import grouped
 from imgfeat.regions.cells import RoleArray
 from imgfeat.regions.thesis import thesis_split
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Cells, Claim, Grid, Measured, Plot, Section, counted
+from imgfeat.reports.comparison import Claim, Grid, GridCells, Measurement, Plot, Section, counted
 from imgfeat.windows import Window
 
 _CLASSIFIERS = ("nearest-mean", "mahalanobis", "1-nn")
@@ -50,17 +50,17 @@ _LEARN_PIXELS, _VALIDATION_PIXELS = 200, 20
 _MOST_DRAWS = 200
 _LEEWAY = 5.0  # points of error around a published figure
 
-Results = Mapping[str, Sequence[Outcome]]
+Results = Mapping[str, Sequence[TrialResult]]
 
 
-class _Regions(NamedTuple):
+class _LenaRegions(NamedTuple):
     roles: RoleArray  # by pixel
     learn: Classes  # the pixels that linear mappings and classifiers learn from
     seed: int
 
 
 @dataclass(frozen=True, eq=False)
-class _Pixels:
+class _LenaPixels:
     features: Table  # (pixel, feature)
     classes: Classes  # -1 where unlabelled
 
@@ -72,17 +72,17 @@ class _Pixels:
         classes = np.where(labels > 0, np.searchsorted(numbers, labels), -1).ravel()
         return cls(np.ascontiguousarray(planes.reshape(len(planes), -1).T), classes)
 
-    def scaled(self, regions: _Regions, chosen: Classes) -> Table:
+    def scaled(self, regions: _LenaRegions, chosen: Classes) -> Table:
         """Standardised on the learn pixels."""
         centre, scale = centre_and_scale(self.features[regions.learn])
         return ((self.features[chosen] - centre) / scale).astype(np.float32)
 
-    def split(self, regions: _Regions) -> Split:
+    def split(self, regions: _LenaRegions) -> TableSplit:
         learn, test = regions.learn, np.flatnonzero(regions.roles == Role.TEST)
         rows = partial(self.scaled, regions)
-        return Split(rows(learn), self.classes[learn], rows(test), self.classes[test])
+        return TableSplit(rows(learn), self.classes[learn], rows(test), self.classes[test])
 
-    def pool(self, regions: _Regions, role: Role) -> tuple[Table, Classes]:
+    def pool(self, regions: _LenaRegions, role: Role) -> tuple[Table, Classes]:
         """A set's pixels, repeated until the classes are equal: NLPCA draws from it blindly."""
         inside = np.flatnonzero(regions.roles == role)
         groups = grouped(self.classes[inside])
@@ -109,12 +109,14 @@ def surviving_split(labels: Labels, erosions: int, seed: int) -> RoleArray:
     return roles
 
 
-def _regions(pixels: _Pixels, labels: Labels, erosions: int, seed: int) -> _Regions:
+def _regions(pixels: _LenaPixels, labels: Labels, erosions: int, seed: int) -> _LenaRegions:
     roles, rng = surviving_split(labels, erosions, seed).ravel(), np.random.default_rng(seed)
-    return _Regions(roles, per_class(pixels.classes, _LEARN_PIXELS, rng, roles == Role.LEARN), seed)
+    return _LenaRegions(
+        roles, per_class(pixels.classes, _LEARN_PIXELS, rng, roles == Role.LEARN), seed
+    )
 
 
-def _extractor(bench: Bench, name: str, classes: int) -> Extractor:
+def _extractor(bench: Harness, name: str, classes: int) -> Extractor:
     method, dimensions = name.split(", ")[0], int(name[-2])
     if method in ("PCA", "FLD"):
         return PCA(dimensions) if method == "PCA" else Fisher(dimensions)
@@ -125,7 +127,7 @@ def _extractor(bench: Bench, name: str, classes: int) -> Extractor:
     )
 
 
-def _trial(extractor: Extractor, pixels: _Pixels, regions: _Regions) -> Outcome:
+def _trial(extractor: Extractor, pixels: _LenaPixels, regions: _LenaRegions) -> TrialResult:
     split, extractor = pixels.split(regions), seeded(extractor, regions.seed)
     if isinstance(extractor, Diabolo):
         validation = pixels.pool(regions, Role.VALIDATION)
@@ -137,17 +139,17 @@ def _trial(extractor: Extractor, pixels: _Pixels, regions: _Regions) -> Outcome:
     )
 
 
-def _table_2(results: Results) -> Cells:
+def _table_2(results: Results) -> GridCells:
     return {
         name: {by: errors(results[name], f, by) for by, f in zip(_CLASSIFIERS, row, strict=True)}
         for name, row in _TABLE_2.items()
     }
 
 
-def _table_3(results: Results, legend: Legend) -> Cells:
+def _table_3(results: Results, legend: Legend) -> GridCells:
     return {
         name: {
-            class_name: Measured.of(
+            class_name: Measurement.of(
                 (each.by_class["mahalanobis"][n] for each in results[name]), row[n]
             )
             for n, class_name in enumerate(legend.names)
@@ -156,7 +158,7 @@ def _table_3(results: Results, legend: Legend) -> Cells:
     }
 
 
-def _claims(table: Cells) -> list[Claim]:
+def _claims(table: GridCells) -> list[Claim]:
     claims = []
     for size in "2d", "3d":
         for better, worse in ("NLFLD", "FLD"), ("FLD", "PCA"), ("NLPCA", "PCA"):
@@ -174,13 +176,15 @@ def _claims(table: Cells) -> list[Claim]:
     ]
 
 
-def _segmented(layers: Layers, pixels: _Pixels, regions: _Regions) -> Classes:
+def _segmented(layers: Layers, pixels: _LenaPixels, regions: _LenaRegions) -> Classes:
     features = mapped(layers, pixels.scaled(regions, np.arange(len(pixels.classes))))
     classifier = Mahalanobis().fit(features[regions.learn], pixels.classes[regions.learn])
     return np.asarray(classifier.predict(features), np.intp)
 
 
-def _maps(labelled: LabelledImages, pixels: _Pixels, regions: _Regions, results: Results) -> bytes:
+def _maps(
+    labelled: LabelledImages, pixels: _LenaPixels, regions: _LenaRegions, results: Results
+) -> bytes:
     raster, legend = labelled.examples[0].raster, labelled.legend
     photo = thumbnail(raster, max(raster.shape))
     colours = legend.palette[[*legend.numbers, 0]]
@@ -192,11 +196,11 @@ def _maps(labelled: LabelledImages, pixels: _Pixels, regions: _Regions, results:
     return plots.pictures(shown, legend.names, [entry.colour for entry in legend.classes])
 
 
-def _section(erosions: int, bench: Bench) -> Section:
+def _section(erosions: int, bench: Harness) -> Section:
     labelled = photographs.lena()
     (example,), legend = labelled.examples, labelled.legend
     labels = example.labels.read(Window.whole(example.raster.shape))
-    pixels = _Pixels.of(example, labels)
+    pixels = _LenaPixels.of(example, labels)
     shared = bench.execution.share(pixels)
     draws = (task(_regions, shared, labels, erosions, seed) for seed in bench.seeds(16, 100))
     regions = list(bench.execution.stream(draws))

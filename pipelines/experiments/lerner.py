@@ -13,8 +13,8 @@ from imgfeat.extractors import PCA, Extractor, Sammon, extractor_named
 from imgfeat.extractors.base import mapped
 from imgfeat.layers import Affine, Layers
 from imgfeat.pipelines.comparing.table_splits import (
-    Outcome,
-    Split,
+    TableSplit,
+    TrialResult,
     fitted_layers,
     held_out,
     inseparable,
@@ -22,11 +22,11 @@ from imgfeat.pipelines.comparing.table_splits import (
     scored,
 )
 from imgfeat.pipelines.experiments.claims import alike, averaged, holds, lower
-from imgfeat.pipelines.experiments.harness import Bench, Experiment, seeded
+from imgfeat.pipelines.experiments.harness import Experiment, Harness, seeded
 from imgfeat.pipelines.experiments.sources import table_named
 from imgfeat.pipelines.scheduling import task
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Cells, Claim, Grid, Measured, Plot, Section, counted
+from imgfeat.reports.comparison import Claim, Grid, GridCells, Measurement, Plot, Section, counted
 from imgfeat.tables import FeatureTable
 
 _ROWS_PER_CLASS = 100
@@ -68,7 +68,7 @@ _DATABASES = {
 }
 
 
-def _table(name: str, bench: Bench) -> FeatureTable:
+def _table(name: str, bench: Harness) -> FeatureTable:
     if name == "iris":
         iris = load_iris()
         return FeatureTable(iris.data, iris.target, (*iris.target_names,), (*iris.feature_names,))
@@ -81,14 +81,14 @@ def _table(name: str, bench: Bench) -> FeatureTable:
     return table[table.labels >= 0]
 
 
-def _split(table: FeatureTable, test_share: float, seed: int) -> Split:
+def _split(table: FeatureTable, test_share: float, seed: int) -> TableSplit:
     rng = np.random.default_rng(seed)
     table = table[per_class(table.labels, _ROWS_PER_CLASS, rng)]
     is_test = held_out(table.labels, inseparable(table.rows), test_share, rng)
-    return Split.of(table.rows, table.labels, ~is_test, is_test).standardised()
+    return TableSplit.of(table.rows, table.labels, ~is_test, is_test).standardised()
 
 
-def _extractors(bench: Bench, dimensions: int) -> dict[str, Extractor]:
+def _extractors(bench: Harness, dimensions: int) -> dict[str, Extractor]:
     steps = bench.steps(_EPOCHS)
     return {
         "PCA": PCA(dimensions),
@@ -98,7 +98,7 @@ def _extractors(bench: Bench, dimensions: int) -> dict[str, Extractor]:
     }
 
 
-def _trial(extractor: Extractor | int, split: Split, steps: int, seed: int) -> Outcome:
+def _trial(extractor: Extractor | int, split: TableSplit, steps: int, seed: int) -> TrialResult:
     """A number stands for so many of the first columns."""
     if isinstance(extractor, int):
         layers: Layers = (Affine(np.eye(extractor, split.learn.shape[1]), np.zeros(extractor)),)
@@ -107,11 +107,11 @@ def _trial(extractor: Extractor | int, split: Split, steps: int, seed: int) -> O
     return scored(layers, split, {"perceptron": Perceptron(2, steps, random_state=seed)})
 
 
-def _starts(bench: Bench) -> int:
+def _starts(bench: Harness) -> int:
     return bench.pick(1, 10)
 
 
-def _figure_2(bench: Bench, splits: dict[int, Split], counts: Sequence[int]) -> Cells:
+def _figure_2(bench: Harness, splits: dict[int, TableSplit], counts: Sequence[int]) -> GridCells:
     """Errors by method and number of features; each split's is the mean over its starts."""
     starts, steps = _starts(bench), bench.steps(_EPOCHS)
     tasks = {
@@ -123,14 +123,14 @@ def _figure_2(bench: Bench, splits: dict[int, Split], counts: Sequence[int]) -> 
         for count in counts
         for name, method in (_extractors(bench, count) | {_FIRST_COLUMNS: count}).items()
     }
-    cells: dict[str, dict[str, Measured]] = {}
+    cells: dict[str, dict[str, Measurement]] = {}
     for (name, count), outcomes in bench.run(tasks).items():
         by_split = np.reshape([outcome.error("perceptron") for outcome in outcomes], (-1, starts))
-        cells.setdefault(name, {})[str(count)] = Measured.of(by_split.mean(axis=1))
+        cells.setdefault(name, {})[str(count)] = Measurement.of(by_split.mean(axis=1))
     return cells
 
 
-def _figure_1(bench: Bench, name: str, table: FeatureTable) -> Plot:
+def _figure_1(bench: Harness, name: str, table: FeatureTable) -> Plot:
     split, extractors = _split(table, 0.5, bench.effort.seed), _extractors(bench, 2)
     extractors["Sammon"].set_params(start="random", steps=bench.steps(100))
     fits = (
@@ -144,7 +144,7 @@ def _figure_1(bench: Bench, name: str, table: FeatureTable) -> Plot:
     return Plot(f"{name}-figure1", caption, plots.projections(panels, table.class_names))
 
 
-def _claims(cells: Cells) -> list[Claim]:
+def _claims(cells: GridCells) -> list[Claim]:
     mean = {name: averaged(row.values()) for name, row in cells.items()}
     others = sorted(("PCA", "Sammon", "AANN"), key=lambda name: mean[name].mean)
     ranking = ", ".join(f"{name} {mean[name].mean:.1f}" for name in others)
@@ -162,13 +162,15 @@ def _claims(cells: Cells) -> list[Claim]:
     ]
 
 
-def _section(name: str, bench: Bench) -> Section:
+def _section(name: str, bench: Harness) -> Section:
     database, table = _DATABASES[name], _table(name, bench)
     splits = {seed: _split(table, 0.1, seed) for seed in bench.seeds(15, 15)}
     counts = [n for n in bench.pick((1, 2, 3, 5, 10), range(1, 11)) if n <= database.most_features]
     cells = _figure_2(bench, splits, counts)
     correct = {
-        method: {count: Measured.of(np.subtract(100, cell.values)) for count, cell in row.items()}
+        method: {
+            count: Measurement.of(np.subtract(100, cell.values)) for count, cell in row.items()
+        }
         for method, row in cells.items()
     }
     picture = plots.curves({"": correct}, x="features", y="correct %")

@@ -8,9 +8,9 @@ from pathlib import Path
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.extractors.base import require_at_least, require_choice
 from imgfeat.pipelines.experiments import delft, digits, lena, lerner, shapes
-from imgfeat.pipelines.experiments.harness import Bench, Effort, Experiment, MissingData
+from imgfeat.pipelines.experiments.harness import Effort, Experiment, Harness, MissingData
 from imgfeat.pipelines.scheduling import Execution, Progress
-from imgfeat.reports.comparison import Report, require_free
+from imgfeat.reports.comparison import ComparisonReport, require_free
 
 EXPERIMENTS: dict[str, Experiment] = {
     "shapes": shapes.EXPERIMENT,
@@ -39,7 +39,7 @@ def reproduce(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
-) -> Report:
+) -> ComparisonReport:
     """Run an experiment, or ``only`` some parts. A part without its data becomes a failure."""
     require_choice("experiment", name, list(EXPERIMENTS))
     experiment = EXPERIMENTS[name]
@@ -56,7 +56,7 @@ def reproduce(
     parts = [part for part in experiment.parts if part in only or not only]
     sections, failures = [], []
     with Execution(workers, scheduler) as execution:
-        bench = Bench(effort, None if data is None else Path(data), execution, progress)
+        bench = Harness(effort, None if data is None else Path(data), execution, progress)
         for part in parts:
             try:
                 sections.append(experiment.parts[part](bench))
@@ -68,6 +68,6 @@ def reproduce(
     if effort.steps:
         notes.insert(0, f"A quick look only: no network took more than {effort.steps} steps.")
     settings = {"experiment": name, "parts": parts, **asdict(effort)}
-    report = Report(experiment.title, notes, sections, settings, failures)
+    report = ComparisonReport(experiment.title, notes, sections, settings, failures)
     report.write(Path(output))
     return report

@@ -9,14 +9,14 @@ import numpy as np
 from imgfeat.extractors import PCA, Extractor, Fisher
 from imgfeat.extractors.base import mapped
 from imgfeat.layers import Table
-from imgfeat.pipelines.comparing.table_splits import Split
+from imgfeat.pipelines.comparing.table_splits import TableSplit
 from imgfeat.pipelines.experiments.claims import alike, lower, near
-from imgfeat.pipelines.experiments.harness import THESIS, Bench, Experiment, errors, repeated
+from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Harness, errors, repeated
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Claim, Grid, Measured, Plot, Section, counted
+from imgfeat.reports.comparison import Claim, Grid, Measurement, Plot, Section, counted
 
 Draw = Callable[[int, np.random.Generator], Table]  # so many points per class: (class, point, 2)
-Errors = Mapping[str, Measured]
+Errors = Mapping[str, Measurement]
 
 _LEARN_POINTS, _TEST_POINTS = 100, 500
 _LEEWAY = 5.0  # points of error around a published figure
@@ -188,7 +188,7 @@ PROBLEMS = {
 }
 
 
-def _network(bench: Bench, name: str) -> Extractor:
+def _network(bench: Harness, name: str) -> Extractor:
     """A name holds the method, the layers' sizes and perhaps the start."""
     method, layout, *start = name.split()
     hidden = [int(size) for size in layout.split("-")[1:-1]]
@@ -198,13 +198,15 @@ def _network(bench: Bench, name: str) -> Extractor:
     return bench.diabolo(1, hidden[:middle], hidden[middle + 1 :], targets=targets, **options)
 
 
-def _split(draw: Draw, seed: int) -> Split:
+def _split(draw: Draw, seed: int) -> TableSplit:
     points = draw(_LEARN_POINTS + _TEST_POINTS, np.random.default_rng(seed))
     labels, order = np.indices(points.shape[:2]).reshape(2, -1)
-    return Split.of(points.reshape(-1, 2), labels, order < _LEARN_POINTS, order >= _LEARN_POINTS)
+    return TableSplit.of(
+        points.reshape(-1, 2), labels, order < _LEARN_POINTS, order >= _LEARN_POINTS
+    )
 
 
-def _section(key: str, bench: Bench) -> Section:
+def _section(key: str, bench: Harness) -> Section:
     problem = PROBLEMS[key]
     splits = {seed: _split(problem.draw, seed) for seed in bench.seeds(6, 25)}
     extractors: dict[str, Extractor] = {"PCA": PCA(1), "FLD": Fisher(1)}

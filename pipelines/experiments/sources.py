@@ -11,19 +11,23 @@ from imgfeat.tables import FeatureTable, read_table
 _DELFT = "TU Delft's PRTools data sets (R.P.W. Duin)"
 
 
-class _Source(NamedTuple):
+class _TableSource(NamedTuple):
     columns: int
     content: str
     published: str
 
 
 _TABLES = {
-    "nistdigs": _Source(
+    "nistdigs": _TableSource(
         256, "16x16 NIST digits, row by row", f"{_DELFT} as nistdigs.mat or nist16.mat"
     ),
-    "chromosome-bands": _Source(30, "banding profiles, classes 1 to 24", f"{_DELFT} as cbands.mat"),
-    "chromosome-blobs": _Source(8, "blob features, classes 1 to 24", f"{_DELFT} as chromo.mat"),
-    "satellite": _Source(
+    "chromosome-bands": _TableSource(
+        30, "banding profiles, classes 1 to 24", f"{_DELFT} as cbands.mat"
+    ),
+    "chromosome-blobs": _TableSource(
+        8, "blob features, classes 1 to 24", f"{_DELFT} as chromo.mat"
+    ),
+    "satellite": _TableSource(
         36,
         "Landsat pixels, with classes such as red_soil",
         "the UCI repository as Statlog (Landsat Satellite), and in R's mlbench as Satellite",

@@ -20,7 +20,7 @@ from imgfeat.files.own_folders import JOURNALS, claims_in
 VERSION = 1
 
 
-class Record(NamedTuple):
+class JournalRecord(NamedTuple):
     name: str  # of the input, relative to the input folder
     stem: str
     origin: str  # a digest of the input's stamp, the model and the options that change results
@@ -66,23 +66,23 @@ class Journal:
         parts = Path(path).parts
         return len(parts) > 1 and parts[0] in self._claimed and ".." not in parts
 
-    def add(self, records: Iterable[Record]) -> None:
+    def add(self, records: Iterable[JournalRecord]) -> None:
         """No fsync: an output that a power cut has lost no longer has its recorded stamp."""
         self._append(records)
 
-    def find(self, name: str) -> Record | None:
+    def find(self, name: str) -> JournalRecord | None:
         if name not in self._places:
             return None
         self._file.seek(self._places[name])
-        return Record(*json.loads(self._file.readline()))
+        return JournalRecord(*json.loads(self._file.readline()))
 
     def _header(self) -> dict[str, Any]:
         return {"version": VERSION, "claims": sorted(self._claimed)}
 
-    def _append(self, entries: Iterable[Record | dict[str, Any]]) -> None:
+    def _append(self, entries: Iterable[JournalRecord | dict[str, Any]]) -> None:
         place = self._file.seek(0, os.SEEK_END)
         for entry in entries:
-            self._index(entry[0] if isinstance(entry, Record) else None, place)
+            self._index(entry[0] if isinstance(entry, JournalRecord) else None, place)
             place += self._file.write(json.dumps(entry).encode() + b"\n")
         self._file.flush()
 

@@ -18,7 +18,7 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.fingerprints import image_stamp, stamp
 from imgfeat.files.own_folders import claims_in
 from imgfeat.images import ImageFile, ReadOptions, open_image
-from imgfeat.pipelines.folders.journal import Journal, Record
+from imgfeat.pipelines.folders.journal import Journal, JournalRecord
 from imgfeat.pipelines.folders.naming import output_stems, stem_key
 from imgfeat.pipelines.folders.overwrite_checks import check_targets, remove, remove_drafts
 from imgfeat.pipelines.scheduling import ClusterError, Execution, Progress, Runner, task
@@ -33,7 +33,7 @@ _MOST_TINY_PIXELS = 2**13
 _TINY_TURN = threading.Lock()
 
 
-class Entry(NamedTuple):
+class InputFile(NamedTuple):
     """An input that has to be done."""
 
     name: str
@@ -66,7 +66,7 @@ class Job(Protocol):
         """All that the results depend on, besides the input itself."""
 
     def run(
-        self, image: ImageFile, entry: Entry, runner: Runner, progress: Progress | None
+        self, image: ImageFile, entry: InputFile, runner: Runner, progress: Progress | None
     ) -> tuple[list[str], Any]:
         """Write the files; give their paths within ``out``, and findings to remember."""
 
@@ -100,8 +100,8 @@ class FolderRun:
         self._stem_keys: set[str] = set()
         self._written = self._skipped = 0
         self._failures: dict[str, Failure] = {}
-        self._large: list[Entry] = []
-        self._handed_back: deque[Entry] = deque()
+        self._large: list[InputFile] = []
+        self._handed_back: deque[InputFile] = deque()
 
     @contextmanager
     def completed(
@@ -123,7 +123,7 @@ class FolderRun:
             failures = tuple(self._failures[name] for name in sorted(self._failures))
             yield Outcome(out, self._written, self._skipped, failures)
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[JournalRecord]:
         """Of the images that are done, in order of name."""
         for name in self._inputs:
             if name not in self._failures and (record := self._journal.find(name)):
@@ -148,19 +148,19 @@ class FolderRun:
             if not self._handed_back:
                 return
 
-    def _entries(self) -> Iterator[Entry]:
+    def _entries(self) -> Iterator[InputFile]:
         for (name, path), stem in zip(self._inputs.items(), self._stems, strict=True):
             input_stamp = image_stamp(path)
             facts = f"{__version__}|{path}|{input_stamp}|{self._job.settings(name)}"
             origin = blake2b(os.fsencode(facts), digest_size=12).hexdigest()
-            entry = Entry(name, path, stem, origin, int(input_stamp.partition(":")[0] or 0))
+            entry = InputFile(name, path, stem, origin, int(input_stamp.partition(":")[0] or 0))
             if self._is_current(entry):
                 self._skipped += 1
                 self._report_progress()
             else:
                 yield entry
 
-    def _is_current(self, entry: Entry) -> bool:
+    def _is_current(self, entry: InputFile) -> bool:
         record = self._journal.find(entry.name)
         if record is None or (record.stem, record.origin) != (entry.stem, entry.origin):
             return False
@@ -173,8 +173,8 @@ class FolderRun:
             stamp(f"{self._job.out}/{path}") == recorded for path, recorded in wanted.items()
         )
 
-    def _batches(self, entries: Iterator[Entry], workers: int) -> Iterator[list[Entry]]:
-        batch: list[Entry] = []
+    def _batches(self, entries: Iterator[InputFile], workers: int) -> Iterator[list[InputFile]]:
+        batch: list[InputFile] = []
         size, left = 0, len(self._inputs)
         for entry in entries:
             batch.append(entry)
@@ -190,14 +190,14 @@ class FolderRun:
         while self._handed_back:
             yield [self._handed_back.popleft()]
 
-    def _finish(self, results: list[Record | Failure]) -> None:
-        records = [self._succeed(result) for result in results if isinstance(result, Record)]
+    def _finish(self, results: list[JournalRecord | Failure]) -> None:
+        records = [self._succeed(result) for result in results if isinstance(result, JournalRecord)]
         self._journal.add(records)
         self._written += len(records)
         self._failures |= {result.name: result for result in results if isinstance(result, Failure)}
         self._report_progress()
 
-    def _succeed(self, record: Record) -> Record:
+    def _succeed(self, record: JournalRecord) -> JournalRecord:
         """Keep an earlier run's other outputs if they still hold; remove them if they do not."""
         earlier = self._journal.find(record.name)
         if earlier is None:
@@ -219,7 +219,7 @@ class FolderRun:
         if self._progress is not None:
             self._progress(self._written + self._skipped + len(self._failures), len(self._inputs))
 
-    def _run_large(self, entry: Entry, execution: Execution) -> None:
+    def _run_large(self, entry: InputFile, execution: Execution) -> None:
         cancellations = []
 
         def report_tiles(done: int, total: int) -> None:
@@ -240,8 +240,8 @@ class FolderRun:
 
 
 def _run_batch(
-    job: Job, batch: list[Entry], runner: Runner, most_pixels: int
-) -> tuple[list[Record | Failure], list[Entry], list[Entry]]:
+    job: Job, batch: list[InputFile], runner: Runner, most_pixels: int
+) -> tuple[list[JournalRecord | Failure], list[InputFile], list[InputFile]]:
     """Give the results, the images that are too large for a task, and those not reached."""
     results, large, left = [], [], deque(batch)
     with _TINY_TURN if len(batch) > 1 and _is_tiny(job, batch[0]) else nullcontext():
@@ -255,7 +255,7 @@ def _run_batch(
     return results, large, list(left)
 
 
-def _is_tiny(job: Job, entry: Entry) -> bool:
+def _is_tiny(job: Job, entry: InputFile) -> bool:
     if entry.size > _MOST_TINY_PIXELS * 8:
         return False
     try:
@@ -267,11 +267,11 @@ def _is_tiny(job: Job, entry: Entry) -> bool:
 
 def _attempt(
     job: Job,
-    entry: Entry,
+    entry: InputFile,
     runner: Runner,
     progress: Progress | None,
     most_pixels: float,
-) -> Record | Failure | None:
+) -> JournalRecord | Failure | None:
     try:
         image = open_image(Path(entry.path), job.reading)
         if math.prod(image.shape) * len(image.planes) > most_pixels:
@@ -292,4 +292,4 @@ def _attempt(
             ) from None
         return Failure(entry.name, f"{entry.path} could not be done: {error}.")
     outputs = {path: stamp(f"{job.out}/{path}") for path in paths}
-    return Record(entry.name, entry.stem, entry.origin, outputs, findings)
+    return JournalRecord(entry.name, entry.stem, entry.origin, outputs, findings)

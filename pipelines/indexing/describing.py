@@ -15,12 +15,18 @@ from numpy.typing import NDArray
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import in_memory, open_image
-from imgfeat.images.normalisation import Glance, Scaling, Survey, glance_at, learn_scaling
+from imgfeat.images.normalisation import (
+    ImageNormalisation,
+    PixelSample,
+    Scaling,
+    learn_scaling,
+    sample_pixels,
+)
 from imgfeat.images.raster import Raster
 from imgfeat.index import fitting
 from imgfeat.index.boxes import Boxes, layout_of, tiles_of
-from imgfeat.index.descriptor import Descriptor, Prepared, Vectors, prepare
-from imgfeat.index.source_files import File
+from imgfeat.index.descriptor import Descriptor, DescriptorInput, Vectors, prepare
+from imgfeat.index.source_files import SourceFile
 from imgfeat.model import Model
 from imgfeat.pipelines.scheduling import ClusterError, Execution, Runner, task
 from imgfeat.windows import Window
@@ -31,10 +37,10 @@ _MOST_TASK_PIXELS = 2**26  # the regions of larger files come back tile by tile
 _BATCH_FILES, _BATCH_BYTES = 32, 2**20
 _LEAST_DATA = 0.5  # of a region
 
-Result = TypeVar("Result")
+TaskResult = TypeVar("Result")
 
 
-class Part(NamedTuple):
+class RegionBatch(NamedTuple):
     """Some regions of one plane; their class counts and sums add up to the plane's."""
 
     plane: int
@@ -44,26 +50,28 @@ class Part(NamedTuple):
     sums: NDArray[np.float64]
 
 
-class Described(NamedTuple):
+class FileDone(NamedTuple):
     """Ends the parts of one file."""
 
-    file: File
+    file: SourceFile
     content: str
     shape: tuple[int, int]
     stack: dict[str, int]
 
 
-class Failed(NamedTuple):
+class FileFailed(NamedTuple):
     """Ends the parts of one file, and voids them."""
 
-    file: File
+    file: SourceFile
     failure: Failure
 
 
-Event = Part | Described | Failed
+Event = RegionBatch | FileDone | FileFailed
 
 
-def _attempt(function: Callable[[File], Result], file: File) -> Result | Failed:
+def _attempt(
+    function: Callable[[SourceFile], TaskResult], file: SourceFile
+) -> TaskResult | FileFailed:
     try:
         return function(file)
     except ClusterError:
@@ -72,14 +80,14 @@ def _attempt(function: Callable[[File], Result], file: File) -> Result | Failed:
         return _failed(file, error)
 
 
-def _failed(file: File, error: Exception) -> Failed:
+def _failed(file: SourceFile, error: Exception) -> FileFailed:
     is_worded = isinstance(error, ImgfeatError)
     message = str(error) if is_worded else f"{file.path} could not be read ({error!r})."
-    return Failed(file, Failure(str(file.path), message))
+    return FileFailed(file, Failure(str(file.path), message))
 
 
 def fit(
-    files: Sequence[File], model: Model | None, bank: str, device: str, execution: Execution
+    files: Sequence[SourceFile], model: Model | None, bank: str, device: str, execution: Execution
 ) -> Descriptor:
     """A descriptor for a collection, from files drawn at random."""
     order = np.random.default_rng(0).permutation(len(files))
@@ -94,25 +102,25 @@ def fit(
     return fitting.fit_descriptor(describer, _first_results(sampler, drawn, execution), model)
 
 
-def check_any_fits(describer: Describer, files: Sequence[File], execution: Execution) -> None:
+def check_any_fits(describer: Describer, files: Sequence[SourceFile], execution: Execution) -> None:
     _first_results(partial(_survey, describer), files, execution, most=1)
 
 
-def _survey(describer: Describer, file: File) -> Survey:
+def _survey(describer: Describer, file: SourceFile) -> ImageNormalisation:
     return describer.survey(in_memory(_spread_planes(file, 1)[0]))
 
 
 def _first_results(
-    function: Callable[[File], Result],
-    files: Sequence[File],
+    function: Callable[[SourceFile], TaskResult],
+    files: Sequence[SourceFile],
     execution: Execution,
     most: int = SAMPLE_FILES,
-) -> list[Result]:
-    results: list[Result] = []
-    failed: list[Failed] = []
+) -> list[TaskResult]:
+    results: list[TaskResult] = []
+    failed: list[FileFailed] = []
     with closing(execution.stream(task(_attempt, function, file) for file in files)) as outcomes:
         for outcome in outcomes:
-            if isinstance(outcome, Failed):
+            if isinstance(outcome, FileFailed):
                 failed.append(outcome)
             else:
                 results.append(outcome)
@@ -124,20 +132,20 @@ def _first_results(
     return results
 
 
-def _spread_planes(file: File, most: int) -> list[Raster]:
+def _spread_planes(file: SourceFile, most: int) -> list[Raster]:
     planes = open_image(file.path, file.options).planes
     count = min(most, len(planes))
     return [planes[(2 * at + 1) * len(planes) // (2 * count)] for at in range(count)]
 
 
-def _glance(file: File) -> Glance:
-    return glance_at(in_memory(_spread_planes(file, 1)[0]))
+def _glance(file: SourceFile) -> PixelSample:
+    return sample_pixels(in_memory(_spread_planes(file, 1)[0]))
 
 
-def _commonest_scaling(glances: Sequence[Glance]) -> Scaling:
+def _commonest_scaling(glances: Sequence[PixelSample]) -> Scaling:
     """Images of another kind than most fail later, one by one."""
 
-    def kind(glance: Glance) -> tuple[Any, ...]:
+    def kind(glance: PixelSample) -> tuple[Any, ...]:
         count = glance.pixels.shape[1]
         names = frozenset(map(str.casefold, glance.channel_names or ())) if count > 1 else None
         return glance.depth, 3 if count == 1 else count, names or None
@@ -146,7 +154,9 @@ def _commonest_scaling(glances: Sequence[Glance]) -> Scaling:
     return learn_scaling([glance for glance in glances if kind(glance) == commonest])
 
 
-def _sample(describer: Describer, model: Model | None, count: int, file: File) -> fitting.Sampled:
+def _sample(
+    describer: Describer, model: Model | None, count: int, file: SourceFile
+) -> fitting.RegionSample:
     rasters = _spread_planes(file, count // 64)
     seed = file.size  # the same wherever the file lies
     parts = [
@@ -155,14 +165,14 @@ def _sample(describer: Describer, model: Model | None, count: int, file: File) -
         )
         for at, raster in enumerate(rasters)
     ]
-    sampled = fitting.Sampled(*map(np.concatenate, zip(*parts, strict=True)))
+    sampled = fitting.RegionSample(*map(np.concatenate, zip(*parts, strict=True)))
     if not len(sampled.features):
         raise ImgfeatError(f"{file.path} holds too little data: it is NaN or transparent.")
     return sampled
 
 
 def describe(
-    descriptor: Descriptor, files: Sequence[File], execution: Execution
+    descriptor: Descriptor, files: Sequence[SourceFile], execution: Execution
 ) -> Generator[Event, None, None]:
     """The parts of each file in turn, each time followed by its end."""
     shared = execution.share(descriptor)
@@ -171,13 +181,13 @@ def describe(
     with closing(execution.stream(tasks)) as results:
         for result in results:
             for event in result:
-                if isinstance(event, File):
+                if isinstance(event, SourceFile):
                     yield from _describe_large(descriptor, shared, event, execution)
                 else:
                     yield event
 
 
-def _batches(files: Sequence[File], workers: int) -> Iterator[list[File]]:
+def _batches(files: Sequence[SourceFile], workers: int) -> Iterator[list[SourceFile]]:
     """Small files share a task, as long as that leaves no worker idle."""
     most = min(_BATCH_FILES, len(files) // (4 * workers) + 1)
     batch, size = [], 0
@@ -192,29 +202,29 @@ def _batches(files: Sequence[File], workers: int) -> Iterator[list[File]]:
 
 
 def _describe_batch(
-    descriptor: Descriptor, files: list[File], runner: Runner
-) -> list[Event | File]:
+    descriptor: Descriptor, files: list[SourceFile], runner: Runner
+) -> list[Event | SourceFile]:
     """A file that is too large for one task is given back as it is."""
 
-    def events(file: File) -> list[Event | File]:
+    def events(file: SourceFile) -> list[Event | SourceFile]:
         image = open_image(file.path, file.options)
         if prod(image.shape) * len(image.planes) > _MOST_TASK_PIXELS:
             return [file]
         content = file.content()
         parts = _describe_planes(descriptor, descriptor, image.planes, runner)
-        return [*parts, Described(file, content, image.shape, image.stack)]
+        return [*parts, FileDone(file, content, image.shape, image.stack)]
 
     outcomes = (_attempt(events, file) for file in files)
     return [event for each in outcomes for event in (each if isinstance(each, list) else [each])]
 
 
 def _describe_large(
-    descriptor: Descriptor, shared: Any, file: File, execution: Execution
+    descriptor: Descriptor, shared: Any, file: SourceFile, execution: Execution
 ) -> Iterator[Event]:
     try:
         content, image = file.content(), open_image(file.path, file.options)
         yield from _describe_planes(descriptor, shared, image.planes, execution)
-        yield Described(file, content, image.shape, image.stack)
+        yield FileDone(file, content, image.shape, image.stack)
     except ClusterError:
         raise
     except (ImgfeatError, OSError, MemoryError) as error:
@@ -223,7 +233,7 @@ def _describe_large(
 
 def _describe_planes(
     descriptor: Descriptor, shared: Any, planes: Sequence[Raster], runner: Runner
-) -> Iterator[Part]:
+) -> Iterator[RegionBatch]:
     shape = descriptor.working_shape(planes[0])
     windows = tiles_of(shape)
     if len(windows) == len(planes) == 1:
@@ -243,13 +253,15 @@ def _describe_planes(
                 yield part
             if windows[1:] and total[-1]:
                 whole = np.array([[0, 0, *planes[0].shape[::-1]]], np.int32)
-                yield Part(number, whole, descriptor.vectors(total[None]), part.counts * 0, total)
+                yield RegionBatch(
+                    number, whole, descriptor.vectors(total[None]), part.counts * 0, total
+                )
 
 
 def _describe_tile(
-    descriptor: Descriptor, plane: Prepared | Raster, number: int, window: Window
-) -> Part:
-    plane = plane if isinstance(plane, Prepared) else descriptor.prepare(plane)
+    descriptor: Descriptor, plane: DescriptorInput | Raster, number: int, window: Window
+) -> RegionBatch:
+    plane = plane if isinstance(plane, DescriptorInput) else descriptor.prepare(plane)
     samples, counts = descriptor.samples(plane, window)
     layout = layout_of(window.shape)
     means = layout.means(samples)
@@ -263,4 +275,4 @@ def _describe_tile(
         stops = np.ceil((boxes[:, :2] + boxes[:, 2:]) * growth).clip(max=source[::-1])
         boxes = np.hstack([starts, stops - starts]).astype(np.int32)
     sums = means[-1].astype(np.float64) * prod(window.shape)
-    return Part(number, boxes, descriptor.vectors(means[kept]), counts, sums)
+    return RegionBatch(number, boxes, descriptor.vectors(means[kept]), counts, sums)

@@ -19,14 +19,14 @@ from filelock import FileLock, Timeout
 from imgfeat import limits
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import IMAGE_SUFFIXES, ReadOptions
-from imgfeat.index.manifest import GENERATION, MANIFEST, Manifest, holds, read_manifest
+from imgfeat.index.manifest import GENERATION, MANIFEST, IndexManifest, holds, read_manifest
 from imgfeat.index.query import Box, Hit, Region
-from imgfeat.index.source_files import Changes, File, digest, list_files
+from imgfeat.index.source_files import Changes, SourceFile, digest, list_files
 
 if TYPE_CHECKING:
     from imgfeat.model import Model
-    from imgfeat.pipelines.indexing.reading import Info, Reader
-    from imgfeat.pipelines.indexing.writing import Writer
+    from imgfeat.pipelines.indexing.reading import IndexReader, Info
+    from imgfeat.pipelines.indexing.writing import IndexWriter
     from imgfeat.pipelines.scheduling import Progress
 
 _LOCK = ".writer.lock"
@@ -46,7 +46,7 @@ class Index:
 
     def __init__(self, path: Path | str, *, device: str = "cpu") -> None:
         self.path, self.device = Path(path).absolute(), device
-        self._reader: Reader | None = None
+        self._reader: IndexReader | None = None
 
     def add(
         self,
@@ -163,7 +163,7 @@ class Index:
             manifest = writing.begin_generation(
                 self.path, manifest, files, model, bank, self.device, execution
             )
-            writer = writing.Writer(
+            writer = writing.IndexWriter(
                 self.path, replace(manifest, settled={}), self.device, is_live=False
             )
             writer.update(files, execution, progress)
@@ -239,10 +239,10 @@ class Index:
         examples = _regions(like), _regions(unlike)
         write_sheet(Path(target), hits, *examples, where, given, reader.options_for)
 
-    def _read(self, question: Callable[[Reader], Answer]) -> Answer:
+    def _read(self, question: Callable[[IndexReader], Answer]) -> Answer:
         """A writer may tidy away the files of the state in hand; then the next state answers."""
         from imgfeat.index.store import StoreError
-        from imgfeat.pipelines.indexing.reading import Reader
+        from imgfeat.pipelines.indexing.reading import IndexReader
 
         attempts = 0
         while True:
@@ -250,7 +250,7 @@ class Index:
             try:
                 if reader is None or reader.manifest != manifest:
                     self._reader = None  # frees its cache first
-                    self._reader = reader = Reader(self.path, manifest, self.device)
+                    self._reader = reader = IndexReader(self.path, manifest, self.device)
                 return question(reader)
             except (ImgfeatError, FileNotFoundError) as error:
                 attempts += 1
@@ -261,7 +261,7 @@ class Index:
                 self._reader = None
 
     @contextmanager
-    def _writing(self, *, creating: bool = False) -> Iterator[Manifest]:
+    def _writing(self, *, creating: bool = False) -> Iterator[IndexManifest]:
         existed = self.path.exists()
         if creating and not (self.path / MANIFEST).exists():
             self._make_folder()
@@ -276,7 +276,7 @@ class Index:
             ) from None
         try:
             is_new = not (self.path / MANIFEST).exists()
-            yield Manifest(str(self.path.resolve())) if is_new else read_manifest(self.path)
+            yield IndexManifest(str(self.path.resolve())) if is_new else read_manifest(self.path)
         finally:
             if not existed and not (self.path / MANIFEST).exists():
                 with suppress(OSError):  # a first call that failed leaves nothing behind
@@ -296,9 +296,9 @@ class Index:
             )
         self.path.mkdir(parents=True, exist_ok=True)
 
-    def _collection(self, manifest: Manifest) -> tuple[list[File], dict[str, Failure]]:
+    def _collection(self, manifest: IndexManifest) -> tuple[list[SourceFile], dict[str, Failure]]:
         """The files of every source, and the sources that are out of reach."""
-        files: dict[str, File] = {}
+        files: dict[str, SourceFile] = {}
         missing = {}
         for source in manifest.roots:
             path = manifest.located(source)
@@ -312,19 +312,19 @@ class Index:
                 missing[source] = Failure(str(path), message)
         return list(files.values()), missing
 
-    def _writer(self, manifest: Manifest, source: str | None = None) -> Writer:
+    def _writer(self, manifest: IndexManifest, source: str | None = None) -> IndexWriter:
         """What is about to change no longer counts as settled, even if this run is killed."""
-        from imgfeat.pipelines.indexing.writing import Writer
+        from imgfeat.pipelines.indexing.writing import IndexWriter
 
         settled = {
             name: state
             for name, state in manifest.settled.items()
             if source and not (holds(name, source) or holds(source, name))
         }
-        return Writer(self.path, replace(manifest, settled=settled), self.device, is_live=True)
+        return IndexWriter(self.path, replace(manifest, settled=settled), self.device, is_live=True)
 
 
-def _is_own(model: Model | Path | str | None, manifest: Manifest) -> bool:
+def _is_own(model: Model | Path | str | None, manifest: IndexManifest) -> bool:
     """Whether a model is surely the index's own, found without loading it."""
     if not isinstance(model, str | os.PathLike):
         return model is None or model.fingerprint == manifest.model

@@ -14,7 +14,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions
 from imgfeat.index.descriptor import Vectors
 from imgfeat.index.descriptor_file import load_descriptor
-from imgfeat.index.manifest import FORMAT_VERSION, Manifest
+from imgfeat.index.manifest import FORMAT_VERSION, IndexManifest
 from imgfeat.index.query import Hit, Region
 from imgfeat.index.query_vector import describe_region
 from imgfeat.index.searching import Match, scorer, search
@@ -38,10 +38,10 @@ class Info:
     bytes: int
 
 
-class Reader:
+class IndexReader:
     """Any number of threads can use one."""
 
-    def __init__(self, folder: Path, manifest: Manifest, device: str = "cpu") -> None:
+    def __init__(self, folder: Path, manifest: IndexManifest, device: str = "cpu") -> None:
         self.folder, self.manifest = folder, manifest
         self.descriptor = load_descriptor(manifest, folder / manifest.generation, device)
         self.snapshot = Store(folder / manifest.generation).snapshot()

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.index.catalogue import Plane
+from imgfeat.index.catalogue import IndexedPlane
 from imgfeat.index.descriptor import Descriptor
 from imgfeat.index.descriptor_file import MODEL, load_descriptor, save_descriptor
 from imgfeat.index.fitting import bank_name_for
-from imgfeat.index.manifest import GENERATION, Manifest
-from imgfeat.index.source_files import Changes, File
-from imgfeat.index.store import Regions, Store
+from imgfeat.index.manifest import GENERATION, IndexManifest
+from imgfeat.index.source_files import Changes, SourceFile
+from imgfeat.index.store import RegionRows, Store
 from imgfeat.model import Model
 from imgfeat.model import file as model_file
 from imgfeat.pipelines.indexing import describing
-from imgfeat.pipelines.indexing.describing import Described, Failed, Part
+from imgfeat.pipelines.indexing.describing import FileDone, FileFailed, RegionBatch
 from imgfeat.pipelines.scheduling import Execution, Progress
 
 COMMIT_SECONDS = 5.0  # the most work that a killed run loses
@@ -35,11 +35,13 @@ def as_model(model: Model | Path | str | None) -> Model | None:
     return model if model is None or isinstance(model, Model) else model_file.load(model)
 
 
-def own_model(folder: Path, manifest: Manifest) -> Model | None:
+def own_model(folder: Path, manifest: IndexManifest) -> Model | None:
     return as_model(folder / manifest.generation / MODEL if manifest.model else None)
 
 
-def check_same(folder: Path, manifest: Manifest, model: Model | None, bank: str | None) -> None:
+def check_same(
+    folder: Path, manifest: IndexManifest, model: Model | None, bank: str | None
+) -> None:
     """Vectors of two models or two banks cannot be compared."""
     if model and model.fingerprint != getattr(own_model(folder, manifest), "fingerprint", None):
         made = "with another model" if manifest.model else "with no model"
@@ -55,7 +57,7 @@ def check_same(folder: Path, manifest: Manifest, model: Model | None, bank: str 
 
 
 def check_any_fits(
-    folder: Path, manifest: Manifest, files: Sequence[File], execution: Execution
+    folder: Path, manifest: IndexManifest, files: Sequence[SourceFile], execution: Execution
 ) -> None:
     """A mistyped option would otherwise be remembered, and make every indexed file fail."""
     describer = load_descriptor(manifest, folder / manifest.generation, "cpu").describer
@@ -64,13 +66,13 @@ def check_any_fits(
 
 def begin_generation(
     folder: Path,
-    manifest: Manifest,
-    files: Sequence[File],
+    manifest: IndexManifest,
+    files: Sequence[SourceFile],
     model: Model | None,
     bank: str | None,
     device: str,
     execution: Execution,
-) -> Manifest:
+) -> IndexManifest:
     """A new descriptor and empty tables, which count for nothing until the manifest is saved."""
     bank = bank or bank_name_for(model)
     descriptor = describing.fit(files, model, bank, device, execution)
@@ -83,19 +85,21 @@ def begin_generation(
     )
 
 
-def drop_other_generations(folder: Path, manifest: Manifest) -> None:
+def drop_other_generations(folder: Path, manifest: IndexManifest) -> None:
     for path in folder.iterdir():
         if GENERATION.fullmatch(path.name) and path.name != manifest.generation:
             shutil.rmtree(path, ignore_errors=True)  # Windows keeps what a reader has open
 
 
-class Writer:
+class IndexWriter:
     """Gathers regions and whole files, and commits them in large batches.
 
     Readers see each commit if the writer ``is_live``, and otherwise only its finished work.
     """
 
-    def __init__(self, folder: Path, manifest: Manifest, device: str, *, is_live: bool) -> None:
+    def __init__(
+        self, folder: Path, manifest: IndexManifest, device: str, *, is_live: bool
+    ) -> None:
         self._folder, self._manifest, self._is_live = folder, manifest, is_live
         self._data, self._device = folder / manifest.generation, device
         self._announce()
@@ -103,8 +107,8 @@ class Writer:
         self._catalogue = self._store.sweep()
         self.listed = self._catalogue.files()
         self._next_id = int(self._catalogue.ids.max(initial=0)) + 1
-        self._regions: list[Regions] = []
-        self._added: list[Plane] = []
+        self._regions: list[RegionRows] = []
+        self._added: list[IndexedPlane] = []
         self._dropped: list[int] = []
         self._waiting, self._committed_at = 0, monotonic()
         self._tally: Counter[str] = Counter()
@@ -120,7 +124,7 @@ class Writer:
             self._tally["removed"] += 1
 
     def update(
-        self, files: Sequence[File], execution: Execution, progress: Progress | None
+        self, files: Sequence[SourceFile], execution: Execution, progress: Progress | None
     ) -> None:
         """Describe the files that are new or changed."""
         due = [file for file in files if not self._is_current(file)]
@@ -131,7 +135,7 @@ class Writer:
         self._note_growth(descriptor, len(self.listed.keys() | {file.name for file in due}))
         with closing(describing.describe(descriptor, due, execution)) as events:
             for event in events:
-                if isinstance(event, Part):
+                if isinstance(event, RegionBatch):
                     self._take(event)
                 else:
                     self._end(event)
@@ -156,7 +160,7 @@ class Writer:
         drop_other_generations(self._folder, self._manifest)
         return Changes(**self._tally, failures=tuple(self._failures), notes=tuple(self._notes))
 
-    def _is_current(self, file: File) -> bool:
+    def _is_current(self, file: SourceFile) -> bool:
         """A file that was only copied or touched keeps its regions, under its new origin."""
         listing = self.listed.get(file.name)
         if listing is None or listing.origin == file.origin:
@@ -180,19 +184,19 @@ class Writer:
                 "image(s). `imgfeat index rebuild` learns from them all, and finds better matches."
             )
 
-    def _take(self, part: Part) -> None:
+    def _take(self, part: RegionBatch) -> None:
         ids = np.full(len(part.boxes), self._next_id + part.plane, np.int64)
-        self._regions.append(Regions(ids, part.boxes, part.vectors))
+        self._regions.append(RegionRows(ids, part.boxes, part.vectors))
         self._waiting += len(ids)
         self._sizes[part.plane] += len(ids)
         self._counts[part.plane] += part.counts
 
-    def _end(self, event: Described | Failed) -> None:
+    def _end(self, event: FileDone | FileFailed) -> None:
         """What the index held of a file goes in any case, since the file is no longer like that."""
         file = event.file
         earlier = self.listed.pop(file.name).ids if file.name in self.listed else ()
         self._dropped += earlier
-        if isinstance(event, Failed):
+        if isinstance(event, FileFailed):
             self._failures.append(event.failure)
         else:
             self._tally["replaced" if earlier else "added"] += 1
@@ -201,10 +205,10 @@ class Writer:
         self._counts.clear()
         self._sizes.clear()
 
-    def _planes_of(self, described: Described) -> Iterator[Plane]:
+    def _planes_of(self, described: FileDone) -> Iterator[IndexedPlane]:
         file, content, (rows, cols), stack = described
         for at, place in enumerate(np.ndindex(*stack.values())):
-            yield Plane(
+            yield IndexedPlane(
                 id=self._next_id + at,
                 path=file.name,
                 origin=file.origin,
@@ -218,7 +222,7 @@ class Writer:
 
     def _commit(self) -> None:
         if self._waiting:
-            self._store.append(Regions(*map(np.concatenate, zip(*self._regions, strict=True))))
+            self._store.append(RegionRows(*map(np.concatenate, zip(*self._regions, strict=True))))
         if self._added or self._dropped:
             self._store.commit(self._added, self._dropped)
             self._announce()

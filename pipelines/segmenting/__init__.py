@@ -11,7 +11,7 @@ from imgfeat.pipelines.folders.runner import FolderRun, Outcome
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.pipelines.segmenting.job import SegmentJob
 from imgfeat.pipelines.segmenting.masks import Masks
-from imgfeat.pipelines.segmenting.report import REPORT, Report
+from imgfeat.pipelines.segmenting.report import REPORT, SegmentReport
 from imgfeat.pipelines.segmenting.summary import PLANES, SUMMARY, write_summary
 from imgfeat.pipelines.segmenting.tiling import check_tiling
 
@@ -69,7 +69,7 @@ def segment(
         Execution(workers, scheduler) as execution,
         run.completed(execution, files=(SUMMARY, PLANES, REPORT), reads=reads) as outcome,
     ):
-        report = Report(job, outcome)
+        report = SegmentReport(job, outcome)
         write_summary(out, model.legend, report.watching(run.records()))
         report.write(inputs, execution)
     return outcome

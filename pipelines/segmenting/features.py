@@ -12,7 +12,7 @@ import numpy as np
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, open_image, write_channel_tiles
-from imgfeat.images.normalisation import Glance, Survey, depth_of, glance_at
+from imgfeat.images.normalisation import ImageNormalisation, PixelSample, depth_of, sample_pixels
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Layers
 from imgfeat.model import Model
@@ -20,10 +20,10 @@ from imgfeat.model.file import load
 from imgfeat.model.prepared import Rescaled, working_scale
 from imgfeat.pipelines.folders.naming import with_ending
 from imgfeat.pipelines.folders.overwrite_checks import find_inputs
-from imgfeat.pipelines.folders.runner import Entry, FolderRun, Outcome
+from imgfeat.pipelines.folders.runner import FolderRun, InputFile, Outcome
 from imgfeat.pipelines.scheduling import Execution, Progress, Runner, task
 from imgfeat.pipelines.segmenting.tiling import check_tiling, even_tiles, float_ending, tile_side
-from imgfeat.pipelines.segmenting.writers import Tile
+from imgfeat.pipelines.segmenting.writers import OutputTile
 from imgfeat.windows import Window
 
 _GLANCES = 16
@@ -84,27 +84,27 @@ def _fit(
     return describers
 
 
-def _glance(path: str, reading: ReadOptions) -> Glance | None:
+def _glance(path: str, reading: ReadOptions) -> PixelSample | None:
     with suppress(ImgfeatError):
         planes = open_image(Path(path), reading).planes
-        glance = glance_at(planes[len(planes) // 2])
+        glance = sample_pixels(planes[len(planes) // 2])
         return glance if len(glance.pixels) else None
     return None
 
 
-class _Plane(NamedTuple):
+class _FeaturePlane(NamedTuple):
     describer: Describer
     layers: Layers
     image: Rescaled
-    survey: Survey
+    survey: ImageNormalisation
 
 
-def _prepared(describer: Describer, layers: Layers, raster: Raster, scale: float) -> _Plane:
+def _prepared(describer: Describer, layers: Layers, raster: Raster, scale: float) -> _FeaturePlane:
     image = Rescaled.of(raster, scale)
-    return _Plane(describer, layers, image, describer.survey(image.working))
+    return _FeaturePlane(describer, layers, image, describer.survey(image.working))
 
 
-def _described(plane: _Plane, window: Window) -> Tile:
+def _described(plane: _FeaturePlane, window: Window) -> OutputTile:
     describer, layers, image, survey = plane
     features = describer.run(image.working, image.working_window(window), survey, layers=layers)
     return window, image.restored(features, window, no_data=np.nan)
@@ -135,7 +135,7 @@ class _FeaturesJob:
         return repr((fingerprint, self.bank, describers, self.reading, self.scale, self.zarr))
 
     def run(
-        self, image: ImageFile, entry: Entry, runner: Runner, progress: Progress | None
+        self, image: ImageFile, entry: InputFile, runner: Runner, progress: Progress | None
     ) -> tuple[list[str], None]:
         describer, layers, names = self._extractor(image)
         pixel_size_um = self.model.pixel_size_um if self.model else None
@@ -146,7 +146,7 @@ class _FeaturesJob:
         )
         tasks = (task(_described, plane, window) for plane in planes for window in windows)
 
-        def reported(tiles: Iterable[Tile]) -> Iterable[Tile]:
+        def reported(tiles: Iterable[OutputTile]) -> Iterable[OutputTile]:
             for done, tile in enumerate(tiles, 1):
                 if progress is not None:
                     progress(done, len(windows) * len(image.planes))

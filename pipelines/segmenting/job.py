@@ -21,13 +21,13 @@ from imgfeat.images import (
 from imgfeat.model import Model
 from imgfeat.model.prepared import working_scale
 from imgfeat.pipelines.folders.naming import with_ending
-from imgfeat.pipelines.folders.runner import Entry
+from imgfeat.pipelines.folders.runner import InputFile
 from imgfeat.pipelines.scheduling import Progress, Runner, task
 from imgfeat.pipelines.segmenting.masks import Masks
-from imgfeat.pipelines.segmenting.statistics import Findings, Tally
+from imgfeat.pipelines.segmenting.statistics import ImageStatistics, StatisticsAccumulator
 from imgfeat.pipelines.segmenting.tiles import (
-    Piece,
-    Recipe,
+    PlaneOptions,
+    TileResult,
     dressed,
     finished,
     predicted,
@@ -41,7 +41,13 @@ from imgfeat.pipelines.segmenting.tiling import (
     tile_side,
     wants_zarr,
 )
-from imgfeat.pipelines.segmenting.writers import Tile, Writer, assembled, feeding, label_sheet
+from imgfeat.pipelines.segmenting.writers import (
+    OutputTile,
+    TileWriter,
+    assembled,
+    feeding,
+    label_sheet,
+)
 from imgfeat.windows import Window
 
 
@@ -68,14 +74,14 @@ class SegmentJob:
         return repr((self.model.fingerprint, self.reading, self.min_area, self.scale, self.zarr))
 
     def run(
-        self, image: ImageFile, entry: Entry, runner: Runner, progress: Progress | None
-    ) -> tuple[list[str], Findings]:
+        self, image: ImageFile, entry: InputFile, runner: Runner, progress: Progress | None
+    ) -> tuple[list[str], ImageStatistics]:
         scale = working_scale(image.planes[0], self.model.pixel_size_um, self.scale)
-        recipe = Recipe(self.model, self.products, scale, self.min_area)
+        recipe = PlaneOptions(self.model, self.products, scale, self.min_area)
         floats = len(self.model.legend.classes) if "probabilities" in self.products else 0
         windows = even_tiles(image.shape, tile_side(self.tile, scale, floats))
         masks = self.masks.planes(entry.name, image) if self.masks else [None] * len(image.planes)
-        tally = Tally(image, self.model.legend)
+        tally = StatisticsAccumulator(image, self.model.legend)
         planes = [
             (recipe, raster, mask, tally.preview_step(number))
             for number, (raster, mask) in enumerate(zip(image.planes, masks, strict=True))
@@ -101,7 +107,7 @@ class SegmentJob:
 
     def _pieces(
         self, planes: Sequence[tuple[Any, ...]], windows: list[Window], runner: Runner
-    ) -> Generator[Piece, None, None]:
+    ) -> Generator[TileResult, None, None]:
         """Plane after plane; with specks to drop, each tile's labels follow in a second piece."""
         if len(windows) == 1:
             tasks = (task(finished, task(prepared, *plane), windows[0]) for plane in planes)
@@ -123,7 +129,7 @@ class SegmentJob:
                 tasks = (task(dressed, plane, at, sheet[at.slices].copy()) for at in windows)
                 yield from runner.stream(tasks)
 
-    def _writers(self, image: ImageFile, stem: str) -> tuple[list[str], dict[str, Writer]]:
+    def _writers(self, image: ImageFile, stem: str) -> tuple[list[str], dict[str, TileWriter]]:
         """The paths within the output folder, and what writes each product's tiles there."""
         legend, geometry = self.model.legend, image.geometry
         is_zarr = wants_zarr(image, self.zarr)
@@ -134,7 +140,7 @@ class SegmentJob:
             paths.append(f"{product}/{with_ending(stem, ending)}")
             return self.out / paths[-1]
 
-        writers: dict[str, Writer] = {}
+        writers: dict[str, TileWriter] = {}
         for product in self.products:
             if product == "objects":
                 files = target(product, ".csv"), target(product, ".geojson")
@@ -153,7 +159,7 @@ class SegmentJob:
                 )
         return paths, writers
 
-    def _write_png(self, path: Path, image: ImageFile, tiles: Iterable[Tile]) -> None:
+    def _write_png(self, path: Path, image: ImageFile, tiles: Iterable[OutputTile]) -> None:
         pixels = assembled(tiles, image.shape)
         if pixels.ndim == 2:
             write_label_png(path, pixels, self.model.legend)
@@ -161,14 +167,14 @@ class SegmentJob:
             write_png(path, pixels)
 
     def _write_floats(
-        self, product: str, path: Path, image: ImageFile, tiles: Iterable[Tile]
+        self, product: str, path: Path, image: ImageFile, tiles: Iterable[OutputTile]
     ) -> None:
         names = self.model.legend.names if product == "probabilities" else (product,)
         planes = ((window, tile.reshape(-1, *window.shape)) for window, tile in tiles)
         write_channel_tiles(path, planes, image.geometry, names)
 
     def _write_objects(
-        self, table: Path, outlines: Path, image: ImageFile, tiles: Iterable[Tile]
+        self, table: Path, outlines: Path, image: ImageFile, tiles: Iterable[OutputTile]
     ) -> None:
         from imgfeat.objects.writing import writing_objects
 

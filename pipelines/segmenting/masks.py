@@ -53,7 +53,7 @@ class Masks:
     def stamp(self, name: str) -> str:
         return repr([(str(path), image_stamp(path)) for path in self.candidates(name)])
 
-    def planes(self, name: str, image: ImageFile) -> list["Mask"]:
+    def planes(self, name: str, image: ImageFile) -> list["PlaneMask"]:
         """A mask for each plane of an image; a mask of one plane serves them all."""
         paths = self.candidates(name)
         if not paths:
@@ -66,11 +66,11 @@ class Masks:
             masks = _painted(paths[0], image)
         if len(masks) == 1:
             return list(masks.values()) * len(image.planes)
-        return [masks.get(plane, Mask(None)) for plane in range(len(image.planes))]
+        return [masks.get(plane, PlaneMask(None)) for plane in range(len(image.planes))]
 
 
 @dataclass(frozen=True, eq=False)
-class Mask:
+class PlaneMask:
     canvas: "Canvas | None"  # None keeps nothing
     kept_indices: NDArray[np.bool_] | None = None  # of a palette, where index 0 need not be black
 
@@ -83,7 +83,7 @@ class Mask:
         )
 
 
-def _drawn(path: Path, image: ImageFile) -> dict[int, Mask]:
+def _drawn(path: Path, image: ImageFile) -> dict[int, PlaneMask]:
     from imgfeat.annotations.formats import read_annotations
     from imgfeat.annotations.readers import geojson
     from imgfeat.annotations.schema import read_json
@@ -98,7 +98,7 @@ def _drawn(path: Path, image: ImageFile) -> dict[int, Mask]:
             f"{path} outlines no part of {image.path}. Give GeoJSON, LabelMe or ImageJ shapes "
             "around the part to keep."
         )
-    return {drawing.plane: Mask(drawing.canvas) for drawing in drawings}
+    return {drawing.plane: PlaneMask(drawing.canvas) for drawing in drawings}
 
 
 def _as_one_class(document: Any) -> Any:
@@ -112,7 +112,7 @@ def _as_one_class(document: Any) -> Any:
     return document
 
 
-def _painted(path: Path, image: ImageFile) -> dict[int, Mask]:
+def _painted(path: Path, image: ImageFile) -> dict[int, PlaneMask]:
     from imgfeat.annotations.readers.masks import MaskCanvas
 
     if path.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif"):
@@ -124,7 +124,7 @@ def _painted(path: Path, image: ImageFile) -> dict[int, Mask]:
             "Make it the size of the image."
         )
     kept = None if file.palette is None else np.asarray(file.palette.any(axis=1))
-    return {plane: Mask(MaskCanvas.of(file, plane), kept) for plane in range(len(file.planes))}
+    return {plane: PlaneMask(MaskCanvas.of(file, plane), kept) for plane in range(len(file.planes))}
 
 
 def _size(file: ImageFile | MaskFile) -> str:

@@ -12,11 +12,11 @@ import numpy as np
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import open_image, open_mask
-from imgfeat.pipelines.folders.journal import Record
+from imgfeat.pipelines.folders.journal import JournalRecord
 from imgfeat.pipelines.folders.runner import Outcome
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.pipelines.segmenting.job import SegmentJob
-from imgfeat.pipelines.segmenting.statistics import Findings, picture, shown_plane
+from imgfeat.pipelines.segmenting.statistics import ImageStatistics, picture, shown_plane
 from imgfeat.pipelines.segmenting.summary import labels_path
 from imgfeat.reports.html import write_page
 from imgfeat.windows import Window
@@ -30,14 +30,14 @@ _FAILURES_LISTED = 100
 class _Shown(NamedTuple):
     name: str
     labels: str
-    found: Findings
+    found: ImageStatistics
 
     @property
     def link(self) -> str:
         return quote(os.fsencode(self.labels))
 
 
-class Report:
+class SegmentReport:
     """Watches the records go by and keeps only the few that it will show."""
 
     def __init__(self, job: SegmentJob, outcome: Outcome) -> None:
@@ -53,9 +53,9 @@ class Report:
         self._lowest, self._highest = [math.inf] * len(self._counts), [0.0] * len(self._counts)
         self._resampled = 0
 
-    def watching(self, records: Iterable[Record]) -> Iterator[Record]:
+    def watching(self, records: Iterable[JournalRecord]) -> Iterator[JournalRecord]:
         for place, record in enumerate(records):
-            found = Findings(*record.findings)
+            found = ImageStatistics(*record.findings)
             shown = _Shown(record.name, labels_path(record), found)
             if place in self._sheet_places:
                 self._sheet.append(shown)

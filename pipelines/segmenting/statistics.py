@@ -9,7 +9,7 @@ import numpy as np
 from imgfeat.images import ImageFile, as_raster, overlay, thumbnail
 from imgfeat.images.raster import Raster
 from imgfeat.legend import Labels, Legend
-from imgfeat.pipelines.segmenting.tiles import PREVIEW_CHANNELS, Piece
+from imgfeat.pipelines.segmenting.tiles import PREVIEW_CHANNELS, TileResult
 from imgfeat.reports.html import inline_picture
 
 PICTURE_SIDE = 320
@@ -17,7 +17,7 @@ PICTURE_SIDE = 320
 _MOST_PIXELS_READ_TWICE = 2**22
 
 
-class Findings(NamedTuple):
+class ImageStatistics(NamedTuple):
     shape: tuple[int, int]
     stack: dict[str, int]
     pixel_size_um: float | None
@@ -29,7 +29,7 @@ class Findings(NamedTuple):
     picture: str | None
 
 
-class Tally:
+class StatisticsAccumulator:
     """Adds up the pieces of one image."""
 
     def __init__(self, image: ImageFile, legend: Legend) -> None:
@@ -48,7 +48,7 @@ class Tally:
     def preview_step(self, plane: int) -> int:
         return self._step if plane == shown_plane(self._image) else 0
 
-    def add(self, plane: int, piece: Piece) -> None:
+    def add(self, plane: int, piece: TileResult) -> None:
         self._doubt += piece.doubt
         self._novelty += piece.novelty
         self._judged += piece.judged
@@ -63,9 +63,9 @@ class Tally:
                 missing = np.broadcast_to(~valid[..., None], values.shape)
                 self._pixels[place] = np.ma.masked_array(values, missing)
 
-    def findings(self, scale: float) -> Findings:
+    def findings(self, scale: float) -> ImageStatistics:
         image, pixels = self._image, int(self._counts.sum())
-        return Findings(
+        return ImageStatistics(
             image.shape,
             image.stack,
             image.geometry.pixel_size_um,

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from imgfeat.legend import Legend
-from imgfeat.pipelines.folders.journal import Record
-from imgfeat.pipelines.segmenting.statistics import Findings
+from imgfeat.pipelines.folders.journal import JournalRecord
+from imgfeat.pipelines.segmenting.statistics import ImageStatistics
 from imgfeat.reports.csv import length_in_unit, writing_csv
 
 SUMMARY, PLANES = "summary.csv", "planes.csv"
 _AXES = "TZI"
 
 
-def write_summary(out: Path, legend: Legend, records: Iterable[Record]) -> None:
+def write_summary(out: Path, legend: Legend, records: Iterable[JournalRecord]) -> None:
     shares = ["pixels", *(f"{name} share" for name in legend.names)]
     sizes = ["width", "height", "planes", "scale", "pixel_size", "area", "unit"]
     header = ["image", *shares, "uncertainty", "novelty", *sizes, "labels"]
@@ -23,7 +23,7 @@ def write_summary(out: Path, legend: Legend, records: Iterable[Record]) -> None:
     with ExitStack() as files:
         add_image = files.enter_context(writing_csv(out / SUMMARY, header))
         for record in records:
-            found = Findings(*record.findings)
+            found = ImageStatistics(*record.findings)
             counts = [sum(by_plane) for by_plane in zip(*found.counts, strict=True)]
             add_image(
                 [
@@ -42,7 +42,7 @@ def write_summary(out: Path, legend: Legend, records: Iterable[Record]) -> None:
         (out / PLANES).unlink(missing_ok=True)
 
 
-def labels_path(record: Record) -> str:
+def labels_path(record: JournalRecord) -> str:
     return next(path for path in record.outputs if path.startswith("labels/"))
 
 
@@ -51,7 +51,7 @@ def _shares(counts: Sequence[int]) -> list[float | None]:
     return [pixels, *(float(f"{count / pixels:.7g}") if pixels else None for count in counts)]
 
 
-def _physical(found: Findings, pixels: int) -> tuple[float | None, float | None, str | None]:
+def _physical(found: ImageStatistics, pixels: int) -> tuple[float | None, float | None, str | None]:
     if not found.pixel_size_um:
         return None, None, None
     side, unit = length_in_unit(found.pixel_size_um, found.is_mapped)

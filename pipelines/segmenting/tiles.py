@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.images import Display, overlay
-from imgfeat.images.normalisation import Survey
+from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Patch, Raster
 from imgfeat.legend import Labels
 from imgfeat.model import Model, Prediction
 from imgfeat.model.prepared import Rescaled
-from imgfeat.pipelines.segmenting.masks import Mask
+from imgfeat.pipelines.segmenting.masks import PlaneMask
 from imgfeat.windows import Window
 
 PREVIEW_CHANNELS = 6  # no picture shows more
@@ -21,7 +21,7 @@ _EXACT_IN_FLOAT32 = 2**24
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PlaneOptions:
     """What is wanted of each plane of one image."""
 
     model: Model
@@ -30,18 +30,18 @@ class Recipe:
     min_area: int
 
 
-class Plane(NamedTuple):
+class PreparedPlane(NamedTuple):
     """What the tiles of one plane share."""
 
-    recipe: Recipe
+    recipe: PlaneOptions
     image: Rescaled
-    survey: Survey
-    mask: Mask | None
+    survey: ImageNormalisation
+    mask: PlaneMask | None
     display: Display | None
     preview_step: int  # 0 unless the report's picture is to be gathered from this plane's tiles
 
 
-class Piece(NamedTuple):
+class TileResult(NamedTuple):
     window: Window
     arrays: dict[str, NDArray[Any]]  # by product
     counts: NDArray[np.int64] | None = None  # by label, once the labels are final
@@ -51,14 +51,16 @@ class Piece(NamedTuple):
     preview: tuple[Patch, Labels] | None = None
 
 
-def prepared(recipe: Recipe, raster: Raster, mask: Mask | None, preview_step: int) -> Plane:
+def prepared(
+    recipe: PlaneOptions, raster: Raster, mask: PlaneMask | None, preview_step: int
+) -> PreparedPlane:
     image = Rescaled.of(raster, recipe.scale)
     survey = recipe.model.survey(image.working)
     display = Display.fitted(image.source) if "overlays" in recipe.products else None
-    return Plane(recipe, image, survey, mask, display, preview_step)
+    return PreparedPlane(recipe, image, survey, mask, display, preview_step)
 
 
-def finished(plane: Plane, window: Window) -> Piece:
+def finished(plane: PreparedPlane, window: Window) -> TileResult:
     """Everything for a tile; specks can be dropped only if it is the whole plane."""
     piece = predicted(plane, window)
     labels, counts = piece.arrays["labels"], piece.counts
@@ -73,7 +75,7 @@ def finished(plane: Plane, window: Window) -> Piece:
     )
 
 
-def predicted(plane: Plane, window: Window) -> Piece:
+def predicted(plane: PreparedPlane, window: Window) -> TileResult:
     """The model's reading, at the input's size and within the mask."""
     image, products = plane.image, plane.recipe.products
     kept = None if plane.mask is None else plane.mask.keeps(window)
@@ -97,7 +99,7 @@ def predicted(plane: Plane, window: Window) -> Piece:
     }
     judged = int(prediction.counts[1:].sum())
     if not is_altered:
-        return Piece(
+        return TileResult(
             window, arrays, prediction.counts, prediction.doubt, prediction.novelty, judged
         )
     if kept is not None:
@@ -105,12 +107,12 @@ def predicted(plane: Plane, window: Window) -> Piece:
             array *= kept
     doubt = float(arrays["uncertainty"].sum(dtype=np.float64))
     wanted = {product: array for product, array in arrays.items() if product in products}
-    return Piece(window, wanted, None, doubt, prediction.novelty, judged)
+    return TileResult(window, wanted, None, doubt, prediction.novelty, judged)
 
 
 def dressed(
-    plane: Plane, window: Window, labels: Labels, counts: NDArray[np.int64] | None = None
-) -> Piece:
+    plane: PreparedPlane, window: Window, labels: Labels, counts: NDArray[np.int64] | None = None
+) -> TileResult:
     """What follows from a tile's final labels."""
     arrays, preview, legend = {"labels": labels}, None, plane.recipe.model.legend
     if "objects" in plane.recipe.products:
@@ -126,7 +128,9 @@ def dressed(
                 Patch(patch.values[every][..., :PREVIEW_CHANNELS].copy(), valid),
                 labels[every].copy(),
             )
-    return Piece(window, arrays, _counted(labels) if counts is None else counts, preview=preview)
+    return TileResult(
+        window, arrays, _counted(labels) if counts is None else counts, preview=preview
+    )
 
 
 def _counted(labels: Labels) -> NDArray[np.int64]:
@@ -136,7 +140,7 @@ def _counted(labels: Labels) -> NDArray[np.int64]:
     return np.asarray(np.sum(counts, axis=0, dtype=np.int64)).ravel()
 
 
-def _nothing(plane: Plane, shape: tuple[int, int]) -> Prediction:
+def _nothing(plane: PreparedPlane, shape: tuple[int, int]) -> Prediction:
     classes = len(plane.recipe.model.legend.classes)
     wants_chances = "probabilities" in plane.recipe.products
     return Prediction(

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from imgfeat.pipelines.segmenting.tiling import MOST_WHOLE_PIXELS
 from imgfeat.windows import Window
 
-Tile = tuple[Window, NDArray[Any]]
-Writer = Callable[[Iterable[Tile]], None]
+OutputTile = tuple[Window, NDArray[Any]]
+TileWriter = Callable[[Iterable[OutputTile]], None]
 
 _WAITING_TILES = 2
 _SHEET_CHUNK = (128, 1024)  # whole chunks for both tiles and the bands in which regions are found
@@ -27,13 +27,15 @@ class _Abandoned(Exception):
 
 
 @contextmanager
-def feeding(writer: Writer) -> Iterator[Callable[[Tile], None]]:
+def feeding(writer: TileWriter) -> Iterator[Callable[[OutputTile], None]]:
     """Give a function that hands a tile to the writer, which draws them in a thread of its own."""
-    queue: Queue[Tile | bool] = Queue(_WAITING_TILES)  # a bool ends it, and says if all is well
+    queue: Queue[OutputTile | bool] = Queue(
+        _WAITING_TILES
+    )  # a bool ends it, and says if all is well
     errors: list[BaseException] = []
     ended = threading.Event()
 
-    def tiles() -> Iterator[Tile]:
+    def tiles() -> Iterator[OutputTile]:
         while not isinstance(tile := queue.get(), bool):
             yield tile
         ended.set()
@@ -48,7 +50,7 @@ def feeding(writer: Writer) -> Iterator[Callable[[Tile], None]]:
         while not (ended.is_set() or isinstance(queue.get(), bool)):
             pass  # so that whoever pushes is never left waiting
 
-    def push(tile: Tile) -> None:
+    def push(tile: OutputTile) -> None:
         if errors:
             raise errors[0]
         queue.put(tile)
@@ -66,7 +68,7 @@ def feeding(writer: Writer) -> Iterator[Callable[[Tile], None]]:
         raise errors[0]
 
 
-def assembled(tiles: Iterable[Tile], shape: tuple[int, int]) -> NDArray[Any]:
+def assembled(tiles: Iterable[OutputTile], shape: tuple[int, int]) -> NDArray[Any]:
     """The tiles of one plane as one array."""
     whole = None
     for window, tile in tiles:

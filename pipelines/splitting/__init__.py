@@ -17,7 +17,14 @@ from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.regions import SETS, Role
 from imgfeat.regions.allocation import share_out
 from imgfeat.regions.buffer_zones import separate
-from imgfeat.regions.cells import Cells, Integers, Pixels, RoleArray, labelled_pixels, pixels_of
+from imgfeat.regions.cells import (
+    CellNumbers,
+    Cells,
+    LabelledPixels,
+    RoleArray,
+    labelled_pixels,
+    pixels_of,
+)
 from imgfeat.regions.duplicates import Turn, likeness
 from imgfeat.regions.strokes import split_strokes
 from imgfeat.regions.thesis import thesis_roles
@@ -26,9 +33,9 @@ from imgfeat.windows import Window
 if TYPE_CHECKING:
     from imgfeat.annotations import Example
 
-Method = Literal["auto", "images", "strokes", "thesis"]
+SplitMethod = Literal["auto", "images", "strokes", "thesis"]
 Unit = Literal["images", "strokes", "regions"]
-Tally = dict[tuple[int, int], int]  # pixels by (label, role); none is 0
+RoleCounts = dict[tuple[int, int], int]  # pixels by (label, role); none is 0
 
 ENOUGH_IMAGES = 5
 _MOST_KEPT_PIXELS = 2**22  # over all images; labels beyond this are read again when needed
@@ -38,28 +45,28 @@ _AS_IT_LIES = Turn()
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class LabelCounts:
     """What one pass over an image's labels found."""
 
     example: Example
-    counts: Integers  # (256,) pixels by label
+    counts: CellNumbers  # (256,) pixels by label
     footprint_digest: str  # of which pixels are labelled
     labels_digest: str  # of their labels, in that order
     picture_digest: str | None  # None where no other image could be the same
-    kept: tuple[Pixels, ...] | None  # the labelled pixels, if they are few
+    kept: tuple[LabelledPixels, ...] | None  # the labelled pixels, if they are few
 
-    def strips(self) -> Iterator[Pixels]:
+    def strips(self) -> Iterator[LabelledPixels]:
         if self.kept is not None:
             return iter(self.kept)
         return labelled_pixels(self.example.labels.shape, self.example.labels.read)
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class ImageSplit:
     """One image's share of a split: a single role, or a role for each of its cells."""
 
-    census: Census
-    tally: Tally
+    census: LabelCounts
+    tally: RoleCounts
     roles: RoleArray
     cells: Cells | None = None
     turn: Turn = _AS_IT_LIES  # from the image to its cells
@@ -68,7 +75,7 @@ class Part:
     def name(self) -> str:
         return self.census.example.name
 
-    def roles_of(self, strip: Pixels) -> RoleArray:
+    def roles_of(self, strip: LabelledPixels) -> RoleArray:
         if self.cells is None:
             return np.broadcast_to(self.roles, strip.label.shape)
         return self.roles[self.cells.holding(strip, self.turn)]
@@ -80,27 +87,27 @@ class Part:
             np.put(roles[strip.window.top - window.top :], strip.offset, self.roles_of(strip))
         return roles
 
-    def marked(self) -> Iterator[tuple[Pixels, RoleArray]]:
+    def marked(self) -> Iterator[tuple[LabelledPixels, RoleArray]]:
         return ((strip, self.roles_of(strip)) for strip in self.census.strips())
 
 
 @dataclass(frozen=True)
 class Split:
-    parts: dict[Census, Part]
+    parts: dict[LabelCounts, ImageSplit]
     unit: Unit
     gap: int | None  # the least distance between two sets in one image, in pixels
 
 
 @dataclass(frozen=True)
-class Earlier:
+class PreviousSplit:
     """What an earlier split has fixed."""
 
-    tallies: Sequence[Tally] = ()  # of the images that are not split again
+    tallies: Sequence[RoleCounts] = ()  # of the images that are not split again
     roles: Mapping[str | None, Role] = field(default_factory=dict)  # by picture digest
     files: int = 0  # that the images lie in, the new ones included
 
 
-def take_census(example: Example, images: int, digest_picture: bool) -> Census | Failure:
+def take_census(example: Example, images: int, digest_picture: bool) -> LabelCounts | Failure:
     """Count the labels of one of so many images."""
     counts, footprint, labels = np.zeros(256, np.int64), hashlib.sha256(), hashlib.sha256()
     kept, most_kept = [], _MOST_KEPT_PIXELS // images
@@ -115,10 +122,10 @@ def take_census(example: Example, images: int, digest_picture: bool) -> Census |
     except ImgfeatError as error:
         return Failure(example.name, str(error))
     few = tuple(kept) if counts.sum() <= most_kept else None
-    return Census(example, counts, footprint.hexdigest(), labels.hexdigest(), picture, few)
+    return LabelCounts(example, counts, footprint.hexdigest(), labels.hexdigest(), picture, few)
 
 
-def censuses_of(examples: Sequence[Example], execution: Execution) -> list[Census | Failure]:
+def censuses_of(examples: Sequence[Example], execution: Execution) -> list[LabelCounts | Failure]:
     sides = [tuple(sorted(example.raster.shape)) for example in examples]
     alike = Counter(sides)
     tasks = (
@@ -129,13 +136,13 @@ def censuses_of(examples: Sequence[Example], execution: Execution) -> list[Censu
 
 
 def split_labels(
-    censuses: Sequence[Census],
+    censuses: Sequence[LabelCounts],
     *,
-    method: Method = "auto",
+    method: SplitMethod = "auto",
     reach: int,
     seed: int,
     execution: Execution,
-    earlier: Earlier = Earlier(),
+    earlier: PreviousSplit = PreviousSplit(),
 ) -> Split:
     """Split images that have labelled pixels.
 
@@ -154,7 +161,7 @@ def split_labels(
     return _within_images(scenes, method, reach, seed, execution, earlier)
 
 
-def totals(tallies: Sequence[Tally]) -> Integers:
+def totals(tallies: Sequence[RoleCounts]) -> CellNumbers:
     """Pixels by (set, label); the buffer is left out."""
     counts = np.zeros((len(Role) + 1, 256), np.int64)
     for tally in tallies:
@@ -163,15 +170,15 @@ def totals(tallies: Sequence[Tally]) -> Integers:
     return counts[list(SETS)]
 
 
-def _scenes(censuses: Sequence[Census]) -> list[list[Census]]:
+def _scenes(censuses: Sequence[LabelCounts]) -> list[list[LabelCounts]]:
     """The copies of each picture together, in an order that their file names do not decide."""
-    twins: dict[object, list[Census]] = defaultdict(list)
+    twins: dict[object, list[LabelCounts]] = defaultdict(list)
     for census in sorted(censuses, key=lambda c: (c.footprint_digest, c.picture_digest or "")):
         twins[census.picture_digest or census].append(census)
     return list(twins.values())
 
 
-def _by_file(scenes: list[list[Census]]) -> list[list[int]]:
+def _by_file(scenes: list[list[LabelCounts]]) -> list[list[int]]:
     """The scenes that share a file, as the planes of a stack do, which are too alike to part."""
     holders: dict[object, set[int]] = defaultdict(set)
     for number, scene in enumerate(scenes):
@@ -191,7 +198,7 @@ def _scores_most_classes(split: Split) -> bool:
 
 
 def _by_image(
-    scenes: list[list[Census]], groups: list[list[int]], seed: int, earlier: Earlier
+    scenes: list[list[LabelCounts]], groups: list[list[int]], seed: int, earlier: PreviousSplit
 ) -> Split:
     """Deal the groups of scenes, apart from those scenes that have a set already."""
     roles = np.array([earlier.roles.get(scene[0].picture_digest, 0) for scene in scenes], np.uint8)
@@ -202,7 +209,7 @@ def _by_image(
         dealt = share_out(by_unit, np.random.default_rng(seed), settled)
         roles[np.concatenate(free)] = dealt.repeat([len(unit) for unit in free])
     parts = {
-        census: Part(census, tally_of(np.arange(256), role, census.counts), np.array(role))
+        census: ImageSplit(census, tally_of(np.arange(256), role, census.counts), np.array(role))
         for scene, role in zip(scenes, roles, strict=True)
         for census in scene
     }
@@ -210,12 +217,12 @@ def _by_image(
 
 
 def _within_images(
-    scenes: list[list[Census]],
-    method: Method,
+    scenes: list[list[LabelCounts]],
+    method: SplitMethod,
     reach: int,
     seed: int,
     execution: Execution,
-    earlier: Earlier,
+    earlier: PreviousSplit,
 ) -> Split:
     members = [census for scene in scenes for census in scene]
     most = int(np.clip(_MOST_CELLS // len(members), *_CELLS_PER_IMAGE))
@@ -236,15 +243,17 @@ def _within_images(
             cells, turn = own[census]
             cell_roles = grid_roles[grid.covering(cells)]
             tally = tally_of(cells.labels, cell_roles, cells.pixels)
-            parts[census] = Part(census, tally, cell_roles, cells, turn)
+            parts[census] = ImageSplit(census, tally, cell_roles, cells, turn)
     return Split(parts, unit, gap)
 
 
-def _cells(census: Census, most: int, has_twins: bool) -> tuple[Cells, Turn]:
+def _cells(census: LabelCounts, most: int, has_twins: bool) -> tuple[Cells, Turn]:
     turn = likeness(census.example.raster).turn if has_twins else _AS_IT_LIES
     return Cells.of(census.strips(), most, turn), turn
 
 
-def tally_of(labels: NDArray[Any], roles: NDArray[Any], pixels: Integers | None = None) -> Tally:
+def tally_of(
+    labels: NDArray[Any], roles: NDArray[Any], pixels: CellNumbers | None = None
+) -> RoleCounts:
     counts = np.bincount(labels.astype(np.int64) << 8 | roles, pixels)
     return {(int(key >> 8), int(key & 255)): int(counts[key]) for key in np.flatnonzero(counts)}

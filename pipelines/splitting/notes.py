@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from imgfeat.legend import Legend
-from imgfeat.pipelines.splitting import Tally, Unit, totals
+from imgfeat.pipelines.splitting import RoleCounts, Unit, totals
 from imgfeat.regions import SETS
 
 _FEW_PIXELS = 50
 
 
-def described(tallies: Sequence[Tally], unit: Unit, gap: int | None) -> str:
+def described(tallies: Sequence[RoleCounts], unit: Unit, gap: int | None) -> str:
     """One sentence on what was held out."""
     _, validation, test = totals(tallies).sum(axis=1)
     if not validation and not test:
@@ -30,7 +30,7 @@ def described(tallies: Sequence[Tally], unit: Unit, gap: int | None) -> str:
     )
 
 
-def notes_on(tallies: Sequence[Tally], legend: Legend) -> tuple[str, ...]:
+def notes_on(tallies: Sequence[RoleCounts], legend: Legend) -> tuple[str, ...]:
     """What each class that is too small to split does to the scores."""
     counts = totals(tallies)
     by_name = {name: counts[:, number] for number, name, _ in legend.classes}

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.pipelines.scheduling import Execution, task
-from imgfeat.pipelines.splitting import Census, Tally, Unit, censuses_of, split_labels
+from imgfeat.pipelines.splitting import LabelCounts, RoleCounts, Unit, censuses_of, split_labels
 from imgfeat.pipelines.splitting.notes import described, notes_on
 from imgfeat.regions.buffer_zones import grouped
-from imgfeat.regions.cells import Pixels, RoleArray
+from imgfeat.regions.cells import LabelledPixels, RoleArray
 
 if TYPE_CHECKING:
     from imgfeat.annotations import LabelledImages
@@ -54,16 +54,16 @@ class Sample:
     gap: int | None = None  # the least distance between two sets in one image, in pixels
 
 
-class Marked(Protocol):
+class SplitImage(Protocol):
     """An image whose labelled pixels each have a role."""
 
     @property
     def name(self) -> str: ...
 
     @property
-    def tally(self) -> Tally: ...
+    def tally(self) -> RoleCounts: ...
 
-    def marked(self) -> Iterator[tuple[Pixels, RoleArray]]: ...
+    def marked(self) -> Iterator[tuple[LabelledPixels, RoleArray]]: ...
 
 
 def split_and_sample(
@@ -76,7 +76,7 @@ def split_and_sample(
     """
     found = censuses_of(labelled.examples, execution)
     failures = labelled.failures + tuple(item for item in found if isinstance(item, Failure))
-    numbers = {c: n for n, c in enumerate(found) if isinstance(c, Census) and c.counts.any()}
+    numbers = {c: n for n, c in enumerate(found) if isinstance(c, LabelCounts) and c.counts.any()}
     if not numbers:
         raise nothing_labelled(failures)
     split = split_labels(list(numbers), reach=reach, seed=seed, execution=execution)
@@ -100,7 +100,7 @@ def nothing_labelled(failures: Sequence[Failure]) -> ImgfeatError:
 
 
 def sample_of(
-    parts: Mapping[int, Marked],
+    parts: Mapping[int, SplitImage],
     labelled: LabelledImages,
     *,
     unit: Unit,
@@ -125,7 +125,7 @@ def sample_of(
     return Sample(points, unit, described(tallies, unit, gap), notes, failures, gap)
 
 
-def draw(part: Marked, example: int, quota: Tally, seed: Sequence[int]) -> Points:
+def draw(part: SplitImage, example: int, quota: RoleCounts, seed: Sequence[int]) -> Points:
     """So many pixels of each label and role, at random, in one pass over the image's labels."""
     rng = np.random.default_rng(seed)
     # Positions in the pass are chosen beforehand, and counted down as strips go by.
@@ -153,13 +153,15 @@ def draw(part: Marked, example: int, quota: Tally, seed: Sequence[int]) -> Point
     return Points.joined(drawn)
 
 
-def _quotas(tallies: Sequence[Tally], per_class: int, rng: np.random.Generator) -> list[Tally]:
+def _quotas(
+    tallies: Sequence[RoleCounts], per_class: int, rng: np.random.Generator
+) -> list[RoleCounts]:
     """Equal shares for the images that hold a class; what one cannot fill goes to the others."""
     holders = defaultdict(list)
     for position in rng.permutation(len(tallies)):
         for key, pixels in tallies[position].items():
             holders[key].append((pixels, position))
-    quotas: list[Tally] = [{} for _ in tallies]
+    quotas: list[RoleCounts] = [{} for _ in tallies]
     for key, images in holders.items():
         left = per_class
         for served, (pixels, position) in enumerate(

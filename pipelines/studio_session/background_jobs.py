@@ -14,7 +14,7 @@ _SECONDS_BETWEEN_REPORTS = 0.1
 Work = Callable[[Progress], tuple[str, tuple[Failure, ...]]]  # gives a summary and what it skipped
 
 
-class Errand(NamedTuple):
+class BackgroundJob(NamedTuple):
     number: int
     kind: str
     state: Literal["running", "cancelling", "done", "failed", "cancelled"] = "running"
@@ -32,9 +32,9 @@ class _CancelledError(Exception):
     pass
 
 
-class Errands:
+class BackgroundJobs:
     def __init__(self, changes: ChangeCount) -> None:
-        self.latest: Errand | None = None
+        self.latest: BackgroundJob | None = None
         self._changes, self._lock, self._stop = changes, Lock(), Event()
         self._thread: Thread | None = None
         self._reported = 0.0
@@ -44,7 +44,7 @@ class Errands:
             if self.latest and self.latest.is_active:
                 raise ImgfeatError("Another job is running. Wait for it, or cancel it.")
             self._stop.clear()
-            self.latest = Errand(self.latest.number + 1 if self.latest else 1, kind)
+            self.latest = BackgroundJob(self.latest.number + 1 if self.latest else 1, kind)
             self._thread = Thread(target=self._run, args=(work,), daemon=True)
             self._thread.start()
         self._changes.announce()

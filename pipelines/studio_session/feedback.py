@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.labelling.collection import Collection, Place
+from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.labelling.painting import BLOCK_SIDE, Painting
 from imgfeat.labelling.viewing import middle
 from imgfeat.layers import apply_layers
 from imgfeat.model import Model
-from imgfeat.pipelines.training.live import Live, Rows, Spot, balanced_choice, new_network
+from imgfeat.pipelines.training.live import BlockRows, LiveModel, Spot, balanced_choice, new_network
 from imgfeat.scores import Scores, confusion
 
 Checkpoint = Callable[[], None]  # called between pieces of work; it raises to abandon the rest
@@ -39,7 +39,7 @@ class Suggestion(NamedTuple):
     uncertainty: float  # the mean over the middle of the image
 
 
-def scatter(live: Live) -> list[Dot]:
+def scatter(live: LiveModel) -> list[Dot]:
     features, labels = _table(live.rows)
     chosen = balanced_choice(labels, np.random.default_rng(0), most=_SCATTER_POINTS)
     embedding = apply_layers(live.model.encoder, features[chosen])
@@ -53,7 +53,7 @@ def scatter(live: Live) -> list[Dot]:
     return [Dot(x, y, label) for (x, y), label in zip(places, labels[chosen].tolist(), strict=True)]
 
 
-def held_out_scores(live: Live, checkpoint: Checkpoint) -> Scores | None:
+def held_out_scores(live: LiveModel, checkpoint: Checkpoint) -> Scores | None:
     """Score every stroke with a fresh network that learned from other strokes alone.
 
     A class with a single stroke cannot be both learnt and tested, and has no score.
@@ -74,9 +74,9 @@ def held_out_scores(live: Live, checkpoint: Checkpoint) -> Scores | None:
     return Scores.of(confusion(labels[folds >= 0], predicted[folds >= 0]), live.model.legend)
 
 
-def stroke_numbers(rows: Mapping[Spot, Rows]) -> NDArray[np.intp]:
+def stroke_numbers(rows: Mapping[Spot, BlockRows]) -> NDArray[np.intp]:
     """For each row, a number that it shares with the rows of its stroke and no others."""
-    by_place: dict[Place, dict[Spot, Rows]] = {}
+    by_place: dict[PlaneId, dict[Spot, BlockRows]] = {}
     for spot, part in rows.items():
         by_place.setdefault(spot[0], {})[spot] = part
     numbers, first = {}, 0
@@ -93,7 +93,7 @@ def stroke_numbers(rows: Mapping[Spot, Rows]) -> NDArray[np.intp]:
 
 
 def suggestions(
-    model: Model, painting: Painting, collection: Collection, checkpoint: Checkpoint
+    model: Model, painting: Painting, collection: ImageCollection, checkpoint: Checkpoint
 ) -> list[Suggestion]:
     """Images without labels, least certain first; of many, an evenly spread few are looked at."""
     labelled = {place.image for place in painting.sheets}
@@ -112,7 +112,7 @@ def suggestions(
     return sorted(found, key=lambda each: -each.uncertainty)
 
 
-def _table(rows: Mapping[Spot, Rows]) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+def _table(rows: Mapping[Spot, BlockRows]) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
     parts = rows.values()
     return np.concatenate([p.features for p in parts]), np.concatenate([p.labels for p in parts])
 
@@ -124,7 +124,7 @@ def _keys(spot: Spot, positions: NDArray[np.intp], labels: NDArray[np.uint8]) ->
     return np.asarray(keys << _CELL_BITS | (left + across) // _CELL, np.int64)
 
 
-def _cells(spot: Spot, rows: Rows) -> NDArray[np.int64]:
+def _cells(spot: Spot, rows: BlockRows) -> NDArray[np.int64]:
     flat = rows.block.labels.ravel()
     # Every run of a label within a cell's row is found by its first pixel.
     starts = np.append(True, flat[1:] != flat[:-1])

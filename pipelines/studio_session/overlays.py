@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.normalisation import Survey
-from imgfeat.labelling.collection import Collection, Place
+from imgfeat.images.normalisation import ImageNormalisation
+from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.labelling.viewing import TILE_SIDE
 from imgfeat.model import Model
 from imgfeat.model.prepared import Rescaled, working_scale
@@ -24,13 +24,13 @@ _TILES_KEPT = 2 * MOST_PREDICTED_PIXELS // TILE_SIDE**2
 class Overlays:
     """Predicts tile by tile on an open execution, and remembers the latest tiles."""
 
-    def __init__(self, collection: Collection, execution: Execution) -> None:
+    def __init__(self, collection: ImageCollection, execution: Execution) -> None:
         self._collection, self._execution = collection, execution
         self._prepared = lru_cache(2)(self._prepare)
         self._tile = lru_cache(_TILES_KEPT)(self._predict)
 
     def read(
-        self, model: Model, place: Place, product: Product, window: Window, step: int
+        self, model: Model, place: PlaneId, product: Product, window: Window, step: int
     ) -> NDArray[np.uint8]:
         """Labels, or uncertainty from 0 to 255, at every ``step``-th pixel of a window.
 
@@ -47,13 +47,13 @@ class Overlays:
             shown[Window(*(-(-side // step) for side in part)).slices] = values[::step, ::step]
         return shown
 
-    def _prepare(self, model: Model, place: Place) -> tuple[Rescaled, Survey]:
+    def _prepare(self, model: Model, place: PlaneId) -> tuple[Rescaled, ImageNormalisation]:
         raster = self._collection.held(place)
         image = Rescaled.of(raster, working_scale(raster, model.pixel_size_um))
         return image, model.survey(image.working)
 
     def _predict(
-        self, model: Model, place: Place, product: Product, window: Window
+        self, model: Model, place: PlaneId, product: Product, window: Window
     ) -> NDArray[np.uint8]:
         image, survey = self._prepared(model, place)
         wanted, is_doubt = image.working_window(window), product == "uncertainty"

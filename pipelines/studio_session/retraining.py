@@ -6,13 +6,13 @@ from threading import Thread
 from typing import NamedTuple
 
 from imgfeat.annotations.shapes import Oval
-from imgfeat.labelling.collection import Collection, Place
+from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.labelling.editing import Editor
 from imgfeat.labelling.painting import Painting
 from imgfeat.legend import Legend
 from imgfeat.pipelines.studio_session import feedback
 from imgfeat.pipelines.studio_session.notifications import ChangeCount, explained
-from imgfeat.pipelines.training.live import Live, LiveTrainer
+from imgfeat.pipelines.training.live import LiveModel, LiveTrainer
 from imgfeat.scores import Scores
 from imgfeat.windows import Window
 
@@ -20,15 +20,15 @@ _QUIET_SECONDS = 0.35  # leaves the cores to the overlay, and to a stroke that f
 _REHEARSAL_SIDE = 64
 
 
-class Trained(NamedTuple):
+class LiveResult(NamedTuple):
     """The live model of an edition, or why there is none."""
 
     edition: int = -1
-    live: Live | None = None
+    live: LiveModel | None = None
     problem: str | None = None
 
 
-class Insight(NamedTuple):
+class Feedback(NamedTuple):
     edition: int = -1  # the edition whose feedback is complete
     dots: tuple[feedback.Dot, ...] = ()
     scores: Scores | None = None
@@ -39,11 +39,11 @@ class _OutdatedError(Exception):
     pass
 
 
-class Follower:
+class Retrainer:
     """One thread retrains after each edit; another gives feedback whenever the painter pauses."""
 
-    def __init__(self, editor: Editor, collection: Collection, changes: ChangeCount) -> None:
-        self.trained, self.insight = Trained(), Insight()
+    def __init__(self, editor: Editor, collection: ImageCollection, changes: ChangeCount) -> None:
+        self.trained, self.insight = LiveResult(), Feedback()
         self._editor, self._collection, self._changes = editor, collection, changes
         self._threads = [Thread(target=run, daemon=True) for run in (self._train, self._review)]
         for thread in self._threads:
@@ -65,15 +65,15 @@ class Follower:
                 self.trained = self.trained._replace(edition=number)
             else:
                 try:
-                    self.trained = Trained(number, trainer.retrain(painting))
+                    self.trained = LiveResult(number, trainer.retrain(painting))
                 except Exception as error:
-                    self.trained = Trained(number, None, explained(error))
+                    self.trained = LiveResult(number, None, explained(error))
             sheets = painting.sheets
             self._changes.announce()
 
     def _rehearse(self) -> None:
         """Train and predict once, so that the first stroke finds libraries and kernels loaded."""
-        place, side = Place(next(iter(self._collection.paths))), _REHEARSAL_SIDE
+        place, side = PlaneId(next(iter(self._collection.paths))), _REHEARSAL_SIDE
         raster = self._collection.held(place)
         painting = Painting(Legend(())).with_new_class().with_new_class()
         for number, reach in enumerate((side, side // 2), 1):
@@ -94,9 +94,9 @@ class Follower:
                 continue
             except Exception as error:
                 logging.getLogger("imgfeat").warning("No held-out scores: %s", explained(error))
-                self._show(Insight(trained.edition))
+                self._show(Feedback(trained.edition))
 
-    def _give_feedback(self, trained: Trained) -> None:
+    def _give_feedback(self, trained: LiveResult) -> None:
         def is_outdated() -> bool:
             return self._editor.edition.number != trained.edition
 
@@ -105,7 +105,7 @@ class Follower:
                 raise _OutdatedError
 
         if trained.live is None:
-            self._show(Insight(trained.edition))
+            self._show(Feedback(trained.edition))
             return
         self._changes.wait(is_outdated, _QUIET_SECONDS)
         checkpoint()
@@ -116,6 +116,6 @@ class Follower:
         found = feedback.suggestions(trained.live.model, painting, self._collection, checkpoint)
         self._show(self.insight._replace(edition=trained.edition, suggestions=tuple(found)))
 
-    def _show(self, insight: Insight) -> None:
+    def _show(self, insight: Feedback) -> None:
         self.insight = insight
         self._changes.announce()

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, Self
 
 from imgfeat.annotations.shapes import Shape
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.labelling.collection import Place
+from imgfeat.labelling.collection import PlaneId
 from imgfeat.labelling.editing import Editor
 from imgfeat.labelling.label_files import check_names
 from imgfeat.labelling.labels_folder import LabelsFolder, beside
@@ -23,10 +23,10 @@ from imgfeat.model import Model
 from imgfeat.model.file import to_bytes
 from imgfeat.pipelines.indexing import Hit, Index
 from imgfeat.pipelines.scheduling import Execution, Progress
-from imgfeat.pipelines.studio_session.background_jobs import Errands
+from imgfeat.pipelines.studio_session.background_jobs import BackgroundJobs
 from imgfeat.pipelines.studio_session.notifications import ChangeCount
 from imgfeat.pipelines.studio_session.overlays import Overlays
-from imgfeat.pipelines.studio_session.retraining import Follower
+from imgfeat.pipelines.studio_session.retraining import Retrainer
 from imgfeat.pipelines.training.live import renamed
 
 Which = Literal["live", "full"]
@@ -36,7 +36,7 @@ _PLAIN_NAME = re.compile(r"\w[\w .+()-]{0,99}")
 HITS = 24
 
 
-class Full(NamedTuple):
+class FullModel(NamedTuple):
     """The fully trained model, and the painting that it learned from."""
 
     model: Model
@@ -44,7 +44,7 @@ class Full(NamedTuple):
     number: int  # rises with each training
 
 
-class Workbench:
+class StudioSession:
     """Open it to start following edits. Models, maps and the index go in ``out``."""
 
     def __init__(
@@ -57,8 +57,8 @@ class Workbench:
         self._index = Index(self.index_path)
         self.editor = Editor(folder.painting, folder.save)
         self.viewer, self.changes = Viewer(self.collection), ChangeCount()
-        self.errands = Errands(self.changes)
-        self.full: Full | None = None
+        self.errands = BackgroundJobs(self.changes)
+        self.full: FullModel | None = None
         self.saved: Path | None = None  # the model that was saved last
         # An index that the user names is theirs: it is searched as it stands.
         self.is_indexed = index is not None and index.is_dir() and any(index.iterdir())
@@ -68,7 +68,7 @@ class Workbench:
         with ExitStack() as resources:
             resources.callback(self.folder.close)
             self.overlays = Overlays(self.collection, resources.enter_context(Execution()))
-            self.follower = Follower(self.editor, self.collection, self.changes)
+            self.follower = Retrainer(self.editor, self.collection, self.changes)
             resources.callback(self.follower.join)
             resources.callback(self.errands.close)
             resources.callback(self.changes.close)
@@ -82,7 +82,7 @@ class Workbench:
         self.editor.edit(change, key)
         self.changes.announce()
 
-    def paint(self, place: Place, shape: Shape, number: int, key: str | None = None) -> None:
+    def paint(self, place: PlaneId, shape: Shape, number: int, key: str | None = None) -> None:
         size = self.collection.raster(place).shape
         self.edit(lambda painting: painting.painted(place, size, shape, number), key)
 
@@ -94,7 +94,7 @@ class Workbench:
 
         self.edit(change)
 
-    def undo(self, *, forwards: bool = False) -> Place | None:
+    def undo(self, *, forwards: bool = False) -> PlaneId | None:
         place = self.editor.redo() if forwards else self.editor.undo()
         self.changes.announce()
         return place
@@ -149,7 +149,7 @@ class Workbench:
         model = self.save_model(which)
         self.errands.start("segment", lambda progress: self._segment(model, progress))
 
-    def search(self, place: Place, box: tuple[int, int, int, int]) -> list[Hit] | None:
+    def search(self, place: PlaneId, box: tuple[int, int, int, int]) -> list[Hit] | None:
         """The regions most like a box of x, y, width and height; None while the index is built."""
         if not self.is_indexed:
             errand = self.errands.latest
@@ -181,7 +181,7 @@ class Workbench:
             **asdict(self.collection.options),
         )
         progress(1, 1)
-        self.full = Full(model, painting, self.full.number + 1 if self.full else 1)
+        self.full = FullModel(model, painting, self.full.number + 1 if self.full else 1)
         return "The full model is trained.", tuple(failures)
 
     def _segment(self, model: Path, progress: Progress) -> tuple[str, tuple[Failure, ...]]:

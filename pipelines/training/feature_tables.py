@@ -12,18 +12,18 @@ from imgfeat.engine.tile import read_around
 from imgfeat.filters.bank import SUPPLIED
 from imgfeat.images import as_raster, in_memory
 from imgfeat.images.augmentation import distorted
-from imgfeat.images.normalisation import Survey
+from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
 from imgfeat.model import Model
 from imgfeat.pipelines.splitting.sampling import Points
-from imgfeat.pipelines.training.image_windows import NO_FOLD, Site
+from imgfeat.pipelines.training.image_windows import NO_FOLD, TrainingWindow
 from imgfeat.regions import Role
 
 ORIGINAL, UPRIGHT, TURNED = range(3)
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class FeatureRows:
     features: NDArray[np.float32]
     labels: NDArray[np.uint8]  # 0 where unlabelled
     roles: NDArray[np.uint8]  # unlabelled rows near the test labels count as TEST
@@ -48,12 +48,14 @@ def importance(points: Points) -> NDArray[np.float32]:
     return np.sqrt(points.weight)
 
 
-def joined(*parts: Rows) -> Rows:
-    return Rows(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(Rows)))
+def joined(*parts: FeatureRows) -> FeatureRows:
+    return FeatureRows(
+        *(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(FeatureRows))
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class Drawing:
+class RowSampler:
     """How many rows to make of each site."""
 
     describer: Describer
@@ -61,7 +63,9 @@ class Drawing:
     copies: float  # on average
     seed: tuple[int, ...]
 
-    def labelled(self, site: Site, number: int, rates: NDArray[np.float64]) -> Rows:
+    def labelled(
+        self, site: TrainingWindow, number: int, rates: NDArray[np.float64]
+    ) -> FeatureRows:
         """``rates`` gives, by label, the rows wanted for each unit of `importance`."""
         points, rng = site.points, np.random.default_rng((*self.seed, number))
         assert points is not None
@@ -69,7 +73,7 @@ class Drawing:
         table = points.row, points.col, points.label, points.role
         return self._rows(site, in_memory(site.source.raster), table, chances, rng)
 
-    def unlabelled(self, site: Site, number: int, rate: float, gap: int) -> Rows:
+    def unlabelled(self, site: TrainingWindow, number: int, rate: float, gap: int) -> FeatureRows:
         rng = np.random.default_rng((*self.seed, number))
         count = int(np.ceil(site.area * rate))
         rows, cols = (rng.integers(span.start, span.stop, count) for span in site.window.slices)
@@ -77,8 +81,13 @@ class Drawing:
         return self._rows(site, in_memory(site.source.raster), table, np.ones(count), rng)
 
     def taught(
-        self, site: Site, number: int, teacher: Model, rates: NDArray[np.float64], gap: int | None
-    ) -> Rows:
+        self,
+        site: TrainingWindow,
+        number: int,
+        teacher: Model,
+        rates: NDArray[np.float64],
+        gap: int | None,
+    ) -> FeatureRows:
         """Pixels with the labels of a teacher's smoothed map; with a ``gap``, clear of the test."""
         rng, raster = np.random.default_rng((*self.seed, number)), in_memory(site.source.raster)
         survey = site.source.surveys[teacher.describer.scaling.per_image]
@@ -96,12 +105,12 @@ class Drawing:
 
     def _rows(
         self,
-        site: Site,
+        site: TrainingWindow,
         raster: Raster,
         table: tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]],
         chances: NDArray[np.float64],
         rng: np.random.Generator,
-    ) -> Rows:
+    ) -> FeatureRows:
         bank, scaling = self.describer.bank, self.describer.scaling
         survey = site.source.surveys[scaling.per_image]
         rows, cols, labels, roles = table
@@ -124,7 +133,9 @@ class Drawing:
         end = 0
         for kind, pick in zip(kinds, picks, strict=True):
             values, at = reading.values, (inner_rows[pick], inner_cols[pick])
-            read_as = Survey(tuple(range(values.shape[2])), reading.offsets, survey.gains)
+            read_as = ImageNormalisation(
+                tuple(range(values.shape[2])), reading.offsets, survey.gains
+            )
             if kind != ORIGINAL and len(pick):
                 copy = distorted(values, *at, 1 / survey.gains, upright=kind == UPRIGHT, rng=rng)
                 values, at = copy.values, (copy.rows, copy.cols)
@@ -135,11 +146,11 @@ class Drawing:
             )
         kind_of = np.repeat(np.array(kinds, np.uint8), [len(pick) for pick in picks])
         folds = np.full(len(every), site.source.fold, np.int8)
-        return Rows(features, labels[every], roles[every], kind_of, folds)
+        return FeatureRows(features, labels[every], roles[every], kind_of, folds)
 
 
 def _roles(
-    site: Site, rows: NDArray[np.int64], cols: NDArray[np.int64], gap: int | None
+    site: TrainingWindow, rows: NDArray[np.int64], cols: NDArray[np.int64], gap: int | None
 ) -> NDArray[np.uint8]:
     clear = np.ones(len(rows), np.bool_) if gap is None else site.clear_of_test(rows, cols, gap)
     return np.where(clear, Role.LEARN, Role.TEST).astype(np.uint8)

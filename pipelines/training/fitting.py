@@ -15,8 +15,8 @@ from imgfeat.extractors.base import UNLABELLED, centre_and_scale, drawn, on_raw_
 from imgfeat.layers import Affine, Layers, Table, apply_layers, folded
 from imgfeat.legend import Legend
 from imgfeat.model import Model
-from imgfeat.model.novelty import Typical
-from imgfeat.pipelines.training.feature_tables import ORIGINAL, TURNED, Rows
+from imgfeat.model.novelty import FeatureStatistics
+from imgfeat.pipelines.training.feature_tables import ORIGINAL, TURNED, FeatureRows
 from imgfeat.pipelines.training.recipe import STROKE_NOISE, Method, Recipe
 from imgfeat.regions import Role
 
@@ -43,7 +43,7 @@ class Fit:
     classifier: Layers  # with equal priors
     numbers: NDArray[np.int64]  # of the classes that it learned
     shares: Table  # of those classes in the images
-    typical: Typical
+    typical: FeatureStatistics
     diabolo: Diabolo | None  # to go on from
 
     @property
@@ -66,16 +66,16 @@ class Fitter:
         recipe: Recipe,
         steps: int,
         scored: bool,
-        labelled: Rows,
-        pool: Rows,
+        labelled: FeatureRows,
+        pool: FeatureRows,
         start: Fit | None = None,
-        taught: Rows | None = None,
+        taught: FeatureRows | None = None,
     ) -> Fit:
         """A ``scored`` fit learns from the learn set alone, and stops on the validation set."""
         describer = recipe.describer(self.describer)
         columns = describer.bank.columns_in(self.describer.bank)
 
-        def features(rows: Rows, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Table:
+        def features(rows: FeatureRows, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Table:
             return rows.features[chosen].take(columns, axis=1)
 
         learn = (labelled.kinds != TURNED) | (not recipe.upright)
@@ -116,7 +116,7 @@ class Fitter:
             classifier = self._other_classifier(encoder, rows, classes)
         everywhere = free if len(free) > 1 else rows
         shares = self._shares(encoder + classifier, everywhere, numbers)
-        return Fit(encoder, classifier, numbers, shares, Typical.of(everywhere), diabolo)
+        return Fit(encoder, classifier, numbers, shares, FeatureStatistics.of(everywhere), diabolo)
 
     def model(self, recipe: Recipe, fit: Fit) -> Model:
         learned = np.equal.outer(self.legend.numbers, fit.numbers)

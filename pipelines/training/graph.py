@@ -13,11 +13,17 @@ from dask.delayed import Delayed
 
 from imgfeat.filters.families.window import SIDE
 from imgfeat.model import Model
-from imgfeat.pipelines.training.feature_tables import TURNED, UPRIGHT, Drawing, Rows, joined
+from imgfeat.pipelines.training.feature_tables import (
+    TURNED,
+    UPRIGHT,
+    FeatureRows,
+    RowSampler,
+    joined,
+)
 from imgfeat.pipelines.training.fitting import Fit, Fitter, TooFewClassesError
 from imgfeat.pipelines.training.image_windows import (
     NO_FOLD,
-    Site,
+    TrainingWindow,
     labelled_sites,
     pool_sites,
     within,
@@ -29,10 +35,10 @@ from imgfeat.pipelines.training.initial_recipe import (
     starting_recipe,
     widened,
 )
-from imgfeat.pipelines.training.inputs import Material
+from imgfeat.pipelines.training.inputs import TrainingInputs
 from imgfeat.pipelines.training.recipe import Recipe
-from imgfeat.pipelines.training.selection import VARIANTS, Chooser
-from imgfeat.pipelines.training.validation import Answers, Judge
+from imgfeat.pipelines.training.selection import VARIANTS, RecipeSelector
+from imgfeat.pipelines.training.validation import ValidationPredictions, ValidationSet
 from imgfeat.regions import Role
 from imgfeat.scores import Scores
 
@@ -44,21 +50,21 @@ _CLEAR_LOSS = 0.01
 _STUDENT_NOISE = 0.6  # of the teacher's; the taught rows already regularise
 
 
-class Trained(NamedTuple):
+class TrainingResult(NamedTuple):
     model: Model
     recipe: Recipe
     held_out: Scores | None
 
 
 class Tables(NamedTuple):
-    labelled: Rows
-    pool: Rows
+    labelled: FeatureRows
+    pool: FeatureRows
 
 
 class Graph:
     """``task`` makes a delayed call, whose arguments may be delayed too."""
 
-    def __init__(self, material: Material, task: Callable[..., Delayed]) -> None:
+    def __init__(self, material: TrainingInputs, task: Callable[..., Delayed]) -> None:
         self._material, self._task = material, task
         self._fitter, self._budget = material.fitter, material.budget
         self._seed = material.fitter.method.seed
@@ -90,7 +96,7 @@ class Graph:
             final = self._student(recipe, False, tables, second_teacher)
         judge = self._judge(self._material.sources, [Role.VALIDATION], self._budget.judged_pixels)
         settled = task(_settled, fitter, recipe, chooser, judge, teacher, scored)
-        test = Judge(labelled_sites(self._material.sources, [Role.TEST]))
+        test = ValidationSet(labelled_sites(self._material.sources, [Role.TEST]))
         held_out = task(_held_out, fitter, settled, test, teacher, scored)
         return task(_finished, fitter, settled, held_out, second_teacher, final)
 
@@ -106,17 +112,19 @@ class Graph:
         copies = min(budget.distorted_pixels / _area(sites), _MOST_COPIES)
         describer = recipe.describer(self._fitter.describer)
         describer = replace(describer, bank=self._fitter.describer.bank)
-        drawing = Drawing(describer, (UPRIGHT, TURNED), copies, (self._seed, 0))
+        drawing = RowSampler(describer, (UPRIGHT, TURNED), copies, (self._seed, 0))
         rates = budget.rows / np.count_nonzero(masses) / np.maximum(masses, 1)
         plain = replace(drawing, copies=0, seed=(self._seed, 1))
         rate = budget.pool_rows / _area(self._pool)
         return self._task(
             Tables,
-            self._rows(Drawing.labelled, sites, drawing, rates),
-            self._rows(Drawing.unlabelled, self._pool, plain, rate, self._gap),
+            self._rows(RowSampler.labelled, sites, drawing, rates),
+            self._rows(RowSampler.unlabelled, self._pool, plain, rate, self._gap),
         )
 
-    def _rows(self, draw: Callable[..., Rows], sites: Sequence[Site], *arguments: Any) -> Delayed:
+    def _rows(
+        self, draw: Callable[..., FeatureRows], sites: Sequence[TrainingWindow], *arguments: Any
+    ) -> Delayed:
         numbered = list(enumerate(sites))
         batches = [numbered[start::_BATCHES] for start in range(min(_BATCHES, len(sites)))]
         return self._task(
@@ -126,7 +134,7 @@ class Graph:
     def _judge(self, sources: Sequence[Any], roles: list[Role], pixels: int) -> Delayed:
         sites = labelled_sites(sources, roles)
         shuffled = [sites[index] for index in self._rng.permutation(len(sites))]
-        return self._task(Judge.held, Judge(within(shuffled, pixels)))
+        return self._task(ValidationSet.held, ValidationSet(within(shuffled, pixels)))
 
     def _after_trials(
         self, base: Delayed, chooser: Delayed, tables: Delayed
@@ -170,13 +178,16 @@ class Graph:
         return task(_fit, self._fitter, calmer, budget.steps, scored, tables, teacher, taught)
 
 
-def _area(sites: Sequence[Site]) -> int:
+def _area(sites: Sequence[TrainingWindow]) -> int:
     return sum(site.area for site in sites)
 
 
 def _drawn(
-    draw: Callable[..., Rows], batch: Sequence[tuple[int, Site]], drawing: Drawing, *arguments: Any
-) -> Rows:
+    draw: Callable[..., FeatureRows],
+    batch: Sequence[tuple[int, TrainingWindow]],
+    drawing: RowSampler,
+    *arguments: Any,
+) -> FeatureRows:
     return joined(*(draw(drawing, site, number, *arguments) for number, site in batch))
 
 
@@ -187,13 +198,13 @@ def _fit(
     scored: bool,
     tables: Tables,
     start: Fit | None = None,
-    taught: Rows | None = None,
+    taught: FeatureRows | None = None,
 ) -> Fit:
     return fitter.fit(recipe, steps, scored, *tables, start, taught)
 
 
-def _chooser(fit: Fit, wary: bool) -> Chooser:
-    return Chooser(fit.shares_by_label, wary)
+def _chooser(fit: Fit, wary: bool) -> RecipeSelector:
+    return RecipeSelector(fit.shares_by_label, wary)
 
 
 def _trial(
@@ -203,8 +214,8 @@ def _trial(
     steps: int,
     tables: Tables,
     fold: int,
-    judge: Judge,
-) -> Answers | None:
+    judge: ValidationSet,
+) -> ValidationPredictions | None:
     if not judge.sites:
         return None
     recipe = replace(base, **VARIANTS[name](base)) if name else base
@@ -215,17 +226,17 @@ def _trial(
     return judge.answers(fitter.model(recipe, fit))
 
 
-def _pooled(*parts: Answers | None) -> Answers | None:
+def _pooled(*parts: ValidationPredictions | None) -> ValidationPredictions | None:
     given = [part for part in parts if part is not None]
-    return Answers.joined(given) if given else None
+    return ValidationPredictions.joined(given) if given else None
 
 
 def _combined(
-    chooser: Chooser,
+    chooser: RecipeSelector,
     base: Recipe,
     names: list[str],
-    standing: Answers | None,
-    *rivals: Answers | None,
+    standing: ValidationPredictions | None,
+    *rivals: ValidationPredictions | None,
 ) -> Recipe:
     return chooser.combined(base, standing, dict(zip(names, rivals, strict=True)))
 
@@ -234,9 +245,9 @@ def _tables_for(recipe: Recipe, plain: Tables, normalised: Tables) -> Tables:
     return normalised if recipe.per_image else plain
 
 
-def _drawing(fitter: Fitter, recipe: Recipe, copies: float, seed: tuple[int, ...]) -> Drawing:
+def _drawing(fitter: Fitter, recipe: Recipe, copies: float, seed: tuple[int, ...]) -> RowSampler:
     describer = replace(recipe, grid=0).describer(fitter.describer)
-    return Drawing(describer, [UPRIGHT if recipe.upright else TURNED], copies, seed)
+    return RowSampler(describer, [UPRIGHT if recipe.upright else TURNED], copies, seed)
 
 
 def _lesson(fitter: Fitter, recipe: Recipe, teacher: Fit, rate: float) -> tuple[Model, Any]:
@@ -247,8 +258,12 @@ def _lesson(fitter: Fitter, recipe: Recipe, teacher: Fit, rate: float) -> tuple[
 
 
 def _taught(
-    drawing: Drawing, site: Site, number: int, lesson: tuple[Model, Any], gap: int | None
-) -> Rows:
+    drawing: RowSampler,
+    site: TrainingWindow,
+    number: int,
+    lesson: tuple[Model, Any],
+    gap: int | None,
+) -> FeatureRows:
     return drawing.taught(site, number, *lesson, gap)
 
 
@@ -257,7 +272,12 @@ def _calmer(recipe: Recipe) -> Recipe:
 
 
 def _settled(
-    fitter: Fitter, recipe: Recipe, chooser: Chooser, judge: Judge, teacher: Fit, student: Fit
+    fitter: Fitter,
+    recipe: Recipe,
+    chooser: RecipeSelector,
+    judge: ValidationSet,
+    teacher: Fit,
+    student: Fit,
 ) -> Recipe:
     """The last choices: whether self-training stands, the smoothing, and the calibration."""
     fit, recipe = student, replace(recipe, self_training=student is not teacher)
@@ -276,7 +296,7 @@ def _settled(
 
 
 def _held_out(
-    fitter: Fitter, recipe: Recipe, test: Judge, teacher: Fit, student: Fit
+    fitter: Fitter, recipe: Recipe, test: ValidationSet, teacher: Fit, student: Fit
 ) -> Scores | None:
     answers = test.answers(fitter.model(recipe, student if recipe.self_training else teacher))
     return answers.scores(fitter.legend) if answers else None
@@ -284,6 +304,6 @@ def _held_out(
 
 def _finished(
     fitter: Fitter, recipe: Recipe, held_out: Scores | None, teacher: Fit, student: Fit
-) -> Trained:
+) -> TrainingResult:
     fit = student if recipe.self_training else teacher
-    return Trained(fitter.model(recipe, fit), recipe, held_out)
+    return TrainingResult(fitter.model(recipe, fit), recipe, held_out)

@@ -14,7 +14,7 @@ from imgfeat.describing import nearby_groups
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.filters.families.window import SIDE
 from imgfeat.images import in_memory, resampled
-from imgfeat.images.normalisation import Glance, Scaling, Survey, glance_at
+from imgfeat.images.normalisation import ImageNormalisation, PixelSample, Scaling, sample_pixels
 from imgfeat.images.raster import Patch, Raster
 from imgfeat.legend import Labels
 from imgfeat.model.prepared import working_scale
@@ -27,18 +27,20 @@ _POOL_SIDE = 512
 _MOST_PIXELS_KEPT = 4096  # of each glance, while the scaling is learned from all of them
 
 
-class Seen(NamedTuple):
+class InspectedImage(NamedTuple):
     """A first look at an image, at the resolution that the model works in."""
 
     raster: Raster
-    glance: Glance
+    glance: PixelSample
     content: int  # equal for identical images
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class TrainingImage:
     raster: Raster
-    surveys: tuple[Survey, Survey]  # without and with per-image normalisation
+    surveys: tuple[
+        ImageNormalisation, ImageNormalisation
+    ]  # without and with per-image normalisation
     points: Points | None  # its labelled pixels
     fold: int = NO_FOLD  # for cross-validation over whole images
 
@@ -48,10 +50,10 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class TrainingWindow:
     """A window of an image, small enough for one task."""
 
-    source: Source
+    source: TrainingImage
     window: Window
     points: Points | None = None  # the labelled pixels that it is there for
 
@@ -88,20 +90,20 @@ class Site:
         return np.asarray((distances > reach) | (points.label[nearest] == labels))
 
 
-def first_look(raster: Raster, pixel_size_um: float | None) -> Seen | Failure:
+def first_look(raster: Raster, pixel_size_um: float | None) -> InspectedImage | Failure:
     try:
         raster = resampled(raster, working_scale(raster, pixel_size_um))
-        glance = glance_at(in_memory(raster))
+        glance = sample_pixels(in_memory(raster))
     except ImgfeatError as error:
         return Failure(raster.name, str(error))
     pixels = glance.pixels[:: -(-len(glance.pixels) // _MOST_PIXELS_KEPT) | 1].copy()
-    return Seen(raster, glance._replace(pixels=pixels), crc32(glance.pixels.tobytes()))
+    return InspectedImage(raster, glance._replace(pixels=pixels), crc32(glance.pixels.tobytes()))
 
 
-def source_of(seen: Seen, scaling: Scaling, points: Points | None) -> Source:
+def source_of(seen: InspectedImage, scaling: Scaling, points: Points | None) -> TrainingImage:
     survey = scaling.survey(seen.raster)
     scaling.select(seen.raster.name, Patch(seen.glance.pixels[None]), survey)
-    return Source(seen.raster, (survey, scaling.equalised(survey, seen.glance)), points)
+    return TrainingImage(seen.raster, (survey, scaling.equalised(survey, seen.glance)), points)
 
 
 def rescaled_points(points: Points, example: Example, raster: Raster) -> Points:
@@ -117,17 +119,21 @@ def rescaled_points(points: Points, example: Example, raster: Raster) -> Points:
     return replace(points, row=rows, col=cols)
 
 
-def labelled_sites(sources: Sequence[Source], roles: Sequence[Role] = tuple(Role)) -> list[Site]:
+def labelled_sites(
+    sources: Sequence[TrainingImage], roles: Sequence[Role] = tuple(Role)
+) -> list[TrainingWindow]:
     sites = []
     for source in sources:
         if (points := source.points) is not None:
             points = points[np.isin(points.role, roles)]
             for group, window in nearby_groups(points.row, points.col):
-                sites.append(Site(source, window, points[group]))
+                sites.append(TrainingWindow(source, window, points[group]))
     return sites
 
 
-def pool_sites(sources: Sequence[Source], most_pixels: int, rng: np.random.Generator) -> list[Site]:
+def pool_sites(
+    sources: Sequence[TrainingImage], most_pixels: int, rng: np.random.Generator
+) -> list[TrainingWindow]:
     """Windows to draw unlabelled pixels from, spread over the images."""
     waiting = []
     for source in sources:
@@ -138,11 +144,11 @@ def pool_sites(sources: Sequence[Source], most_pixels: int, rng: np.random.Gener
         for turn, cell in enumerate(rng.choice(down * across, count, replace=False).tolist()):
             row, col = divmod(cell, across)
             window = Window(row_edges[row], col_edges[col], row_edges[row + 1], col_edges[col + 1])
-            waiting.append((turn + rng.random(), Site(source, window)))
+            waiting.append((turn + rng.random(), TrainingWindow(source, window)))
     return within([site for _, site in sorted(waiting, key=lambda entry: entry[0])], most_pixels)
 
 
-def within(sites: Sequence[Site], pixels: int) -> list[Site]:
+def within(sites: Sequence[TrainingWindow], pixels: int) -> list[TrainingWindow]:
     """The first sites, as many as it takes to reach an area."""
     last = int(np.searchsorted(np.cumsum([site.area for site in sites]), pixels))
     return list(sites[: last + 1])

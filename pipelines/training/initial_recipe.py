@@ -15,11 +15,11 @@ from scipy.ndimage import morphological_gradient
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.legend import Labels
 from imgfeat.pipelines.training.fitting import Fit, Fitter
-from imgfeat.pipelines.training.image_windows import Site
+from imgfeat.pipelines.training.image_windows import TrainingWindow
 from imgfeat.pipelines.training.recipe import STROKE_NOISE, Recipe
-from imgfeat.pipelines.training.validation import Judge
+from imgfeat.pipelines.training.validation import ValidationSet
 
-Marks = NDArray[np.bool_]
+PixelMask = NDArray[np.bool_]
 
 # Smoothing supplies the context of broad regions, so they get fewer levels, with which strokes are
 # harder to memorise, and can afford a wider network. They may differ only in the direction of
@@ -43,10 +43,14 @@ _AMPLE_EFFORT = 4
 
 
 def starting_recipe(
-    fitter: Fitter, structures: Fit, local: Fit, judge: Judge, sites: Sequence[Site]
+    fitter: Fitter,
+    structures: Fit,
+    local: Fit,
+    judge: ValidationSet,
+    sites: Sequence[TrainingWindow],
 ) -> Recipe:
     """From two short fits, judged on all labels but the test's and compared on ``sites``."""
-    maps = _Maps(fitter, judge, Judge(sites).held().sites)
+    maps = _Maps(fitter, judge, ValidationSet(sites).held().sites)
     is_thesis = fitter.describer.bank.levels == 1  # whose features are at every pixel
     if is_thesis or not _is_local(maps, structures, local):
         finer = (1, (1, 2, 4)), (1, (1, 2)), (0, (1, 2))
@@ -122,7 +126,9 @@ class _Maps:
     It holds every third pixel, so that all phases of a grid take part.
     """
 
-    def __init__(self, fitter: Fitter, judge: Judge, sites: Sequence[Site]) -> None:
+    def __init__(
+        self, fitter: Fitter, judge: ValidationSet, sites: Sequence[TrainingWindow]
+    ) -> None:
         self.fitter, self._judge, self._sites = fitter, judge, sites
         self._predictions = cache(self._predicted)
 
@@ -134,15 +140,15 @@ class _Maps:
     def classes(self, fit: Fit, recipe: Recipe) -> Labels:
         return np.concatenate([labels.ravel() for labels, _ in self._predictions(fit, recipe)])
 
-    def sure(self, fit: Fit, recipe: Recipe) -> Marks:
+    def sure(self, fit: Fit, recipe: Recipe) -> PixelMask:
         return np.concatenate([sure.ravel() for _, sure in self._predictions(fit, recipe)])
 
-    def inner(self, fit: Fit, recipe: Recipe) -> Marks:
+    def inner(self, fit: Fit, recipe: Recipe) -> PixelMask:
         """Away from the borders between classes."""
         maps = (labels for labels, _ in self._predictions(fit, recipe))
         return np.concatenate([morphological_gradient(each, 5).ravel() == 0 for each in maps])
 
-    def _predicted(self, fit: Fit, recipe: Recipe) -> list[tuple[Labels, Marks]]:
+    def _predicted(self, fit: Fit, recipe: Recipe) -> list[tuple[Labels, PixelMask]]:
         model, parts = self.fitter.model(recipe, fit), []
         for site in self._sites:
             source = site.source
@@ -152,7 +158,7 @@ class _Maps:
         return parts
 
 
-def _share_by_class(classes: Labels, marked: Marks) -> float:
+def _share_by_class(classes: Labels, marked: PixelMask) -> float:
     """The mean over the classes that are large enough to tell; no-data is none."""
     sizes, counts = (np.bincount(classes, weights, 256)[1:] for weights in (None, marked))
     large = sizes >= min(_FEWEST_PIXELS, max(sizes.max(), 1))

@@ -10,7 +10,7 @@ import numpy as np
 from imgfeat.annotations import LabelledImages
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.filters.bank import SUPPLIED_GRID, Entry
+from imgfeat.filters.bank import SUPPLIED_GRID, BankEntry
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
 from imgfeat.pipelines.scheduling import Execution, task
@@ -19,8 +19,8 @@ from imgfeat.pipelines.training.feature_tables import importance
 from imgfeat.pipelines.training.fitting import Fitter
 from imgfeat.pipelines.training.image_windows import (
     NO_FOLD,
-    Seen,
-    Source,
+    InspectedImage,
+    TrainingImage,
     first_look,
     rescaled_points,
     source_of,
@@ -47,10 +47,10 @@ class Budget(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
+class TrainingInputs:
     fitter: Fitter
     sample: Sample
-    sources: Sequence[Source]  # the labelled images first
+    sources: Sequence[TrainingImage]  # the labelled images first
     failures: tuple[Failure, ...]
     seen: list[int]  # checksums of the labelled images, by which `evaluate` knows them
 
@@ -101,7 +101,7 @@ def gathered(
     bank: str,
     method: Method,
     execution: Execution,
-) -> Material:
+) -> TrainingInputs:
     """Look at every image once, learn their scaling, and leave out those that cannot be read."""
     points = sample.points
     examples = np.unique(points.example).tolist()
@@ -112,7 +112,11 @@ def gathered(
         execution.stream(task(first_look, r, pixel_size_um) for r in [*rasters, *unlabelled])
     )
     failures = [*sample.failures, *(look for look in looks if isinstance(look, Failure))]
-    seen = {e: look for e, look in zip(examples, looks, strict=False) if isinstance(look, Seen)}
+    seen = {
+        e: look
+        for e, look in zip(examples, looks, strict=False)
+        if isinstance(look, InspectedImage)
+    }
     if not seen:
         raise ImgfeatError(f"No labelled image could be read. {failures[0].message}")
     untested = _untested(points)
@@ -124,7 +128,7 @@ def gathered(
     )
     describer = replace(describer, device=method.device)
     if not bank.startswith("thesis"):
-        entries = (*describer.bank.entries, Entry("row", grid=SUPPLIED_GRID))
+        entries = (*describer.bank.entries, BankEntry("row", grid=SUPPLIED_GRID))
         describer = replace(describer, bank=replace(describer.bank, entries=entries))
 
     sources = []
@@ -137,7 +141,7 @@ def gathered(
     contents = {look.content for look in seen.values()}
     for look in looks[len(examples) :]:
         # A held-out image must not come back in through the unlabelled folder.
-        if isinstance(look, Seen) and look.content not in contents:
+        if isinstance(look, InspectedImage) and look.content not in contents:
             contents.add(look.content)
             try:
                 sources.append(source_of(look, describer.scaling, None))
@@ -148,7 +152,7 @@ def gathered(
     area = sum(math.prod(labelled.examples[example].raster.shape) for example in learned)
     known_shares = counts / counts.sum() if 2 * counts.sum() > area else None
     fitter = Fitter(method, describer, labelled.legend, pixel_size_um, known_shares)
-    return Material(
+    return TrainingInputs(
         fitter, sample, sources, tuple(failures), sorted(look.content for look in seen.values())
     )
 
@@ -163,7 +167,7 @@ def some_of(count: int, method: Method) -> list[int]:
     return sorted(np.random.default_rng(method.seed).permutation(count)[:most].tolist())
 
 
-def _with_folds(sources: list[Source], contents: list[int]) -> list[Source]:
+def _with_folds(sources: list[TrainingImage], contents: list[int]) -> list[TrainingImage]:
     """Deal the images outside the test set to folds; identical ones go together."""
     dealt: dict[int, int] = {}
     for index, (source, content) in enumerate(zip(sources, contents, strict=True)):

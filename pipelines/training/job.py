@@ -23,7 +23,7 @@ from imgfeat.images.raster import Raster
 from imgfeat.model import Model
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.splitting.sampling import Sample, split_and_sample
-from imgfeat.pipelines.training.graph import Graph, Trained
+from imgfeat.pipelines.training.graph import Graph, TrainingResult
 from imgfeat.pipelines.training.inputs import gathered, some_of
 from imgfeat.pipelines.training.recipe import Method
 from imgfeat.pipelines.training.summary import record
@@ -91,7 +91,7 @@ def train(
         for failure in (*material.failures, *failures):
             (on_failure or _warn)(failure)
         counted = _Counted(progress) if progress and scheduler is None else task
-        trained: Trained = execution.compute(Graph(material, counted).trained())[0]
+        trained: TrainingResult = execution.compute(Graph(material, counted).trained())[0]
     return replace(trained.model, training=json.loads(json.dumps(record(trained, material))))
 
 

@@ -12,12 +12,12 @@ from imgfeat.describing import Describer
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import bank_named
-from imgfeat.images.normalisation import glance_at, learn_scaling
-from imgfeat.labelling.collection import Collection, Place
-from imgfeat.labelling.painting import BLOCK_SIDE, Block, Corner, Painting
+from imgfeat.images.normalisation import learn_scaling, sample_pixels
+from imgfeat.labelling.collection import ImageCollection, PlaneId
+from imgfeat.labelling.painting import BLOCK_SIDE, Corner, LabelBlock, Painting
 from imgfeat.legend import Legend
 from imgfeat.model import Model
-from imgfeat.model.novelty import Typical
+from imgfeat.model.novelty import FeatureStatistics
 
 if TYPE_CHECKING:
     from imgfeat.extractors.diabolo import Diabolo
@@ -32,38 +32,38 @@ _MOST_GLANCES = 8
 _GROWTH_BEFORE_A_COLD_START = 2
 _SMOOTHING = Smoothing((1, 2), 1.0)
 
-Spot = tuple[Place, Corner]
+Spot = tuple[PlaneId, Corner]
 
 
-class Rows(NamedTuple):
+class BlockRows(NamedTuple):
     """Some of the labelled pixels of one block."""
 
-    block: Block
+    block: LabelBlock
     positions: NDArray[np.intp]  # in the flattened block
     labels: NDArray[np.uint8]
     features: NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class Live:
+class LiveModel:
     """A quick model, and the rows that it could learn from."""
 
     model: Model
-    rows: Mapping[Spot, Rows]
+    rows: Mapping[Spot, BlockRows]
 
 
 class LiveTrainer:
     """Follows one painting through its edits. It is for one thread at a time."""
 
-    def __init__(self, collection: Collection) -> None:
+    def __init__(self, collection: ImageCollection) -> None:
         self._collection = collection
         self._describer: Describer | None = None
-        self._rows: dict[Spot, Rows] = {}
+        self._rows: dict[Spot, BlockRows] = {}
         self._network: Diabolo | None = None
         self._rows_at_cold_start = 0
         self._rng = np.random.default_rng(0)
 
-    def retrain(self, painting: Painting) -> Live | None:
+    def retrain(self, painting: Painting) -> LiveModel | None:
         """A model of the painting; None until two classes are painted on pixels that hold data."""
         if len(painting.counts) < 2:
             self._network = None
@@ -87,9 +87,9 @@ class LiveTrainer:
             network.layers(),
             network.head_layers(),
             _SMOOTHING,
-            Typical.of(features[chosen]),
+            FeatureStatistics.of(features[chosen]),
         )
-        return Live(model, self._rows)
+        return LiveModel(model, self._rows)
 
     def _fit(
         self, features: NDArray[np.float32], labels: NDArray[np.uint8], known_rows: int
@@ -119,15 +119,19 @@ class LiveTrainer:
                 missing[place].append((corner, block))
         parts = sum(len(block.counts) for blocks in missing.values() for _, block in blocks)
         quota = min(max(_MOST_NEW_ROWS // max(parts, 1), 1), _ROWS_PER_CLASS_IN_A_BLOCK)
-        fresh: dict[Spot, Rows] = {}
+        fresh: dict[Spot, BlockRows] = {}
         for place, blocks in missing.items():
             fresh |= self._rows_of(describer, place, blocks, quota)
         self._rows = rows | fresh
         return describer, set(fresh)
 
     def _rows_of(
-        self, describer: Describer, place: Place, blocks: list[tuple[Corner, Block]], quota: int
-    ) -> dict[Spot, Rows]:
+        self,
+        describer: Describer,
+        place: PlaneId,
+        blocks: list[tuple[Corner, LabelBlock]],
+        quota: int,
+    ) -> dict[Spot, BlockRows]:
         drawn = []
         for _, block in blocks:
             flat = block.labels.ravel()
@@ -143,7 +147,9 @@ class LiveTrainer:
         rows = {}
         for (corner, block), (positions, labels), part in zip(blocks, drawn, parts, strict=True):
             has_data = np.isfinite(part[:, 0])
-            rows[place, corner] = Rows(block, positions[has_data], labels[has_data], part[has_data])
+            rows[place, corner] = BlockRows(
+                block, positions[has_data], labels[has_data], part[has_data]
+            )
         return rows
 
     def _fitted_describer(self, painting: Painting) -> Describer:
@@ -151,7 +157,7 @@ class LiveTrainer:
         step = -(-len(rasters) // _MOST_GLANCES)
         widest = max(rasters, key=lambda raster: raster.channel_count)
         looked_at = dict.fromkeys([*rasters[::step], rasters[-1], widest])
-        scaling = learn_scaling([glance_at(raster) for raster in looked_at])
+        scaling = learn_scaling([sample_pixels(raster) for raster in looked_at])
         bank = bank_named("default", scaling.channels, levels=_LEVELS)
         return Describer(bank.thinned(1) if len(scaling.channels) > 1 else bank, scaling)
 

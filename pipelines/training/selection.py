@@ -8,7 +8,7 @@ import numpy as np
 
 from imgfeat.layers import Table
 from imgfeat.pipelines.training.recipe import STROKE_NOISE, Recipe
-from imgfeat.pipelines.training.validation import Answers
+from imgfeat.pipelines.training.validation import ValidationPredictions
 
 _LEAST_GAIN = 0.005
 _FREQUENT_ERROR = 0.08
@@ -34,12 +34,16 @@ _RISKY, _RISKY_LEAST_GAIN, _RISKY_ERRORS = ("row", "per_image", "capacity"), 0.0
 
 
 @dataclass(frozen=True, eq=False)
-class Chooser:
+class RecipeSelector:
     shares: Table  # by label
     wary: bool  # there is one small validation set, so every change is a risk
 
     def prefers(
-        self, rival: Answers | None, standing: Answers | None, *, risky: bool = False
+        self,
+        rival: ValidationPredictions | None,
+        standing: ValidationPredictions | None,
+        *,
+        risky: bool = False,
     ) -> float:
         """How far a rival's gain is beyond chance; 0 if it is not."""
         if rival is None or standing is None:
@@ -50,7 +54,10 @@ class Chooser:
         return max(gain - bar, 0.0)
 
     def combined(
-        self, base: Recipe, standing: Answers | None, rivals: dict[str, Answers | None]
+        self,
+        base: Recipe,
+        standing: ValidationPredictions | None,
+        rivals: dict[str, ValidationPredictions | None],
     ) -> Recipe:
         """The defaults with every variant that gains, and the best weight of class shares."""
         if standing is None:
@@ -71,7 +78,7 @@ class Chooser:
         }
         return replace(recipe, prior=max(gains, key=lambda prior: gains[prior]))
 
-    def widens(self, wider: Answers, standing: Answers) -> bool:
+    def widens(self, wider: ValidationPredictions, standing: ValidationPredictions) -> bool:
         """Whether to smooth more.
 
         Where even the middles of regions are often wrong, that mends more than it costs at their
@@ -81,7 +88,7 @@ class Chooser:
             return not self.prefers(standing, wider)
         return bool(self.prefers(wider, standing))
 
-    def calibrated(self, recipe: Recipe, answers: Answers) -> Recipe:
+    def calibrated(self, recipe: Recipe, answers: ValidationPredictions) -> Recipe:
         """Only half way to the best power, as a few strokes are a noisy sample of the images."""
         best = min(_POWERS, key=lambda p: answers.adjusted(power=p).surprise(self.shares))
         power = round(float(best) ** 0.5, 2)

@@ -3,11 +3,11 @@
 from dataclasses import asdict
 from typing import Any
 
-from imgfeat.pipelines.training.graph import Trained
-from imgfeat.pipelines.training.inputs import Material
+from imgfeat.pipelines.training.graph import TrainingResult
+from imgfeat.pipelines.training.inputs import TrainingInputs
 
 
-def record(trained: Trained, material: Material) -> dict[str, Any]:
+def record(trained: TrainingResult, material: TrainingInputs) -> dict[str, Any]:
     """Plain values for `Model.training`. It names no file, as models get shared."""
     sample, method = material.sample, material.fitter.method
     lines = ["Chosen:", *(f"  {what:<20}{how}" for what, how in _choices(trained)), ""]
@@ -25,7 +25,7 @@ def record(trained: Trained, material: Material) -> dict[str, Any]:
     }
 
 
-def _choices(trained: Trained) -> list[tuple[str, str]]:
+def _choices(trained: TrainingResult) -> list[tuple[str, str]]:
     recipe, model = trained.recipe, trained.model
     bank, smoothing = model.describer.bank, model.smoothing
     sizes = [len(bank.names), *(layer.outputs for layer in model.encoder)]

@@ -12,7 +12,7 @@ from imgfeat.layers import Table
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.pipelines.splitting.sampling import Points
-from imgfeat.pipelines.training.image_windows import Site
+from imgfeat.pipelines.training.image_windows import TrainingWindow
 from imgfeat.scores import Scores, confusion
 
 # Probabilities are raised to this power before they are counted: near enough to hard labels to
@@ -24,7 +24,7 @@ _MOST_GROUPS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
+class ValidationPredictions:
     """A model's probabilities at labelled pixels that hold data."""
 
     points: Points
@@ -32,7 +32,7 @@ class Answers:
     numbers: NDArray[np.int64]  # of the classes
 
     @classmethod
-    def joined(cls, parts: Sequence["Answers"]) -> Self:
+    def joined(cls, parts: Sequence["ValidationPredictions"]) -> Self:
         columns = ([getattr(part.points, c.name) for part in parts] for c in fields(Points))
         points = Points(*map(np.concatenate, columns))
         return cls(points, np.concatenate([p.probabilities for p in parts]), parts[0].numbers)
@@ -45,7 +45,7 @@ class Answers:
         predicted = self.numbers[self.probabilities.argmax(axis=1)]
         return Scores.of(confusion(self.points.label, predicted, self.points.weight), legend)
 
-    def gain_over(self, other: "Answers", shares: Table) -> tuple[float, float]:
+    def gain_over(self, other: "ValidationPredictions", shares: Table) -> tuple[float, float]:
         """The gain in the mean of mIoU and accuracy, and its jackknife standard error.
 
         Classes count as if they had these shares (by label), not their shares of the strokes.
@@ -97,8 +97,8 @@ class Answers:
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
-    sites: Sequence[Site]
+class ValidationSet:
+    sites: Sequence[TrainingWindow]
 
     def held(self) -> Self:
         """With the pixels decoded, for judging many models."""
@@ -106,7 +106,7 @@ class Judge:
         held = {source: replace(source, raster=in_memory(source.raster)) for source in sources}
         return replace(self, sites=[replace(s, source=held[s.source]) for s in self.sites])
 
-    def answers(self, model: Model) -> Answers | None:
+    def answers(self, model: Model) -> ValidationPredictions | None:
         parts = []
         for site in self.sites:
             assert site.points is not None
@@ -117,5 +117,9 @@ class Judge:
             valid = found.labels[rows, cols] > 0
             if valid.any():
                 chances = found.probabilities[:, rows[valid], cols[valid]].T.astype(np.float64)
-                parts.append(Answers(site.points[valid], chances, np.array(model.legend.numbers)))
-        return Answers.joined(parts) if parts else None
+                parts.append(
+                    ValidationPredictions(
+                        site.points[valid], chances, np.array(model.legend.numbers)
+                    )
+                )
+        return ValidationPredictions.joined(parts) if parts else None

@@ -10,8 +10,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.pipelines import splitting
 from imgfeat.pipelines.scheduling import Execution
 from imgfeat.pipelines.splitting.sampling import split_and_sample
-from imgfeat.regions import SETS, Role, cells
-from imgfeat.regions import duplicates as twins
+from imgfeat.regions import SETS, Role, cells, duplicates
 
 EVERY_PIXEL = 10**7
 
@@ -191,7 +190,7 @@ def test_turned_and_mirrored_copies_share_a_set():
 
 @pytest.mark.parametrize("compared_side", [2048, 51])
 def test_turned_and_mirrored_copies_are_cut_along_the_same_lines(monkeypatch, compared_side):
-    monkeypatch.setattr(twins, "_COMPARED_SIDE", compared_side)
+    monkeypatch.setattr(duplicates, "_COMPARED_SIDE", compared_side)
     labels = [turned(bars(), way) for way in range(8)]
     sample = sampled(labels, [turned(noise(bars().shape, 0), way) for way in range(8)])
     first = role_map(sample, 0, bars().shape)

@@ -13,7 +13,7 @@ from plain_maths import described, describer_of, mottled, random_layer, random_m
 
 from imgfeat.engine.smoothing import WIDEST_GAP, Smoothing
 from imgfeat.errors import ImgfeatError
-from imgfeat.filters.bank import Bank, Entry
+from imgfeat.filters.bank import Bank, BankEntry
 from imgfeat.filters.simd import buffers
 from imgfeat.filters.simd.lanes import LANES
 from imgfeat.images import as_raster
@@ -131,7 +131,7 @@ def spans(draw, lengths):
 @st.composite
 def entries(draw):
     family, level = draw(st.sampled_from(list(plain_maths.FAMILIES))), draw(st.integers(0, 5))
-    return Entry(family, 0, level, min(level + draw(st.integers(0, 3)), 6))
+    return BankEntry(family, 0, level, min(level + draw(st.integers(0, 3)), 6))
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -146,7 +146,7 @@ def entries(draw):
 )
 def test_any_bank_on_any_window_of_any_image(down, across, channels, grid, others, classes, gaps):
     (rows, top, bottom), (cols, left, right) = down, across
-    describer, first = describer_of(channels), Entry("statistics", 0, 0, grid)
+    describer, first = describer_of(channels), BankEntry("statistics", 0, 0, grid)
     chosen = first, *(entry for entry in others if entry[:3] != first[:3])
     describer = replace(describer, bank=Bank(describer.bank.channels, chosen))
     pixels, window = mottled((40, 258), channels)[:rows, :cols], Window(top, left, bottom, right)

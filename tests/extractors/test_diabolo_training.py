@@ -11,11 +11,11 @@ from imgfeat.classifiers import NearestNeighbours
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import PCA, THESIS_TRAINING, Diabolo, Fisher
 from imgfeat.extractors.neural.adamw import adamw, minibatches, one_cycle
-from imgfeat.extractors.neural.backprop import Network, network_inputs
-from imgfeat.extractors.neural.classic_optimisers import Watch, descend
+from imgfeat.extractors.neural.backprop import DiaboloNetwork, network_inputs
+from imgfeat.extractors.neural.classic_optimisers import EarlyStopping, descend
 from imgfeat.extractors.neural.devices import Device
 from imgfeat.extractors.neural.initialisation import random_start
-from imgfeat.extractors.neural.loss import Examples, Loss
+from imgfeat.extractors.neural.loss import Loss, TrainingRows
 from imgfeat.layers import Affine, apply_layers
 
 ROWS, LABELS = load_iris(return_X_y=True)
@@ -31,7 +31,7 @@ def error(extractor, rows, labels):
 
 def examples(classes, *, balanced=True, share=0.25):
     inputs = network_inputs(ROWS, ROWS.mean(axis=0), ROWS.std(axis=0))
-    return Examples(
+    return TrainingRows(
         Device(), torch.tensor(inputs), classes, torch.eye(3, 4), classes, balanced, share
     )
 
@@ -39,7 +39,9 @@ def examples(classes, *, balanced=True, share=0.25):
 def small_loss(activation):
     rng = np.random.default_rng(0)
     layers = random_start(4, [(5, activation), (2, activation), (6, activation)], 4, rng)
-    return Loss(Network(Device(), layers[:2], layers[2:], random_start(2, [], 3, rng)), 4, 0.7)
+    return Loss(
+        DiaboloNetwork(Device(), layers[:2], layers[2:], random_start(2, [], 3, rng)), 4, 0.7
+    )
 
 
 def torch_loss(flat, batch, activation):
@@ -81,19 +83,21 @@ def test_adamw_agrees_with_torch():
         reference.zero_grad()
         torch_loss(flat, batch, "tanh").backward()
         reference.step()
-    adamw(loss, repeat(batch), steps=20, rate=0.05, decay=0.1, watch=Watch(loss.network))
+    adamw(loss, repeat(batch), steps=20, rate=0.05, decay=0.1, watch=EarlyStopping(loss.network))
     assert_allclose(loss.network.weights, flat.detach(), atol=1e-4)
 
 
 def test_adaptive_descent_undoes_a_rise_and_speeds_up_after_a_fall():
-    network, tried = Network(Device(), [Affine(np.ones((1, 1)), np.zeros(1))]), []
+    network, tried = DiaboloNetwork(Device(), [Affine(np.ones((1, 1)), np.zeros(1))]), []
 
     def bowl():
         network.gradient[:] = network.weights
         tried.append(float(network.weights[0]))
         return network.weights[0] ** 2 / 2
 
-    descend(network, bowl, steps=3, rate=2.5, momentum=0.9, adaptive=True, watch=Watch(network))
+    descend(
+        network, bowl, steps=3, rate=2.5, momentum=0.9, adaptive=True, watch=EarlyStopping(network)
+    )
     after_fall = -0.75 - 0.9 * 1.75 + 0.1 * (1.75 * 1.05) * 0.75
     assert_allclose(tried, [1, 1 - 2.5, 1 - 2.5 * 0.7, after_fall], rtol=1e-5)
 

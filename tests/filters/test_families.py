@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_maths import described, describer_of, mottled
 
-from imgfeat.filters.bank import Bank, Entry
+from imgfeat.filters.bank import Bank, BankEntry
 from imgfeat.filters.simd.responses import FAMILIES
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
@@ -17,7 +17,7 @@ every_family = pytest.mark.parametrize("family", FAMILIES)
 
 def only(family, level=0, grid=0):
     grey = describer_of()
-    return replace(grey, bank=Bank(grey.bank.channels, (Entry(family, 0, level, grid),)))
+    return replace(grey, bank=Bank(grey.bank.channels, (BankEntry(family, 0, level, grid),)))
 
 
 def feature(family, name, pixels):

@@ -10,7 +10,7 @@ from plain_maths import described, describer_of, mottled
 
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
-from imgfeat.filters.bank import Bank, Entry
+from imgfeat.filters.bank import Bank, BankEntry
 from imgfeat.images import as_raster, open_raster
 
 
@@ -26,7 +26,7 @@ def test_the_default_bank_matches_the_reference(channels, shape):
 @pytest.mark.parametrize("level", [1, 2, 3])
 def test_the_pyramid_is_opencvs(level):
     grey, pixels = describer_of(), mottled((65, 97))
-    describer = replace(grey, bank=Bank(("grey",), (Entry("statistics", 0, level, level),)))
+    describer = replace(grey, bank=Bank(("grey",), (BankEntry("statistics", 0, level, level),)))
     plane = (pixels - grey.scaling.means[0]) / grey.scaling.deviations[0]
     for _ in range(level):
         plane = cv2.pyrDown(plane)

@@ -14,7 +14,7 @@ from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, normali
 from imgfeat.pipelines.experiments.harness import Effort
 from imgfeat.pipelines.experiments.running import EXPERIMENTS, reproduce
 from imgfeat.regions import Role
-from imgfeat.reports.comparison import Measured
+from imgfeat.reports.comparison import Measurement
 
 TINY = Effort(repeats=1, steps=2)
 
@@ -150,7 +150,7 @@ def test_delft_without_the_scenes_does_the_rest(tmp_path, monkeypatch, capsys):
 def test_no_pixel_of_a_test_image_is_learnt_from():
     images, classes = np.repeat(np.arange(4), 30), np.tile([-1, 0, 1], 40)
     is_test = images == 3
-    pixels = delft.Pixels(np.column_stack([is_test, np.arange(120.0)]), classes, images)
+    pixels = delft.PixelTable(np.column_stack([is_test, np.arange(120.0)]), classes, images)
     bare, helped = (delft.sample_split(pixels, is_test, 5, count, seed=0) for count in (0, 20))
     assert (len(helped.learn), len(helped.extra[0]), len(helped.test)) == (10, 20, 20)
     assert not np.vstack([helped.learn, helped.extra[0]])[:, 0].any()
@@ -188,7 +188,7 @@ def test_a_verdict_follows_the_paired_t_test(shift):
     wanted = "reproduced" if shift > 0 else "not reproduced"
     if stats.ttest_rel(first, second).pvalue > 0.05:
         wanted = "within the spread"
-    assert claims.lower("", Measured.of(first), Measured.of(second)).verdict == wanted
+    assert claims.lower("", Measurement.of(first), Measurement.of(second)).verdict == wanted
 
 
 def test_five_features_halve_the_published_error(data, tmp_path):

@@ -5,8 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.regions import Role
-from imgfeat.tables import Columns, read_table
-from imgfeat.tables import csv_parquet as table_files
+from imgfeat.tables import Columns, csv_parquet, read_table
 
 ROWS = np.array(
     [
@@ -177,9 +176,9 @@ def test_parquet_reads_as_csv_does(tmp_path):
 
 
 def test_long_tables_are_read_in_blocks_up_to_the_limit(read, monkeypatch):
-    monkeypatch.setattr(table_files, "_BLOCK_CELLS", 800)
+    monkeypatch.setattr(csv_parquet, "_BLOCK_CELLS", 800)
     text = HEADER + "".join(LINES) * 100 + "1,2,3,Total\n"
     assert_array_equal(read(text).rows, np.tile(ROWS, (100, 1)))
-    monkeypatch.setattr(table_files, "MOST_TABLE_CELLS", 1000)
+    monkeypatch.setattr(csv_parquet, "MOST_TABLE_CELLS", 1000)
     with pytest.raises(ImgfeatError, match="beyond the limit"):
         read(text)

@@ -18,7 +18,7 @@ from imgfeat import ImgfeatError
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.files.own_folders import claims_in
 from imgfeat.images import open_mask
-from imgfeat.pipelines.folders import runner as folders
+from imgfeat.pipelines.folders import runner
 from imgfeat.pipelines.folders.journal import Journal
 from imgfeat.pipelines.folders.naming import output_stems, with_ending
 from imgfeat.pipelines.segmenting import segment
@@ -160,7 +160,7 @@ def test_two_runs_cannot_share_a_folder(images, out):
 
 def test_batches_that_run_long_hand_their_files_back(tmp_path, out, monkeypatch):
     images = save_scenes(tmp_path / "in", [f"{number}.png" for number in range(60)], (8, 8))
-    monkeypatch.setattr(folders, "_BATCH_SECONDS", 0)
+    monkeypatch.setattr(runner, "_BATCH_SECONDS", 0)
     seen = []
     assert segment(linear_model(), images, out, progress=lambda *at: seen.append(at)).written == 60
     assert (seen[0], seen[-1], seen) == ((0, 60), (60, 60), sorted(seen))

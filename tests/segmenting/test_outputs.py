@@ -13,9 +13,7 @@ from textured import NAMES, NUMBERS, contents, linear_model, save_scenes, scene,
 from imgfeat import ImgfeatError
 from imgfeat.cli import run
 from imgfeat.images import open_image
-from imgfeat.pipelines.segmenting import segment, tiling
-from imgfeat.pipelines.segmenting import statistics as findings
-from imgfeat.pipelines.segmenting import writers as sinks
+from imgfeat.pipelines.segmenting import segment, statistics, tiling, writers
 from imgfeat.pipelines.segmenting.job import SegmentJob
 
 EVERYTHING = {"overlay": True, "probabilities": True, "uncertainty": True, "objects": True}
@@ -59,7 +57,7 @@ def test_tiles_workers_and_spilling_to_disk_change_nothing(tmp_path, monkeypatch
     segment(linear_model(), images, tmp_path / "whole", workers=1, **EVERYTHING, **options)
     segment(linear_model(), images, tmp_path / "tiled", tile=48, workers=3, **EVERYTHING, **options)
     monkeypatch.setattr(SegmentJob, "most_pixels_in_a_task", 0)
-    monkeypatch.setattr(sinks, "MOST_WHOLE_PIXELS", 0)
+    monkeypatch.setattr(writers, "MOST_WHOLE_PIXELS", 0)
     segment(linear_model(), images, tmp_path / "large", tile=67, **EVERYTHING, **options)
     expected = contents(tmp_path / "whole")
     for out in (tmp_path / "tiled", tmp_path / "large"):
@@ -219,7 +217,7 @@ def test_a_picture_gathered_from_tiles_is_that_of_the_whole(tmp_path, monkeypatc
     pixels = np.dstack([scene(0, (60, 1400))[0], np.full((60, 1400), 255, np.uint8)])
     pixels[:, :200, 3] = 0
     Image.fromarray(pixels).save(tmp_path / "a.png")
-    monkeypatch.setattr(findings, "_MOST_PIXELS_READ_TWICE", 0)
+    monkeypatch.setattr(statistics, "_MOST_PIXELS_READ_TWICE", 0)
     for tile in (333, 2000):
         segment(linear_model(), tmp_path / "a.png", tmp_path / str(tile), tile=tile)
     tiled, whole = ((tmp_path / name / "report.html").read_text() for name in ("333", "2000"))

@@ -8,7 +8,7 @@ from imgfeat.annotations.shapes import Area, ShapeCanvas
 from imgfeat.errors import ImgfeatError
 from imgfeat.labelling.editing import Editor
 from imgfeat.labelling.label_files import check_names
-from imgfeat.labelling.painting import Painting, Sheet
+from imgfeat.labelling.painting import LabelPlane, Painting
 from imgfeat.legend import Legend
 from imgfeat.windows import Window
 
@@ -22,7 +22,7 @@ SHAPES = st.one_of(
 
 @given(st.lists(st.tuples(SHAPES, st.integers(0, 3)), min_size=1, max_size=4))
 def test_blocks_hold_what_one_whole_canvas_would(strokes):
-    sheet, whole = Sheet((333, 601)), Window(0, 0, 333, 601)
+    sheet, whole = LabelPlane((333, 601)), Window(0, 0, 333, 601)
     for shape, number in strokes:
         sheet = sheet.painted(shape, number)
     expected = ShapeCanvas(sheet.shape, *zip(*strokes, strict=True)).read(whole)
@@ -34,7 +34,7 @@ def test_blocks_hold_what_one_whole_canvas_would(strokes):
 
 
 def test_a_huge_sheet_holds_only_what_is_painted():
-    sheet = Sheet((400_000, 400_000)).painted(line((300_000, 9), (300_020, 9)), 1)
+    sheet = LabelPlane((400_000, 400_000)).painted(line((300_000, 9), (300_020, 9)), 1)
     assert len(sheet.blocks) == 1
     assert sheet.painted(line((300_000, 9), (300_020, 9), width=9), 0).blocks == {}
 

@@ -14,7 +14,7 @@ from studio_scenes import at, write_images
 import imgfeat
 from imgfeat import cli
 from imgfeat.labelling.labels_folder import LabelsFolder
-from imgfeat.pipelines.studio_session.session import Workbench
+from imgfeat.pipelines.studio_session.session import StudioSession
 from imgfeat.studio.routes import application
 from imgfeat.studio.server import Server
 
@@ -55,7 +55,7 @@ class Client(TestClient):
 
 @contextmanager
 def serving(images):
-    with Workbench(LabelsFolder(images)) as bench:
+    with StudioSession(LabelsFolder(images)) as bench:
         yield Client(bench)
 
 

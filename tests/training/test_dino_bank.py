@@ -11,7 +11,7 @@ from textured import scene
 from transformers import Dinov2Config, Dinov2Model
 
 import imgfeat
-from imgfeat.engine import dino as pretrained
+from imgfeat.engine import dino
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import DINO_FEATURES, DINO_WEIGHTS
 from imgfeat.images import as_raster
@@ -20,8 +20,8 @@ from imgfeat.windows import tiles
 
 @pytest.fixture(autouse=True)
 def nothing_remembered(monkeypatch):
-    monkeypatch.setattr(pretrained, "_recent", OrderedDict())
-    pretrained._network.cache_clear()
+    monkeypatch.setattr(dino, "_recent", OrderedDict())
+    dino._network.cache_clear()
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def small_transformer(monkeypatch):
     with torch.random.fork_rng():
         torch.manual_seed(0)
         network = Dinov2Model(config).eval()
-    monkeypatch.setattr(pretrained, "_network", lambda device: network)
+    monkeypatch.setattr(dino, "_network", lambda device: network)
 
 
 def test_a_model_names_its_weights_and_gives_one_result_for_any_tiles(small_transformer, tmp_path):

@@ -9,8 +9,7 @@ import imgfeat
 from imgfeat.annotations import labelled_arrays
 from imgfeat.pipelines.scheduling import Execution
 from imgfeat.pipelines.splitting.sampling import split_and_sample
-from imgfeat.pipelines.training import job
-from imgfeat.pipelines.training import validation as judging
+from imgfeat.pipelines.training import job, validation
 from imgfeat.regions import Role
 
 # Labelled all over, and hard enough for any change to show in the probabilities.
@@ -28,7 +27,7 @@ def sample():
 
 
 def scored_model_and_record(sample, images, truth):
-    scored, answers = [], judging.Judge.answers
+    scored, answers = [], validation.ValidationSet.answers
 
     def watched(judge, model):
         if all((site.points.role == Role.TEST).all() for site in judge.sites):
@@ -37,7 +36,7 @@ def scored_model_and_record(sample, images, truth):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(job, "split_and_sample", lambda *_, **__: sample)
-        patch.setattr(judging.Judge, "answers", watched)
+        patch.setattr(validation.ValidationSet, "answers", watched)
         model = imgfeat.train(list(images), list(truth), quick=True, bank="thesis")
     (only,) = scored
     return only.fingerprint, model.training

@@ -14,7 +14,7 @@ from pydantic import Field
 from imgfeat.annotations.drawing import UNDRAWN, Annotation, Drawing, Mark
 from imgfeat.annotations.orientation import upright
 from imgfeat.annotations.readers.masks import MaskCanvas, colour_code
-from imgfeat.annotations.schema import Byte, Coordinate, Name, Record, Side, checked
+from imgfeat.annotations.schema import Byte, Coordinate, JsonRecord, Name, Side, checked
 from imgfeat.annotations.shapes import (
     Area,
     Covered,
@@ -31,30 +31,30 @@ from imgfeat.windows import Window
 _BACKGROUND_NAMES = ("_background_", "__background__")
 
 
-class _Category(Record):
+class _Category(JsonRecord):
     id: int
     name: Name
     color: Annotated[tuple[Byte, Byte, Byte] | Any, Field(union_mode="left_to_right")] = None
 
 
-class _Image(Record):
+class _Image(JsonRecord):
     id: str
     file_name: Name
     height: Side | None = None
     width: Side | None = None
 
 
-class _RunLengths(Record):
+class _RunLengths(JsonRecord):
     counts: str | list[Annotated[int, Field(ge=0, lt=2**40)]] = Field(union_mode="smart")
     size: tuple[Side, Side]
 
 
-class _Segment(Record):
+class _Segment(JsonRecord):
     id: int = Field(ge=0, lt=2**24)
     category_id: int
 
 
-class _Object(Record):
+class _Object(JsonRecord):
     image_id: str
     category_id: int | None = None
     segmentation: list[list[Coordinate]] | _RunLengths | None = None
@@ -62,7 +62,7 @@ class _Object(Record):
     file_name: str = ""
 
 
-class _File(Record):
+class _CocoFile(JsonRecord):
     images: list[_Image]
     annotations: list[_Object]
     categories: list[_Category]
@@ -71,7 +71,7 @@ class _File(Record):
 def read(path: Path, document: Any) -> list[Annotation] | None:
     if not isinstance(document, dict) or not {"images", "annotations"} <= document.keys():
         return None
-    file = checked(path, document, _File, "COCO JSON")
+    file = checked(path, document, _CocoFile, "COCO JSON")
     marks = {
         kind.id: Mark(kind.name, kind.id, kind.color if isinstance(kind.color, tuple) else None)
         for kind in file.categories

@@ -13,13 +13,13 @@ from pydantic import BeforeValidator, Field
 
 from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
 from imgfeat.annotations.placing import check_in_pixels, from_map
-from imgfeat.annotations.schema import Byte, Line, Name, Position, Record, checked
+from imgfeat.annotations.schema import Byte, JsonRecord, Line, Name, Position, checked
 from imgfeat.annotations.shapes import (
     Area,
     Dots,
-    Points,
     Shape,
     Stroke,
+    Vertices,
     check_vertices,
     drawing_of,
     largest_first,
@@ -38,68 +38,68 @@ _NO_CLASS = Mark("object")
 _NOT_A_CLASS = "Region*"  # QuPath's frame around an area of work
 
 
-class _Geometry(Record):
+class _JsonGeometry(JsonRecord):
     plane: dict[str, int] = Field(default_factory=dict)
 
 
-class _Point(_Geometry):
+class _Point(_JsonGeometry):
     type: Literal["Point"]
     coordinates: Position
 
 
-class _Line(_Geometry):
+class _LineString(_JsonGeometry):
     type: Literal["MultiPoint", "LineString"]
     coordinates: Line
 
 
-class _Rings(_Geometry):
+class _RingList(_JsonGeometry):
     type: Literal["MultiLineString", "Polygon"]
     coordinates: list[Line]
 
 
-class _Polygons(_Geometry):
+class _Polygons(_JsonGeometry):
     type: Literal["MultiPolygon"]
     coordinates: list[list[Line]]
 
 
-_Simple = Annotated[_Point | _Line | _Rings | _Polygons, Field(discriminator="type")]
+_Simple = Annotated[_Point | _LineString | _RingList | _Polygons, Field(discriminator="type")]
 
 
-class _Collection(_Geometry):
+class _GeometryCollection(_JsonGeometry):
     type: Literal["GeometryCollection"]
     geometries: list[_Simple]
 
 
-class _Feature(Record):
-    geometry: Annotated[_Simple | _Collection, Field(discriminator="type")] | None = None
+class _Feature(JsonRecord):
+    geometry: Annotated[_Simple | _GeometryCollection, Field(discriminator="type")] | None = None
     properties: Annotated[dict[str, Any], BeforeValidator(lambda found: found or {})] = {}  # noqa: RUF012
 
 
-class _Class(Record):
+class _Classification(JsonRecord):
     name: Name | None = None
     names: list[Name] = Field(default_factory=list)
     color: tuple[Byte, Byte, Byte] | None = None
     colorRGB: int | None = None
 
 
-class _CrsName(Record):
+class _CrsName(JsonRecord):
     name: str
 
 
-class _Crs(Record):
+class _Crs(JsonRecord):
     properties: _CrsName
 
 
-class _File(Record):
+class _GeoJsonFile(JsonRecord):
     features: list[_Feature]
     crs: _Crs | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
+class _FeatureShape:
     mark: Mark
     kind: str
-    rings: tuple[Points, ...]
+    rings: tuple[Vertices, ...]
     plane: tuple[int, int]  # time and depth
 
 
@@ -112,19 +112,19 @@ def read(path: Path, document: Any) -> list[Annotation] | None:
         document = {"features": document}
     if not isinstance(document, dict) or "features" not in document:
         return None
-    file = checked(path, document, _File, "GeoJSON")
+    file = checked(path, document, _GeoJsonFile, "GeoJSON")
     qupath = any({"objectType", "object_type"} & f.properties.keys() for f in file.features)
     parts = list(_parts(path, file.features, qupath))
     if not parts:
         return [Annotation(path, lambda image: [])]
     check_vertices(path, sum(len(ring) for part in parts for ring in part.rings))
-    layer = _Layer(
+    layer = _FeatureLayer(
         path, parts, file.crs.properties.name if file.crs else None, qupath and not file.crs
     )
     return [Annotation(path, layer.draw, touches=layer.touches)]
 
 
-def _parts(path: Path, features: list[_Feature], qupath: bool) -> Iterator[_Part]:
+def _parts(path: Path, features: list[_Feature], qupath: bool) -> Iterator[_FeatureShape]:
     """Features without a class are not labels, unless none has one."""
     attributes = [
         {key.casefold(): value for key, value in f.properties.items() if value not in (None, "")}
@@ -145,17 +145,21 @@ def _parts(path: Path, features: list[_Feature], qupath: bool) -> Iterator[_Part
             continue
         mark = _mark(path, found[key]) if key else _NO_CLASS
         whole = feature.geometry
-        for geometry in whole.geometries if isinstance(whole, _Collection) else [whole]:
+        for geometry in whole.geometries if isinstance(whole, _GeometryCollection) else [whole]:
             landmark = qupath and key != "classification" and "Point" in geometry.type
             if mark.name != _NOT_A_CLASS and not landmark:
                 plane = whole.plane.get("t", 0), whole.plane.get("z", 0)
-                yield from (_Part(mark, geometry.type, rings, plane) for rings in _rings(geometry))
+                yield from (
+                    _FeatureShape(mark, geometry.type, rings, plane) for rings in _rings(geometry)
+                )
 
 
 def _mark(path: Path, value: Any) -> Mark:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    found = checked(path, value if isinstance(value, dict) else {"name": value}, _Class, "GeoJSON")
+    found = checked(
+        path, value if isinstance(value, dict) else {"name": value}, _Classification, "GeoJSON"
+    )
     colour = found.color
     if found.colorRGB is not None:
         colour = (found.colorRGB >> 16 & 255, found.colorRGB >> 8 & 255, found.colorRGB & 255)
@@ -164,9 +168,9 @@ def _mark(path: Path, value: Any) -> Mark:
     return Mark(name, int(name) if re.fullmatch("[0-9]{1,9}", name) else None, colour)
 
 
-def _rings(geometry: _Point | _Line | _Rings | _Polygons) -> list[tuple[Points, ...]]:
+def _rings(geometry: _Point | _LineString | _RingList | _Polygons) -> list[tuple[Vertices, ...]]:
     """For each separate piece, its lines; only a polygon with holes has several."""
-    if isinstance(geometry, _Point | _Line):
+    if isinstance(geometry, _Point | _LineString):
         pieces = [[geometry.coordinates]]
     elif isinstance(geometry, _Polygons):
         pieces = geometry.coordinates
@@ -179,17 +183,17 @@ def _rings(geometry: _Point | _Line | _Rings | _Polygons) -> list[tuple[Points, 
 
 
 @dataclass(frozen=True, eq=False)
-class _Layer:
+class _FeatureLayer:
     path: Path
-    parts: list[_Part]
+    parts: list[_FeatureShape]
     crs: str | None
     in_pixels: bool
 
     @cached_property
-    def _vertices(self) -> Points:
+    def _vertices(self) -> Vertices:
         return np.concatenate([ring for part in self.parts for ring in part.rings])
 
-    def _from_map(self, image: ImageFile) -> Points | None:
+    def _from_map(self, image: ImageFile) -> Vertices | None:
         return None if self.in_pixels else from_map(self.path, self._vertices, image, self.crs)
 
     def touches(self, image: ImageFile) -> bool:
@@ -217,7 +221,7 @@ class _Layer:
         ]
 
 
-def _shape(kind: str, rings: tuple[Points, ...]) -> Shape:
+def _shape(kind: str, rings: tuple[Vertices, ...]) -> Shape:
     if "Polygon" in kind:
         return Area(rings)
     return Stroke(rings[0]) if "Line" in kind else Dots(rings[0])

@@ -17,9 +17,9 @@ from imgfeat.annotations.shapes import (
     Area,
     Dots,
     Oval,
-    Points,
     Shape,
     Stroke,
+    Vertices,
     check_vertices,
     drawing_of,
     largest_first,
@@ -71,7 +71,7 @@ def _contents(path: Path) -> list[bytes]:
         return [archive.read(member) for member in members]
 
 
-def _lines(roi: ImagejRoi) -> list[Points]:
+def _lines(roi: ImagejRoi) -> list[Vertices]:
     found = roi.coordinates(multi=True)
     # With sub-pixel coordinates, roifile gives one bare array even when asked for a list.
     lines = [np.asarray(line, float) for line in (found if isinstance(found, list) else [found])]
@@ -83,7 +83,7 @@ def _lines(roi: ImagejRoi) -> list[Points]:
     return lines
 
 
-def _shape(roi: ImagejRoi, lines: list[Points]) -> Shape:
+def _shape(roi: ImagejRoi, lines: list[Vertices]) -> Shape:
     # ImageJ measures areas along pixel edges, but lines and points from pixel centres.
     if roi.roitype == ROI_TYPE.POINT:
         return Dots(lines[0] + 0.5)

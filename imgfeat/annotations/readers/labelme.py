@@ -12,12 +12,12 @@ from PIL import Image, ImageDraw
 
 from imgfeat.annotations.drawing import IGNORED, Annotation, Drawing, Mark
 from imgfeat.annotations.orientation import upright
-from imgfeat.annotations.schema import Line, Name, Record, Side, checked
+from imgfeat.annotations.schema import JsonRecord, Line, Name, Side, checked
 from imgfeat.annotations.shapes import (
     Bitmap,
     Covered,
-    Points,
     Shape,
+    Vertices,
     box_around,
     check_vertices,
     drawing_of,
@@ -33,7 +33,7 @@ _FARTHEST = 2**20  # Pillow walks along the whole of an outline, on the canvas o
 _POINT_COUNTS = {"rectangle": 2, "circle": 2, "line": 2, "linestrip": 2, "mask": 2}
 
 
-class _Shape(Record):
+class _LabelMeShape(JsonRecord):
     label: Name
     points: Line
     shape_type: (
@@ -53,8 +53,8 @@ class _Shape(Record):
     mask: str | None = None
 
 
-class _File(Record):
-    shapes: list[_Shape]
+class _LabelMeFile(JsonRecord):
+    shapes: list[_LabelMeShape]
     imagePath: str | None = None
     imageHeight: Side | None = None
     imageWidth: Side | None = None
@@ -63,7 +63,7 @@ class _File(Record):
 def read(path: Path, document: Any) -> list[Annotation] | None:
     if not isinstance(document, dict) or "shapes" not in document:
         return None
-    file = checked(path, document, _File, "LabelMe JSON")
+    file = checked(path, document, _LabelMeFile, "LabelMe JSON")
     check_vertices(path, sum(len(shape.points) for shape in file.shapes))
     marked = [
         (IGNORED if shape.label == "__ignore__" else Mark(shape.label), _shape(path, shape))
@@ -81,7 +81,7 @@ def _draw(
     return [upright(drawing_of(path, size or image.shape, marked), path, image)]
 
 
-def _shape(path: Path, shape: _Shape) -> Shape:
+def _shape(path: Path, shape: _LabelMeShape) -> Shape:
     kind, points = shape.shape_type or "polygon", shape.points
     if len(points) < _POINT_COUNTS.get(kind, 1) or np.abs(points).max() > _FARTHEST:
         raise ImgfeatError(
@@ -93,15 +93,15 @@ def _shape(path: Path, shape: _Shape) -> Shape:
         return Bitmap.of(_embedded_mask(path, shape), top, left)
     if kind == "circle":
         radius = np.hypot(*(points[1] - points[0]))
-        return _Drawn("ellipse", np.array([points[0] - radius, points[0] + radius]))
+        return _PillowShape("ellipse", np.array([points[0] - radius, points[0] + radius]))
     if kind == "rectangle":
-        return _Drawn("rectangle", np.array([points.min(axis=0), points.max(axis=0)]))
+        return _PillowShape("rectangle", np.array([points.min(axis=0), points.max(axis=0)]))
     if kind in ("point", "points"):
-        return _Drawn("points", points)
-    return _Drawn("line" if kind in ("line", "linestrip") else "polygon", points)
+        return _PillowShape("points", points)
+    return _PillowShape("line" if kind in ("line", "linestrip") else "polygon", points)
 
 
-def _embedded_mask(path: Path, shape: _Shape) -> Covered:
+def _embedded_mask(path: Path, shape: _LabelMeShape) -> Covered:
     try:
         with Image.open(io.BytesIO(base64.b64decode(shape.mask or "")), formats=["PNG"]) as picture:
             return np.asarray(picture.convert("L")) > 0
@@ -112,11 +112,11 @@ def _embedded_mask(path: Path, shape: _Shape) -> Covered:
 
 
 @dataclass(frozen=True, eq=False)
-class _Drawn:
+class _PillowShape:
     """A shape as Pillow draws it, which is how LabelMe does: outlines count as inside."""
 
     kind: str
-    points: Points
+    points: Vertices
 
     @property
     def box(self) -> Window:
@@ -137,7 +137,7 @@ class _Drawn:
         return covered
 
     def _paint(self, pen: ImageDraw.ImageDraw, left: int, top: int) -> None:
-        def placed(points: Points) -> list[int]:
+        def placed(points: Vertices) -> list[int]:
             return list((points.astype(int) - (left, top)).ravel().tolist())
 
         if self.kind == "points":

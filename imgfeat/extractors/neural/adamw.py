@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from imgfeat.extractors.base import Classes
-from imgfeat.extractors.neural.classic_optimisers import Watch
-from imgfeat.extractors.neural.loss import Batch, Examples, Loss
+from imgfeat.extractors.neural.classic_optimisers import EarlyStopping
+from imgfeat.extractors.neural.loss import Batch, Loss, TrainingRows
 from imgfeat.layers import Table
 
 _MOMENTUM, _SQUARE_MOMENTUM, _EPSILON = 0.9, 0.99, 1e-8
@@ -19,7 +19,7 @@ _NOISE_POOL = 2**17  # values beyond one batch; a slice may start at any of them
 
 
 def minibatches(
-    examples: Examples,
+    examples: TrainingRows,
     picked: Classes,
     *,
     size: int,
@@ -51,7 +51,13 @@ def minibatches(
 
 
 def adamw(
-    loss: Loss, batches: Iterator[Batch], *, steps: int, rate: float, decay: float, watch: Watch
+    loss: Loss,
+    batches: Iterator[Batch],
+    *,
+    steps: int,
+    rate: float,
+    decay: float,
+    watch: EarlyStopping,
 ) -> None:
     """Loshchilov and Hutter's AdamW, in place on the network's one weight vector."""
     device, weights, gradient = loss.network.device, loss.network.weights, loss.network.gradient
@@ -79,7 +85,7 @@ def one_cycle(progress: float) -> float:
 
 
 def _class_draws(
-    labelled: Classes, examples: Examples, count: int, rng: np.random.Generator
+    labelled: Classes, examples: TrainingRows, count: int, rng: np.random.Generator
 ) -> Iterator[Classes]:
     """(step, count) labelled rows at a time; when balanced, the classes take turns."""
     shape = _STEPS_DRAWN_AT_ONCE, count

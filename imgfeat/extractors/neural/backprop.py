@@ -16,7 +16,7 @@ from imgfeat.extractors.neural.devices import Device
 from imgfeat.layers import Activation, Affine, Table
 
 
-class Stack:
+class LayerStack:
     """Consecutive layers. ``backward`` fills their gradients and uses up the last ``forward``."""
 
     def __init__(self, device: Device, *, by_row: bool) -> None:
@@ -61,7 +61,7 @@ class Stack:
         return self._buffers[rows]
 
 
-class Network:
+class DiaboloNetwork:
     """An encoder that feeds a decoder and a classifying head; either may have no layers."""
 
     def __init__(
@@ -72,8 +72,8 @@ class Network:
         head: Sequence[Affine] = (),
     ) -> None:
         self.device = device
-        self.encoder, self.head = Stack(device, by_row=False), Stack(device, by_row=False)
-        self.decoder = Stack(device, by_row=True)
+        self.encoder, self.head = LayerStack(device, by_row=False), LayerStack(device, by_row=False)
+        self.decoder = LayerStack(device, by_row=True)
         size = sum(layer.outputs * (layer.inputs + 1) for layer in (*encoder, *decoder, *head))
         self.weights, self.gradient = device.zeros(size), device.zeros(size)
         at = 0

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from imgfeat.extractors.neural.backprop import Network
+from imgfeat.extractors.neural.backprop import DiaboloNetwork
 from imgfeat.layers import Table
 
 Objective = Callable[[], float]  # the loss at the network's weights; fills its gradient
@@ -13,12 +13,12 @@ _SCIPY_METHODS = {"conjugate": "CG", "lbfgs": "L-BFGS-B"}
 _RATE_UP, _RATE_DOWN, _MOST_RISE = 1.05, 0.7, 1.04  # MATLAB's, which the thesis used
 
 
-class Watch:
+class EarlyStopping:
     """Counts steps, remembers the weights of least validation loss, and says when to stop."""
 
     def __init__(
         self,
-        network: Network,
+        network: DiaboloNetwork,
         validation: Objective | None = None,
         *,
         every: int = 1,
@@ -53,14 +53,14 @@ class Watch:
 
 
 def descend(
-    network: Network,
+    network: DiaboloNetwork,
     objective: Objective,
     *,
     steps: int,
     rate: float,
     momentum: float,
     adaptive: bool,
-    watch: Watch,
+    watch: EarlyStopping,
 ) -> None:
     """Gradient descent with momentum: change = momentum * change - (1 - momentum) * rate * slope.
 
@@ -87,7 +87,7 @@ def descend(
 
 
 def line_search(
-    network: Network, objective: Objective, method: str, *, steps: int, watch: Watch
+    network: DiaboloNetwork, objective: Objective, method: str, *, steps: int, watch: EarlyStopping
 ) -> None:
     """SciPy's conjugate gradients or L-BFGS, until ``steps`` or until no step lowers the loss."""
     from scipy.optimize import minimize

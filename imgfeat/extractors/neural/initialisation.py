@@ -7,13 +7,15 @@ import numpy as np
 
 from imgfeat.layers import Activation, Affine, Table
 
-Shape = Sequence[tuple[int, Activation]]  # units and activation of each layer before the output
+LayerSizes = Sequence[
+    tuple[int, Activation]
+]  # units and activation of each layer before the output
 
 _RELU_LIFT = 3.0  # standard deviations that keep a lone rectifier on its slope
 
 
 def linear_start(
-    mapping: Affine, reconstruction: Affine, shape: Shape, *, spread: float
+    mapping: Affine, reconstruction: Affine, shape: LayerSizes, *, spread: float
 ) -> list[Affine]:
     """Steps 2 to 4: a deep network that equals ``reconstruction(mapping(x))`` in its linear range.
 
@@ -38,10 +40,12 @@ def with_noise(layers: Sequence[Affine], share: float, rng: np.random.Generator)
     return noisy
 
 
-def random_start(inputs: int, shape: Shape, outputs: int, rng: np.random.Generator) -> list[Affine]:
+def random_start(
+    inputs: int, shape: LayerSizes, outputs: int, rng: np.random.Generator
+) -> list[Affine]:
     """Uniform weights and biases within one over the root of a layer's inputs."""
     layers = []
-    chain: Shape = [(inputs, "identity"), *shape, (outputs, "identity")]
+    chain: LayerSizes = [(inputs, "identity"), *shape, (outputs, "identity")]
     for (before, _), (units, activation) in pairwise(chain):
         values = rng.uniform(-1, 1, (units, before + 1)) / np.sqrt(before)
         layers.append(Affine(values[:, :-1], values[:, -1], activation))
@@ -49,7 +53,7 @@ def random_start(inputs: int, shape: Shape, outputs: int, rng: np.random.Generat
 
 
 def nguyen_widrow_start(
-    rows: Table, shape: Shape, outputs: int, rng: np.random.Generator
+    rows: Table, shape: LayerSizes, outputs: int, rng: np.random.Generator
 ) -> list[Affine]:
     """The rule of MATLAB's ``newff`` for tanh units, which is the thesis's random start.
 
@@ -59,7 +63,7 @@ def nguyen_widrow_start(
     low, high = rows.min(axis=0), rows.max(axis=0)
     middle, reach = (high + low) / 2, np.where(high > low, (high - low) / 2, 1)
     layers = []
-    chain: Shape = [*shape, (outputs, "identity")]
+    chain: LayerSizes = [*shape, (outputs, "identity")]
     for units, activation in chain:
         weights, bias = rng.uniform(-1, 1, (units, len(middle))), rng.uniform(-1, 1, units)
         if activation != "identity":

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from imgfeat.extractors.base import Classes
-from imgfeat.extractors.neural.backprop import Network
+from imgfeat.extractors.neural.backprop import DiaboloNetwork
 from imgfeat.extractors.neural.devices import Device
 from imgfeat.layers import Table
 
@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class TrainingRows:
     """Rows to learn from or to validate on."""
 
     device: Device
@@ -79,7 +79,7 @@ class Examples:
 class Loss:
     """Mean square error at the decoder's output, plus cross-entropy at the head."""
 
-    network: Network
+    network: DiaboloNetwork
     outputs: int  # that the mean is taken over
     cross_entropy: float
 

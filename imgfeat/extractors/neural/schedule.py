@@ -10,8 +10,8 @@ import numpy as np
 
 from imgfeat.extractors.base import Classes, drawn
 from imgfeat.extractors.neural.adamw import adamw, minibatches
-from imgfeat.extractors.neural.classic_optimisers import Watch, descend, line_search
-from imgfeat.extractors.neural.loss import Examples, Loss
+from imgfeat.extractors.neural.classic_optimisers import EarlyStopping, descend, line_search
+from imgfeat.extractors.neural.loss import Loss, TrainingRows
 
 Optimiser = Literal["adamw", "adaptive", "momentum", "conjugate", "lbfgs"]
 
@@ -37,7 +37,11 @@ class Schedule:
     validation_share: float
 
     def run(
-        self, loss: Loss, learn: Examples, validation: Examples | None, rng: np.random.Generator
+        self,
+        loss: Loss,
+        learn: TrainingRows,
+        validation: TrainingRows | None,
+        rng: np.random.Generator,
     ) -> tuple[int, float]:
         """Train the loss's network. Gives the steps taken and the last round's validation loss."""
         steps = idle = 0
@@ -49,7 +53,9 @@ class Schedule:
             # While the one-cycle rate is high, a low loss on a few rows is mostly luck.
             first = self.steps * 2 // 3 if self.optimiser == "adamw" and not self.patience else 0
             every = self._check_every()
-            watch = Watch(loss.network, check, every=every, patience=self.patience, first=first)
+            watch = EarlyStopping(
+                loss.network, check, every=every, patience=self.patience, first=first
+            )
             self._optimise(loss, learn, learning, self.steps - steps, watch, rng)
             watch.restore()
             steps += watch.steps
@@ -64,7 +70,7 @@ class Schedule:
         return max(1, min(self.steps // _MINIBATCH_CHECKS, (self.patience or self.steps) // 2))
 
     def _samples(
-        self, learn: Examples, validation: Examples | None, rng: np.random.Generator
+        self, learn: TrainingRows, validation: TrainingRows | None, rng: np.random.Generator
     ) -> tuple[Classes, Classes]:
         """Row numbers to learn from and to validate on, in ``validation`` if there is one."""
         learning = _by_class(learn.classes)
@@ -82,10 +88,10 @@ class Schedule:
     def _optimise(
         self,
         loss: Loss,
-        learn: Examples,
+        learn: TrainingRows,
         picked: Classes,
         steps: int,
-        watch: Watch,
+        watch: EarlyStopping,
         rng: np.random.Generator,
     ) -> None:
         if self.optimiser == "adamw":

@@ -64,7 +64,7 @@ class _Slot:
         self.byte_count = 0
 
 
-class Shelf:
+class BlockCache:
     """The blocks of one file; the least recently used go first."""
 
     def __init__(self) -> None:
@@ -94,13 +94,13 @@ class Shelf:
 
 
 _lock = Lock()
-_shelves: OrderedDict[Hashable, Shelf] = OrderedDict()
+_shelves: OrderedDict[Hashable, BlockCache] = OrderedDict()
 
 
-def shelf_for(owner: Hashable, room: int) -> Shelf:
+def shelf_for(owner: Hashable, room: int) -> BlockCache:
     """The owner's shelf, with room for at least this many bytes."""
     with _lock:
-        shelf = _shelves.setdefault(owner, Shelf())
+        shelf = _shelves.setdefault(owner, BlockCache())
         shelf.room = max(shelf.room, room)
         _shelves.move_to_end(owner)
         while len(_shelves) > _FILES_ALWAYS_KEPT and (

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from imgfeat.images.geometry import Affine, Georeference, TiffTag, is_invertible
+from imgfeat.images.geometry import Georeference, MapTransform, TiffTag, is_invertible
 
 _SCALE, _TIE_POINTS, _MATRIX = 33550, 33922, 34264
 _KEYS, _KEY_NUMBERS, _KEY_TEXT = 34735, 34736, 34737
@@ -37,7 +37,7 @@ def read_georeference(tags: Any, shape: tuple[int, int]) -> Georeference | None:
 
 
 def georeference_in(
-    epsg: int | None, transform: Affine, shape: tuple[int, int], unit: int | None = None
+    epsg: int | None, transform: MapTransform, shape: tuple[int, int], unit: int | None = None
 ) -> Georeference:
     """``unit`` is the GeoTIFF code of the map's unit, if the file states one."""
     if epsg == _WEB_MERCATOR:  # whose metres are true only at the equator
@@ -47,7 +47,7 @@ def georeference_in(
     return Georeference(transform, epsg, _metres_per_unit(unit, epsg))
 
 
-def _transform(tags: Any) -> Affine | None:
+def _transform(tags: Any) -> MapTransform | None:
     if _MATRIX in tags:
         a, b, _, c, d, e, _, f = map(float, tags.valueof(_MATRIX)[:8])
         return a, b, c, d, e, f

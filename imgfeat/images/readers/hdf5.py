@@ -14,7 +14,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images.axes import ArrayPixels, axes_named, settle_axes, unnamed_axes
 from imgfeat.images.geometry import Geometry
 from imgfeat.images.readers.block_cache import CachedArray
-from imgfeat.images.readers.stored import Stored
+from imgfeat.images.readers.stored import StoredImage
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def axis_keys(axistags: str | bytes) -> str:
 
 
 @dataclass(frozen=True)
-class _Dataset:
+class _Hdf5Array:
     """Each read opens the file for itself, so this pickles and no handle stays open."""
 
     path: Path
@@ -47,7 +47,7 @@ class _Dataset:
             return np.asarray(file[self.key][box])
 
 
-def open_hdf5(path: Path, given_axes: str | None) -> Stored:
+def open_hdf5(path: Path, given_axes: str | None) -> StoredImage:
     with opened_hdf5(path) as file:
         found = _only_image(path, file)
         if tags := found.attrs.get("axistags"):
@@ -55,10 +55,12 @@ def open_hdf5(path: Path, given_axes: str | None) -> Stored:
         else:
             axes = settle_axes(str(path), found.shape, unnamed_axes(found.shape), given_axes)
         chunks = found.chunks or (1,) * found.ndim
-        dataset = _Dataset(path.absolute(), found.name, found.shape, chunks, found.dtype)
+        dataset = _Hdf5Array(path.absolute(), found.name, found.shape, chunks, found.dtype)
     pixels = ArrayPixels(CachedArray(path, dataset, axes), axes)
     geometry = Geometry(pixels.shape, pixels.stack)
-    return Stored(str(path), pixels, geometry, dataset.dtype, pixels.sample_count, by_window=True)
+    return StoredImage(
+        str(path), pixels, geometry, dataset.dtype, pixels.sample_count, by_window=True
+    )
 
 
 def _only_image(path: Path, file: Any) -> Any:

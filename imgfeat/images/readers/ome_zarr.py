@@ -12,12 +12,12 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images.axes import ArrayPixels, axes_named, settle_axes, unnamed_axes
 from imgfeat.images.geometry import Geometry, Georeference, spacing_from
 from imgfeat.images.readers.block_cache import CachedArray
-from imgfeat.images.readers.stored import Stored
+from imgfeat.images.readers.stored import StoredImage
 
 _AXIS_TYPES = {"channel": "C", "time": "T"}
 
 
-def open_zarr(path: Path, given_axes: str | None) -> Stored:
+def open_zarr(path: Path, given_axes: str | None) -> StoredImage:
     node = zarr.open(path.absolute(), mode="r")
     if isinstance(node, zarr.Array):
         stated = getattr(node.metadata, "dimension_names", None) or ()
@@ -74,10 +74,10 @@ def _pixels(path: Path, array: Any, axes: str) -> ArrayPixels:
 
 def _stored(
     path: Path, array: Any, axes: str, spacing: dict[str, float], attributes: dict[str, Any]
-) -> Stored:
+) -> StoredImage:
     pixels = _pixels(path, array, axes)
     channels = attributes.get("omero", {}).get("channels", ())
-    return Stored(
+    return StoredImage(
         str(path),
         pixels,
         Geometry(pixels.shape, pixels.stack, spacing, _georeference(attributes)),

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from imgfeat.images.geometry import Geometry
-from imgfeat.images.readers.stored import Stored
+from imgfeat.images.readers.stored import StoredImage
 from imgfeat.images.readers.whole import WholePixels
 
 _ORIENTATION = 274
@@ -24,7 +24,7 @@ _END_OF_IMAGE = b"\xff\xd9"
 _MOST_PIXELS_PER_BYTE = {"Jpeg": 512, "Bmp": 512, "Gif": 4096, "WebP": math.inf}
 
 
-def open_picture(path: Path, file: BinaryIO, kind: str) -> Stored:
+def open_picture(path: Path, file: BinaryIO, kind: str) -> StoredImage:
     """``kind`` is Pillow's name for the format: Jpeg, WebP, Bmp or Gif."""
     image = _header(file, kind)
     cols, rows = image.size
@@ -35,7 +35,7 @@ def open_picture(path: Path, file: BinaryIO, kind: str) -> Stored:
     if kind == "Jpeg":
         decode = partial(_decode_jpeg, scan_start=file.tell(), cmyk=image.mode == "CMYK")
     clear = image.info.get("transparency")
-    return Stored(
+    return StoredImage(
         str(path),
         WholePixels(path.absolute(), (rows, cols, count), decode),
         Geometry((rows, cols)),

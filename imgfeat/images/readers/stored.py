@@ -27,17 +27,17 @@ _TURNS = {
 }
 
 
-class Pixels(Protocol):
+class StoredPixels(Protocol):
     def read(self, plane: int, window: Window, samples: Samples) -> NDArray[Any]:
         """Shape (row, col, sample), not yet turned upright."""
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class StoredImage:
     """What every format's reader gives. ``geometry`` is as stored, before any turn."""
 
     name: str
-    pixels: Pixels
+    pixels: StoredPixels
     geometry: Geometry
     dtype: np.dtype[Any]
     sample_count: int
@@ -49,7 +49,7 @@ class Stored:
     alpha: int | None = None  # the number of that sample
     no_data: float | None = None
     clear_colour: tuple[int, ...] | None = None
-    coverage: Pixels | None = None  # a separate mask, zero where there is no data
+    coverage: StoredPixels | None = None  # a separate mask, zero where there is no data
     channel_names: tuple[str, ...] | None = None
     overviews: tuple[Callable[[], Any], ...] = ()  # each opens a pyramid level as ArrayPixels
 
@@ -91,7 +91,11 @@ class Stored:
         return f"{self.name} ({', '.join(f'{axis}={at + 1}' for axis, at in place)})"
 
     def read(
-        self, plane: int, window: Window, samples: Samples = None, source: Pixels | None = None
+        self,
+        plane: int,
+        window: Window,
+        samples: Samples = None,
+        source: StoredPixels | None = None,
     ) -> NDArray[Any]:
         """A window of the upright image, (row, col, sample); it may be a strided view."""
         rows, cols = self.geometry.shape

@@ -20,7 +20,7 @@ from imgfeat.images.geometry import Geometry
 from imgfeat.images.readers.block_cache import Version
 from imgfeat.images.readers.decode_errors import decoding
 from imgfeat.images.readers.geotiff import read_georeference
-from imgfeat.images.readers.stored import Samples, Stored
+from imgfeat.images.readers.stored import Samples, StoredImage
 from imgfeat.images.readers.tiff_metadata import ome_page_count, read_channel_names, read_spacing
 from imgfeat.images.readers.tiff_pixels import Page, TiffArray
 from imgfeat.windows import Window
@@ -49,7 +49,7 @@ class _TiffPixels:
         return source.read(plane, window, samples)
 
 
-def open_tiff(path: Path, axes: str | None) -> Stored:
+def open_tiff(path: Path, axes: str | None) -> StoredImage:
     stored = _parsed(Version.of(path.absolute()), axes)
     pixels = _TiffPixels(path.absolute(), axes, stored.geometry.shape)
     coverage = replace(pixels, is_coverage=True) if stored.coverage else None
@@ -74,7 +74,7 @@ def _overview(path: Path, axes: str | None, fill: float, level: int) -> ArrayPix
 
 
 @lru_cache(maxsize=32)
-def _parsed(version: Version, given_axes: str | None) -> Stored:
+def _parsed(version: Version, given_axes: str | None) -> StoredImage:
     path = version.path
     with tifffile.TiffFile(path) as tiff:
         if not tiff.pages:
@@ -92,7 +92,7 @@ def _parsed(version: Version, given_axes: str | None) -> Stored:
             )
         place = read_georeference(page.tags, pixels.shape)
         palette = _palette(page)
-        stored = Stored(
+        stored = StoredImage(
             str(path),
             pixels,
             Geometry(pixels.shape, pixels.stack, read_spacing(tiff, page, place), place),

@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.geometry import Affine, Geometry, is_invertible
+from imgfeat.images.geometry import Geometry, MapTransform, is_invertible
 from imgfeat.images.readers.decode_errors import decoding
 from imgfeat.images.readers.geotiff import georeference_in
 
@@ -34,7 +34,7 @@ def _beside(image: Path, *endings: str) -> list[Path]:
     return [Path(name) for name in filter(os.path.isfile, names)][:1] if image.suffix else []
 
 
-def _transform(path: Path) -> Affine:
+def _transform(path: Path) -> MapTransform:
     try:
         words = path.read_text(encoding="utf-8-sig").replace(",", ".").split()
         a, d, b, e, x, y = map(float, words)

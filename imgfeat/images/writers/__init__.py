@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from imgfeat.files.atomic import replacing
 from imgfeat.images.geometry import Geometry
-from imgfeat.images.writers.blocks import Output, Tiles
+from imgfeat.images.writers.blocks import OutputImage, Tiles
 from imgfeat.images.writers.png import encode_png
 from imgfeat.legend import Labels, Legend
 
@@ -34,12 +34,12 @@ def write_png(path: Path, pixels: NDArray[np.uint8]) -> None:
 
 def write_label_tiles(path: Path, tiles: Tiles, geometry: Geometry, legend: Legend) -> None:
     """Labels from uint8 (row, col) tiles, compressed and with the class colours."""
-    _write(path, tiles, Output(geometry, np.dtype(np.uint8), 1, legend=legend))
+    _write(path, tiles, OutputImage(geometry, np.dtype(np.uint8), 1, legend=legend))
 
 
 def write_rgb_tiles(path: Path, tiles: Tiles, geometry: Geometry) -> None:
     """A picture from uint8 (row, col, 3) tiles; a TIFF holds them as JPEG."""
-    _write(path, tiles, Output(geometry, np.dtype(np.uint8), 3))
+    _write(path, tiles, OutputImage(geometry, np.dtype(np.uint8), 3))
 
 
 def write_channel_tiles(path: Path, tiles: Tiles, geometry: Geometry, names: Sequence[str]) -> None:
@@ -48,10 +48,12 @@ def write_channel_tiles(path: Path, tiles: Tiles, geometry: Geometry, names: Seq
     The TIFF is an OME-TIFF, or, if it is georeferenced, a GeoTIFF with a named band for each.
     """
     channels_last = ((window, np.moveaxis(np.asarray(tile), 0, 2)) for window, tile in tiles)
-    _write(path, channels_last, Output(geometry, np.dtype(np.float32), len(names), tuple(names)))
+    _write(
+        path, channels_last, OutputImage(geometry, np.dtype(np.float32), len(names), tuple(names))
+    )
 
 
-def _write(path: Path, tiles: Tiles, output: Output) -> None:
+def _write(path: Path, tiles: Tiles, output: OutputImage) -> None:
     if path.suffix.lower() == ".zarr":
         from imgfeat.images.writers.zarr import write_zarr
 

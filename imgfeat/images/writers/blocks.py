@@ -17,7 +17,7 @@ Tiles = Iterable[tuple[Window, NDArray[Any]]]
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputImage:
     """Labels if it has a legend, channels if it has names, and otherwise RGB."""
 
     geometry: Geometry
@@ -27,13 +27,13 @@ class Output:
     legend: Legend | None = None
 
 
-class Block(NamedTuple):
+class OutputBlock(NamedTuple):
     plane: int
     window: Window
     values: NDArray[Any]  # (row, col, sample)
 
 
-def blocks(tiles: Tiles, output: Output, side: int) -> Iterator[Block]:
+def blocks(tiles: Tiles, output: OutputImage, side: int) -> Iterator[OutputBlock]:
     """Give each block as soon as it is complete."""
     rows, cols = output.geometry.shape
     begun: dict[Window, tuple[NDArray[Any], int]] = {}
@@ -64,7 +64,7 @@ def blocks(tiles: Tiles, output: Output, side: int) -> Iterator[Block]:
                     continue
                 part = whole
             finished.add(block)
-            yield Block(plane, block, part)
+            yield OutputBlock(plane, block, part)
         if len(finished) == block_count:
             plane += 1
             finished.clear()

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.images.geometry import Geometry
-from imgfeat.images.readers.stored import Stored
+from imgfeat.images.readers.stored import StoredImage
 from imgfeat.images.readers.whole import WholePixels
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -22,13 +22,13 @@ _SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
 _BEST_DEFLATE_RATIO = 1032
 
 
-def open_png(path: Path, file: BinaryIO) -> Stored:
+def open_png(path: Path, file: BinaryIO) -> StoredImage:
     file_size = path.stat().st_size
     chunks = dict(_chunks(file, (b"IHDR", b"PLTE", b"tRNS", b"eXIf"), file_size))
     cols, rows, bits, colour, *_ = _HEADER.unpack(chunks[b"IHDR"])
     count = _SAMPLES[colour]
     clear = chunks.get(b"tRNS")
-    stored = Stored(
+    stored = StoredImage(
         str(path),
         WholePixels(path.absolute(), (rows, cols, count), _decode),
         Geometry((rows, cols)),

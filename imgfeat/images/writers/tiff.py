@@ -17,7 +17,7 @@ from imgfeat.images.geometry import TiffTag
 from imgfeat.images.readers.geotiff import georeference_tags
 from imgfeat.images.readers.tiff import GDAL_NO_DATA
 from imgfeat.images.readers.tiff_metadata import GDAL_METADATA
-from imgfeat.images.writers.blocks import Output, Tiles, blocks, ome_stack
+from imgfeat.images.writers.blocks import OutputImage, Tiles, blocks, ome_stack
 
 _SIDE = 256
 _SPOOL_IN_MEMORY_BYTES = 2**25
@@ -26,7 +26,7 @@ _TEXT = 2
 _JPEG_QUALITY = 92
 
 
-def write_tiff(path: Path, tiles: Tiles, output: Output) -> None:
+def write_tiff(path: Path, tiles: Tiles, output: OutputImage) -> None:
     # A TIFF wants one channel after another, while tiles bring all at once: hence the spool.
     with (
         replacing(path) as draft,
@@ -39,7 +39,7 @@ def write_tiff(path: Path, tiles: Tiles, output: Output) -> None:
             writer.write(_replay(spool, extents), **layout)
 
 
-def _spool(tiles: Tiles, output: Output, spool: IO[bytes]) -> NDArray[np.int64]:
+def _spool(tiles: Tiles, output: OutputImage, spool: IO[bytes]) -> NDArray[np.int64]:
     """Encode the tiles; give the start and length of each, in the order of the file."""
     geometry = output.geometry
     grid = [-(-size // _SIDE) for size in geometry.shape]
@@ -52,12 +52,12 @@ def _spool(tiles: Tiles, output: Output, spool: IO[bytes]) -> NDArray[np.int64]:
     return extents.reshape(-1, 2)
 
 
-def _tile_shape(output: Output) -> tuple[int, ...]:
+def _tile_shape(output: OutputImage) -> tuple[int, ...]:
     """No larger than a small image needs; TIFF asks for multiples of 16."""
     return tuple(min(_SIDE, -(-size // 16) * 16) for size in output.geometry.shape)
 
 
-def _encoded(part: NDArray[Any], output: Output) -> bytes | bytearray:
+def _encoded(part: NDArray[Any], output: OutputImage) -> bytes | bytearray:
     shape = (*_tile_shape(output), *part.shape[2:])
     if part.shape != shape:
         part = np.pad(part, [(0, lack) for lack in np.subtract(shape, part.shape)], "edge")
@@ -76,7 +76,7 @@ def _replay(spool: IO[bytes], extents: NDArray[np.int64]) -> Iterator[bytes]:
         yield spool.read(length)
 
 
-def _layout(output: Output) -> dict[str, Any]:
+def _layout(output: OutputImage) -> dict[str, Any]:
     """The arguments that describe the output to tifffile."""
     geometry, count = output.geometry, output.sample_count
     layout: dict[str, Any] = {
@@ -106,7 +106,7 @@ def _layout(output: Output) -> dict[str, Any]:
     return layout
 
 
-def _map_tags(output: Output) -> Iterator[TiffTag]:
+def _map_tags(output: OutputImage) -> Iterator[TiffTag]:
     if place := output.geometry.georeference:
         yield from georeference_tags(place)
     if output.legend or output.names:
@@ -118,7 +118,7 @@ def _map_tags(output: Output) -> Iterator[TiffTag]:
         yield GDAL_METADATA, _TEXT, 0, f"<GDALMetadata>{items}</GDALMetadata>".encode()
 
 
-def _ome_xml(output: Output) -> bytes:
+def _ome_xml(output: OutputImage) -> bytes:
     geometry = output.geometry
     stack = ome_stack(geometry.stack)
     metadata: dict[str, Any] = {

@@ -10,14 +10,14 @@ import zarr
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.images.finding import is_zarr
-from imgfeat.images.writers.blocks import Output, Tiles, blocks, ome_stack
+from imgfeat.images.writers.blocks import OutputImage, Tiles, blocks, ome_stack
 
 _SIDE = 512
 _AXIS_TYPES = {"T": "time", "C": "channel"}
 _RGB = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
 
 
-def write_zarr(path: Path, tiles: Tiles, output: Output) -> None:
+def write_zarr(path: Path, tiles: Tiles, output: OutputImage) -> None:
     if path.exists() and not is_zarr(path):
         raise ImgfeatError(f"{path} exists and is no Zarr store. Move it, or write elsewhere.")
     with replacing(path) as draft:
@@ -29,7 +29,7 @@ def write_zarr(path: Path, tiles: Tiles, output: Output) -> None:
     shutil.rmtree(old, ignore_errors=True)
 
 
-def _fill(folder: Path, tiles: Tiles, output: Output) -> None:
+def _fill(folder: Path, tiles: Tiles, output: OutputImage) -> None:
     geometry = output.geometry
     stack = ome_stack(geometry.stack)
     sizes = {**stack, "Y": geometry.shape[0], "X": geometry.shape[1]}
@@ -53,7 +53,7 @@ def _fill(folder: Path, tiles: Tiles, output: Output) -> None:
         array[tuple(key[axis] for axis in axes)] = block
 
 
-def _attributes(output: Output, axes: list[str]) -> dict[str, Any]:
+def _attributes(output: OutputImage, axes: list[str]) -> dict[str, Any]:
     spacing, place = output.geometry.spacing, output.geometry.georeference
     entries = [
         {"name": axis.lower(), "type": _AXIS_TYPES.get(axis, "space")}
