@@ -8,7 +8,7 @@ from benchmarks.measuring import Bench, linked, seconds_of
 from imgfeat.engine.packed_network import pack
 from imgfeat.images import in_memory, open_raster
 from imgfeat.images.raster import Raster
-from imgfeat.layers import Affine, Layers, folded
+from imgfeat.layers import Affine, Layers, fold_layers
 from imgfeat.model import Model
 from imgfeat.pipelines.segmenting import segment
 from imgfeat.windows import Window
@@ -31,7 +31,7 @@ def run(bench: Bench) -> dict[str, float]:
 
 def _multiply_adds(model: Model) -> float:
     """Of the network, for each pixel."""
-    bank, (first, *later) = model.describer.bank, folded(model.encoder + model.classifier)
+    bank, (first, *later) = model.describer.bank, fold_layers(model.encoder + model.classifier)
     sizes = sum(layer.inputs * layer.outputs for layer in later)
     return float(first.outputs * (0.25**bank.feature_grids).sum() + sizes / 4**bank.finest_grid)
 
@@ -61,15 +61,15 @@ def _nanoseconds(bench: Bench, task: str, model: Model) -> dict[str, float]:
 
 def _stages(model: Model, file: Raster, one_sum: Layers) -> list[float]:
     raster, window, bank = in_memory(file), Window.whole(file.shape), model.describer.bank
-    survey = model.survey(raster)
-    tile = model.describer.tile(raster, window, survey)
+    normalisation = model.normalisation_for(raster)
+    tile = model.describer.tile(raster, window, normalisation)
     region = tile.covering(window, bank.finest_grid)
     trivial, real = pack(bank, one_sum), pack(bank, model.encoder + model.classifier, softmax=True)
     jobs = (
         lambda: file.read(window),
-        lambda: model.describer.tile(raster, window, survey),
+        lambda: model.describer.tile(raster, window, normalisation),
         lambda: tile.run(trivial, bank.finest_grid, region),
         lambda: tile.run(real, bank.finest_grid, region),
-        lambda: model.predict(raster, window, survey),
+        lambda: model.predict(raster, window, normalisation),
     )
     return [seconds_of(job, 5) for job in jobs]

@@ -68,6 +68,6 @@ def _write_mosaic(photographs: Path, side: int, path: Path) -> None:
 def _differences(model: Path, mosaic: Path, out: Path) -> int:
     """Against one prediction of a window across nine tiles, which has no tile borders in it."""
     loaded, raster, crop = imgfeat.load(model), open_raster(mosaic), Window(1700, 1800, 3300, 3400)
-    expected = loaded.predict(raster, crop, loaded.survey(raster)).labels
+    expected = loaded.predict(raster, crop, loaded.normalisation_for(raster)).labels
     (labels,) = (out / "labels").iterdir()
     return int((open_mask(labels).read(crop) != expected).sum())

@@ -102,7 +102,7 @@ class Bank:
         return max(entry.grid for entry in self.entries)
 
     @cached_property
-    def unfused(self) -> tuple[BankEntry, ...]:
+    def unfused_entries(self) -> tuple[BankEntry, ...]:
         return tuple(entry for entry in self.entries if entry.filter not in FAMILIES)
 
     @cached_property
@@ -132,7 +132,7 @@ class Bank:
                 family = list(FAMILIES).index(entry.filter)
                 source = family, entry.level, entry.plane, entry.grid - entry.level
             else:
-                source = READY_MADE, self.levels + self.unfused.index(entry), 0, 0
+                source = READY_MADE, self.levels + self.unfused_entries.index(entry), 0, 0
             rows.append((*source, entry.grid, len(entry.names)))
         return np.array(rows, np.int64)
 
@@ -152,7 +152,7 @@ class Bank:
         places = {name: place for place, name in enumerate(other.names)}
         return np.array([places[name] for name in self.names])
 
-    def thinned(self, grid: int) -> "Bank":
+    def with_min_grid(self, grid: int) -> "Bank":
         """The same features, none computed more often than every ``2**grid`` pixels.
 
         The fine levels' energies vary slowly and cost most, so they are thinned further.

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.filters.colour import fill_planes
-from imgfeat.filters.families.window import RADIUS, across, weighted
+from imgfeat.filters.families.window import RADIUS, across, weighted_sum
 from imgfeat.filters.simd.buffers import (
     ADDRESS,
     CACHE_LINE,
@@ -94,7 +94,7 @@ def _layout(rows: int, cols: int, plane_count: int, levels: int) -> tuple[NDArra
 
 
 @subroutine
-def mirrored(index: int, length: int) -> int:
+def reflect_index(index: int, length: int) -> int:
     """Reflect an index into ``range(length)`` without repeating the edge."""
     while length > 1 and not 0 <= index < length:
         index = -index if index < 0 else 2 * (length - 1) - index
@@ -105,7 +105,7 @@ def mirrored(index: int, length: int) -> int:
 def _blur_down(centre: Floats, pitch: Int, cols: Int, out: Floats) -> None:
     for col in cols.steps(LANES):
         rows = [PixelRow.read(centre + pitch * row + col, 1) for row in range(-2, 3)]
-        (out + col).store(weighted(rows, _BLUR).at(0))
+        (out + col).store(weighted_sum(rows, _BLUR).at(0))
 
 
 @vector_code
@@ -119,13 +119,13 @@ def _mirror_borders(address: int, pitch: int, rows: int, cols: int) -> None:
     plane = floats_at(address)
     for step in range(RADIUS + _AFTER):
         col = step - RADIUS if step < RADIUS else cols + step - RADIUS
-        source = mirrored(col, cols)
+        source = reflect_index(col, cols)
         for start in range(0, rows * pitch, pitch):
             floats_at(address + start + col)[0] = plane[start + source]
     for step in range(RADIUS + _AFTER):
         row = step - RADIUS if step < RADIUS else rows + step - RADIUS
         to = floats_at(address + row * pitch - RADIUS)
-        origin = floats_at(address + mirrored(row, rows) * pitch - RADIUS)
+        origin = floats_at(address + reflect_index(row, rows) * pitch - RADIUS)
         for col in range(RADIUS + cols + _AFTER):
             to[col] = origin[col]
 

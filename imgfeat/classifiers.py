@@ -18,7 +18,7 @@ from imgfeat.extractors import CLASSIFIERS, base
 from imgfeat.extractors.base import Classes
 from imgfeat.extractors.diabolo import Diabolo
 from imgfeat.extractors.scatter import Scatter
-from imgfeat.extractors.targets import clustered
+from imgfeat.extractors.targets import cluster_targets
 from imgfeat.layers import Affine, Layers, Prototypes, Table
 
 _LEAST_VOTE = 1e-3  # keeps the logarithm finite for a class without neighbours
@@ -47,7 +47,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(softmax(self._scores(X), axis=1))
 
     def _scores(self, X: ArrayLike) -> Table:
-        return base.mapped(self.layers(), validate_data(self, X, dtype=base.FLOATS, reset=False))
+        return base.map_rows(self.layers(), validate_data(self, X, dtype=base.FLOATS, reset=False))
 
     def _fitted_layers(self, rows: Table, classes: Classes) -> Layers:
         raise NotImplementedError
@@ -60,7 +60,7 @@ class NearestMean(Classifier):
     """
 
     def _fitted_layers(self, rows: Table, classes: Classes) -> Layers:
-        scatter = Scatter.of(rows, classes, balanced=True).regularised(0)
+        scatter = Scatter.of(rows, classes, balanced=True).regularise(0)
         weights = (scatter.means - scatter.centre) / np.diag(scatter.within).mean()
         return (Affine(weights, -(weights * (scatter.means + scatter.centre)).sum(axis=1) / 2),)
 
@@ -79,7 +79,7 @@ class Mahalanobis(Classifier):
     def _fitted_layers(self, rows: Table, classes: Classes) -> Layers:
         base.require_at_least(0, regularisation=self.regularisation)
         scatter = Scatter.of(rows, classes, balanced=self.balanced)
-        ridge = scatter.regularised(self.regularisation).within - scatter.within
+        ridge = scatter.regularise(self.regularisation).within - scatter.within
         whitenings, biases = [], []
         for number, mean in enumerate(scatter.means):
             offsets = rows[classes == number] - mean
@@ -114,14 +114,14 @@ class NearestNeighbours(Classifier):
         if self.most_prototypes is None or len(rows) <= self.most_prototypes:
             votes = Prototypes(rows.copy(), identity[classes], min(self.neighbours, len(rows)))
         else:
-            votes = self._condensed(rows, classes, max(1, self.most_prototypes // len(identity)))
+            votes = self._condense(rows, classes, max(1, self.most_prototypes // len(identity)))
         return votes, Affine(identity, np.full(len(identity), _LEAST_VOTE), "log")
 
-    def _condensed(self, rows: Table, classes: Classes, per_class: int) -> Prototypes:
+    def _condense(self, rows: Table, classes: Classes, per_class: int) -> Prototypes:
         from sklearn.metrics import pairwise_distances_argmin
 
         rng = base.generator(self.random_state)
-        centres = clustered(rows, classes, "k-means", per_class=per_class, rng=rng)
+        centres = cluster_targets(rows, classes, "k-means", per_class=per_class, rng=rng)
         votes = np.eye(len(self.classes_))[centres.owners]  # so that no cell is empty
         np.add.at(votes, (pairwise_distances_argmin(rows, centres.points), classes), 1)
         votes /= np.bincount(classes)

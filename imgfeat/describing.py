@@ -36,17 +36,17 @@ class Describer:
 
     @classmethod
     def fitted(cls, rasters: Sequence[Raster], bank: str = "default") -> Self:
-        return cls.from_glances([sample_pixels(raster) for raster in rasters], bank)
+        return cls.from_samples([sample_pixels(raster) for raster in rasters], bank)
 
     @classmethod
-    def from_glances(
+    def from_samples(
         cls,
-        glances: Sequence[PixelSample],
+        pixel_samples: Sequence[PixelSample],
         bank: str = "default",
         held_out: Sequence[PixelSample] = (),
     ) -> Self:
         """As `fitted`; images that are ``held_out`` must fit, but add nothing to the statistics."""
-        scaling = learn_scaling(glances, held_out)
+        scaling = learn_scaling(pixel_samples, held_out)
         try:
             return cls(bank_named(bank, scaling.channels), scaling)
         except (LookupError, ValueError) as error:
@@ -72,22 +72,28 @@ class Describer:
 
         return describer_from_json(text)
 
-    def survey(self, raster: Raster) -> ImageNormalisation:
+    def normalisation_for(self, raster: Raster) -> ImageNormalisation:
         """Check that an image fits, and settle its scaling once for all its tiles."""
-        return self.scaling.survey(raster)
+        return self.scaling.normalisation_for(raster)
 
     def tile(
         self,
         raster: Raster,
         window: Window,
-        survey: ImageNormalisation | None = None,
+        normalisation: ImageNormalisation | None = None,
         *,
         spread: int = 0,
     ) -> Tile:
         """``spread`` is how far, in pixels, the caller will mix what it makes of the features."""
-        survey = survey or self.survey(raster)
+        normalisation = normalisation or self.normalisation_for(raster)
         return read_tile(
-            self.bank, self.scaling, raster, window, survey, spread=spread, device=self.device
+            self.bank,
+            self.scaling,
+            raster,
+            window,
+            normalisation,
+            spread=spread,
+            device=self.device,
         )
 
     def at(
@@ -95,16 +101,16 @@ class Describer:
         raster: Raster,
         rows: NDArray[np.integer],
         cols: NDArray[np.integer],
-        survey: ImageNormalisation | None = None,
+        normalisation: ImageNormalisation | None = None,
     ) -> NDArray[np.float32]:
         """Features of shape (point, feature); NaN where there is no data."""
-        survey = survey or self.survey(raster)
+        normalisation = normalisation or self.normalisation_for(raster)
         rows, cols = np.asarray(rows, np.int64), np.asarray(cols, np.int64)
         if ((rows < 0) | (rows >= raster.shape[0]) | (cols < 0) | (cols >= raster.shape[1])).any():
             raise ImgfeatError(f"A point lies outside {raster.name}, of shape {raster.shape}.")
         features = np.empty((len(rows), len(self.names)), np.float32)
         for group, window in nearby_groups(rows, cols):
-            tile = self.tile(raster, window, survey)
+            tile = self.tile(raster, window, normalisation)
             features[group] = tile.features_at(rows[group], cols[group])
         return features
 
@@ -112,7 +118,7 @@ class Describer:
         self,
         raster: Raster,
         window: Window,
-        survey: ImageNormalisation | None = None,
+        normalisation: ImageNormalisation | None = None,
         *,
         layers: Layers = (),
         stride: int = 1,
@@ -122,8 +128,8 @@ class Describer:
         The shape is (output, row, col), with NaN where there is no data. It is quickest when the
         stride and the corner are multiples of ``2 ** bank.finest_grid``.
         """
-        survey = survey or self.survey(raster)
-        network = packed(self.bank, tuple(layers))
+        normalisation = normalisation or self.normalisation_for(raster)
+        network = packed_network(self.bank, tuple(layers))
         places = stride | window.top | window.left | 1 << self.bank.finest_grid
         grid = (places & -places).bit_length() - 1
         shape = tuple(-(-length // stride) for length in window.shape)
@@ -132,7 +138,7 @@ class Describer:
             top, left = window.top + part.top * stride, window.left + part.left * stride
             rows, cols = ((length - 1) * stride + 1 for length in part.shape)
             wanted = Window(top, left, top + rows, left + cols)
-            tile = self.tile(raster, wanted, survey)
+            tile = self.tile(raster, wanted, normalisation)
             region, inside = tile.covering(wanted, grid), wanted.relative_to(tile.window)
             outputs = tile.run(network, grid, region).planes
             step, target = stride >> grid, result[:, *part.slices]
@@ -143,7 +149,7 @@ class Describer:
 
 
 @lru_cache(maxsize=16)
-def packed(bank: Bank, layers: Layers) -> PackedNetwork:
+def packed_network(bank: Bank, layers: Layers) -> PackedNetwork:
     return pack(bank, layers)
 
 

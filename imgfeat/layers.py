@@ -74,7 +74,7 @@ def apply_layers(layers: Sequence[Layer], rows: Table) -> Table:
     return rows
 
 
-def folded(layers: Sequence[Layer]) -> Layers:
+def fold_layers(layers: Sequence[Layer]) -> Layers:
     """The same mapping, with a linear layer merged into the next where that is less work."""
     merged: list[Layer] = []
     for layer in layers:

@@ -24,7 +24,7 @@ class Window(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
-    def grown(self, margin: int, within: tuple[int, ...]) -> "Window":
+    def with_margin(self, margin: int, within: tuple[int, ...]) -> "Window":
         """This window with a margin on every side, cut to an image of shape ``within``."""
         return Window(
             max(self.top - margin, 0),

@@ -107,7 +107,7 @@ class Execution:
         self._resources.close()
 
     @property
-    def nested(self) -> "Runner":
+    def inner_runner(self) -> "Runner":
         """What a task runs its own tasks on; threads that are idle take a share of them."""
         return self if self._client is None else InPlace()
 

@@ -171,7 +171,7 @@ def mottled(shape, channels=1, seed=0):
 
 def describer_of(channels=1, bank="default", grid=0):
     fitted = Describer.fitted([as_raster(mottled((48, 48), channels))], bank)
-    return Describer(fitted.bank.thinned(grid), fitted.scaling)
+    return Describer(fitted.bank.with_min_grid(grid), fitted.scaling)
 
 
 def described(describer, pixels, window=None, **options):

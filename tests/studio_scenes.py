@@ -38,5 +38,5 @@ def line(*points, width=5):
 def with_strokes(painting, place, *strokes, shape=SHAPE):
     """Each stroke is a class number and the x of an upright line."""
     for number, x in strokes:
-        painting = painting.painted(place, shape, line((x, 20), (x, 180)), number)
+        painting = painting.with_shape(place, shape, line((x, 20), (x, 180)), number)
     return painting

@@ -5,10 +5,10 @@ from imgfeat.filters.families.window import (
     Family,
     WindowRows,
     across,
-    compressed,
+    log_energy,
     mean_and_variance,
     mean_square,
-    weighted,
+    weighted_sum,
 )
 from imgfeat.filters.simd.row import PixelRow
 
@@ -25,14 +25,16 @@ def _energies(rows: WindowRows) -> list[PixelRow]:
     for horizontal in _BASIS:
         filtered = [across(row, horizontal, start=0) for row in rows]
         for vertical in _BASIS:
-            blocks = [weighted(filtered[top:], vertical) for top in range(0, SIDE - 2, _BLOCK_GAP)]
+            blocks = [
+                weighted_sum(filtered[top:], vertical) for top in range(0, SIDE - 2, _BLOCK_GAP)
+            ]
             energy = (
                 mean_square(blocks, _BLOCK_GAP)
                 if energies
                 else mean_and_variance(blocks, _BLOCK_GAP)[1]
             )
             gain = 1 / sum((x * y) ** 2 for x in horizontal for y in vertical)
-            energies.append(compressed(energy, gain))
+            energies.append(log_energy(energy, gain))
     return energies
 
 

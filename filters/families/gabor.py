@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imgfeat.filters.families.window import RADIUS, Family, WindowRows, across, compressed, down
+from imgfeat.filters.families.window import RADIUS, Family, WindowRows, across, down, log_energy
 from imgfeat.filters.simd.row import PixelRow
 
 CYCLES_PER_PIXEL = (0.125, 0.35)
@@ -40,7 +40,7 @@ def _energies(rows: WindowRows) -> list[PixelRow]:
         at_45 = cos_cos - sin_sin, cos_sin + sin_cos
         at_135 = cos_cos + sin_sin, cos_sin - sin_cos
         responses += [at_0, at_45, at_90, at_135]
-    return [compressed(real * real + imaginary * imaginary) for real, imaginary in responses]
+    return [log_energy(real * real + imaginary * imaginary) for real, imaginary in responses]
 
 
 GABOR = Family(

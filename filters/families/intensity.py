@@ -7,10 +7,10 @@ from imgfeat.filters.families.window import (
     Family,
     WindowRows,
     across,
-    compressed,
     down,
+    log_energy,
     mean_and_variance,
-    pooled,
+    pool_columns,
 )
 from imgfeat.filters.simd.row import PixelRow
 
@@ -24,9 +24,9 @@ def centre(rows: WindowRows) -> PixelRow:
 def _statistics(rows: WindowRows) -> list[PixelRow]:
     """The 3x3 binomial mean; the window's mean; its compressed variance; mid-range minus mean."""
     mean, variance = mean_and_variance(rows)
-    highest = pooled(reduce(PixelRow.maximum, rows), SIDE, PixelRow.maximum)
-    lowest = pooled(reduce(PixelRow.minimum, rows), SIDE, PixelRow.minimum)
-    return [centre(rows), mean, compressed(variance), (highest + lowest) * 0.5 - mean]
+    highest = pool_columns(reduce(PixelRow.maximum, rows), SIDE, PixelRow.maximum)
+    lowest = pool_columns(reduce(PixelRow.minimum, rows), SIDE, PixelRow.minimum)
+    return [centre(rows), mean, log_energy(variance), (highest + lowest) * 0.5 - mean]
 
 
 STATISTICS = Family(("centre", "mean", "contrast", "skew"), _statistics)

@@ -4,9 +4,9 @@ from imgfeat.filters.families.window import (
     Family,
     WindowRows,
     across,
-    compressed,
+    log_energy,
     mean_square,
-    weighted,
+    weighted_sum,
 )
 from imgfeat.filters.simd.row import PixelRow
 
@@ -27,12 +27,12 @@ def _energies(rows: WindowRows) -> list[PixelRow]:
         source: WindowRows, vertical: list[float], horizontal: list[float], gap: int
     ) -> list[PixelRow]:
         filtered = [across(row, horizontal, start=0, gap=gap) for row in source]
-        return [weighted(filtered[top::gap], vertical) for top in range(len(source) - gap)]
+        return [weighted_sum(filtered[top::gap], vertical) for top in range(len(source) - gap)]
 
     approximation = band(rows, low, low, 1)
     details = [band(approximation, *taps, 2) for taps in ((high, low), (low, high), (high, high))]
-    finest = compressed(mean_square(band(rows, high, high, 1)), gain)
-    return [finest, *(compressed(mean_square(detail), gain**2) for detail in details)]
+    finest = log_energy(mean_square(band(rows, high, high, 1)), gain)
+    return [finest, *(log_energy(mean_square(detail), gain**2) for detail in details)]
 
 
 WAVELET = Family(

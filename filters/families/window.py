@@ -29,7 +29,7 @@ def total(terms: Iterable[PixelRow]) -> PixelRow:
     return reduce(add, terms)
 
 
-def weighted(terms: Sequence[PixelRow], taps: Sequence[float]) -> PixelRow:
+def weighted_sum(terms: Sequence[PixelRow], taps: Sequence[float]) -> PixelRow:
     """``sum(tap * term)``, with one product for each pair of equal or opposite outer taps."""
     parts = []
     for first, last in zip(range((len(taps) + 1) // 2), reversed(range(len(taps))), strict=False):
@@ -46,7 +46,7 @@ def weighted(terms: Sequence[PixelRow], taps: Sequence[float]) -> PixelRow:
 
 def down(rows: WindowRows, taps: Sequence[float]) -> PixelRow:
     """Correlate down the middle of the rows."""
-    return weighted(rows[(len(rows) - len(taps)) // 2 :], taps)
+    return weighted_sum(rows[(len(rows) - len(taps)) // 2 :], taps)
 
 
 def across(
@@ -54,24 +54,24 @@ def across(
 ) -> PixelRow:
     """Correlate along a row from column ``start`` of the window; by default, in its middle."""
     start = (SIDE - len(taps)) // 2 if start is None else start
-    return weighted([row.ahead(start + column * gap) for column in range(len(taps))], taps)
+    return weighted_sum([row.ahead(start + column * gap) for column in range(len(taps))], taps)
 
 
-def pooled(
+def pool_columns(
     row: PixelRow, count: int, combine: Callable[[PixelRow, PixelRow], PixelRow] = add, gap: int = 1
 ) -> PixelRow:
     """Combine the first ``count`` columns that are ``gap`` apart, by doubling."""
     if count == 1:
         return row
     if count % 2:
-        return combine(pooled(row, count - 1, combine, gap), row.ahead((count - 1) * gap))
-    half = pooled(row, count // 2, combine, gap)
+        return combine(pool_columns(row, count - 1, combine, gap), row.ahead((count - 1) * gap))
+    half = pool_columns(row, count // 2, combine, gap)
     return combine(half, half.ahead(count // 2 * gap))
 
 
 def mean_square(rows: WindowRows, gap: int = 1) -> PixelRow:
     """Over as many columns, ``gap`` apart, as there are rows."""
-    return pooled(total(row * row for row in rows), len(rows), gap=gap) * (1 / len(rows) ** 2)
+    return pool_columns(total(row * row for row in rows), len(rows), gap=gap) * (1 / len(rows) ** 2)
 
 
 def mean_and_variance(rows: WindowRows, gap: int = 1) -> tuple[PixelRow, PixelRow]:
@@ -86,9 +86,9 @@ def mean_and_variance(rows: WindowRows, gap: int = 1) -> tuple[PixelRow, PixelRo
 
     means, within = moments(rows)
     mean, between = moments([means.ahead(column * gap) for column in range(count)])
-    return mean, (pooled(within, count, gap=gap) * (1 / count) + between).maximum(0)
+    return mean, (pool_columns(within, count, gap=gap) * (1 / count) + between).maximum(0)
 
 
-def compressed(energy: PixelRow, gain: float = 1.0) -> PixelRow:
+def log_energy(energy: PixelRow, gain: float = 1.0) -> PixelRow:
     """``octaves(1 + gain * energy / NOISE_FLOOR**2) / 2``: 1 more for twice the contrast."""
     return (energy * (gain / NOISE_FLOOR**2) + 1).octaves() * 0.5

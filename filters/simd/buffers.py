@@ -43,7 +43,7 @@ class PlaneStack(NamedTuple):
     planes: NDArray[np.float32]  # a view of shape (plane, row, col)
 
     @classmethod
-    def reused(cls, purpose: str, count: int, rows: int, cols: int) -> Self:
+    def in_buffer(cls, purpose: str, count: int, rows: int, cols: int) -> Self:
         pitch = pitch_for(cols + LANES)
         plane_pitch = pitch_for(pitch * rows)
         address, floats = buffer(purpose, count * plane_pitch)

@@ -13,7 +13,7 @@ from numba.core.runtime import rtsys
 from platformdirs import user_cache_dir
 
 Arguments = ParamSpec("Arguments")
-KernelResult = TypeVar("Result")
+KernelResult = TypeVar("KernelResult")
 
 
 class _QuickCache(FunctionCache):  # type: ignore[misc]

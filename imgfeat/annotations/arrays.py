@@ -36,7 +36,7 @@ def labelled_arrays(
     label n. 0 is unlabelled unless ``background`` names its class. With ``legend``, the labels are
     read in an existing model's numbering, as in `load_labelled`.
     """
-    images, labels = _listed(images), _listed(labels)
+    images, labels = _as_list(images), _as_list(labels)
     if len(images) != len(labels) or not images:
         raise ImgfeatError(
             f"There are {len(images)} images and {len(labels)} label arrays. Give one for each."
@@ -75,5 +75,5 @@ def _values(stored: Raster, window: Window) -> NDArray[Any]:
     return values[..., 0] if valid is None else np.where(valid, values[..., 0], np.int64(-1))
 
 
-def _listed(arrays: Any) -> list[Any]:
+def _as_list(arrays: Any) -> list[Any]:
     return list(arrays) if isinstance(arrays, list | tuple) else [arrays]

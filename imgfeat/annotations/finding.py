@@ -56,7 +56,7 @@ def find_files(images: Path, labels: Path) -> tuple[dict[Path, str], dict[Path, 
     pictures = [path for path in find_images(images) if path.resolve() not in masks]
     if not pictures:
         raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
-    return _named(sorted(pictures), images), _named(sorted(found), labels)
+    return _relative_names(sorted(pictures), images), _relative_names(sorted(found), labels)
 
 
 def _without_images(found: list[Path], images: Path, labels: Path) -> list[Path]:
@@ -73,7 +73,7 @@ def _without_images(found: list[Path], images: Path, labels: Path) -> list[Path]
     return [*documents, *masks]
 
 
-def _named(paths: list[Path], root: Path) -> dict[Path, str]:
+def _relative_names(paths: list[Path], root: Path) -> dict[Path, str]:
     if not is_folder(root):
         return {path: path.name for path in paths}
     return {path: path.relative_to(root).as_posix() for path in paths}

@@ -21,7 +21,7 @@ from imgfeat.annotations.formats import (
 from imgfeat.annotations.labelled import Example, LabelledImages
 from imgfeat.annotations.numbering import Numbering
 from imgfeat.annotations.pairing import ImageNames, NameMatch
-from imgfeat.annotations.shapes import merged
+from imgfeat.annotations.shapes import merge_drawings
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, find_images, open_image
 from imgfeat.legend import Legend
@@ -49,7 +49,7 @@ def load_labelled(
     classes = classes or find_classes_file(labels)
     listed = read_classes(Path(classes)) if classes else None
     loader = _Loader(images, labels, options)
-    placed = loader.placed()
+    placed = loader.place_annotations()
     drawings = [drawing for entry in placed for drawing in entry.drawings]
     numbering = Numbering(labels, drawings, listed=listed, background=background, legend=legend)
     examples: list[Example] = []
@@ -125,7 +125,7 @@ class _Loader:
             f"{', '.join(sorted(document_suffixes()))} files that are named after the images."
         )
 
-    def placed(self) -> list[_Placed]:
+    def place_annotations(self) -> list[_Placed]:
         claims: dict[Path, list[tuple[bool, Annotation]]] = defaultdict(list)
         for path in self._label_names:
             with self.skipping(path):
@@ -216,7 +216,7 @@ class _Loader:
                 "Keep one, or give that file as the labels."
             )
         drawings = [drawing for annotation in annotations for drawing in annotation.draw(image)]
-        drawings = merged(self.labels, drawings) if others else drawings
+        drawings = merge_drawings(self.labels, drawings) if others else drawings
         return _Placed(self.image_names[path], image, first.path, drawings)
 
 

@@ -84,7 +84,7 @@ class Numbering:
                 check_not_objects(source, drawings)
             legend = _with_background(source, classes, zero)
         else:
-            legend = _widened(source, legend, usable)
+            legend = _extend_legend(source, legend, usable)
         self.legend = legend
         self._numbers = {mark: _number_in(legend, mark) for mark in usable}
         named = _number_in(legend, Mark(zero)) if zero else 0
@@ -114,7 +114,7 @@ class Numbering:
                 "Save it with the number of its class in place of 255."
             )
         if self._listed and not mark.ignored and mark not in self._numbers:
-            raise _unlisted(source, mark, self._listed)
+            raise _unlisted_error(source, mark, self._listed)
         return self._numbers.get(mark, 0)
 
 
@@ -122,7 +122,7 @@ def _is_listed(mark: Mark, listed: ClassList) -> bool:
     return any(mark.name == entry.name for entry in listed.entries)
 
 
-def _unlisted(source: object, mark: Mark, listed: ClassList) -> ImgfeatError:
+def _unlisted_error(source: object, mark: Mark, listed: ClassList) -> ImgfeatError:
     if mark.name is not None:
         what, remedy = f"class {mark.name!r}", "Add it there"
     elif mark.number is not None:
@@ -149,7 +149,7 @@ def _number_in(legend: Legend, mark: Mark) -> int:
     return next((entry.number for entry in legend.classes if entry.colour == mark.colour), 0)
 
 
-def _widened(source: object, legend: Legend, drawn: set[Mark]) -> Legend:
+def _extend_legend(source: object, legend: Legend, drawn: set[Mark]) -> Legend:
     unknown = sorted((mark for mark in drawn if not _number_in(legend, mark)), key=_name)
     if unknown and len(unknown) == len(drawn):
         raise ImgfeatError(

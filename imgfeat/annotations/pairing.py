@@ -24,7 +24,7 @@ _IMAGE_WORD = re.compile(
 _KIND_FOLDER = re.compile(rf"{_WORDS}|images?|imgs?")
 
 
-def _folded(name: str) -> PurePosixPath:
+def _casefold_path(name: str) -> PurePosixPath:
     return PurePosixPath(unicodedata.normalize("NFC", name).casefold().replace("\\", "/"))
 
 
@@ -42,7 +42,7 @@ def _bare(stem: str) -> str:
     return shorter if shorter != stem else _PREFIX.sub("", stem)
 
 
-def _mirrored(folder: PurePosixPath) -> str:
+def _shared_folder_name(folder: PurePosixPath) -> str:
     """What train/images and train/masks share; it is the name of no real folder."""
     return "/" + "/".join(part for part in folder.parts if not _KIND_FOLDER.fullmatch(part))
 
@@ -60,15 +60,15 @@ class ImageNames:
     def __init__(self, names: Mapping[Path, str]) -> None:
         self._by_key: dict[tuple[str | None, str], list[Path]] = defaultdict(list)
         for path, name in names.items():
-            folded = _folded(name)
+            folded = _casefold_path(name)
             stem = _stem(folded.name)
             keys = {folded.name, folded.stem, stem, "/" + _IMAGE_WORD.sub("", stem), _ANY}
-            for folder in (str(folded.parent), _mirrored(folded.parent), None):
+            for folder in (str(folded.parent), _shared_folder_name(folded.parent), None):
                 for key in keys:
                     self._by_key[folder, key].append(path)
 
     def match(self, annotation: Annotation, label_name: str) -> NameMatch:
-        for folder, name in self._keys(annotation, _folded(label_name)):
+        for folder, name in self._keys(annotation, _casefold_path(label_name)):
             if found := self._by_key.get((folder, name)):
                 # Among a.png, A.png and a.jpg, the stated name or the exact spelling decides.
                 stated = PureWindowsPath(annotation.image_name or "").name
@@ -83,9 +83,9 @@ class ImageNames:
     ) -> Iterator[tuple[str | None, str]]:
         stem = _stem(label.name)
         names = [] if annotation.one_of_many else [stem, _bare(stem), "/" + _bare(stem)]
-        folder, mirrored = str(label.parent), _mirrored(label.parent)
+        folder, mirrored = str(label.parent), _shared_folder_name(label.parent)
         if annotation.image_name:
-            stated = _folded(annotation.image_name)
+            stated = _casefold_path(annotation.image_name)
             names += [stated.name, _stem(stated.name)]
             if annotation.one_of_many:
                 for start in range(len(stated.parts)):
@@ -105,9 +105,9 @@ def masks_among(files: list[Path], root: Path, *, has_other_labels: bool) -> set
     the stem of a JPEG. Where there are no other labels, the stem of a TIFF will do too.
     """
     suffixes: dict[tuple[Path, str], set[str]] = defaultdict(set)
-    stems = {path: _stem(_folded(path.name).name) for path in files}
+    stems = {path: _stem(_casefold_path(path.name).name) for path in files}
     for path, stem in stems.items():
-        for key in (stem, _folded(path.name).name, _IMAGE_WORD.sub("", stem)):
+        for key in (stem, _casefold_path(path.name).name, _IMAGE_WORD.sub("", stem)):
             suffixes[path.parent, key].add(path.suffix.lower())
 
     def pngs_beside(*kinds: str) -> set[Path]:

@@ -58,7 +58,7 @@ def read_json(path: Path) -> Any:
         raise ImgfeatError(f"{path} is not valid JSON ({error}). Export it again.") from None
 
 
-def checked(path: Path, document: Any, kind: type[_Checked], title: str) -> _Checked:
+def validate_document(path: Path, document: Any, kind: type[_Checked], title: str) -> _Checked:
     try:
         return kind.model_validate(document)
     except ValidationError as errors:

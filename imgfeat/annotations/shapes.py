@@ -30,7 +30,7 @@ class Shape(Protocol):
     def box(self) -> Window:
         """Holds every pixel that the shape covers; it may reach beyond the image."""
 
-    def covered(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Covered:
         """The window lies inside ``box``. The result does not depend on where it was cut."""
 
 
@@ -63,7 +63,7 @@ class Area:
     def box(self) -> Window:
         return box_around(np.concatenate(self.rings))
 
-    def covered(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Covered:
         start = np.concatenate(self.rings)
         end = np.concatenate([np.roll(ring, -1, axis=0) for ring in self.rings])
         # Each edge runs downwards, so that two areas that share it cut it at the same pixels.
@@ -95,7 +95,7 @@ class Stroke:
     def box(self) -> Window:
         return box_around(self.points, self.width / 2)
 
-    def covered(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Covered:
         covered = np.zeros(window.shape, bool)
         for start, end in pairwise([*self.points, self.points[-1]]):
             if part := overlap(box_around(np.array([start, end]), self.width / 2), window):
@@ -118,7 +118,7 @@ class Dots:
     def box(self) -> Window:
         return box_around(self.points)
 
-    def covered(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Covered:
         cols, rows = (np.floor(self.points).astype(np.int64) - (window.left, window.top)).T
         inside = (rows >= 0) & (rows < window.shape[0]) & (cols >= 0) & (cols < window.shape[1])
         covered = np.zeros(window.shape, bool)
@@ -139,7 +139,7 @@ class Oval:
     def box(self) -> Window:
         return box_around(np.array([[self.left, self.top], [self.right, self.bottom]]))
 
-    def covered(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Covered:
         y, x = _centres(window)
         width, height = self.right - self.left, self.bottom - self.top
         x, y = (2 * x - self.left - self.right) * height, (2 * y - self.top - self.bottom) * width
@@ -158,7 +158,7 @@ class Bitmap:
         box = Window(top, left, top + pixels.shape[0], left + pixels.shape[1])
         return cls(np.packbits(pixels, axis=1), box)
 
-    def covered(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Covered:
         rows, cols = window.relative_to(self.box).slices
         return np.unpackbits(self.bits[rows], axis=1)[:, cols].view(bool)
 
@@ -185,7 +185,7 @@ class ShapeCanvas:
         parts = self._boxes.clip(window[:2] * 2, window[2:] * 2)
         for index in np.flatnonzero((parts[:, :2] < parts[:, 2:]).all(axis=1)):
             part = Window(*parts[index].tolist())
-            covered = self.shapes[index].covered(part)
+            covered = self.shapes[index].coverage(part)
             canvas[part.relative_to(window).slices][covered] = self.codes[index]
         return canvas
 
@@ -214,7 +214,7 @@ def largest_first(marked: Sequence[tuple[Mark, Shape]]) -> list[tuple[Mark, Shap
     return sorted(marked, key=lambda pair: -np.prod(pair[1].box.shape, dtype=float))
 
 
-def merged(source: object, drawings: Sequence[Drawing]) -> list[Drawing]:
+def merge_drawings(source: object, drawings: Sequence[Drawing]) -> list[Drawing]:
     """Several layers of shapes as one drawing for each plane."""
     by_plane: dict[int, list[tuple[Mark, Shape]]] = defaultdict(list)
     for drawing in drawings:

@@ -35,7 +35,7 @@ def decide(
     labels = np.empty((rows, cols), np.uint8)
     chances = np.empty((count * probabilities, rows, cols), np.float32)
     doubts = np.empty((rows * uncertainty, cols), np.float32)
-    spare = PlaneStack.reused("decided_row", count + 2, 1, cols + LANES)
+    spare = PlaneStack.in_buffer("decided_row", count + 2, 1, cols + LANES)
     tallies = np.zeros((count + 1, LANES), np.float32)
     counts = np.zeros(count + 1)
     addresses = address_of(numbers), address_of(tallies)

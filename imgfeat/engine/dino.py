@@ -49,7 +49,7 @@ class _BlockSpan(NamedTuple):
 def dino_planes(
     scaling: Scaling,
     raster: Raster,
-    survey: ImageNormalisation,
+    normalisation: ImageNormalisation,
     window: Window,
     grid: int,
     device: str,
@@ -59,7 +59,9 @@ def dino_planes(
     for down in _spans(window.top, planes.shape[1], grid, raster.shape[0]):
         for across in _spans(window.left, planes.shape[2], grid, raster.shape[1]):
             block = Window(down.start, across.start, down.stop, across.stop)
-            patches = _patch_features(_picture(scaling, raster, survey, block), Device(device))
+            patches = _patch_features(
+                _picture(scaling, raster, normalisation, block), Device(device)
+            )
             rows, cols = _blending(down, patches.shape[1]), _blending(across, patches.shape[2])
             planes[:, down.wanted, across.wanted] = rows @ patches.astype(np.float32) @ cols.T
     return planes
@@ -84,11 +86,11 @@ def _blending(span: _BlockSpan, patches: int) -> NDArray[np.float32]:
 
 
 def _picture(
-    scaling: Scaling, raster: Raster, survey: ImageNormalisation, block: Window
+    scaling: Scaling, raster: Raster, normalisation: ImageNormalisation, block: Window
 ) -> NDArray[np.float32]:
     """RGB from 0 to 1. Other images are shown grey, three deviations either side of their mean."""
     patch = raster.read(block)
-    values = scaling.select(raster.name, patch, survey)
+    values = scaling.select(raster.name, patch, normalisation)
     if scaling.depth == "8-bit" and (scaling.is_rgb or values.shape[2] == 1):
         shown = values / np.float32(255)
     else:

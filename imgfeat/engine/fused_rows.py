@@ -58,7 +58,7 @@ def stream(
     _stream(bank.steps, stacks, network.first, network.later, grids, memory, place, out)
 
 
-def stretched(upper: Floats, lower: Floats) -> Lanes:
+def upsample_row(upper: Floats, lower: Floats) -> Lanes:
     """32 samples of the row midway between two rows of half the resolution."""
     both = upper.load() + lower.load()
     left, right = (both.pick((lane + half) // 2 for lane in range(LANES)) for half in (0, 1))
@@ -88,7 +88,7 @@ def _first_layer(
         with coarse_gap.differs(0):
             for output, start in enumerate(starts):
                 offset = coarse_gap * (first + output)
-                start.now = stretched(upper + offset, lower + offset)
+                start.now = upsample_row(upper + offset, lower + offset)
         group = weights + first * inputs
         sums = weighted_sums([start.now for start in starts], features, feature_gap, inputs, group)
         store_group(sums, kind, out + first * gap, gap)

@@ -11,7 +11,7 @@ from imgfeat.filters.simd.compiling import kernel
 REACHES_READ = 3
 
 
-def filled(
+def fill_holes(
     values: NDArray[Any], valid: NDArray[np.bool_], reach: int, far: NDArray[Any]
 ) -> NDArray[Any]:
     """Mirror the data into holes, along rows and then columns; beyond ``reach``, use ``far``."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from imgfeat.filters.bank import Bank
 from imgfeat.filters.simd.compiling import subroutine
 from imgfeat.filters.simd.lanes import LANES, Floats, Int, Lanes, Running, floats_at, vector_code
-from imgfeat.layers import Activation, Affine, Layers, Table, folded
+from imgfeat.layers import Activation, Affine, Layers, Table, fold_layers
 
 GROUP = 6  # outputs summed at once: twelve accumulators keep two multiply-add units busy
 _ACTIVATIONS = get_args(Activation)
@@ -42,7 +42,7 @@ def whole_groups(outputs: int) -> int:
 
 
 def pack(bank: Bank, layers: Layers, *, softmax: bool = False) -> PackedNetwork:
-    layers = folded(layers)
+    layers = fold_layers(layers)
     head = layers[0] if layers else None
     if isinstance(head, Affine):
         layers = layers[1:]

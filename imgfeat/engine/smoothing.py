@@ -48,8 +48,8 @@ class Smoothing:
     ) -> PlaneStack:
         """``guide`` lays out planes that start at the same sample; ``scores`` is used up."""
         count, rows, cols = scores.planes.shape
-        other = PlaneStack.reused("smoothed", count, rows, cols)
-        row = PlaneStack.reused("smoothed_row", count, 1, cols)
+        other = PlaneStack.in_buffer("smoothed", count, rows, cols)
+        row = PlaneStack.in_buffer("smoothed_row", count, 1, cols)
         settings = np.array([self.edge, self.power], np.float32)
         gaps = np.array(self.gaps, np.int64)
         counts = count, guide_planes if self.edge else 0, address_of(settings)

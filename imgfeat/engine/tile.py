@@ -52,7 +52,7 @@ class Tile:
         return Window(top >> grid, left >> grid, samples(bottom, grid), samples(right, grid))
 
     def run(self, network: PackedNetwork, grid: int, region: Window) -> PlaneStack:
-        out = PlaneStack.reused("outputs", network.outputs, *region.shape)
+        out = PlaneStack.in_buffer("outputs", network.outputs, *region.shape)
         stream(self.bank, network, self.stacks, grid, region, out.layout)
         return out
 
@@ -69,7 +69,7 @@ class TilePixels(NamedTuple):
     window: Window
     values: NDArray[Any]
     valid: NDArray[np.bool_] | None
-    offsets: NDArray[np.float64]  # in place of the survey's
+    offsets: NDArray[np.float64]  # in place of the normalisation's
 
 
 def read_around(
@@ -77,7 +77,7 @@ def read_around(
     scaling: Scaling,
     raster: Raster,
     wanted: Window,
-    survey: ImageNormalisation,
+    normalisation: ImageNormalisation,
     spread: int = 0,
 ) -> TilePixels:
     """Read enough to give every feature inside ``wanted`` its value in the whole image."""
@@ -88,13 +88,13 @@ def read_around(
             wanted, no_data.REACHES_READ * (bank.reach + spread), bank, raster.shape
         )
         patch = raster.read(window)
-    values, offsets = scaling.select(raster.name, patch, survey), survey.offsets
+    values, offsets = scaling.select(raster.name, patch, normalisation), normalisation.offsets
     if values.dtype not in _COMPILED_TYPES:
         # Centred first, as float32 would round away small differences between large values.
         with np.errstate(over="ignore", invalid="ignore"):
             values, offsets = (values - offsets).astype(np.float32), offsets * 0
     if patch.valid is not None:
-        values = no_data.filled(values, patch.valid, bank.reach + spread, offsets)
+        values = no_data.fill_holes(values, patch.valid, bank.reach + spread, offsets)
     return TilePixels(window, values, patch.valid, offsets)
 
 
@@ -103,26 +103,28 @@ def read_tile(
     scaling: Scaling,
     raster: Raster,
     wanted: Window,
-    survey: ImageNormalisation,
+    normalisation: ImageNormalisation,
     *,
     spread: int,
     device: str,
 ) -> Tile:
-    window, values, valid, offsets = read_around(bank, scaling, raster, wanted, survey, spread)
+    window, values, valid, offsets = read_around(
+        bank, scaling, raster, wanted, normalisation, spread
+    )
     pyramid = build_pyramid(
         values,
         offsets.astype(np.float32),
-        survey.gains.astype(np.float32),
+        normalisation.gains.astype(np.float32),
         farthest=scaling.farthest,
         is_rgb=scaling.is_rgb,
         levels=bank.levels,
     )
     stacks, unfused = pyramid.stacks, []
-    for entry in bank.unfused:
+    for entry in bank.unfused_entries:
         if entry.filter == "dino":
             from imgfeat.engine.dino import dino_planes
 
-            planes = dino_planes(scaling, raster, survey, window, entry.grid, device)
+            planes = dino_planes(scaling, raster, normalisation, window, entry.grid, device)
         else:
             planes = _unfused_planes(entry, pyramid, window, raster.shape)
         _, rows, cols = planes.shape
@@ -132,7 +134,7 @@ def read_tile(
 
 
 def _surroundings(wanted: Window, reach: int, bank: Bank, shape: tuple[int, int]) -> Window:
-    top, left, bottom, right = wanted.grown(reach, shape)
+    top, left, bottom, right = wanted.with_margin(reach, shape)
     grid = bank.coarsest_grid
     return Window(top >> grid << grid, left >> grid << grid, bottom, right)
 

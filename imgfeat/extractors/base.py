@@ -31,20 +31,20 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self.layers_
 
     def transform(self, X: ArrayLike) -> Table:
-        return mapped(self.layers(), validate_data(self, X, dtype=FLOATS, reset=False))
+        return map_rows(self.layers(), validate_data(self, X, dtype=FLOATS, reset=False))
 
     @property
     def _n_features_out(self) -> int:
         return self.layers_[-1].outputs
 
 
-def mapped(layers: Sequence[Layer], rows: Table) -> Table:
+def map_rows(layers: Sequence[Layer], rows: Table) -> Table:
     """``apply_layers`` by blocks, so that a long table is never copied to double precision."""
     starts = range(0, len(rows), _BLOCK_ROWS)
     return np.concatenate([apply_layers(layers, rows[at : at + _BLOCK_ROWS]) for at in starts])
 
 
-def numbered(labels: ArrayLike) -> tuple[NDArray[Any], Classes]:
+def encode_labels(labels: ArrayLike) -> tuple[NDArray[Any], Classes]:
     """The sorted class names and each row's number among them; -1 stays -1."""
     labels = np.asarray(labels)
     known = labels != (str(UNLABELLED) if labels.dtype.kind == "U" else UNLABELLED)
@@ -80,7 +80,7 @@ def generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(check_random_state(random_state).randint(2**31))
 
 
-def drawn(numbers: Classes, most: int, rng: np.random.Generator) -> Classes:
+def subsample(numbers: Classes, most: int, rng: np.random.Generator) -> Classes:
     """At most ``most`` of ``numbers``, without repeats."""
     return numbers if len(numbers) <= most else rng.choice(numbers, most, replace=False)
 

@@ -147,7 +147,7 @@ class Diabolo(Extractor):
         warm = self.warm_start and hasattr(self, "layers_")
         if warm and self._layout() != self._fitted_layout:
             raise ImgfeatError("A warm start cannot change the network's layers. Fit afresh.")
-        rows, classes = self._checked(X, y, first=not warm)
+        rows, classes = self._validate_rows(X, y, first=not warm)
         sample = _sample(classes, rng)
         if not warm:
             self.centre_, self.scale_ = self._scaling(rows)
@@ -159,14 +159,14 @@ class Diabolo(Extractor):
         learn = self._examples(inputs, classes, targets, basis, device, rng)
         held_out = None
         if validation is not None:
-            rows, classes = self._checked(*validation, first=False, learning=False)
+            rows, classes = self._validate_rows(*validation, first=False, learning=False)
             if targets is not None and (learn.classes >= 0).all():  # no row learns to be itself
-                rows, classes = _labelled(rows, classes)
+                rows, classes = _labelled_rows(rows, classes)
             inputs = network_inputs(rows, self.centre_, self.scale_)
             held_out = self._examples(inputs, classes, targets, basis, device, rng)
         self._train(parts, basis, learn, held_out, rng)
         self._fitted_layout: object = self._layout()
-        self.targets_ = None if targets is None else self._unscaled(targets.points)
+        self.targets_ = None if targets is None else self._unscale(targets.points)
         return self
 
     def head_layers(self) -> Layers:
@@ -181,7 +181,7 @@ class Diabolo(Extractor):
         check_is_fitted(self, "layers_")
         if not self._parts.decoder:
             raise ImgfeatError("This diabolo has no decoder. Fit it with other targets than none.")
-        return self._unscaled(apply_layers(self._parts.decoder, np.asarray(features, np.float64)))
+        return self._unscale(apply_layers(self._parts.decoder, np.asarray(features, np.float64)))
 
     @property
     def _classifies(self) -> bool:
@@ -195,7 +195,7 @@ class Diabolo(Extractor):
         centre, scale = base.centre_and_scale(rows, by_column=bool(self.standardise))
         return centre, np.ones_like(scale) if self.standardise is None else scale
 
-    def _unscaled(self, outputs: Table) -> Table:
+    def _unscale(self, outputs: Table) -> Table:
         return outputs if self._classifies else outputs * self.scale_ + self.centre_
 
     def _check_options(self) -> None:
@@ -218,7 +218,7 @@ class Diabolo(Extractor):
         if self.targets == "none" and not self.cross_entropy:
             raise ImgfeatError("Without targets there is nothing to learn. Set cross_entropy.")
 
-    def _checked(
+    def _validate_rows(
         self, X: ArrayLike, y: ArrayLike | None, *, first: bool, learning: bool = True
     ) -> tuple[Table, Classes]:
         """Rows and class numbers. Only the ``first`` table may bring new columns and classes."""
@@ -227,7 +227,7 @@ class Diabolo(Extractor):
             y = np.full(len(rows), UNLABELLED)
         else:
             rows, y = validate_data(self, X, y, dtype=FLOATS, reset=first)
-        names, classes = base.numbered(y)
+        names, classes = base.encode_labels(y)
         if first or (learning and not len(getattr(self, "classes_", ()))):
             self.classes_ = names
         elif len(strangers := names[~np.isin(names, self.classes_)]):
@@ -240,7 +240,7 @@ class Diabolo(Extractor):
         if self._classifies and not len(names):
             raise ImgfeatError(f"Targets {self.targets!r} need labelled rows. Give y as well.")
         if len(names) and (self._classifies or self.unlabelled_share == 0):
-            return _labelled(rows, classes)
+            return _labelled_rows(rows, classes)
         return rows, classes
 
     def _statistics(
@@ -251,7 +251,7 @@ class Diabolo(Extractor):
         if not len(self.classes_):
             return None, None
         scatter = Scatter.of(rows, classes, balanced=self.balanced)
-        scatter = scatter.regularised(_START_RIDGE, self._noise**2)
+        scatter = scatter.regularise(_START_RIDGE, self._noise**2)
         return scatter, class_targets(
             self.targets, rows, classes, scatter, per_class=self.targets_per_class, rng=rng
         )
@@ -277,7 +277,7 @@ class Diabolo(Extractor):
     ) -> _Parts:
         goals = rows
         if targets is not None:
-            goals = targets.points[targets.assigned(rows, classes, rng)]
+            goals = targets.points[targets.assign(rows, classes, rng)]
             if not self._classifies:
                 goals[classes < 0] = rows[classes < 0]
         encoder, decoder = self._shapes()
@@ -330,7 +330,7 @@ class Diabolo(Extractor):
         goals, goal_of = None, classes
         if targets is not None:
             goals = device.put(targets.points if basis is None else targets.points @ basis)
-            goal_of = targets.assigned(inputs[:, :-1], classes, rng)
+            goal_of = targets.assign(inputs[:, :-1], classes, rng)
         share = self.unlabelled_share
         return TrainingRows(
             device, device.put(inputs), classes, goals, goal_of, self.balanced, share
@@ -348,19 +348,21 @@ class Diabolo(Extractor):
         if self.cross_entropy and len(self.classes_) and not head:
             head = random_start(encoder[-1].outputs, [], len(self.classes_), rng)
         outputs = decoder[-1].outputs if decoder else 1
-        network = DiaboloNetwork(learn.device, encoder, _turned(decoder, basis, back=False), head)
+        network = DiaboloNetwork(
+            learn.device, encoder, _change_basis(decoder, basis, back=False), head
+        )
         schedule = Schedule(**{field.name: getattr(self, field.name) for field in fields(Schedule)})
         loss = Loss(network, outputs, self.cross_entropy)
         with one_thread():
             self.n_iter_, self.validation_loss_ = schedule.run(loss, learn, validation, rng)
         if not np.isfinite(learn.device.get(network.weights)).all():
             raise ImgfeatError(f"Training diverged at rate {self.rate}. Lower the rate.")
-        decoder = _turned(network.decoder.layers(), basis, back=True)
+        decoder = _change_basis(network.decoder.layers(), basis, back=True)
         self._parts: _Parts = _Parts(network.encoder.layers(), decoder, network.head.layers())
         self.layers_ = base.on_raw_columns(self._parts.encoder, self.centre_, self.scale_)
 
 
-def _labelled(rows: Table, classes: Classes) -> tuple[Table, Classes]:
+def _labelled_rows(rows: Table, classes: Classes) -> tuple[Table, Classes]:
     known = classes >= 0
     if not known.any():
         raise ImgfeatError("The validation rows have no labels. Give their labels too.")
@@ -374,13 +376,13 @@ def _sample(classes: Classes, rng: np.random.Generator) -> Classes:
     least = _SAMPLE_ROWS // (4 * len(numbers)) + 1
     return np.concatenate(
         [
-            base.drawn(np.flatnonzero(classes == number), max(least, round(count * share)), rng)
+            base.subsample(np.flatnonzero(classes == number), max(least, round(count * share)), rng)
             for number, count in zip(numbers, counts, strict=True)
         ]
     )
 
 
-def _turned(decoder: list[Affine], basis: Table | None, *, back: bool) -> list[Affine]:
+def _change_basis(decoder: list[Affine], basis: Table | None, *, back: bool) -> list[Affine]:
     """The decoder with its output in the coordinates of ``basis``, or ``back`` from them."""
     if basis is None or not decoder:
         return decoder

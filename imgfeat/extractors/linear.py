@@ -72,12 +72,12 @@ class Fisher(Extractor):
         rows, labels = validate_data(self, X, y, dtype=np.float64)
         base.require_columns(self.dimensions, rows.shape[1])
         base.require_at_least(0, regularisation=self.regularisation)
-        self.classes_, classes = base.numbered(labels)
+        self.classes_, classes = base.encode_labels(labels)
         if len(self.classes_) < 2:
             raise ImgfeatError(
                 f"The Fisher mapping got {len(self.classes_)} class(es). Label at least two."
             )
-        scatter = Scatter.of(rows, classes, balanced=self.balanced).regularised(self.regularisation)
+        scatter = Scatter.of(rows, classes, balanced=self.balanced).regularise(self.regularisation)
         self.layers_ = _projection(fisher_directions(scatter, self.dimensions).T, scatter.centre)
         return self
 

@@ -51,7 +51,7 @@ class Sammon(Extractor):
         base.require_at_least(2, most_rows=self.most_rows)
         base.require_choice("start", self.start, ("eigenvectors", "random"))
         rng = base.generator(self.random_state)
-        rows = rows[base.drawn(np.arange(len(rows)), self.most_rows, rng)]
+        rows = rows[base.subsample(np.arange(len(rows)), self.most_rows, rng)]
         centre, scale = base.centre_and_scale(rows, by_column=False)
         inputs = network_inputs(rows, centre, scale)
         network = DiaboloNetwork(Device(), self._first_layers(inputs[:, :-1], hidden, rng))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 
-from imgfeat.extractors.base import Classes, numbered, require_choice
+from imgfeat.extractors.base import Classes, encode_labels, require_choice
 from imgfeat.layers import Table
 
 Criterion = Literal["J1", "J2", "J3"]
@@ -63,7 +63,7 @@ class Scatter:
     def mixture(self) -> Table:
         return self.within + self.between
 
-    def regularised(self, share: float, noise_variance: Table | float = 0) -> Self:
+    def regularise(self, share: float, noise_variance: Table | float = 0) -> Self:
         """As if each column had noise of ``share`` times its variance, plus ``noise_variance``."""
         variances = np.diag(self.mixture)
         ridge = max(share, _LEAST_RIDGE) * np.where(variances > 0, variances, 1) + noise_variance
@@ -76,7 +76,7 @@ class Scatter:
         """
         values, vectors = linalg.eigh(self.between, self.within)
         count = min(len(self.means) - 1, int((values > _LEAST_EIGENVALUE).sum()))
-        return values[::-1][:count], _signed(vectors[:, ::-1][:, :count])
+        return values[::-1][:count], _fix_signs(vectors[:, ::-1][:, :count])
 
 
 def separability(rows: ArrayLike, labels: ArrayLike, criterion: Criterion = "J1") -> float:
@@ -88,7 +88,7 @@ def separability(rows: ArrayLike, labels: ArrayLike, criterion: Criterion = "J1"
     4.0
     """
     require_choice("criterion", criterion, get_args(Criterion))
-    scatter = Scatter.of(np.asarray(rows, np.float64), numbered(labels)[1]).regularised(0)
+    scatter = Scatter.of(np.asarray(rows, np.float64), encode_labels(labels)[1]).regularise(0)
     if criterion == "J3":
         return float(np.trace(scatter.between) / np.trace(scatter.within))
     values = scatter.discriminants()[0]
@@ -97,7 +97,7 @@ def separability(rows: ArrayLike, labels: ArrayLike, criterion: Criterion = "J1"
 
 def principal_directions(covariance: Table) -> Table:
     """Unit eigenvectors as columns, by falling variance."""
-    return _signed(linalg.eigh(covariance)[1][:, ::-1])
+    return _fix_signs(linalg.eigh(covariance)[1][:, ::-1])
 
 
 def fisher_directions(scatter: Scatter, dimensions: int) -> Table:
@@ -121,7 +121,7 @@ def deviations(directions: Table, covariance: Table) -> Table:
     return np.sqrt(np.where(variances > 1e-12 * variances.max(), variances, 1))
 
 
-def _signed(vectors: Table) -> Table:
+def _fix_signs(vectors: Table) -> Table:
     """An eigenvector's sign is arbitrary: make its largest entry positive."""
     largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
     signed: Table = vectors * np.sign(largest)

@@ -9,7 +9,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_array
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.extractors.base import drawn, require_at_least
+from imgfeat.extractors.base import require_at_least, subsample
 from imgfeat.layers import Affine, Layer, Table
 
 _MOST_ROWS = 5000
@@ -40,7 +40,7 @@ def intrinsic_dimension(
     require_at_least(2, neighbours=neighbours)
     rng = np.random.default_rng(seed)
     table = check_array(rows)
-    table = np.unique(table[drawn(np.arange(len(table)), _MOST_ROWS, rng)], axis=0)
+    table = np.unique(table[subsample(np.arange(len(table)), _MOST_ROWS, rng)], axis=0)
     if len(table) <= neighbours:
         raise ImgfeatError(
             f"{len(table)} distinct row(s) cannot have {neighbours} neighbours each. "
@@ -49,7 +49,7 @@ def intrinsic_dimension(
     search = NearestNeighbors(n_neighbors=neighbours, algorithm="ball_tree").fit(table)
     distances, nearest = search.kneighbors()
     growth = np.log(distances[:, -1:] / distances[:, :-1]).mean()
-    patches = table[nearest[drawn(np.arange(len(table)), _MOST_PATCHES, rng)]]
+    patches = table[nearest[subsample(np.arange(len(table)), _MOST_PATCHES, rng)]]
     variances = np.linalg.svdvals(patches - patches.mean(axis=1, keepdims=True)) ** 2
     kept = variances.cumsum(axis=1) / variances.sum(axis=1, keepdims=True)
     return IntrinsicDimension(

@@ -36,7 +36,9 @@ class SelfOrganisingMap(Extractor):
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         rows = validate_data(self, X, dtype=base.FLOATS)
         shape = self._grid_shape()
-        sample = base.drawn(np.arange(len(rows)), self.most_rows, base.generator(self.random_state))
+        sample = base.subsample(
+            np.arange(len(rows)), self.most_rows, base.generator(self.random_state)
+        )
         centre = rows[sample].mean(axis=0, dtype=np.float64)
         rows = rows[sample] - centre
         positions = np.indices(shape, np.float64).reshape(len(shape), -1).T

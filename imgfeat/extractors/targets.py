@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from imgfeat.extractors.base import Classes, drawn
+from imgfeat.extractors.base import Classes, subsample
 from imgfeat.extractors.scatter import Criterion, Scatter
 from imgfeat.layers import Table
 from imgfeat.regions.centres import k_centres
@@ -26,7 +26,7 @@ class Targets:
     owners: Classes
     at_random: bool = False
 
-    def assigned(self, rows: Table, classes: Classes, rng: np.random.Generator) -> Classes:
+    def assign(self, rows: Table, classes: Classes, rng: np.random.Generator) -> Classes:
         """For each row a target of its class: the nearest, or any. Unlabelled rows get 0."""
         chosen = np.zeros(len(rows), np.intp)
         for number in np.unique(self.owners):
@@ -62,7 +62,7 @@ def class_targets(
             return Targets(np.eye(len(numbers)), numbers)
         case "random":
             return Targets(rows[classes >= 0], classes[classes >= 0], at_random=True)
-    return clustered(rows, classes, strategy, per_class=per_class, rng=rng)
+    return cluster_targets(rows, classes, strategy, per_class=per_class, rng=rng)
 
 
 def separating_targets(scatter: Scatter, criterion: Criterion) -> Table:
@@ -84,7 +84,7 @@ def separating_targets(scatter: Scatter, criterion: Criterion) -> Table:
     return targets
 
 
-def clustered(
+def cluster_targets(
     rows: Table, classes: Classes, method: str, *, per_class: int, rng: np.random.Generator
 ) -> Targets:
     """Up to ``per_class`` centres for each class, by ``k-means`` or ``k-centres``."""
@@ -92,7 +92,7 @@ def clustered(
 
     groups = []
     for number in range(classes.max() + 1):
-        members = rows[drawn(np.flatnonzero(classes == number), _MOST_CLUSTERED_ROWS, rng)]
+        members = rows[subsample(np.flatnonzero(classes == number), _MOST_CLUSTERED_ROWS, rng)]
         seed = int(rng.integers(2**31))
         distinct = np.unique(members, axis=0)
         if len(distinct) <= per_class:

@@ -14,7 +14,7 @@ from imgfeat.images.opening import (
     open_raster,
 )
 from imgfeat.images.planes import in_memory
-from imgfeat.images.resampling import resampled
+from imgfeat.images.resampling import resample
 from imgfeat.images.writers import (
     write_channel_tiles,
     write_label_png,
@@ -43,7 +43,7 @@ __all__ = [
     "open_mask",
     "open_raster",
     "overlay",
-    "resampled",
+    "resample",
     "thumbnail",
     "write_channel_tiles",
     "write_label_png",

@@ -28,7 +28,7 @@ class DistortedCopy(NamedTuple):
     shift: float
 
 
-def distorted(
+def distort(
     values: NDArray[Any],
     rows: NDArray[np.integer],
     cols: NDArray[np.integer],
@@ -56,7 +56,7 @@ def distorted(
     noise = rng.uniform(0, _NOISE) if rng.random() < 0.5 else 0.0
     parts = []
     for first in range(0, values.shape[2], 3):  # OpenCV's warps take few channels at once
-        part = _warped(values[..., first : first + 3], np.c_[matrix, -low], size, sigma)
+        part = _warp(values[..., first : first + 3], np.c_[matrix, -low], size, sigma)
         if noise:
             _add_grain(part, noise * deviations[first : first + 3], rng)
         parts.append(part)
@@ -66,7 +66,7 @@ def distorted(
     )
 
 
-def _warped(
+def _warp(
     values: NDArray[Any], matrix: NDArray[Any], size: list[int], sigma: float
 ) -> NDArray[np.float32]:
     # Linear interpolation is twice as quick as cubic; sharpening makes up for its blur.

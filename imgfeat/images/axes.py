@@ -106,15 +106,15 @@ class ArrayPixels:
             plane, place = divmod(plane, self.array.shape[at])
             key[at] = slice(place, place + 1)
         if samples is None:
-            return self._arranged(key)
+            return self._read_in_order(key)
         first, *others = self._sample_axes or [len(key) - 1]
         if others or first == len(key) - 1:
-            return self._arranged(key).take(samples, axis=2)
+            return self._read_in_order(key).take(samples, axis=2)
         # These channels are stored apart, so those that are not wanted need not be decoded.
         keys = ([*key[:first], slice(at, at + 1), *key[first + 1 :]] for at in samples)
-        return np.concatenate([self._arranged(one) for one in keys], axis=2)
+        return np.concatenate([self._read_in_order(one) for one in keys], axis=2)
 
-    def _arranged(self, key: list[slice]) -> NDArray[Any]:
+    def _read_in_order(self, key: list[slice]) -> NDArray[Any]:
         order = [*self._stack_axes, self.axes.index("Y"), self.axes.index("X"), *self._sample_axes]
         block = np.asarray(self.array[tuple(key)]).transpose(order)
         rows, cols, *samples = block.shape[len(self._stack_axes) :]

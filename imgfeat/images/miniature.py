@@ -51,7 +51,7 @@ def miniature(
     return np.asarray(resized, np.uint8)
 
 
-def painted(rgb: NDArray[np.uint8], labels: Labels, legend: Legend) -> NDArray[np.uint8]:
+def tint_labels(rgb: NDArray[np.uint8], labels: Labels, legend: Legend) -> NDArray[np.uint8]:
     """Labels as a tint; strokes, which a tint would hide, are drawn thicker and in full colour."""
     if np.count_nonzero(labels) > _STROKE_SHARE * labels.size:
         return overlay(rgb, labels, legend)

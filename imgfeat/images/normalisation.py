@@ -12,9 +12,9 @@ from imgfeat.filters.colour import GREY, RGB
 from imgfeat.images.raster import Patch, Raster
 from imgfeat.windows import Window
 
-_GLANCE_PIXELS = 96**2
-_GLANCE_WINDOW = 256
-_GLANCE_WINDOWS_A_SIDE = 6
+_SAMPLE_PIXELS = 96**2
+_SAMPLE_WINDOW = 256
+_SAMPLE_WINDOWS_A_SIDE = 6
 FARTHEST = 1e6  # in deviations; keeps sums of squares finite
 _LEAST_FARTHEST, _RARE_SHARE = 20, 0.001
 _OUTLYING_SHARE, _ROOM_BEYOND_BULK = 0.01, 3
@@ -49,10 +49,10 @@ def sample_pixels(raster: Raster) -> PixelSample:
     """The sample depends on the image alone, never on how it is tiled."""
 
     def spans(length: int) -> list[tuple[int, int]]:
-        if length <= _GLANCE_WINDOW * _GLANCE_WINDOWS_A_SIDE:
+        if length <= _SAMPLE_WINDOW * _SAMPLE_WINDOWS_A_SIDE:
             return [(0, length)]
-        starts = np.linspace(0, length - _GLANCE_WINDOW, _GLANCE_WINDOWS_A_SIDE).astype(int)
-        return [(start, start + _GLANCE_WINDOW) for start in starts.tolist()]
+        starts = np.linspace(0, length - _SAMPLE_WINDOW, _SAMPLE_WINDOWS_A_SIDE).astype(int)
+        return [(start, start + _SAMPLE_WINDOW) for start in starts.tolist()]
 
     windows = [
         Window(top, left, bottom, right)
@@ -60,7 +60,7 @@ def sample_pixels(raster: Raster) -> PixelSample:
         for left, right in spans(raster.shape[1])
     ]
     area = sum(window.shape[0] * window.shape[1] for window in windows)
-    step = int((area / _GLANCE_PIXELS) ** 0.5) | 1  # odd, so as not to lock on to JPEG blocks
+    step = int((area / _SAMPLE_PIXELS) ** 0.5) | 1  # odd, so as not to lock on to JPEG blocks
     samples, is_grey = [], True
     for window in windows:
         values, valid = raster.read(window)
@@ -91,34 +91,42 @@ class Scaling:
     def is_rgb(self) -> bool:
         return self.channels == RGB
 
-    def survey(self, raster: Raster) -> ImageNormalisation:
+    def normalisation_for(self, raster: Raster) -> ImageNormalisation:
         chosen = self._choose(raster.name, raster.channel_count, raster.channel_names)
         self._check_depth(raster.name, depth_of(raster.dtype))
-        survey = ImageNormalisation(chosen, np.array(self.means), 1 / np.array(self.deviations))
-        return self.equalised(survey, sample_pixels(raster)) if self.per_image else survey
+        normalisation = ImageNormalisation(
+            chosen, np.array(self.means), 1 / np.array(self.deviations)
+        )
+        return (
+            self.equalise(normalisation, sample_pixels(raster)) if self.per_image else normalisation
+        )
 
-    def equalised(self, survey: ImageNormalisation, glance: PixelSample) -> ImageNormalisation:
-        """``survey`` corrected for one image's own mean and contrast."""
-        if not len(glance.pixels):
-            return survey
-        intensity = (_tamed(glance.pixels[:, survey.channels]) - survey.offsets) @ survey.gains
-        intensity /= len(survey.channels)
+    def equalise(
+        self, normalisation: ImageNormalisation, pixel_sample: PixelSample
+    ) -> ImageNormalisation:
+        """``normalisation`` corrected for one image's own mean and contrast."""
+        if not len(pixel_sample.pixels):
+            return normalisation
+        intensity = (
+            _clip_outliers(pixel_sample.pixels[:, normalisation.channels]) - normalisation.offsets
+        ) @ normalisation.gains
+        intensity /= len(normalisation.channels)
         ratio = max(float(intensity.std()) / self.typical_contrast, 1e-9)
         trust = float(np.interp(ratio, (_EMPTY_CONTRAST, _FAINT_CONTRAST), (0, 1)))
-        offsets = survey.offsets + trust * intensity.mean() / survey.gains
-        return survey._replace(offsets=offsets, gains=survey.gains / ratio**trust)
+        offsets = normalisation.offsets + trust * intensity.mean() / normalisation.gains
+        return normalisation._replace(offsets=offsets, gains=normalisation.gains / ratio**trust)
 
-    def select(self, name: str, patch: Patch, survey: ImageNormalisation) -> NDArray[Any]:
+    def select(self, name: str, patch: Patch, normalisation: ImageNormalisation) -> NDArray[Any]:
         """The model's channels of a patch, in the model's order."""
         values = patch.values
-        if survey.channels == tuple(range(values.shape[2])):
+        if normalisation.channels == tuple(range(values.shape[2])):
             return values
         if self.channels == GREY and not _is_grey(values, patch.valid):
             raise ImgfeatError(
                 f"{name} is in colour, but this model learned from grey images. "
                 "Pick one channel with --channels, or train on colour images."
             )
-        return np.take(values, survey.channels, axis=2)
+        return np.take(values, normalisation.channels, axis=2)
 
     def _choose(self, name: str, count: int, names: tuple[str, ...] | None) -> tuple[int, ...]:
         if (self.is_rgb and count == 1) or (self.channels == GREY and count in (1, 3)):
@@ -148,10 +156,14 @@ class Scaling:
             )
 
 
-def learn_scaling(glances: Sequence[PixelSample], held_out: Sequence[PixelSample] = ()) -> Scaling:
+def learn_scaling(
+    pixel_samples: Sequence[PixelSample], held_out: Sequence[PixelSample] = ()
+) -> Scaling:
     """The widest image sets the channels; grey ones among RGB are read as equal RGB."""
-    coloured = [glance for glance in (*glances, *held_out) if not glance.is_grey]
-    widest = max(coloured or glances, key=lambda glance: glance.pixels.shape[1])
+    coloured = [
+        pixel_sample for pixel_sample in (*pixel_samples, *held_out) if not pixel_sample.is_grey
+    ]
+    widest = max(coloured or pixel_samples, key=lambda pixel_sample: pixel_sample.pixels.shape[1])
     count = widest.pixels.shape[1] if coloured else 1
     named = count > 1 and _comparable(widest.channel_names) not in (None, RGB)
     channels = {1: GREY, 3: RGB}.get(count) or tuple(f"channel{n + 1}" for n in range(count))
@@ -160,12 +172,14 @@ def learn_scaling(glances: Sequence[PixelSample], held_out: Sequence[PixelSample
     scaling = Scaling(channels, named, widest.depth, (), (), 1.0)
 
     samples, extremes = [], []
-    for glance in glances:
-        scaling._check_depth(glance.name, glance.depth)
-        chosen = scaling._choose(glance.name, glance.pixels.shape[1], glance.channel_names)
-        if len(glance.pixels):
-            samples.append(_tamed(glance.pixels[:, chosen]))
-            extremes.append(_ends(glance.pixels[:, chosen], _RARE_SHARE))
+    for pixel_sample in pixel_samples:
+        scaling._check_depth(pixel_sample.name, pixel_sample.depth)
+        chosen = scaling._choose(
+            pixel_sample.name, pixel_sample.pixels.shape[1], pixel_sample.channel_names
+        )
+        if len(pixel_sample.pixels):
+            samples.append(_clip_outliers(pixel_sample.pixels[:, chosen]))
+            extremes.append(_ends(pixel_sample.pixels[:, chosen], _RARE_SHARE))
     if not samples:
         raise ImgfeatError(f"{widest.name} holds no data: every pixel is NaN or transparent.")
     pixels = np.concatenate(samples)
@@ -190,7 +204,7 @@ def _ends(pixels: NDArray[np.float64], share: float) -> NDArray[np.float64]:
     return np.quantile(pixels, (share, 1 - share), axis=0, method="nearest")
 
 
-def _tamed(pixels: NDArray[np.float64]) -> NDArray[np.float64]:
+def _clip_outliers(pixels: NDArray[np.float64]) -> NDArray[np.float64]:
     """Clipped well outside the bulk, so that hot pixels or a scale bar cannot set the scale."""
     low, high = _ends(pixels, _OUTLYING_SHARE)
     room = np.where(high > low, _ROOM_BEYOND_BULK * (high - low), np.inf)

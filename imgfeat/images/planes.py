@@ -54,7 +54,7 @@ class ChannelSelection:
         if stored.coverage:
             covered = stored.read(plane, window, source=stored.coverage)
             masks.append(np.asarray(covered.all(axis=2)))
-        values = self._shown(values)
+        values = self._apply_photometric(values)
         if needs_all and not self._is_all:
             values = values.take(self.chosen, axis=2)
         if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
@@ -79,17 +79,17 @@ class ChannelSelection:
             masks.append(reduce(join, np.moveaxis(differs, 2, 0)))
         return masks
 
-    def _shown(self, values: NDArray[Any]) -> NDArray[Any]:
+    def _apply_photometric(self, values: NDArray[Any]) -> NDArray[Any]:
         stored = self.stored
         if self._colours is not None:
             return self._colours.take(values[..., 0], axis=0, mode="clip")
         if values.dtype.kind == "b":
             return np.where(values, np.uint8(255), np.uint8(0))
         if stored.model == "min-is-white":
-            values = _inverted(values, stored.bits)
+            values = _invert(values, stored.bits)
         if stored.model == "cmyk":
-            light = _inverted(values, stored.bits).astype(np.float32)
-            white = _inverted(np.zeros(1, values.dtype), stored.bits)
+            light = _invert(values, stored.bits).astype(np.float32)
+            white = _invert(np.zeros(1, values.dtype), stored.bits)
             return np.asarray(np.rint(light[..., :3] * (light[..., 3:4] / white)), values.dtype)
         if stored.bits and stored.bits < 8:
             levels = np.rint(np.linspace(0, 255, 2**stored.bits)).astype(np.uint8)
@@ -97,7 +97,7 @@ class ChannelSelection:
         return values
 
 
-def _inverted(values: NDArray[Any], bits: int | None) -> NDArray[Any]:
+def _invert(values: NDArray[Any], bits: int | None) -> NDArray[Any]:
     if values.dtype.kind == "u" and bits:
         return np.asarray(2**bits - 1 - values)
     return -values if values.dtype.kind == "f" else ~values

@@ -14,7 +14,7 @@ def preview(
 ) -> Rgb:
     """Without a ``display``, the window's own values set the contrast."""
     coarse = overview(raster, longest_side * max(raster.shape) // max(window.shape))
-    cutting = _Cutting(coarse, scaled(window, raster.shape, coarse.shape), display)
+    cutting = _Cutting(coarse, scale_window(window, raster.shape, coarse.shape), display)
     return thumbnail(cutting, longest_side)
 
 
@@ -22,7 +22,7 @@ def overview(raster: Raster, longest_side: int) -> Raster:
     return raster.overview(longest_side) if isinstance(raster, PlaneRaster) else raster
 
 
-def scaled(window: Window, shape: tuple[int, int], other: tuple[int, int]) -> Window:
+def scale_window(window: Window, shape: tuple[int, int], other: tuple[int, int]) -> Window:
     """The window that covers the same part of the image at another resolution."""
     top, left = (at * new // old for at, new, old in zip(window[:2], other, shape, strict=True))
     bottom, right = (-(-at * n // old) for at, n, old in zip(window[2:], other, shape, strict=True))

@@ -77,7 +77,7 @@ class _Resampled(DerivedRaster):
         return Patch(values, None if valid.all() else valid)
 
 
-def resampled(raster: Raster, scale: float) -> Raster:
+def resample(raster: Raster, scale: float) -> Raster:
     """The image with ``round(side * scale)`` pixels a side over the same extent, anti-aliased.
 
     The type is kept. Pixels that hold no data add nothing to their neighbours.

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
-from imgfeat.images import resampled
+from imgfeat.images import resample
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
 from imgfeat.index.boxes import STEP, GridSamples
@@ -33,7 +33,7 @@ class DescriptorInput(NamedTuple):
     """One plane, checked, decoded and scaled once for all its tiles."""
 
     image: Rescaled
-    survey: ImageNormalisation
+    normalisation: ImageNormalisation
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Descriptor:
 
     def working_shape(self, raster: Raster) -> tuple[int, int]:
         """The shape of a plane once it is prepared."""
-        return resampled(raster, _scale(raster, self.model)).shape
+        return resample(raster, _scale(raster, self.model)).shape
 
     def samples(
         self, plane: DescriptorInput, window: Window
@@ -68,17 +68,23 @@ class Descriptor:
 
         The window's corner lies on a sample. Its pixels are also counted by class.
         """
-        raster, survey, count = plane.image.working, plane.survey, self.projection.outputs
+        raster, normalisation, count = (
+            plane.image.working,
+            plane.normalisation,
+            self.projection.outputs,
+        )
         rows, cols = (np.arange(span.start, span.stop, STEP) for span in window.slices)
         samples = np.empty((count + self.class_count + 2, len(rows), len(cols)), np.float32)
         counts = np.zeros(self.class_count, np.int64)
         if self.model:
-            prediction = self.model.predict(raster, window, survey, probabilities=True)
+            prediction = self.model.predict(raster, window, normalisation, probabilities=True)
             assert prediction.probabilities is not None
             samples[count:-2] = prediction.probabilities[:, ::STEP, ::STEP]
             counts = prediction.counts[list(self.model.legend.numbers)]
         layers = (self.projection,)
-        samples[:count] = self.describer.run(raster, window, survey, layers=layers, stride=STEP)
+        samples[:count] = self.describer.run(
+            raster, window, normalisation, layers=layers, stride=STEP
+        )
         samples[-2] = ((rows + STEP / 2) / raster.shape[0])[:, None]
         samples[-1] = 1
         if (missing := np.isnan(samples[0])).any():
@@ -106,7 +112,7 @@ class Descriptor:
 
 def prepare(raster: Raster, describer: Describer, model: Model | None) -> DescriptorInput:
     image = Rescaled.of(raster, _scale(raster, model))
-    return DescriptorInput(image, describer.survey(image.working))
+    return DescriptorInput(image, describer.normalisation_for(image.working))
 
 
 def _scale(raster: Raster, model: Model | None) -> float:

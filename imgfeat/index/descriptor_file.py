@@ -43,7 +43,7 @@ def save_descriptor(descriptor: Descriptor, folder: Path) -> str:
 def load_descriptor(manifest: IndexManifest, folder: Path, device: str) -> Descriptor:
     for name, expected in (DESCRIPTOR, manifest.descriptor), (MODEL, manifest.model):
         if (expected or name == DESCRIPTOR) and _checksum(folder / name) != expected:
-            raise _damaged(folder / name)
+            raise _damage_error(folder / name)
     with safe_open(folder / DESCRIPTOR, "numpy") as stored:
         header = json.loads(stored.metadata()["imgfeat"])
         projection, *squeeze = (
@@ -58,7 +58,7 @@ def load_descriptor(manifest: IndexManifest, folder: Path, device: str) -> Descr
     if projection.weights.shape != (*projection.bias.shape, len(describer.names)) or (
         model and model.describer.scaling != describer.scaling
     ):
-        raise _damaged(folder / DESCRIPTOR)
+        raise _damage_error(folder / DESCRIPTOR)
     return Descriptor(
         describer, projection, tuple(squeeze), header["height_weight"], model, header["sample_size"]
     )
@@ -68,7 +68,7 @@ def _checksum(path: Path) -> str | None:
     return sha256(path.read_bytes()).hexdigest() if path.is_file() else None
 
 
-def _damaged(path: Path) -> ImgfeatError:
+def _damage_error(path: Path) -> ImgfeatError:
     return ImgfeatError(
         f"{path} is missing or is not the file that the index was made with. "
         "Restore it, or run `imgfeat index rebuild --model MODEL`."

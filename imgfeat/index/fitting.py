@@ -12,7 +12,7 @@ from imgfeat.filters.bank import Bank, bank_named
 from imgfeat.images.normalisation import Scaling
 from imgfeat.index.boxes import SIDES, STEP
 from imgfeat.index.descriptor import Descriptor, DescriptorInput, unit_looks
-from imgfeat.layers import Affine, Table, apply_layers, folded
+from imgfeat.layers import Affine, Table, apply_layers, fold_layers
 from imgfeat.model import Model
 
 _LEVELS = 4
@@ -41,7 +41,7 @@ def describer_for(scaling: Scaling, bank: str) -> Describer:
         named = bank_named(bank, scaling.channels, levels=_LEVELS)
     except LookupError as error:
         raise ImgfeatError(f"--bank {bank}: {error}.") from error
-    return Describer(named.thinned(STEP.bit_length() - 1), scaling)
+    return Describer(named.with_min_grid(STEP.bit_length() - 1), scaling)
 
 
 def bank_name_for(model: Model | None) -> str:
@@ -60,7 +60,7 @@ def sample_regions(
     corners = (corners + rng.integers(0, (block - side).clip(0) + 1, corners.shape)) // STEP * STEP
     offsets = np.indices((side // STEP,) * 2).reshape(2, -1).T * STEP
     points = np.minimum(corners[:, None] + offsets, shape - 1).reshape(-1, 2)
-    features = describer.at(raster, points[:, 0], points[:, 1], plane.survey)
+    features = describer.at(raster, points[:, 0], points[:, 1], plane.normalisation)
     features = features.reshape(len(corners), len(offsets), -1)
     known = ~np.isnan(features[..., :1])
     sums, kept = features.sum(axis=1, where=known), known.any(axis=(1, 2))
@@ -72,7 +72,7 @@ def fit_descriptor(
 ) -> Descriptor:
     """With no model, a diabolo network learns the looks without labels."""
     features = np.concatenate([part.features for part in sample]).astype(np.float64)
-    pretrained = _pretrained(describer.bank)
+    pretrained = _pretrained_columns(describer.bank)
     size = min(_PRETRAINED_LOOKS if pretrained.any() else _LOOKS, features.shape[1])
     levels = np.array([entry.level for entry in describer.bank.entries])[describer.bank.owners]
     weights = np.where(pretrained, _PRETRAINED_WEIGHT, _LEVEL_FADING**levels)
@@ -89,7 +89,7 @@ def fit_descriptor(
     return Descriptor(describer, projection, squeeze, height_weight, model, len(sample))
 
 
-def _pretrained(bank: Bank) -> NDArray[np.bool_]:
+def _pretrained_columns(bank: Bank) -> NDArray[np.bool_]:
     return np.array([entry.filter == "dino" for entry in bank.entries])[bank.owners]
 
 
@@ -117,7 +117,7 @@ def _diabolo(rows: Table, size: int) -> tuple[Affine, ...]:
     codes = np.column_stack([network.transform(rows), np.ones(len(rows))])
     back = np.linalg.lstsq(codes, rows, rcond=1e-4)[0]
     metric = _principal(codes @ back, np.ones(rows.shape[1]), size, _WHITENING)
-    layers = folded((*network.layers(), Affine(back[:-1].T, back[-1]), metric))
+    layers = fold_layers((*network.layers(), Affine(back[:-1].T, back[-1]), metric))
     return tuple(
         Affine(layer.weights.astype(np.float32), layer.bias.astype(np.float32), layer.activation)
         for layer in layers

@@ -34,7 +34,7 @@ class IndexManifest:
     sources: dict[str, ReadOptions | None] = field(default_factory=dict)
     settled: dict[str, str] = field(default_factory=dict)  # digests of wholly indexed sources
 
-    def stored(self, path: Path) -> str:
+    def stored_path(self, path: Path) -> str:
         """How the index spells a path: links are resolved, except those inside a source."""
         if self.options_for(as_given := self._relative(path)):
             return as_given
@@ -48,7 +48,7 @@ class IndexManifest:
         except ValueError:  # another Windows drive
             return path.absolute().as_posix()
 
-    def located(self, stored: str) -> Path:
+    def locate(self, stored: str) -> Path:
         return Path(os.path.normpath(Path(self.home, stored)))
 
     def options_for(self, stored: str) -> ReadOptions | None:
@@ -118,7 +118,7 @@ def read_manifest(folder: Path) -> IndexManifest:
             raise ValueError("it is too large")
         fields = json.loads(path.read_text(encoding="utf-8-sig"))
         if (version := fields["version"]) <= FORMAT_VERSION:
-            return _placed(_manifest(fields), str(folder.resolve()))
+            return _relocate(_manifest(fields), str(folder.resolve()))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise ImgfeatError(
             f"{path} is damaged or is not an imgfeat index ({type(error).__name__}: {error}). "
@@ -145,7 +145,7 @@ def _manifest(fields: Any) -> IndexManifest:
     return replace(manifest, settled=fields["settled"])
 
 
-def _placed(manifest: IndexManifest, place: str) -> IndexManifest:
+def _relocate(manifest: IndexManifest, place: str) -> IndexManifest:
     """An index that has moved without its images goes on counting from where it was."""
     if place == manifest.home:
         return manifest
@@ -153,7 +153,7 @@ def _placed(manifest: IndexManifest, place: str) -> IndexManifest:
     def found(candidate: IndexManifest) -> int:
         # A parent folder is there wherever the index is put, so it proves nothing.
         telling = [name for name in candidate.roots if name.strip("./")]
-        return sum(os.path.exists(candidate.located(name)) for name in telling)  # noqa: PTH110
+        return sum(os.path.exists(candidate.locate(name)) for name in telling)  # noqa: PTH110
 
     moved = replace(manifest, home=place)
     return manifest if found(manifest) > found(moved) else moved

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions, as_raster, open_image, open_mask
-from imgfeat.images.previews import scaled
+from imgfeat.images.previews import scale_window
 from imgfeat.images.raster import Raster
 from imgfeat.index.boxes import STEP, coverage
 from imgfeat.index.descriptor import Descriptor, Vectors
@@ -100,11 +100,11 @@ def describe_region(descriptor: Descriptor, region: Region, options: ReadOptions
     bounds, marks = bounds_of(region, raster), marks_of(region, raster)
     plane = descriptor.prepare(raster)
     shape = plane.image.working.shape
-    top, left, bottom, right = scaled(bounds, raster.shape, shape)
+    top, left, bottom, right = scale_window(bounds, raster.shape, shape)
     top, left, sums = top // STEP * STEP, left // STEP * STEP, []
     for part in tiles((bottom - top, right - left), TILE_SIDE):
         window = Window(top + part.top, left + part.left, top + part.bottom, left + part.right)
-        source = scaled(window, shape, raster.shape)
+        source = scale_window(window, shape, raster.shape)
         rows, cols = np.ogrid[source.slices]
         inside = marks(source) & (bounds.top <= rows) & (rows < bounds.bottom)
         inside &= (bounds.left <= cols) & (cols < bounds.right)

@@ -57,7 +57,7 @@ def _checksum(path: Path) -> str:
 
 
 def list_files(manifest: IndexManifest, source: str, index: Path) -> list[SourceFile]:
-    root = manifest.located(source)
+    root = manifest.locate(source)
     start, files = len(os.fspath(root).rstrip(os.sep)), []
     for path in find_images(root, exclude=index):
         text = os.fspath(path)

@@ -180,7 +180,7 @@ class Store:
                 for index in regions.list_indices():
                     regions.drop_index(index.name)
                 planned = 0
-            is_behind = planned and _unindexed(regions) > _MOST_UNINDEXED_REGIONS
+            is_behind = planned and _unindexed_count(regions) > _MOST_UNINDEXED_REGIONS
             for table in planes, regions:
                 if is_behind or len(table.list_versions()) > _MOST_UNTIDY_VERSIONS:
                     table.optimize(
@@ -220,7 +220,7 @@ def _partitioned_for(regions: Any) -> int:
     return sum(int(name[len(_PARTITIONS) :]) for name in names if name.startswith(_PARTITIONS))
 
 
-def _unindexed(regions: Any) -> int:
+def _unindexed_count(regions: Any) -> int:
     statistics = (regions.index_stats(index.name) for index in regions.list_indices())
     return int(max(each.num_unindexed_rows for each in statistics))
 

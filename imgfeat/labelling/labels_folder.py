@@ -84,9 +84,9 @@ class LabelsFolder:
         self._saved_legend = Legend(())
         self._saved: dict[str, tuple[LabelPlanes, Legend]] = {}
         if (self.path / MARKER).exists():
-            self.painting = self._reopened()
+            self.painting = self._read_painting()
         elif self.originals:
-            self.painting = self._imported(labels, classes, background)
+            self.painting = self._import_labels(labels, classes, background)
         else:
             listed = classes or (find_classes_file(labels) if self.path != labels else None)
             self.painting = Painting(label_files.listed_legend(listed) if listed else Legend(()))
@@ -109,7 +109,9 @@ class LabelsFolder:
                 "Free some space or check its permissions."
             ) from error
 
-    def _imported(self, labels: Path, classes: Path | None, background: str | None) -> Painting:
+    def _import_labels(
+        self, labels: Path, classes: Path | None, background: str | None
+    ) -> Painting:
         root, options = self.collection.root, self.collection.options
         found = load_labelled(root, labels, classes=classes, background=background, options=options)
         self.failures += found.failures
@@ -120,7 +122,7 @@ class LabelsFolder:
                 sheets[PlaneId(image, example.plane)] = sheet
         return Painting(Legend(found.legend.classes), sheets)
 
-    def _reopened(self) -> Painting:
+    def _read_painting(self) -> Painting:
         legend = self._saved_legend = label_files.read_legend(self.path)
         self._lock()
         self._stamps[CLASSES] = _stamp(self.path / CLASSES)

@@ -89,7 +89,7 @@ class LabelPlane:
                 labels[shared.relative_to(shrunk).slices] = pooled[shared.relative_to(whole).slices]
         return labels
 
-    def painted(self, shape: Shape, number: int) -> "LabelPlane":
+    def with_shape(self, shape: Shape, number: int) -> "LabelPlane":
         """With a shape drawn in a class; number 0 erases."""
         box = overlap(shape.box, Window.whole(self.shape))
         if box is None:
@@ -99,7 +99,7 @@ class LabelPlane:
         for top, left in product(*starts):
             whole = Window(top, left, top + BLOCK_SIDE, left + BLOCK_SIDE)
             part = overlap(whole, box)
-            if part and (covered := shape.covered(part)).any():
+            if part and (covered := shape.coverage(part)).any():
                 labels = self.blocks.get((top, left), BLANK).labels.copy()
                 labels[part.relative_to(whole).slices][covered] = number
                 changed[top, left] = LabelBlock.of(labels)
@@ -135,12 +135,14 @@ class Painting:
             for corner, block in sheet.blocks.items():
                 yield place, corner, block
 
-    def painted(
+    def with_shape(
         self, place: PlaneId, size: tuple[int, int], shape: Shape, number: int
     ) -> "Painting":
         if number:
             self._class(number)
-        return self._with({place: self.sheets.get(place, LabelPlane(size)).painted(shape, number)})
+        return self._with(
+            {place: self.sheets.get(place, LabelPlane(size)).with_shape(shape, number)}
+        )
 
     def with_new_class(self) -> "Painting":
         """With one more class, whose number, name and colour are free."""

@@ -15,7 +15,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import Display
 from imgfeat.images.display import Rgb
 from imgfeat.images.normalisation import sample_pixels
-from imgfeat.images.previews import overview, preview, scaled
+from imgfeat.images.previews import overview, preview, scale_window
 from imgfeat.images.raster import Patch, Raster
 from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.windows import Window
@@ -48,7 +48,7 @@ class DisplaySettings:
 
 def middle(shape: tuple[int, int], side: int) -> Window:
     row, col = shape[0] // 2, shape[1] // 2
-    return Window(row, col, row, col).grown(side // 2, shape)
+    return Window(row, col, row, col).with_margin(side // 2, shape)
 
 
 def channel_tints() -> list[list[list[int]]]:
@@ -129,14 +129,14 @@ class Viewer:
         shape = _shrunk_shape(window.shape, level)
         if stored := self._stored(place, level):
             whole = self._collection.raster(place).shape
-            values, valid = stored.read(scaled(window, whole, stored.shape))
-            means = _resized(_with_holes(Patch(values.take(channels, axis=2), valid)), shape)
+            values, valid = stored.read(scale_window(window, whole, stored.shape))
+            means = _resize(_with_holes(Patch(values.take(channels, axis=2), valid)), shape)
         else:
             means = np.empty((*shape, len(channels)), np.float32)
             for down, across in product((0, 1), repeat=2):
                 finer = level - 1, 2 * row + down, 2 * col + across
                 if self._window(place, *finer):
-                    half = _halved(_with_holes(self._values(place, channels, *finer)))
+                    half = _halve(_with_holes(self._values(place, channels, *finer)))
                     top, left = down * TILE_SIDE // 2, across * TILE_SIDE // 2
                     means[top : top + half.shape[0], left : left + half.shape[1]] = half
         holes = np.isnan(means[..., 0])
@@ -165,12 +165,12 @@ def _with_holes(patch: Patch) -> NDArray[np.float32]:
     return values
 
 
-def _halved(values: NDArray[np.float32]) -> NDArray[np.float32]:
+def _halve(values: NDArray[np.float32]) -> NDArray[np.float32]:
     rows, cols = values.shape[:2]
     if rows % 2 or cols % 2:
         values = np.pad(values, ((0, rows % 2), (0, cols % 2), (0, 0)), "edge")
-    return _resized(values, _shrunk_shape(values.shape, 1))
+    return _resize(values, _shrunk_shape(values.shape, 1))
 
 
-def _resized(values: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.float32]:
+def _resize(values: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.float32]:
     return np.atleast_3d(np.asarray(cv2.resize(values, shape[::-1]), np.float32))

@@ -54,8 +54,8 @@ class Model:
         A Dask array gives a lazy Dask array. A file that holds a stack keeps its leading axes.
         """
 
-        def labels(raster: Raster, window: Window, survey: ImageNormalisation) -> Labels:
-            return self.predict(raster, window, survey).labels
+        def labels(raster: Raster, window: Window, normalisation: ImageNormalisation) -> Labels:
+            return self.predict(raster, window, normalisation).labels
 
         return self._map(labels, (), np.uint8(0), image, channel_axis, workers)
 
@@ -64,8 +64,8 @@ class Model:
     ) -> Any:
         """Float32 of shape (row, col, class), in the order of ``legend.classes``."""
 
-        def chances(raster: Raster, window: Window, survey: ImageNormalisation) -> Any:
-            return self.predict(raster, window, survey, probabilities=True).probabilities
+        def chances(raster: Raster, window: Window, normalisation: ImageNormalisation) -> Any:
+            return self.predict(raster, window, normalisation, probabilities=True).probabilities
 
         count = len(self.legend.classes)
         return self._map(chances, (count,), np.float32(0), image, channel_axis, workers)
@@ -73,8 +73,8 @@ class Model:
     def uncertainty(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
         """Float32 of shape (row, col): 0 where one class is certain, 1 where two are level."""
 
-        def doubts(raster: Raster, window: Window, survey: ImageNormalisation) -> Any:
-            return self.predict(raster, window, survey, uncertainty=True).uncertainty
+        def doubts(raster: Raster, window: Window, normalisation: ImageNormalisation) -> Any:
+            return self.predict(raster, window, normalisation, uncertainty=True).uncertainty
 
         return self._map(doubts, (), np.float32(0), image, channel_axis, workers)
 
@@ -82,9 +82,9 @@ class Model:
         """The extractor's features as float32, shape (row, col, feature); NaN at no data."""
 
         def embedding(
-            raster: Raster, window: Window, survey: ImageNormalisation
+            raster: Raster, window: Window, normalisation: ImageNormalisation
         ) -> NDArray[np.float32]:
-            return self.describer.run(raster, window, survey, layers=self.encoder)
+            return self.describer.run(raster, window, normalisation, layers=self.encoder)
 
         count = self.encoder[-1].outputs
         return self._map(embedding, (count,), np.float32(np.nan), image, channel_axis, workers)
@@ -101,20 +101,20 @@ class Model:
 
         return sha256(to_bytes(self)).hexdigest()
 
-    def survey(self, raster: Raster) -> ImageNormalisation:
-        return self.describer.survey(raster)
+    def normalisation_for(self, raster: Raster) -> ImageNormalisation:
+        return self.describer.normalisation_for(raster)
 
     def predict(
         self,
         raster: Raster,
         window: Window,
-        survey: ImageNormalisation,
+        normalisation: ImageNormalisation,
         *,
         probabilities: bool = False,
         uncertainty: bool = False,
     ) -> Prediction:
         """Read a window with the surroundings it needs; the result is the same in any tiling."""
-        tile, region, scores = self._scores(raster, window, survey)
+        tile, region, scores = self._scores(raster, window, normalisation)
         grid = self.describer.bank.finest_grid
         guide_planes = 3 if self.describer.scaling.is_rgb else tile.pyramid.plane_count
         scores = self.smoothing(scores, tile.guide(grid, region), guide_planes)
@@ -145,13 +145,13 @@ class Model:
         )
 
     def _scores(
-        self, raster: Raster, window: Window, survey: ImageNormalisation
+        self, raster: Raster, window: Window, normalisation: ImageNormalisation
     ) -> tuple[Tile, Window, PlaneStack]:
         """Unsmoothed probabilities on the finest grid around a window, in the thread's buffers."""
         grid = self.describer.bank.finest_grid
         spread = (self.smoothing.reach + bool(grid)) << grid
-        wanted = window.grown(spread, raster.shape)
-        tile = self.describer.tile(raster, wanted, survey, spread=spread)
+        wanted = window.with_margin(spread, raster.shape)
+        tile = self.describer.tile(raster, wanted, normalisation, spread=spread)
         region = tile.covering(wanted, grid)
         return tile, region, tile.run(self._network, grid, region)
 
@@ -174,5 +174,5 @@ class Model:
     ) -> Any:
         from imgfeat.model.whole_image import Mapper
 
-        mapper = Mapper(function, self.survey, depth, no_data, self.pixel_size_um)
+        mapper = Mapper(function, self.normalisation_for, depth, no_data, self.pixel_size_um)
         return mapper(image, channel_axis, workers)

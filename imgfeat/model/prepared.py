@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import in_memory, resampled
+from imgfeat.images import in_memory, resample
 from imgfeat.images.raster import Raster
 from imgfeat.windows import Window
 
@@ -40,7 +40,7 @@ class Rescaled(NamedTuple):
     @classmethod
     def of(cls, raster: Raster, scale: float) -> "Rescaled":
         source = in_memory(raster)
-        working = resampled(source, scale)
+        working = resample(source, scale)
         is_small = working.shape[0] * working.shape[1] <= _HELD_PIXELS
         return cls(source, in_memory(working) if is_small else working)
 
@@ -55,7 +55,7 @@ class Rescaled(NamedTuple):
         rows, cols = self._nearest(window)
         return Window(int(rows[0]), int(cols[0]), int(rows[-1]) + 1, int(cols[-1]) + 1)
 
-    def restored(self, result: NDArray[Any], window: Window, *, no_data: float = 0) -> NDArray[Any]:
+    def restore(self, result: NDArray[Any], window: Window, *, no_data: float = 0) -> NDArray[Any]:
         """Results (..., row, col) of the working window, at each of the source window's pixels."""
         if not self.is_resampled:
             return result

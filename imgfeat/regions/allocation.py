@@ -38,7 +38,9 @@ def share_out(
     held_out = round(len(shares) * _AIMS[-1])
     dealt = np.repeat([0, 1, 2], [len(shares) - 2 * held_out, held_out, held_out])
     draws = (rng.permutation(dealt) for _ in range(_DRAWS))
-    sets = min(draws, key=lambda drawn: float(_cost(_EACH_SET, holdings.held(drawn)).sum()))
+    sets = min(
+        draws, key=lambda drawn: float(_cost(_EACH_SET, holdings.shares_by_set(drawn)).sum())
+    )
     while move := holdings.best_move(sets):
         sets[move.unit] = move.target
     roles: RoleArray = np.array(SETS, np.uint8)[sets]
@@ -58,7 +60,7 @@ class _Holdings(NamedTuple):
     classes: _UnitNumbers
     shares: _Shares
 
-    def held(self, sets: _UnitNumbers) -> _Shares:
+    def shares_by_set(self, sets: _UnitNumbers) -> _Shares:
         """Shares by (set, class)."""
         held = self.earlier.copy()
         np.add.at(held, (sets[self.units], self.classes), self.shares)
@@ -66,7 +68,7 @@ class _Holdings(NamedTuple):
 
     def best_move(self, sets: _UnitNumbers) -> _Move | None:
         """The move of one unit that helps most, if any clearly does."""
-        held, own = self.held(sets), sets[self.units]
+        held, own = self.shares_by_set(sets), sets[self.units]
         here, there = held[own, self.classes], held[:, self.classes]
         leaving = _cost(own, here - self.shares) - _cost(own, here) + _LEAST_GAIN * self.shares
         joining = _cost(_EACH_SET, there + self.shares) - _cost(_EACH_SET, there)

@@ -28,7 +28,7 @@ def separate(
     as each class keeps half of its validation pixels and half of its test pixels.
     """
     widest = max(WINDOW, 2 * reach + 1)
-    eroded = [_eroded(cells, own) for cells, own in zip(scenes, roles, strict=True)]
+    eroded = [_erode(cells, own) for cells, own in zip(scenes, roles, strict=True)]
     room = [_room(cells, own, widest) for cells, own in zip(scenes, eroded, strict=True)]
     role, spare = np.concatenate(eroded), np.concatenate(room)
     label = np.concatenate([cells.labels for cells in scenes])
@@ -41,7 +41,7 @@ def separate(
     return eroded, gap
 
 
-def _eroded(cells: Cells, roles: RoleArray) -> RoleArray:
+def _erode(cells: Cells, roles: RoleArray) -> RoleArray:
     """Sets that touch give up half a window each, but a class keeps most of its learn pixels."""
     roles, places, labels = roles.copy(), cells.places, cells.labels
 
@@ -80,7 +80,7 @@ def _clearance(places: CellNumbers, others: CellNumbers, side: int, limit: int) 
     steps = np.full(len(places), halo)
     tile = places[:, 0] // _TILE << 32 | places[:, 1] // _TILE
     other_rows = np.ascontiguousarray(others[:, 0])
-    for own in grouped(tile):
+    for own in group_positions(tile):
         low, high = places[own].min(axis=0) - halo, places[own].max(axis=0) + halo + 1
         band = others[slice(*other_rows.searchsorted([low[0], high[0]]))]
         close = band[(band[:, 1] >= low[1]) & (band[:, 1] < high[1])] - low
@@ -93,7 +93,7 @@ def _clearance(places: CellNumbers, others: CellNumbers, side: int, limit: int) 
     return bound
 
 
-def grouped(keys: NDArray[Any]) -> list[NDArray[np.intp]]:
+def group_positions(keys: NDArray[Any]) -> list[NDArray[np.intp]]:
     """The positions of each distinct key, in order of key."""
     if not len(keys):
         return []

@@ -66,14 +66,14 @@ class Cells:
         cells = cls(1, np.zeros(0, np.int64), np.zeros(0, np.int64))
         for strip in strips:
             rows, cols = turn.places(*strip.coordinates())
-            keys = _packed(rows // cells.side, cols // cells.side, strip.label)
-            cells = cls.merged([cells, cls(cells.side, *np.unique(keys, return_counts=True))])
+            keys = _pack(rows // cells.side, cols // cells.side, strip.label)
+            cells = cls.merge([cells, cls(cells.side, *np.unique(keys, return_counts=True))])
             while len(cells.keys) > most:
-                cells = cls.merged([cells], side=2 * cells.side)
+                cells = cls.merge([cells], side=2 * cells.side)
         return cells
 
     @classmethod
-    def merged(cls, parts: list["Cells"], side: int = 1) -> "Cells":
+    def merge(cls, parts: list["Cells"], side: int = 1) -> "Cells":
         """All of the parts on one grid, which is at least as coarse as ``side``."""
         side = max(side, *(part.side for part in parts))
         keys, slot = np.unique(np.concatenate([p._keys_at(side) for p in parts]), False, True)
@@ -92,7 +92,7 @@ class Cells:
     def holding(self, strip: LabelledPixels, turn: Turn) -> NDArray[np.intp]:
         """The cell that each pixel lies in."""
         rows, cols = turn.places(*strip.coordinates())
-        return self.keys.searchsorted(_packed(rows // self.side, cols // self.side, strip.label))
+        return self.keys.searchsorted(_pack(rows // self.side, cols // self.side, strip.label))
 
     def covering(self, finer: "Cells") -> NDArray[np.intp]:
         """The cell that each cell of a part lies in."""
@@ -102,9 +102,9 @@ class Cells:
         if side == self.side:
             return self.keys
         rows, cols = (self.places // (side // self.side)).T
-        return _packed(rows, cols, self.labels)
+        return _pack(rows, cols, self.labels)
 
 
-def _packed(rows: CellNumbers, cols: CellNumbers, labels: NDArray[Any]) -> CellNumbers:
+def _pack(rows: CellNumbers, cols: CellNumbers, labels: NDArray[Any]) -> CellNumbers:
     keys: CellNumbers = (rows << _COL_BITS | cols) << _LABEL_BITS | labels
     return keys

@@ -32,13 +32,13 @@ def k_centres(points: ArrayLike, k: int, seed: int = 0) -> Indices:
         raise ValueError(f"k-centres needs points and k of 1 or more, not {count} and {k}")
     starts = min(count, _MOST_STARTS, max(1, _WORK_FOR_STARTS // (count * k)))
     firsts = np.random.default_rng(seed).choice(count, starts, replace=False)
-    found = (_settled(columns, _farthest_first(columns, k, first)) for first in firsts)
+    found = (_refine_centres(columns, _farthest_first(columns, k, first)) for first in firsts)
     return min(found, key=lambda candidate: candidate[0])[1]
 
 
 def nearest_centre(points: ArrayLike, centres: ArrayLike) -> Indices:
     """For each point, the row of the nearest of ``centres``; a tie goes to the first."""
-    return _assigned(_columns(points), _columns(centres))[0]
+    return _assign(_columns(points), _columns(centres))[0]
 
 
 def _columns(points: ArrayLike) -> _FeatureColumns:
@@ -51,7 +51,7 @@ def _squared_distances(columns: _FeatureColumns, point: NDArray[Any]) -> NDArray
     return squares
 
 
-def _assigned(
+def _assign(
     columns: _FeatureColumns, centres: _FeatureColumns
 ) -> tuple[Indices, NDArray[np.float64]]:
     owner = np.zeros(columns.shape[1], np.intp)
@@ -72,14 +72,14 @@ def _farthest_first(columns: _FeatureColumns, k: int, first: int) -> Indices:
     return np.array(centres, np.intp)
 
 
-def _settled(columns: _FeatureColumns, centres: Indices) -> tuple[float, Indices]:
+def _refine_centres(columns: _FeatureColumns, centres: Indices) -> tuple[float, Indices]:
     """The squared radius and the centres, once re-centring their clusters no longer helps."""
-    owner, least = _assigned(columns, columns[:, centres])
+    owner, least = _assign(columns, columns[:, centres])
     radius = float(least.max())
     for _ in range(_MOST_ROUNDS):
         clusters = (np.flatnonzero(owner == number) for number in range(len(centres)))
         centres = np.array([members[_middle(columns[:, members])] for members in clusters])
-        owner, least = _assigned(columns, columns[:, centres])
+        owner, least = _assign(columns, columns[:, centres])
         before, radius = radius, float(least.max())
         if radius >= before:
             break

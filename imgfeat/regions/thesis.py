@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from imgfeat.legend import Labels
-from imgfeat.regions.buffer_zones import grouped
+from imgfeat.regions.buffer_zones import group_positions
 from imgfeat.regions.cells import CellNumbers, RoleArray
 from imgfeat.regions.centres import k_centres, nearest_centre
 from imgfeat.regions.roles import SETS, Role
@@ -40,7 +40,7 @@ def thesis_roles(
     rng = np.random.default_rng(seed)
     dealt = np.repeat(np.array(SETS, np.uint8), centres)
     roles = np.empty(len(places), np.uint8)
-    for members in grouped(labels):
+    for members in group_positions(labels):
         points = places[members]
         found = points[k_centres(points, len(dealt), int(rng.integers(2**32)))]
         roles[members] = rng.permutation(dealt[: len(found)])[nearest_centre(points, found)]

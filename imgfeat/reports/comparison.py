@@ -109,7 +109,7 @@ class ComparisonReport:
     settings: Mapping[str, Any] = field(default_factory=dict)
     failures: Sequence[Failure] = ()
 
-    def judged(self, verdict: Verdict) -> list[tuple[Section, Claim]]:
+    def claims_with(self, verdict: Verdict) -> list[tuple[Section, Claim]]:
         return [(s, claim) for s in self.sections for claim in s.claims if claim.verdict == verdict]
 
     def text(self) -> str:
@@ -153,9 +153,9 @@ class ComparisonReport:
         write_page(folder / PAGE, "report.html", report=self)
 
 
-def counted(count: int, noun: str) -> str:
+def count_noun(count: int, noun: str) -> str:
     """
-    >>> counted(1, "split"), counted(10, "split")
+    >>> count_noun(1, "split"), count_noun(10, "split")
     ('1 split', '10 splits')
     """
     return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -116,7 +116,7 @@ def _position(sheet: TextTable, name: str) -> int:
         return found[0]
     if name.isdecimal() and 1 <= int(name) <= len(sheet.names):
         return int(name) - 1
-    known = _listed(sheet, range(len(sheet.names)))
+    known = _list_names(sheet, range(len(sheet.names)))
     raise ImgfeatError(f"{sheet.path} has no column {name!r}. Choose from {known}.")
 
 
@@ -134,12 +134,12 @@ def _same(text: str) -> str:
     return "".join(filter(str.isprintable, words)).removesuffix(".")
 
 
-def _listed(sheet: TextTable, positions: Sequence[int]) -> str:
+def _list_names(sheet: TextTable, positions: Sequence[int]) -> str:
     titles = [sheet.title(position).removeprefix("column ") for position in positions]
     return ", ".join(titles if len(titles) <= 10 else [*titles[:6], "...", *titles[-3:]])
 
 
-def _coded(
+def _encode_column(
     sheet: TextTable, position: int, none: Sequence[str] = MISSING
 ) -> tuple[list[str], CategoryCodes]:
     """The distinct cells in natural order, and each row's place among them."""
@@ -167,7 +167,7 @@ def _stored_split(
 ) -> tuple[int | None, NDArray[np.uint8] | None]:
     for position, heading in enumerate(sheet.names):
         if heading.lower() in _SPLIT_HEADINGS and position not in ignored:
-            names, codes = _coded(sheet, position)
+            names, codes = _encode_column(sheet, position)
             roles = np.array([*(_ROLES.get(name.lower(), 0) for name in names), 0], np.uint8)[codes]
             if Role.TEST in roles and not roles.all():
                 raise ImgfeatError(
@@ -182,14 +182,16 @@ def _stored_split(
 def _class_column(sheet: TextTable, free: Sequence[int]) -> int:
     """The column named like one, or else the only column of words that repeat."""
     named = [n for n in free if sheet.names[n].lower() in _CLASS_HEADINGS]
-    coded = {n: _coded(sheet, n) for n in named or [n for n in free if _repeats_words(sheet, n)]}
+    coded = {
+        n: _encode_column(sheet, n) for n in named or [n for n in free if _repeats_words(sheet, n)]
+    }
     # Names come before numbers where two columns say the same.
     found = sorted(coded, key=lambda n: not re.search(r"[^\W\d]", "".join(coded[n][0])))
     if found and all(_one_to_one(coded[found[0]][1], coded[other][1]) for other in found[1:]):
         return found[0]
     raise ImgfeatError(
         f"{sheet.path} does not show which column holds the classes. "
-        f"Give --label with one of {_listed(sheet, found or free)}."
+        f"Give --label with one of {_list_names(sheet, found or free)}."
     )
 
 
@@ -214,11 +216,11 @@ def _classes(
     none = [word for word in MISSING if word != "-"]  # a dash may be the class beside +
     if columns.unlabelled is not None:
         none.append(_tidy(columns.unlabelled).lower())
-    names, labels = _coded(sheet, position, none)
+    names, labels = _encode_column(sheet, position, none)
     notes = [f"The classes are in {sheet.title(position)}."]
     if not columns.exact_labels:
         if columns.unlabelled is None and _has_unlabelled_mark(names, where):
-            names, labels = _coded(sheet, position, [*none, "-1"])
+            names, labels = _encode_column(sheet, position, [*none, "-1"])
             notes.append("Rows labelled -1 are unlabelled.")
         usual = _usual_spellings(names, labels, where)
         notes += [f"Read {a!r} as {b!r}." for a, b in zip(names, usual, strict=True) if a != b]
@@ -258,7 +260,7 @@ def _usual_spellings(names: Sequence[str], labels: CategoryCodes, where: str) ->
 
 def _groups(sheet: TextTable, position: int) -> CategoryCodes:
     """Names that look alike are one group: joining two groups never lets rows leak."""
-    names, groups = _coded(sheet, position, [""])
+    names, groups = _encode_column(sheet, position, [""])
     if (groups < 0).any():
         raise ImgfeatError(
             f"{sheet.path}, {sheet.place(int(groups.argmin()))}, {sheet.title(position)} is empty. "
@@ -292,7 +294,9 @@ def _features(
     found = {n: values for n, values in found.items() if n not in (*identifiers, *copies)}
     reasons = {"not numbers": words, "identifiers": identifiers, "the class again": copies}
     notes = [
-        f"Left out as {why}: {_listed(sheet, those)}." for why, those in reasons.items() if those
+        f"Left out as {why}: {_list_names(sheet, those)}."
+        for why, those in reasons.items()
+        if those
     ]
     if not found:
         raise ImgfeatError(

@@ -53,7 +53,7 @@ class _TextRow(NamedTuple):
     cells: list[str]
 
     @property
-    def filled(self) -> int:
+    def filled_count(self) -> int:
         return len(self.cells) - self.cells.count("")
 
 
@@ -71,7 +71,7 @@ def read_sheet(path: Path, headings: Sequence[str] = ()) -> TextTable:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise ImgfeatError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
-    return _delimited(path, text, headings)
+    return _read_delimited(path, text, headings)
 
 
 def _too_large(path: Path) -> ImgfeatError:
@@ -112,7 +112,7 @@ def _spread(name: str, column: Any) -> list[tuple[str, Any]]:
     return [(name.strip(), column)]
 
 
-def _delimited(path: Path, text: str, headings: Sequence[str]) -> TextTable:
+def _read_delimited(path: Path, text: str, headings: Sequence[str]) -> TextTable:
     start = text[:_BLOCK_CELLS]
     delimiter = max(_DELIMITERS, key=lambda each: _numbers_found(start, each))
     rows = _rows(path, text, delimiter)
@@ -162,27 +162,29 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[_TextRow]:
 def _header(path: Path, head: list[_TextRow], headings: Sequence[str]) -> tuple[list[str], int]:
     """The column names, if there are any, and the position of the first row of data."""
     numbers = [{n for n, cell in enumerate(row.cells) if _NUMBER.fullmatch(cell)} for row in head]
-    widths = Counter(row.filled for row, found in zip(head, numbers, strict=True) if found)
+    widths = Counter(row.filled_count for row, found in zip(head, numbers, strict=True) if found)
     if not widths:
         raise ImgfeatError(
             f"{path} has no rows of numbers. Give a row per sample, a column per feature "
             "and a column of classes."
         )
     width = max(widths, key=lambda filled: (widths[filled], filled))
-    is_wide = [3 * row.filled > 2 * width for row in head]
+    is_wide = [3 * row.filled_count > 2 * width for row in head]
     counts = Counter(chain.from_iterable(numbers))
     numeric = {column for column, count in counts.items() if 2 * count >= max(counts.values())}
     fullest = [len(found & numeric) * wide for found, wide in zip(numbers, is_wide, strict=True)]
     first = next((n for n, count in enumerate(fullest) if 2 * count > len(numeric)), None)
     if first is None:
         first = fullest.index(max(fullest))
-    above = [row for row in head[:first] if row.filled > 1 and 3 * row.filled >= 2 * width]
+    above = [
+        row for row in head[:first] if row.filled_count > 1 and 3 * row.filled_count >= 2 * width
+    ]
     if above:
-        return max(above, key=lambda row: (_is_named(row, headings), row.filled)).cells, first
+        return max(above, key=lambda row: (_is_named(row, headings), row.filled_count)).cells, first
     counted = [cell for cell in head[first].cells if cell] == [str(n) for n in range(width)]
     if (counted or _is_named(head[first], headings)) and first + 1 < len(head):
         return head[first].cells, first + 1  # names that are numbers, such as wavelengths
-    if first and head[first - 1].filled > 1 and not numbers[first - 1]:
+    if first and head[first - 1].filled_count > 1 and not numbers[first - 1]:
         return head[first - 1].cells, first  # too few names: bare decimal commas may be the cause
     return [], first
 
@@ -213,7 +215,7 @@ class _Body:
             following = list(islice(kept, size))
             if len(following) < size:
                 block, following = self._without_totals(block + following), []
-            cells = zip(*map(self._padded, block), strict=True)
+            cells = zip(*map(self._pad, block), strict=True)
             blocks.append([pa.array(column, pa.string()) for column in cells])
             lines += [row.line for row in block]
             if len(lines) * self._width > MOST_TABLE_CELLS:
@@ -228,7 +230,7 @@ class _Body:
 
     def _is_data(self, row: _TextRow) -> bool:
         text = next(filter(None, row.cells))
-        is_short = 2 * row.filled <= self._width or text.startswith("#")
+        is_short = 2 * row.filled_count <= self._width or text.startswith("#")
         is_remark = is_short and not any(map(_NUMBER.fullmatch, row.cells))
         if is_remark or row.cells == self._header:
             self.skipped.append(row.line)
@@ -243,7 +245,7 @@ class _Body:
             self.skipped.append(rows.pop().line)
         return rows
 
-    def _padded(self, row: _TextRow) -> list[str]:
+    def _pad(self, row: _TextRow) -> list[str]:
         if any(row.cells[self._width :]):
             raise ImgfeatError(
                 f"{self._path}, line {row.line} has {len(row.cells)} cells where the table has "

@@ -10,7 +10,7 @@ import numpy as np
 
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS, extractor_named
-from imgfeat.extractors.base import Classes, drawn, mapped, require_at_least, require_choice
+from imgfeat.extractors.base import Classes, map_rows, require_at_least, require_choice, subsample
 from imgfeat.files.own_folders import is_dataset
 from imgfeat.pipelines.comparing.dataset_table import dataset_table
 from imgfeat.pipelines.comparing.table_splits import (
@@ -31,7 +31,7 @@ from imgfeat.reports.comparison import (
     Measurement,
     Plot,
     Section,
-    counted,
+    count_noun,
     require_free,
 )
 from imgfeat.tables import Columns, FeatureTable, read_table
@@ -72,9 +72,9 @@ def compare(
 ) -> ComparisonReport:
     """Score every combination on the same splits; with ``output``, write a page with plots."""
     path = Path(source)
-    extractors = _chosen("extractor", plan.extractors, EXTRACTORS)
-    classifiers = _chosen("classifier", plan.classifiers, CLASSIFIERS)
-    table, units = _splittable(_opened(path, plan, columns), path)
+    extractors = _select("extractor", plan.extractors, EXTRACTORS)
+    classifiers = _select("classifier", plan.classifiers, CLASSIFIERS)
+    table, units = _splittable(_open_table(path, plan, columns), path)
     dimensions = _dimensions(plan, table, path)
     splits = [_split(table, units, plan, repeat) for repeat in range(plan.repeats)]
     if output is not None:
@@ -117,13 +117,13 @@ def compare(
     return report
 
 
-def _chosen(option: str, names: Sequence[str], choices: Sequence[str]) -> Sequence[str]:
+def _select(option: str, names: Sequence[str], choices: Sequence[str]) -> Sequence[str]:
     for name in names or [""]:
         require_choice(option, name, [*choices, "all"])
     return choices if "all" in names else list(dict.fromkeys(names))
 
 
-def _opened(path: Path, plan: Plan, columns: Columns) -> FeatureTable:
+def _open_table(path: Path, plan: Plan, columns: Columns) -> FeatureTable:
     require_at_least(1, repeats=plan.repeats)
     require_at_least(2, per_class=plan.per_class)
     if not 0 < plan.test_share < 1:
@@ -199,8 +199,8 @@ def _split(table: FeatureTable, units: Classes, plan: Plan, repeat: int) -> Tabl
     split = TableSplit.of(table.rows, table.labels, learn, test)
     if len(unlabelled := np.flatnonzero(is_learn & ~known)):
         most = plan.per_class * len(table.class_names)
-        split = split.with_unlabelled(table.rows[drawn(unlabelled, most, rng)])
-    return split.standardised() if plan.standardise else split
+        split = split.with_unlabelled(table.rows[subsample(unlabelled, most, rng)])
+    return split.standardise() if plan.standardise else split
 
 
 def _attempt(
@@ -238,7 +238,7 @@ def _protocol(table: FeatureTable, plan: Plan, first: TableSplit) -> str:
         how += ", by whole groups"
     return (
         f"{count:,} rows{f' ({unlabelled:,} unlabelled)' * bool(unlabelled)}, {width} features, "
-        f"{len(table.class_names)} classes. {counted(plan.repeats, 'repeat')}; each {how}. "
+        f"{len(table.class_names)} classes. {count_noun(plan.repeats, 'repeat')}; each {how}. "
         f"The first has {len(first.learn):,} learn and {len(first.test):,} test rows. "
         f"{'Columns are standardised on the learn rows. ' * plan.standardise}"
         "Errors weight the classes equally, and ± is the standard deviation over the repeats. "
@@ -257,7 +257,7 @@ def _plots(
     for name, each in counts.items():
         count = min(each, key=lambda count: (count < 2, count))
         title = name if count == 2 else f"{name}, {'first 2 of' if count > 2 else 'just'} {count}"
-        maps[title] = mapped(outcomes[name, count][0].layers, first.test), first.test_labels
+        maps[title] = map_rows(outcomes[name, count][0].layers, first.test), first.test_labels
     curves = {
         classifier: {
             name: {str(count): _errors(outcomes[name, count], classifier) for count in each}

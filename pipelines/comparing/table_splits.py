@@ -12,10 +12,10 @@ from scipy.sparse.csgraph import connected_components
 
 from imgfeat.classifiers import Classifier, classifier_named
 from imgfeat.errors import ImgfeatError
-from imgfeat.extractors.base import Classes, Extractor, centre_and_scale, drawn, mapped
+from imgfeat.extractors.base import Classes, Extractor, centre_and_scale, map_rows, subsample
 from imgfeat.layers import Layers, Table
 from imgfeat.pipelines.scheduling import Execution, Progress
-from imgfeat.regions.buffer_zones import grouped
+from imgfeat.regions.buffer_zones import group_positions
 
 Key = TypeVar("Key", bound=Hashable)
 RowMask = NDArray[np.bool_]
@@ -42,7 +42,7 @@ class TableSplit:
     def with_unlabelled(self, rows: Table) -> Self:
         return replace(self, extra=(rows, np.full(len(rows), -1)))
 
-    def standardised(self) -> Self:
+    def standardise(self) -> Self:
         """Each column scaled to unit variance on the learn rows."""
         centre, scale = centre_and_scale(self.learn)
         extra = self.extra and ((self.extra[0] - centre) / scale, self.extra[1])
@@ -67,7 +67,7 @@ def trial(
 ) -> TrialResult:
     """Fit the extractor, then score classifiers on its features; ``None`` keeps the columns."""
     layers = () if extractor is None else fitted_layers(extractor, split)
-    return scored(layers, split, {name: classifier_named(name, seed) for name in classifiers})
+    return score_split(layers, split, {name: classifier_named(name, seed) for name in classifiers})
 
 
 def fitted_layers(extractor: Extractor, split: TableSplit) -> Layers:
@@ -78,8 +78,10 @@ def fitted_layers(extractor: Extractor, split: TableSplit) -> Layers:
     return layers
 
 
-def scored(layers: Layers, split: TableSplit, classifiers: Mapping[str, Classifier]) -> TrialResult:
-    learn, test = mapped(layers, split.learn), mapped(layers, split.test)
+def score_split(
+    layers: Layers, split: TableSplit, classifiers: Mapping[str, Classifier]
+) -> TrialResult:
+    learn, test = map_rows(layers, split.learn), map_rows(layers, split.test)
     counts = np.bincount(split.test_labels, minlength=split.learn_labels.max() + 1)
     by_class: dict[str, Table] = {}
     for name, classifier in classifiers.items():
@@ -128,7 +130,7 @@ def held_out(labels: Classes, units: Classes, share: float, rng: np.random.Gener
     sizes, counts = np.bincount(units), np.bincount(labels)
     pairs = np.unique(np.column_stack([units, labels]), axis=0)
     pairs = pairs[np.argsort(np.bincount(pairs[:, 1])[pairs[:, 1]], kind="stable")]
-    strata = list(grouped(pairs[np.unique(pairs[:, 0], return_index=True)[1], 1]))
+    strata = list(group_positions(pairs[np.unique(pairs[:, 0], return_index=True)[1], 1]))
     for _ in range(_MOST_DRAWS):
         is_held = np.zeros(len(sizes), bool)
         for members in map(rng.permutation, strata):
@@ -150,4 +152,6 @@ def per_class(
 ) -> Classes:
     """The numbers of at most ``most`` random rows of each class."""
     rows = np.arange(len(labels)) if among is None else np.flatnonzero(among)
-    return np.concatenate([drawn(rows[members], most, rng) for members in grouped(labels[rows])])
+    return np.concatenate(
+        [subsample(rows[members], most, rng) for members in group_positions(labels[rows])]
+    )

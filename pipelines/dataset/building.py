@@ -32,7 +32,7 @@ from imgfeat.pipelines.dataset.page import write_dataset_page
 from imgfeat.pipelines.dataset.sets import Sets, assign_sets, whole_image_sets
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.splitting import ENOUGH_IMAGES, SplitMethod, take_census
-from imgfeat.pipelines.splitting.notes import described, notes_on
+from imgfeat.pipelines.splitting.notes import describe_split, notes_on
 from imgfeat.pipelines.splitting.sampling import nothing_labelled
 
 _MOST_GLANCES = 64
@@ -82,7 +82,7 @@ def build_dataset(
     workshop = StagingFolder(Path(output).resolve())
     asked = {"split": split, "seed": seed, "bank": bank, "samples": samples, "copies": copy}
     asked |= {"axes": axes, "channels": channels}
-    with workshop.opened(), Execution(workers, scheduler) as execution:
+    with workshop.open(), Execution(workers, scheduler) as execution:
         last = read_manifest(workshop.target) if is_dataset(workshop.target) and not fresh else None
         settings = _settings(asked, last, workshop.target)
         if isinstance(labels, str | PathLike):
@@ -153,7 +153,10 @@ class _Build:
             files = {s.path: s for s in sources if s.census.example.name in done}
             list(self.execution.stream(task(writer.copy_image, s) for s in files.values()))
         manifest = self._manifest(entries, sets, describer)
-        description, notes = described(manifest.tallies, sets.unit, sets.gap), self._notes(manifest)
+        description, notes = (
+            describe_split(manifest.tallies, sets.unit, sets.gap),
+            self._notes(manifest),
+        )
         write_manifest(draft, manifest)
         write_dataset_page(draft, manifest, target.name, description, notes)
         self.workshop.publish(outdated=_products(target))
@@ -196,8 +199,10 @@ class _Build:
             except ImgfeatError as error:
                 raise ImgfeatError(f"{self.workshop.target}: {error} Add --fresh.") from None
         some = sorted(sources, key=lambda source: source.picture_digest)[:_MOST_GLANCES]
-        glances = self.execution.stream(task(sample_pixels, s.census.example.raster) for s in some)
-        return Describer.from_glances(list(glances), self.settings.bank)
+        pixel_samples = self.execution.stream(
+            task(sample_pixels, s.census.example.raster) for s in some
+        )
+        return Describer.from_samples(list(pixel_samples), self.settings.bank)
 
     def _leaving(self, entries: Sequence[DatasetEntry]) -> list[str]:
         """The images of the last build that are not here, under their name or another."""

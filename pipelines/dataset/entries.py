@@ -13,7 +13,7 @@ from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.fingerprints import stamp
 from imgfeat.images import further_files, in_memory, thumbnail
-from imgfeat.images.miniature import PICTURE_SIDE, MiniaturePart, miniature, painted, piece_of
+from imgfeat.images.miniature import PICTURE_SIDE, MiniaturePart, miniature, piece_of, tint_labels
 from imgfeat.images.raster import Raster
 from imgfeat.legend import Labels, Legend
 from imgfeat.pipelines.dataset.folder import link_or_copy
@@ -75,7 +75,7 @@ class EntryWriter:
             return last.model_copy(update={"image": self._image(source)})
         paths = _paths(source)
         try:
-            counted = part.recounted() if isinstance(part, StoredSplit) else part
+            counted = part.recount() if isinstance(part, StoredSplit) else part
             self._write_files(source, counted, [self.draft / path for path in paths])
         except ImgfeatError as error:
             for path in paths:
@@ -149,7 +149,11 @@ class EntryWriter:
         classes = write(paths[0], example.labels.read, self.legend)
         sets = write(paths[1], lambda w: part.roles_in(w, example.labels.read(w)), SET_LEGEND)
         gutter = np.full((len(rgb), 4, 3), 255, np.uint8)
-        panels = [painted(rgb, classes, self.legend), gutter, painted(rgb, sets, SET_LEGEND)]
+        panels = [
+            tint_labels(rgb, classes, self.legend),
+            gutter,
+            tint_labels(rgb, sets, SET_LEGEND),
+        ]
         Image.fromarray(np.hstack(panels)).save(paths[3], quality=80, subsampling=0)
 
     def _write_samples(

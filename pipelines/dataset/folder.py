@@ -22,7 +22,7 @@ class StagingFolder:
         self.scratch = self._home / "scratch"
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
+    def open(self) -> Iterator[None]:
         """Keep other builds out, and clear up after one that was killed."""
         self._check_target()
         self._home.mkdir(parents=True, exist_ok=True)

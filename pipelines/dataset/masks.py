@@ -68,17 +68,17 @@ class StoredSplit:
     mask: StoredMask
     tally: RoleCounts
 
-    def recounted(self) -> Self:
+    def recount(self) -> Self:
         """With a tally of these labels, which may be numbered otherwise than they were."""
         tally = Counter[tuple[int, int]]()
-        for strip, roles in self.marked():
+        for strip, roles in self.pixels_with_roles():
             tally.update(tally_of(strip.label, roles))
         return replace(self, tally=dict(tally))
 
     def roles_in(self, window: Window, labels: Labels) -> RoleArray:
         return self.mask.read(window)
 
-    def marked(self) -> Iterator[tuple[LabelledPixels, RoleArray]]:
+    def pixels_with_roles(self) -> Iterator[tuple[LabelledPixels, RoleArray]]:
         for window in tiles(self.mask.shape, READ_SIDE):
             roles = self.mask.read(window)
             for strip in pixels_of(self.labels.read(window), window):

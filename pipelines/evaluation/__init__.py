@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_labelled
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import ReadOptions, resampled, thumbnail
+from imgfeat.images import ReadOptions, resample, thumbnail
 from imgfeat.images.miniature import PICTURE_SIDE, MiniaturePart, miniature, piece_of
 from imgfeat.images.normalisation import sample_pixels
 from imgfeat.images.raster import Raster
@@ -51,16 +51,18 @@ class _Predictor:
         labels, model = np.zeros(block.shape, np.uint8), self.model
         if boxes:
             image = Rescaled.of(raster, working_scale(raster, model.pixel_size_um, self.scale))
-            survey = model.survey(image.working)
+            normalisation = model.normalisation_for(image.working)
             for box in boxes:
                 window = box.relative_to(Window(-block.top, -block.left, 0, 0))
-                prediction = model.predict(image.working, image.working_window(window), survey)
-                labels[box.slices] = image.restored(prediction.labels, window)
+                prediction = model.predict(
+                    image.working, image.working_window(window), normalisation
+                )
+                labels[box.slices] = image.restore(prediction.labels, window)
         return labels
 
     def was_trained_on(self, raster: Raster) -> bool:
         """Training notes a checksum of each labelled image, at the model's own resolution."""
-        working = resampled(raster, working_scale(raster, self.model.pixel_size_um))
+        working = resample(raster, working_scale(raster, self.model.pixel_size_um))
         return crc32(sample_pixels(working).pixels.tobytes()) in self.model.training.get("seen", ())
 
 
@@ -105,10 +107,12 @@ def evaluate(
         )
     with Execution(workers, scheduler) as execution:
         comparer = _Comparer(execution.keep(_Predictor, model, scale), execution)
-        evaluation = comparer.scored(labelled, model.legend, progress)
+        evaluation = comparer.score(labelled, model.legend, progress)
         if html is not None:
             examples = {example.name: example for example in labelled.examples}
-            worst = [comparer.shown(examples[s.name], s) for s in evaluation.worst(_WORST_SHOWN)]
+            worst = [
+                comparer.illustrate(examples[s.name], s) for s in evaluation.worst(_WORST_SHOWN)
+            ]
             evaluation.write_page(Path(html), worst)
     return evaluation
 
@@ -118,12 +122,12 @@ class _Comparer:
     reader: Any  # a _Reader, or its place on the cluster
     execution: Execution
 
-    def scored(
+    def score(
         self, labelled: LabelledImages, learned: Legend, progress: Progress | None
     ) -> Evaluation:
         total, legend = np.zeros((256, 256), np.int64), labelled.legend
         scores, failures = [], list(labelled.failures)
-        for example, blocks in self._compared(labelled.examples, progress, shown=False):
+        for example, blocks in self._compare_all(labelled.examples, progress, shown=False):
             if isinstance(blocks, Failure):
                 failures.append(blocks)
                 continue
@@ -148,8 +152,8 @@ class _Comparer:
             tuple(failures),
         )
 
-    def shown(self, example: Example, score: ImageScore) -> Worst:
-        ((_, blocks),) = self._compared([example], None, shown=True)
+    def illustrate(self, example: Example, score: ImageScore) -> Worst:
+        ((_, blocks),) = self._compare_all([example], None, shown=True)
         if isinstance(blocks, Failure):
             raise ImgfeatError(blocks.message)
         rgb, shape = thumbnail(example.raster, PICTURE_SIDE), example.raster.shape
@@ -157,7 +161,7 @@ class _Comparer:
         maps = (miniature(pieces, shape, rgb.shape) for pieces in (true, predicted))
         return Worst(score, rgb, *maps)
 
-    def _compared(
+    def _compare_all(
         self, examples: Sequence[Example], progress: Progress | None, *, shown: bool
     ) -> Iterator[tuple[Example, list[_WindowCounts] | Failure]]:
         work = [(e, window) for e in examples for window in tiles(e.raster.shape, _BLOCK_SIDE)]

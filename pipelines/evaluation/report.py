@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import Failure
 from imgfeat.images import overlay
-from imgfeat.images.miniature import painted
+from imgfeat.images.miniature import tint_labels
 from imgfeat.legend import LabelClass, Labels, Legend
 from imgfeat.scores import Confusion, Scores, percent, text_table
 
@@ -175,9 +175,9 @@ class Evaluation:
             grey = np.dstack([rgb.mean(axis=2).astype(np.uint8)] * 3)
             panels = {
                 "Image": rgb,
-                "Labels": painted(grey, true, self.legend),
+                "Labels": tint_labels(grey, true, self.legend),
                 "Prediction": overlay(grey, predicted, self.legend),
-                "Mistakes, in red": painted(grey, verdicts, _VERDICTS),
+                "Mistakes, in red": tint_labels(grey, verdicts, _VERDICTS),
             }
             pictures.append((score, {name: inline_picture(p) for name, p in panels.items()}))
         write_page(target, "evaluation.html", evaluation=self, pictures=pictures, percent=percent)

@@ -41,7 +41,7 @@ def holds(statement: str, is_true: bool, evidence: str) -> Claim:
     return Claim(statement, "reproduced" if is_true else "not reproduced", evidence)
 
 
-def averaged(cells: Iterable[Measurement]) -> Measurement:
+def average(cells: Iterable[Measurement]) -> Measurement:
     """The mean of several cells in each repeat."""
     return Measurement.of(np.mean([cell.values for cell in cells], axis=0))
 

@@ -9,26 +9,34 @@ import numpy as np
 from imgfeat.annotations import LabelledImages, LabelSource, load_labelled
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
-from imgfeat.extractors.base import Classes, centre_and_scale, drawn
+from imgfeat.extractors.base import Classes, centre_and_scale, subsample
 from imgfeat.extractors.sizing import intrinsic_dimension
 from imgfeat.images import in_memory
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
 from imgfeat.pipelines.comparing.table_splits import RowMask, TableSplit, held_out, per_class
 from imgfeat.pipelines.experiments import photographs
-from imgfeat.pipelines.experiments.claims import averaged, lower
+from imgfeat.pipelines.experiments.claims import average, lower
 from imgfeat.pipelines.experiments.harness import (
     THESIS,
     Experiment,
     Harness,
     MissingData,
-    repeated,
-    tabulated,
+    repeat_trials,
+    tabulate,
 )
 from imgfeat.pipelines.experiments.sources import scenes_folder
 from imgfeat.pipelines.scheduling import task
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Claim, Grid, GridCells, Measurement, Plot, Section, counted
+from imgfeat.reports.comparison import (
+    Claim,
+    Grid,
+    GridCells,
+    Measurement,
+    Plot,
+    Section,
+    count_noun,
+)
 from imgfeat.windows import Window
 
 _PIXELS_PER_IMAGE = 300  # of each class, and as many again from anywhere
@@ -43,7 +51,7 @@ class PixelTable(NamedTuple):
     images: Classes
 
 
-def _sampled(
+def _sample_features(
     describer: Describer, raster: Raster, labels: LabelSource, numbers: Sequence[int], seed: int
 ) -> tuple[Table, Classes]:
     rng, marks = np.random.default_rng(seed), labels.read(Window.whole(raster.shape)).ravel()
@@ -60,7 +68,7 @@ def _pixels(bench: Harness, learn: LabelledImages, *others: LabelledImages) -> P
     examples = [example for each in (learn, *others) for example in each.examples]
     tasks = (
         task(
-            _sampled,
+            _sample_features,
             describer,
             each.raster,
             each.labels,
@@ -86,7 +94,7 @@ def sample_split(
     centre, scale = centre_and_scale(pixels.rows[anywhere])
     test = per_class(pixels.classes, _TEST_PIXELS, rng, is_test & known)
     learn = per_class(pixels.classes, labelled, rng, ~is_test & known)
-    extra = (pixels.rows[drawn(anywhere, unlabelled, rng)] - centre) / scale
+    extra = (pixels.rows[subsample(anywhere, unlabelled, rng)] - centre) / scale
     split = TableSplit.of(pixels.rows, pixels.classes, learn, test)
     split = replace(split, learn=(split.learn - centre) / scale, test=(split.test - centre) / scale)
     return split.with_unlabelled(extra)
@@ -98,8 +106,8 @@ def _claims(cells: GridCells) -> list[Claim]:
     return [
         lower(
             "Unlabelled samples help (mean over the curve).",
-            averaged(most.values()),
-            averaged(none.values()),
+            average(most.values()),
+            average(none.values()),
         ),
         lower("They help where labels are fewest.", most[fewest], none[fewest]),
         lower("Labelled samples help more than unlabelled ones.", none[many], most[fewest]),
@@ -121,8 +129,8 @@ def _figure_60(
         tasks = {}
         for labelled in bench.pick((10, 40, 160), (10, 20, 40, 80, 160, 300)):
             splits = {s: sample_split(pixels, t, labelled, unlabelled, s) for s, t in tests.items()}
-            tasks[f"{unlabelled} unlabelled", labelled] = repeated(network, splits)
-        cells |= tabulated(bench.run(tasks))
+            tasks[f"{unlabelled} unlabelled", labelled] = repeat_trials(network, splits)
+        cells |= tabulate(bench.run(tasks))
     anywhere = pixels.rows[pixels.classes < 0]
     centre, scale = centre_and_scale(anywhere)
     size = intrinsic_dimension((anywhere - centre) / scale)
@@ -130,7 +138,7 @@ def _figure_60(
     return Section(
         key,
         title,
-        f"{text} {counted(len(tests), 'repeat')} of {network.steps} steps. Our two estimates of "
+        f"{text} {count_noun(len(tests), 'repeat')} of {network.steps} steps. Our two estimates of "
         f"intrinsic dimension are {size.by_distances:.1f} and {size.by_local_pca:.1f}; the mean of "
         "the thesis's two is 7.",
         [Grid("1-NN error % by labelled pixels per class", "pixels", cells)],

@@ -6,12 +6,12 @@ from typing import Any
 from dask.delayed import Delayed
 
 from imgfeat.extractors import PCA, Diabolo, Extractor, Fisher
-from imgfeat.extractors.base import mapped
-from imgfeat.pipelines.experiments.claims import alike, averaged, difference, lower
+from imgfeat.extractors.base import map_rows
+from imgfeat.pipelines.experiments.claims import alike, average, difference, lower
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, splits_of
-from imgfeat.pipelines.experiments.harness import Harness, errors, repeated, tabulated
+from imgfeat.pipelines.experiments.harness import Harness, errors, repeat_trials, tabulate
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Grid, GridCells, Plot, Section, counted
+from imgfeat.reports.comparison import Grid, GridCells, Plot, Section, count_noun
 
 _ERROR = "1-NN error %"
 _COPIES = 4
@@ -27,7 +27,7 @@ def _steps(bench: Harness) -> int:
 
 
 def _effort(bench: Harness, repeats: int) -> str:
-    return f"{counted(repeats, 'split')} and {_steps(bench)} steps; the thesis allows 5000."
+    return f"{count_noun(repeats, 'split')} and {_steps(bench)} steps; the thesis allows 5000."
 
 
 def _network(
@@ -60,9 +60,9 @@ def dimension(bench: Harness) -> Section:
             layout = "-".join(map(str, [*layers, 1, *layers]))
             methods[f"NLPCA {layout}"] = _network(bench, count, layers, layers, targets="inputs")
             methods[f"NLFLD {layout}"] = _network(bench, count, layers, layers)
-        tasks |= {(name, count): repeated(method, splits) for name, method in methods.items()}
-    cells = tabulated(bench.run(tasks))
-    overall = {name: averaged(row.values()) for name, row in cells.items()}
+        tasks |= {(name, count): repeat_trials(method, splits) for name, method in methods.items()}
+    cells = tabulate(bench.run(tasks))
+    overall = {name: average(row.values()) for name, row in cells.items()}
     claims = [
         lower(
             "A larger bottleneck does better (NLFLD, 9 and 2).",
@@ -91,14 +91,14 @@ def neurons(bench: Harness) -> Section:
     panels, gains = {}, {}
     for count in 5, 2:
         tasks = {
-            (f"{back}x to reconstruct", forth * count): repeated(
+            (f"{back}x to reconstruct", forth * count): repeat_trials(
                 _network(bench, count, [forth], [back]), splits
             )
             for back in factors
             for forth in factors
         }
-        panels[f"{count} features"] = cells = tabulated(bench.run(tasks))
-        few, *_, many = (averaged(row.values()) for row in cells.values())
+        panels[f"{count} features"] = cells = tabulate(bench.run(tasks))
+        few, *_, many = (average(row.values()) for row in cells.values())
         gains[count] = difference(few, many)
     picture = plots.curves(panels, x="neurons to extract", y=_ERROR, log_x=True)
     return Section(
@@ -119,8 +119,10 @@ def class_size(bench: Harness) -> Section:
     sets, tasks = _sets(bench), _Tasks()
     for size in bench.pick((5, 15, 50, 150), (5, 10, 15, 25, 50, 100, 150)):
         splits = splits_of(sets, size)
-        tasks |= {(name, size): repeated(m, splits) for name, m in _four_methods(bench, 5).items()}
-    cells = tabulated(bench.run(tasks))
+        tasks |= {
+            (name, size): repeat_trials(m, splits) for name, m in _four_methods(bench, 5).items()
+        }
+    cells = tabulate(bench.run(tasks))
     return Section(
         "class-size",
         "Figure 47: the class size",
@@ -138,12 +140,12 @@ def copies(bench: Harness) -> Section:
         for count, ending in (0, ""), (_COPIES, " with copies"):
             splits = splits_of(sets, size, count)
             for name, method in ("FLD", Fisher(2)), ("NLFLD", _network(bench, 2, [8], [8])):
-                tasks[name + ending, size] = repeated(method, splits)
+                tasks[name + ending, size] = repeat_trials(method, splits)
     results, first = bench.run(tasks), next(iter(splits.values()))
     for (name, _), outcomes in results.items():  # the largest size comes last
-        shown[name] = mapped(outcomes[0].layers, first.test), first.test_labels
-    cells = tabulated(results)
-    overall = {name: averaged(row.values()) for name, row in cells.items()}
+        shown[name] = map_rows(outcomes[0].layers, first.test), first.test_labels
+    cells = tabulate(results)
+    overall = {name: average(row.values()) for name, row in cells.items()}
     gains = {
         name: difference(overall[name], overall[f"{name} with copies"]) for name in ("FLD", "NLFLD")
     }
@@ -172,12 +174,16 @@ def reconstruction(bench: Harness) -> Section:
     splits = splits_of(_sets(bench))
     counts, factors = bench.pick((2, 3, 5), (1, 2, 3, 5)), bench.pick((1, 4, 16), (1, 2, 4, 8, 16))
     tasks = {
-        (f"{count} features", str(factor)): repeated(_network(bench, count, [], [factor]), splits)
+        (f"{count} features", str(factor)): repeat_trials(
+            _network(bench, count, [], [factor]), splits
+        )
         for count in counts
         for factor in factors
     }
-    tasks |= {(f"{count} features", "FLD"): repeated(Fisher(count), splits) for count in counts}
-    cells = tabulated(bench.run(tasks))
+    tasks |= {
+        (f"{count} features", "FLD"): repeat_trials(Fisher(count), splits) for count in counts
+    }
+    cells = tabulate(bench.run(tasks))
     panels = {
         name: {
             "linear extraction": {str(factor): row[str(factor)] for factor in factors},
@@ -185,7 +191,7 @@ def reconstruction(bench: Harness) -> Section:
         }
         for name, row in cells.items()
     }
-    fewest, most, fisher = (averaged(row[c] for row in cells.values()) for c in ("1", "16", "FLD"))
+    fewest, most, fisher = (average(row[c] for row in cells.values()) for c in ("1", "16", "FLD"))
     picture = plots.curves(panels, x="neurons per feature", y=_ERROR, log_x=True)
     return Section(
         "reconstruction",
@@ -203,8 +209,10 @@ def reconstruction(bench: Harness) -> Section:
 def targets(bench: Harness) -> Section:
     splits = splits_of(_sets(bench))
     kinds = "means", "J1", "J2", "J3", "k-means", "k-centres", "random"
-    tasks = {kind: repeated(_network(bench, 5, [8], [8], targets=kind), splits) for kind in kinds}
-    results = bench.run(tasks | {"none (PCA)": repeated(PCA(5), splits)})
+    tasks = {
+        kind: repeat_trials(_network(bench, 5, [8], [8], targets=kind), splits) for kind in kinds
+    }
+    results = bench.run(tasks | {"none (PCA)": repeat_trials(PCA(5), splits)})
     cells = {kind: errors(outcomes) for kind, outcomes in results.items()}
     return Section(
         "targets",

@@ -18,7 +18,7 @@ _COMPONENTS = 32
 _TEST_SHARE = 50 / 200
 
 
-def normalised(images: Table) -> Table:
+def normalise_digits(images: Table) -> Table:
     """Each image with its darkest and lightest tenth clipped, then standardised."""
     clipped = np.clip(images, *np.percentile(images, [10, 90], axis=1, keepdims=True))
     deviations = clipped.std(axis=1, keepdims=True)
@@ -37,7 +37,7 @@ class Digits:
     @classmethod
     def held_out(cls, images: Table, labels: Classes, share: float, seed: int) -> Self:
         is_test = held_out(labels, inseparable(images), share, np.random.default_rng(seed))
-        components = PCA(_COMPONENTS).fit(normalised(images[~is_test]))
+        components = PCA(_COMPONENTS).fit(normalise_digits(images[~is_test]))
         return cls(TableSplit.of(images, labels, ~is_test, is_test), components, seed)
 
     def fewer(self, most_per_class: int) -> Self:
@@ -62,7 +62,7 @@ class Digits:
         return replace(split, extra=(self._features(rows[count:]), labels[count:]))
 
     def _features(self, images: Table) -> Table:
-        features: Table = self.components.transform(normalised(images))
+        features: Table = self.components.transform(normalise_digits(images))
         return features
 
 

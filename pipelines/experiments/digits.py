@@ -14,11 +14,11 @@ from imgfeat.pipelines.experiments.harness import (
     Experiment,
     Harness,
     errors,
-    repeated,
-    seeded,
+    repeat_trials,
+    with_seed,
 )
 from imgfeat.pipelines.scheduling import task
-from imgfeat.reports.comparison import Claim, Grid, Measurement, Section, counted
+from imgfeat.reports.comparison import Claim, Grid, Measurement, Section, count_noun
 
 _STARTS: dict[str, tuple[dict[str, Any], str]] = {
     "FLD start": ({}, "7.9 ± 0.6"),
@@ -49,7 +49,9 @@ def starts(bench: Harness) -> Section:
     splits = splits_of(digit_sets(bench, 5, 23))
     results = bench.run(
         {
-            (name, units): repeated(bench.diabolo(5, [75], [50], standardise=scale, **how), splits)
+            (name, units): repeat_trials(
+                bench.diabolo(5, [75], [50], standardise=scale, **how), splits
+            )
             for name, (how, _) in _STARTS.items()
             for units, scale in _UNITS.items()
         }
@@ -67,7 +69,7 @@ def starts(bench: Harness) -> Section:
         "weights within one over the root of a layer's inputs. The thesis does not mention scaling "
         "its 32 components, and descent depends on their units. So they are tried both scaled by "
         "one factor to a mean variance of 1, as in the rest of this page, and unscaled. "
-        f"{counted(len(splits), 'split')}; the thesis has 23 runs.",
+        f"{count_noun(len(splits), 'split')}; the thesis has 23 runs.",
         [Grid("1-NN error %", "start", cells)],
         claims=[
             claim
@@ -79,7 +81,7 @@ def starts(bench: Harness) -> Section:
 
 def _recipe_trial(digits: Digits, noise: float, steps: int) -> TrialResult:
     network = Diabolo(5, (256,), (64,), standardise=False, input_noise=noise, steps=steps)
-    return trial(seeded(network, digits.seed), digits.split(4, rotation_degrees=8, noise=0))
+    return trial(with_seed(network, digits.seed), digits.split(4, rotation_degrees=8, noise=0))
 
 
 def best_recipe(bench: Harness) -> Section:
@@ -96,15 +98,15 @@ def best_recipe(bench: Harness) -> Section:
     results = bench.run(
         {
             "best recipe, 5 features": [task(_recipe_trial, *refit, steps) for refit in refits],
-            "FLD, 5 features": repeated(Fisher(5), splits),
-            "all 32 components": repeated(None, splits),
+            "FLD, 5 features": repeat_trials(Fisher(5), splits),
+            "all 32 components": repeat_trials(None, splits),
         }
     )
     tested = {name: {"ours": errors(outcomes)} for name, outcomes in results.items()}
     best = errors(results["best recipe, 5 features"], "7.9")
     tested["best recipe, 5 features"]["ours"] = best
     on_validation = {
-        f"{noise}, chosen {counted(chosen.count(noise), 'time')}": {"ours": errors(outcomes)}
+        f"{noise}, chosen {count_noun(chosen.count(noise), 'time')}": {"ours": errors(outcomes)}
         for noise, outcomes in validated.items()
     }
     aim = holds("Our aim, not the thesis's: half of 7.9%.", best.mean <= 3.95, f"{best.mean:.2f}%.")
@@ -115,7 +117,7 @@ def best_recipe(bench: Harness) -> Section:
         "AdamW on noisy inputs, with four copies of each image turned by 8 degrees and scaled by "
         "7.5%. Within each split, a fifth of the learn rows is held out to choose the noise; the "
         "winner is trained again on all learn rows and meets the test rows once. "
-        f"{counted(len(sets), 'split')}.",
+        f"{count_noun(len(sets), 'split')}.",
         [
             Grid("1-NN error %", "mapping", tested),
             Grid("1-NN error % on validation rows", "noise", on_validation),

@@ -77,7 +77,7 @@ class Experiment(NamedTuple):
     parts: Mapping[str, Callable[[Harness], Section]]
 
 
-def seeded(extractor: Extractor, seed: int) -> Extractor:
+def with_seed(extractor: Extractor, seed: int) -> Extractor:
     """A fresh copy for one repeat."""
     copy: Extractor = clone(extractor)
     if "random_state" in copy.get_params():
@@ -85,10 +85,11 @@ def seeded(extractor: Extractor, seed: int) -> Extractor:
     return copy
 
 
-def repeated(extractor: Extractor | None, splits: Mapping[int, TableSplit]) -> list[Delayed]:
+def repeat_trials(extractor: Extractor | None, splits: Mapping[int, TableSplit]) -> list[Delayed]:
     """A nearest-neighbour trial on each split, by its seed."""
     return [
-        task(trial, extractor and seeded(extractor, seed), split) for seed, split in splits.items()
+        task(trial, extractor and with_seed(extractor, seed), split)
+        for seed, split in splits.items()
     ]
 
 
@@ -98,7 +99,7 @@ def errors(
     return Measurement.of((outcome.error(by) for outcome in outcomes), published)
 
 
-def tabulated(
+def tabulate(
     results: Mapping[tuple[Any, Any], Sequence[TrialResult]],
 ) -> dict[str, dict[str, Measurement]]:
     """Errors by row and column, from results whose keys are such pairs."""

@@ -12,21 +12,29 @@ from imgfeat.classifiers import Mahalanobis, classifier_named
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import PCA, Diabolo, Extractor, Fisher
-from imgfeat.extractors.base import Classes, centre_and_scale, mapped
+from imgfeat.extractors.base import Classes, centre_and_scale, map_rows
 from imgfeat.images import thumbnail
 from imgfeat.layers import Layers, Table
 from imgfeat.legend import Labels, Legend
-from imgfeat.pipelines.comparing.table_splits import TableSplit, TrialResult, per_class, scored
+from imgfeat.pipelines.comparing.table_splits import TableSplit, TrialResult, per_class, score_split
 from imgfeat.pipelines.experiments import photographs
-from imgfeat.pipelines.experiments.claims import averaged, holds, lower
-from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Harness, errors, seeded
+from imgfeat.pipelines.experiments.claims import average, holds, lower
+from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Harness, errors, with_seed
 from imgfeat.pipelines.scheduling import task
 from imgfeat.regions import SETS, Role
-from imgfeat.regions.buffer_zones import grouped
+from imgfeat.regions.buffer_zones import group_positions
 from imgfeat.regions.cells import RoleArray
 from imgfeat.regions.thesis import thesis_split
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Claim, Grid, GridCells, Measurement, Plot, Section, counted
+from imgfeat.reports.comparison import (
+    Claim,
+    Grid,
+    GridCells,
+    Measurement,
+    Plot,
+    Section,
+    count_noun,
+)
 from imgfeat.windows import Window
 
 _CLASSIFIERS = ("nearest-mean", "mahalanobis", "1-nn")
@@ -72,7 +80,7 @@ class _LenaPixels:
         classes = np.where(labels > 0, np.searchsorted(numbers, labels), -1).ravel()
         return cls(np.ascontiguousarray(planes.reshape(len(planes), -1).T), classes)
 
-    def scaled(self, regions: _LenaRegions, chosen: Classes) -> Table:
+    def standardise(self, regions: _LenaRegions, chosen: Classes) -> Table:
         """Standardised on the learn pixels."""
         centre, scale = centre_and_scale(self.features[regions.learn])
         return ((self.features[chosen] - centre) / scale).astype(np.float32)
@@ -85,10 +93,10 @@ class _LenaPixels:
     def pool(self, regions: _LenaRegions, role: Role) -> tuple[Table, Classes]:
         """A set's pixels, repeated until the classes are equal: NLPCA draws from it blindly."""
         inside = np.flatnonzero(regions.roles == role)
-        groups = grouped(self.classes[inside])
+        groups = group_positions(self.classes[inside])
         count = max(_LEARN_PIXELS, *map(len, groups))
         chosen = inside[np.concatenate([np.resize(members, count) for members in groups])]
-        return self.scaled(regions, chosen), self.classes[chosen]
+        return self.standardise(regions, chosen), self.classes[chosen]
 
 
 def surviving_split(labels: Labels, erosions: int, seed: int) -> RoleArray:
@@ -128,13 +136,13 @@ def _extractor(bench: Harness, name: str, classes: int) -> Extractor:
 
 
 def _trial(extractor: Extractor, pixels: _LenaPixels, regions: _LenaRegions) -> TrialResult:
-    split, extractor = pixels.split(regions), seeded(extractor, regions.seed)
+    split, extractor = pixels.split(regions), with_seed(extractor, regions.seed)
     if isinstance(extractor, Diabolo):
         validation = pixels.pool(regions, Role.VALIDATION)
         extractor.fit(*pixels.pool(regions, Role.LEARN), validation=validation)
     else:
         extractor.fit(split.learn, split.learn_labels)
-    return scored(
+    return score_split(
         extractor.layers(), split, {name: classifier_named(name) for name in _CLASSIFIERS}
     )
 
@@ -162,7 +170,7 @@ def _claims(table: GridCells) -> list[Claim]:
     claims = []
     for size in "2d", "3d":
         for better, worse in ("NLFLD", "FLD"), ("FLD", "PCA"), ("NLPCA", "PCA"):
-            pair = (averaged(table[f"{name}, {size}"].values()) for name in (better, worse))
+            pair = (average(table[f"{name}, {size}"].values()) for name in (better, worse))
             claims.append(lower(f"{better} does better than {worse} at {size}.", *pair))
     gaps = [cell.mean - float(cell.published) for row in table.values() for cell in row.values()]
     close = sum(abs(gap) <= _LEEWAY for gap in gaps)
@@ -176,8 +184,8 @@ def _claims(table: GridCells) -> list[Claim]:
     ]
 
 
-def _segmented(layers: Layers, pixels: _LenaPixels, regions: _LenaRegions) -> Classes:
-    features = mapped(layers, pixels.scaled(regions, np.arange(len(pixels.classes))))
+def _segment(layers: Layers, pixels: _LenaPixels, regions: _LenaRegions) -> Classes:
+    features = map_rows(layers, pixels.standardise(regions, np.arange(len(pixels.classes))))
     classifier = Mahalanobis().fit(features[regions.learn], pixels.classes[regions.learn])
     return np.asarray(classifier.predict(features), np.intp)
 
@@ -191,7 +199,7 @@ def _maps(
     marked = colours[pixels.classes] >> (regions.roles != Role.LEARN).view(np.uint8)[:, None]
     panels = {"photograph": photo, "regions; dark is not learnt from": marked}
     for name in _TABLE_3:
-        panels[name] = colours[_segmented(results[name][0].layers, pixels, regions)]
+        panels[name] = colours[_segment(results[name][0].layers, pixels, regions)]
     shown = {name: picture.reshape(photo.shape) for name, picture in panels.items()}
     return plots.pictures(shown, legend.names, [entry.colour for entry in legend.classes])
 
@@ -216,7 +224,7 @@ def _section(erosions: int, bench: Harness) -> Section:
     return Section(
         key,
         f"With {erosions} erosions",
-        f"{_EROSIONS[erosions]} {counted(len(regions), 'repeat')}. Methods are compared by their "
+        f"{_EROSIONS[erosions]} {count_noun(len(regions), 'repeat')}. Methods are compared by their "
         "mean over the three classifiers.",
         [
             Grid("Table 2, error %", "mapping", table),

@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris
 from imgfeat.classifiers import Perceptron
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import PCA, Extractor, Sammon, extractor_named
-from imgfeat.extractors.base import mapped
+from imgfeat.extractors.base import map_rows
 from imgfeat.layers import Affine, Layers
 from imgfeat.pipelines.comparing.table_splits import (
     TableSplit,
@@ -19,14 +19,22 @@ from imgfeat.pipelines.comparing.table_splits import (
     held_out,
     inseparable,
     per_class,
-    scored,
+    score_split,
 )
-from imgfeat.pipelines.experiments.claims import alike, averaged, holds, lower
-from imgfeat.pipelines.experiments.harness import Experiment, Harness, seeded
+from imgfeat.pipelines.experiments.claims import alike, average, holds, lower
+from imgfeat.pipelines.experiments.harness import Experiment, Harness, with_seed
 from imgfeat.pipelines.experiments.sources import table_named
 from imgfeat.pipelines.scheduling import task
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Claim, Grid, GridCells, Measurement, Plot, Section, counted
+from imgfeat.reports.comparison import (
+    Claim,
+    Grid,
+    GridCells,
+    Measurement,
+    Plot,
+    Section,
+    count_noun,
+)
 from imgfeat.tables import FeatureTable
 
 _ROWS_PER_CLASS = 100
@@ -85,7 +93,7 @@ def _split(table: FeatureTable, test_share: float, seed: int) -> TableSplit:
     rng = np.random.default_rng(seed)
     table = table[per_class(table.labels, _ROWS_PER_CLASS, rng)]
     is_test = held_out(table.labels, inseparable(table.rows), test_share, rng)
-    return TableSplit.of(table.rows, table.labels, ~is_test, is_test).standardised()
+    return TableSplit.of(table.rows, table.labels, ~is_test, is_test).standardise()
 
 
 def _extractors(bench: Harness, dimensions: int) -> dict[str, Extractor]:
@@ -103,8 +111,8 @@ def _trial(extractor: Extractor | int, split: TableSplit, steps: int, seed: int)
     if isinstance(extractor, int):
         layers: Layers = (Affine(np.eye(extractor, split.learn.shape[1]), np.zeros(extractor)),)
     else:
-        layers = fitted_layers(seeded(extractor, seed), split)
-    return scored(layers, split, {"perceptron": Perceptron(2, steps, random_state=seed)})
+        layers = fitted_layers(with_seed(extractor, seed), split)
+    return score_split(layers, split, {"perceptron": Perceptron(2, steps, random_state=seed)})
 
 
 def _starts(bench: Harness) -> int:
@@ -134,10 +142,11 @@ def _figure_1(bench: Harness, name: str, table: FeatureTable) -> Plot:
     split, extractors = _split(table, 0.5, bench.effort.seed), _extractors(bench, 2)
     extractors["Sammon"].set_params(start="random", steps=bench.steps(100))
     fits = (
-        task(fitted_layers, seeded(each, bench.effort.seed), split) for each in extractors.values()
+        task(fitted_layers, with_seed(each, bench.effort.seed), split)
+        for each in extractors.values()
     )
     panels = {
-        method: (mapped(layers, split.test), split.test_labels)
+        method: (map_rows(layers, split.test), split.test_labels)
         for method, layers in zip(extractors, bench.execution.stream(fits), strict=True)
     }
     caption = "Figure 1: a held-out half of the rows. Here Sammon's network starts at random."
@@ -145,7 +154,7 @@ def _figure_1(bench: Harness, name: str, table: FeatureTable) -> Plot:
 
 
 def _claims(cells: GridCells) -> list[Claim]:
-    mean = {name: averaged(row.values()) for name, row in cells.items()}
+    mean = {name: average(row.values()) for name, row in cells.items()}
     others = sorted(("PCA", "Sammon", "AANN"), key=lambda name: mean[name].mean)
     ranking = ", ".join(f"{name} {mean[name].mean:.1f}" for name in others)
     return [
@@ -177,8 +186,8 @@ def _section(name: str, bench: Harness) -> Section:
     return Section(
         name,
         database.title,
-        f"{database.text} {counted(len(splits), 'split')}, with "
-        f"{counted(_starts(bench), 'start')} of the networks on each. Methods are compared by "
+        f"{database.text} {count_noun(len(splits), 'split')}, with "
+        f"{count_noun(_starts(bench), 'start')} of the networks on each. Methods are compared by "
         "their mean error over the curve.",
         [Grid("error % by features", "extractor", cells)],
         [

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from imgfeat.extractors import PCA, Extractor, Fisher
-from imgfeat.extractors.base import mapped
+from imgfeat.extractors.base import map_rows
 from imgfeat.layers import Table
 from imgfeat.pipelines.comparing.table_splits import TableSplit
 from imgfeat.pipelines.experiments.claims import alike, lower, near
-from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Harness, errors, repeated
+from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Harness, errors, repeat_trials
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Claim, Grid, Measurement, Plot, Section, counted
+from imgfeat.reports.comparison import Claim, Grid, Measurement, Plot, Section, count_noun
 
 Draw = Callable[[int, np.random.Generator], Table]  # so many points per class: (class, point, 2)
 Errors = Mapping[str, Measurement]
@@ -211,19 +211,19 @@ def _section(key: str, bench: Harness) -> Section:
     splits = {seed: _split(problem.draw, seed) for seed in bench.seeds(6, 25)}
     extractors: dict[str, Extractor] = {"PCA": PCA(1), "FLD": Fisher(1)}
     extractors |= {name: _network(bench, name) for name in problem.networks}
-    results = bench.run({name: repeated(each, splits) for name, each in extractors.items()})
+    results = bench.run({name: repeat_trials(each, splits) for name, each in extractors.items()})
     published = [*problem.linear, *problem.networks.values()]
     cells = dict(zip(results, map(errors, results.values(), published), strict=True))
     first = next(iter(splits.values()))
     panels = {
-        f"{name}: {outcomes[0].error():.1f}%": partial(mapped, outcomes[0].layers)
+        f"{name}: {outcomes[0].error():.1f}%": partial(map_rows, outcomes[0].layers)
         for name, outcomes in results.items()
     }
     picture = plots.contours(panels, first.learn, first.learn_labels)
     return Section(
         key,
         problem.title,
-        f"{problem.text} {counted(len(splits), 'repeat')}.",
+        f"{problem.text} {count_noun(len(splits), 'repeat')}.",
         [Grid("1-NN error %", "mapping", {name: {"ours": cell} for name, cell in cells.items()})],
         [
             Plot(

@@ -95,7 +95,7 @@ class Journal:
         place = self._file.seek(0)
         line = b"\n"
         for line in self._file:
-            match _parsed(line):
+            match _parse(line):
                 case {"version": int(version)} if version > VERSION:
                     raise ImgfeatError(
                         f"{self._folder} was written by a newer imgfeat (format {version}). "
@@ -121,7 +121,7 @@ class Journal:
             self._file.close()  # Windows replaces no open file
 
 
-def _parsed(line: bytes) -> Any:
+def _parse(line: bytes) -> Any:
     try:
         return json.loads(line)
     except (ValueError, RecursionError):

@@ -104,7 +104,7 @@ class FolderRun:
         self._handed_back: deque[InputFile] = deque()
 
     @contextmanager
-    def completed(
+    def run_all(
         self, execution: Execution, *, files: Sequence[str] = (), reads: Sequence[Path] = ()
     ) -> Iterator[Outcome]:
         """Do every image, then keep the folder locked while the caller adds its own ``files``."""
@@ -137,7 +137,7 @@ class FolderRun:
         entries = self._entries()
         while True:
             tasks = (
-                task(_run_batch, shared, batch, execution.nested, most_pixels)
+                task(_run_batch, shared, batch, execution.inner_runner, most_pixels)
                 for batch in self._batches(entries, execution.workers)
             )
             with closing(execution.stream(tasks)) as batches:
@@ -191,13 +191,15 @@ class FolderRun:
             yield [self._handed_back.popleft()]
 
     def _finish(self, results: list[JournalRecord | Failure]) -> None:
-        records = [self._succeed(result) for result in results if isinstance(result, JournalRecord)]
+        records = [
+            self._supersede(result) for result in results if isinstance(result, JournalRecord)
+        ]
         self._journal.add(records)
         self._written += len(records)
         self._failures |= {result.name: result for result in results if isinstance(result, Failure)}
         self._report_progress()
 
-    def _succeed(self, record: JournalRecord) -> JournalRecord:
+    def _supersede(self, record: JournalRecord) -> JournalRecord:
         """Keep an earlier run's other outputs if they still hold; remove them if they do not."""
         earlier = self._journal.find(record.name)
         if earlier is None:

@@ -37,7 +37,7 @@ _MOST_TASK_PIXELS = 2**26  # the regions of larger files come back tile by tile
 _BATCH_FILES, _BATCH_BYTES = 32, 2**20
 _LEAST_DATA = 0.5  # of a region
 
-TaskResult = TypeVar("Result")
+TaskResult = TypeVar("TaskResult")
 
 
 class RegionBatch(NamedTuple):
@@ -77,10 +77,10 @@ def _attempt(
     except ClusterError:
         raise
     except (ImgfeatError, OSError, MemoryError) as error:
-        return _failed(file, error)
+        return _failure(file, error)
 
 
-def _failed(file: SourceFile, error: Exception) -> FileFailed:
+def _failure(file: SourceFile, error: Exception) -> FileFailed:
     is_worded = isinstance(error, ImgfeatError)
     message = str(error) if is_worded else f"{file.path} could not be read ({error!r})."
     return FileFailed(file, Failure(str(file.path), message))
@@ -107,7 +107,7 @@ def check_any_fits(describer: Describer, files: Sequence[SourceFile], execution:
 
 
 def _survey(describer: Describer, file: SourceFile) -> ImageNormalisation:
-    return describer.survey(in_memory(_spread_planes(file, 1)[0]))
+    return describer.normalisation_for(in_memory(_spread_planes(file, 1)[0]))
 
 
 def _first_results(
@@ -142,16 +142,20 @@ def _glance(file: SourceFile) -> PixelSample:
     return sample_pixels(in_memory(_spread_planes(file, 1)[0]))
 
 
-def _commonest_scaling(glances: Sequence[PixelSample]) -> Scaling:
+def _commonest_scaling(pixel_samples: Sequence[PixelSample]) -> Scaling:
     """Images of another kind than most fail later, one by one."""
 
-    def kind(glance: PixelSample) -> tuple[Any, ...]:
-        count = glance.pixels.shape[1]
-        names = frozenset(map(str.casefold, glance.channel_names or ())) if count > 1 else None
-        return glance.depth, 3 if count == 1 else count, names or None
+    def kind(pixel_sample: PixelSample) -> tuple[Any, ...]:
+        count = pixel_sample.pixels.shape[1]
+        names = (
+            frozenset(map(str.casefold, pixel_sample.channel_names or ())) if count > 1 else None
+        )
+        return pixel_sample.depth, 3 if count == 1 else count, names or None
 
-    commonest = Counter(map(kind, glances)).most_common(1)[0][0]
-    return learn_scaling([glance for glance in glances if kind(glance) == commonest])
+    commonest = Counter(map(kind, pixel_samples)).most_common(1)[0][0]
+    return learn_scaling(
+        [pixel_sample for pixel_sample in pixel_samples if kind(pixel_sample) == commonest]
+    )
 
 
 def _sample(
@@ -177,7 +181,7 @@ def describe(
     """The parts of each file in turn, each time followed by its end."""
     shared = execution.share(descriptor)
     batches = _batches(files, execution.workers)
-    tasks = (task(_describe_batch, shared, batch, execution.nested) for batch in batches)
+    tasks = (task(_describe_batch, shared, batch, execution.inner_runner) for batch in batches)
     with closing(execution.stream(tasks)) as results:
         for result in results:
             for event in result:
@@ -228,7 +232,7 @@ def _describe_large(
     except ClusterError:
         raise
     except (ImgfeatError, OSError, MemoryError) as error:
-        yield _failed(file, error)
+        yield _failure(file, error)
 
 
 def _describe_planes(

@@ -68,7 +68,7 @@ class Index:
         if not Path(images).exists():
             raise ImgfeatError(f"{images} does not exist. Check the path.")
         with self._writing(creating=True) as before:
-            source = before.stored(Path(images))
+            source = before.stored_path(Path(images))
             manifest = before.adding(source, ReadOptions(axes, channels))
             if not (files := list_files(manifest, source, self.path)):
                 raise ImgfeatError(f"{images} holds no images. Give a folder of them, or a file.")
@@ -124,7 +124,7 @@ class Index:
             listed = Store(self.path / manifest.generation).catalogue().files()
             names, failures = set(), []
             for path in paths:
-                source = manifest.stored(Path(path))
+                source = manifest.stored_path(Path(path))
                 held = [source] if source in listed else [n for n in listed if holds(source, n)]
                 if held or source in manifest.roots:
                     names.update(held)
@@ -301,7 +301,7 @@ class Index:
         files: dict[str, SourceFile] = {}
         missing = {}
         for source in manifest.roots:
-            path = manifest.located(source)
+            path = manifest.locate(source)
             if path.exists():
                 files |= {file.name: file for file in list_files(manifest, source, self.path)}
             elif not (path.parent.exists() and source.lower().endswith(IMAGE_SUFFIXES)):

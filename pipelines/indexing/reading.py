@@ -52,7 +52,7 @@ class IndexReader:
         if given != ReadOptions() or not isinstance(image, str | os.PathLike):
             return given
         if len(set(self.manifest.sources.values())) > 1:
-            own = self.manifest.options_for(self.manifest.stored(Path(image)))
+            own = self.manifest.options_for(self.manifest.stored_path(Path(image)))
             return own or self.manifest.latest_options
         return self.manifest.latest_options
 
@@ -92,7 +92,7 @@ class IndexReader:
         planes = self.snapshot.catalogue.planes([match.position for match in matches])
         return [
             Hit(
-                self.manifest.located(plane.path),
+                self.manifest.locate(plane.path),
                 match.box,
                 round(match.score, 6),
                 plane.place,
@@ -116,7 +116,7 @@ class IndexReader:
             self.manifest.bank,
             bool(self.descriptor.height_weight),
             dict(zip(self.names, (areas / max(areas.sum(), 1)).tolist(), strict=True)),
-            [str(self.manifest.located(name)) for name in self.manifest.roots],
+            [str(self.manifest.locate(name)) for name in self.manifest.roots],
             sum(map(_size, files)),
         )
 

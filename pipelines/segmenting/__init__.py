@@ -67,7 +67,7 @@ def segment(
     run = FolderRun(job, inputs, progress)
     with (
         Execution(workers, scheduler) as execution,
-        run.completed(execution, files=(SUMMARY, PLANES, REPORT), reads=reads) as outcome,
+        run.run_all(execution, files=(SUMMARY, PLANES, REPORT), reads=reads) as outcome,
     ):
         report = SegmentReport(job, outcome)
         write_summary(out, model.legend, report.watching(run.records()))

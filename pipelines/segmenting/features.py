@@ -60,7 +60,7 @@ def write_features(
     with Execution(workers, scheduler) as execution:
         describers = {} if model else _fit(inputs.values(), reading, bank, device, execution)
         job = _FeaturesJob(out, reading, model, bank, describers, scale, tile, zarr)
-        with FolderRun(job, inputs, progress).completed(execution) as outcome:
+        with FolderRun(job, inputs, progress).run_all(execution) as outcome:
             return outcome
 
 
@@ -79,16 +79,18 @@ def _fit(
     describers = {}
     for kind, members in kinds.items():
         tasks = (task(_glance, path, reading) for path in members[:: -(-len(members) // _GLANCES)])
-        if glances := [glance for glance in execution.stream(tasks) if glance]:
-            describers[kind] = replace(Describer.from_glances(glances, bank), device=device)
+        if pixel_samples := [
+            pixel_sample for pixel_sample in execution.stream(tasks) if pixel_sample
+        ]:
+            describers[kind] = replace(Describer.from_samples(pixel_samples, bank), device=device)
     return describers
 
 
 def _glance(path: str, reading: ReadOptions) -> PixelSample | None:
     with suppress(ImgfeatError):
         planes = open_image(Path(path), reading).planes
-        glance = sample_pixels(planes[len(planes) // 2])
-        return glance if len(glance.pixels) else None
+        pixel_sample = sample_pixels(planes[len(planes) // 2])
+        return pixel_sample if len(pixel_sample.pixels) else None
     return None
 
 
@@ -96,18 +98,20 @@ class _FeaturePlane(NamedTuple):
     describer: Describer
     layers: Layers
     image: Rescaled
-    survey: ImageNormalisation
+    normalisation: ImageNormalisation
 
 
-def _prepared(describer: Describer, layers: Layers, raster: Raster, scale: float) -> _FeaturePlane:
+def _prepare(describer: Describer, layers: Layers, raster: Raster, scale: float) -> _FeaturePlane:
     image = Rescaled.of(raster, scale)
-    return _FeaturePlane(describer, layers, image, describer.survey(image.working))
+    return _FeaturePlane(describer, layers, image, describer.normalisation_for(image.working))
 
 
-def _described(plane: _FeaturePlane, window: Window) -> OutputTile:
-    describer, layers, image, survey = plane
-    features = describer.run(image.working, image.working_window(window), survey, layers=layers)
-    return window, image.restored(features, window, no_data=np.nan)
+def _describe(plane: _FeaturePlane, window: Window) -> OutputTile:
+    describer, layers, image, normalisation = plane
+    features = describer.run(
+        image.working, image.working_window(window), normalisation, layers=layers
+    )
+    return window, image.restore(features, window, no_data=np.nan)
 
 
 @dataclass(frozen=True)
@@ -142,9 +146,9 @@ class _FeaturesJob:
         scale = working_scale(image.planes[0], pixel_size_um, self.scale)
         windows = even_tiles(image.shape, tile_side(self.tile, scale, len(names)))
         planes = (
-            runner.keep(_prepared, describer, layers, raster, scale) for raster in image.planes
+            runner.keep(_prepare, describer, layers, raster, scale) for raster in image.planes
         )
-        tasks = (task(_described, plane, window) for plane in planes for window in windows)
+        tasks = (task(_describe, plane, window) for plane in planes for window in windows)
 
         def reported(tiles: Iterable[OutputTile]) -> Iterable[OutputTile]:
             for done, tile in enumerate(tiles, 1):

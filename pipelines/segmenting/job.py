@@ -28,10 +28,10 @@ from imgfeat.pipelines.segmenting.statistics import ImageStatistics, StatisticsA
 from imgfeat.pipelines.segmenting.tiles import (
     PlaneOptions,
     TileResult,
-    dressed,
-    finished,
-    predicted,
-    prepared,
+    add_products,
+    predict_tile,
+    prepare_plane,
+    segment_tile,
 )
 from imgfeat.pipelines.segmenting.tiling import (
     MOST_WHOLE_PIXELS,
@@ -44,7 +44,7 @@ from imgfeat.pipelines.segmenting.tiling import (
 from imgfeat.pipelines.segmenting.writers import (
     OutputTile,
     TileWriter,
-    assembled,
+    assemble,
     feeding,
     label_sheet,
 )
@@ -88,7 +88,7 @@ class SegmentJob:
         ]
         paths, writers = self._writers(image, entry.stem)
         if len(planes) == len(windows) == 1:  # most files: spared the cost of tasks and threads
-            piece = finished(prepared(*planes[0]), windows[0])
+            piece = segment_tile(prepare_plane(*planes[0]), windows[0])
             tally.add(0, piece)
             for product, write in writers.items():
                 write([(piece.window, piece.arrays[product])])
@@ -110,23 +110,29 @@ class SegmentJob:
     ) -> Generator[TileResult, None, None]:
         """Plane after plane; with specks to drop, each tile's labels follow in a second piece."""
         if len(windows) == 1:
-            tasks = (task(finished, task(prepared, *plane), windows[0]) for plane in planes)
+            tasks = (
+                task(segment_tile, task(prepare_plane, *plane), windows[0]) for plane in planes
+            )
             yield from runner.stream(tasks)
             return
-        kept = (runner.keep(prepared, *plane) for plane in planes)
+        kept = (runner.keep(prepare_plane, *plane) for plane in planes)
         if self.min_area <= 1:
-            yield from runner.stream(task(finished, plane, at) for plane in kept for at in windows)
+            yield from runner.stream(
+                task(segment_tile, plane, at) for plane in kept for at in windows
+            )
             return
         from imgfeat.objects.small_objects import drop_specks
 
         for plane in kept:
             with label_sheet(windows[-1][2:], self.out / "labels") as sheet:
-                with closing(runner.stream(task(predicted, plane, at) for at in windows)) as pieces:
+                with closing(
+                    runner.stream(task(predict_tile, plane, at) for at in windows)
+                ) as pieces:
                     for piece in pieces:
                         sheet[piece.window.slices] = piece.arrays.pop("labels")
                         yield piece._replace(counts=None)
                 drop_specks(sheet, min_area_px=self.min_area)
-                tasks = (task(dressed, plane, at, sheet[at.slices].copy()) for at in windows)
+                tasks = (task(add_products, plane, at, sheet[at.slices].copy()) for at in windows)
                 yield from runner.stream(tasks)
 
     def _writers(self, image: ImageFile, stem: str) -> tuple[list[str], dict[str, TileWriter]]:
@@ -160,7 +166,7 @@ class SegmentJob:
         return paths, writers
 
     def _write_png(self, path: Path, image: ImageFile, tiles: Iterable[OutputTile]) -> None:
-        pixels = assembled(tiles, image.shape)
+        pixels = assemble(tiles, image.shape)
         if pixels.ndim == 2:
             write_label_png(path, pixels, self.model.legend)
         else:

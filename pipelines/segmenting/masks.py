@@ -61,9 +61,9 @@ class Masks:
         if len(paths) > 1:
             raise ImgfeatError(f"{image.path} has two masks, {paths[0]} and {paths[1]}. Keep one.")
         if paths[0].suffix.lower() in _SHAPE_SUFFIXES:
-            masks = _drawn(paths[0], image)
+            masks = _masks_from_shapes(paths[0], image)
         else:
-            masks = _painted(paths[0], image)
+            masks = _masks_from_image(paths[0], image)
         if len(masks) == 1:
             return list(masks.values()) * len(image.planes)
         return [masks.get(plane, PlaneMask(None)) for plane in range(len(image.planes))]
@@ -83,7 +83,7 @@ class PlaneMask:
         )
 
 
-def _drawn(path: Path, image: ImageFile) -> dict[int, PlaneMask]:
+def _masks_from_shapes(path: Path, image: ImageFile) -> dict[int, PlaneMask]:
     from imgfeat.annotations.formats import read_annotations
     from imgfeat.annotations.readers import geojson
     from imgfeat.annotations.schema import read_json
@@ -112,7 +112,7 @@ def _as_one_class(document: Any) -> Any:
     return document
 
 
-def _painted(path: Path, image: ImageFile) -> dict[int, PlaneMask]:
+def _masks_from_image(path: Path, image: ImageFile) -> dict[int, PlaneMask]:
     from imgfeat.annotations.readers.masks import MaskCanvas
 
     if path.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif"):

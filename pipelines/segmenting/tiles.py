@@ -35,7 +35,7 @@ class PreparedPlane(NamedTuple):
 
     recipe: PlaneOptions
     image: Rescaled
-    survey: ImageNormalisation
+    normalisation: ImageNormalisation
     mask: PlaneMask | None
     display: Display | None
     preview_step: int  # 0 unless the report's picture is to be gathered from this plane's tiles
@@ -51,31 +51,31 @@ class TileResult(NamedTuple):
     preview: tuple[Patch, Labels] | None = None
 
 
-def prepared(
+def prepare_plane(
     recipe: PlaneOptions, raster: Raster, mask: PlaneMask | None, preview_step: int
 ) -> PreparedPlane:
     image = Rescaled.of(raster, recipe.scale)
-    survey = recipe.model.survey(image.working)
+    normalisation = recipe.model.normalisation_for(image.working)
     display = Display.fitted(image.source) if "overlays" in recipe.products else None
-    return PreparedPlane(recipe, image, survey, mask, display, preview_step)
+    return PreparedPlane(recipe, image, normalisation, mask, display, preview_step)
 
 
-def finished(plane: PreparedPlane, window: Window) -> TileResult:
+def segment_tile(plane: PreparedPlane, window: Window) -> TileResult:
     """Everything for a tile; specks can be dropped only if it is the whole plane."""
-    piece = predicted(plane, window)
+    piece = predict_tile(plane, window)
     labels, counts = piece.arrays["labels"], piece.counts
     if plane.recipe.min_area > 1:
         from imgfeat.objects.small_objects import drop_specks
 
         drop_specks(labels, min_area_px=plane.recipe.min_area)
         counts = None
-    final = dressed(plane, window, labels, counts)
+    final = add_products(plane, window, labels, counts)
     return piece._replace(
         arrays=piece.arrays | final.arrays, counts=final.counts, preview=final.preview
     )
 
 
-def predicted(plane: PreparedPlane, window: Window) -> TileResult:
+def predict_tile(plane: PreparedPlane, window: Window) -> TileResult:
     """The model's reading, at the input's size and within the mask."""
     image, products = plane.image, plane.recipe.products
     kept = None if plane.mask is None else plane.mask.keeps(window)
@@ -88,12 +88,12 @@ def predicted(plane: PreparedPlane, window: Window) -> TileResult:
         prediction = plane.recipe.model.predict(
             image.working,
             image.working_window(window),
-            plane.survey,
+            plane.normalisation,
             probabilities="probabilities" in products,
             uncertainty="uncertainty" in products or is_altered,
         )
     arrays = {
-        product: image.restored(array, window)
+        product: image.restore(array, window)
         for product in ("labels", "probabilities", "uncertainty")
         if (array := getattr(prediction, product)) is not None
     }
@@ -110,7 +110,7 @@ def predicted(plane: PreparedPlane, window: Window) -> TileResult:
     return TileResult(window, wanted, None, doubt, prediction.novelty, judged)
 
 
-def dressed(
+def add_products(
     plane: PreparedPlane, window: Window, labels: Labels, counts: NDArray[np.int64] | None = None
 ) -> TileResult:
     """What follows from a tile's final labels."""
@@ -129,11 +129,11 @@ def dressed(
                 labels[every].copy(),
             )
     return TileResult(
-        window, arrays, _counted(labels) if counts is None else counts, preview=preview
+        window, arrays, _count_labels(labels) if counts is None else counts, preview=preview
     )
 
 
-def _counted(labels: Labels) -> NDArray[np.int64]:
+def _count_labels(labels: Labels) -> NDArray[np.int64]:
     """Pixels by label; ``np.bincount`` would first copy them at eight bytes each."""
     parts = np.array_split(labels.ravel(), labels.size // _EXACT_IN_FLOAT32 + 1)
     counts = [cv2.calcHist([part[np.newaxis]], [0], None, [256], [0, 256]) for part in parts]

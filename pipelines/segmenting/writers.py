@@ -68,7 +68,7 @@ def feeding(writer: TileWriter) -> Iterator[Callable[[OutputTile], None]]:
         raise errors[0]
 
 
-def assembled(tiles: Iterable[OutputTile], shape: tuple[int, int]) -> NDArray[Any]:
+def assemble(tiles: Iterable[OutputTile], shape: tuple[int, int]) -> NDArray[Any]:
     """The tiles of one plane as one array."""
     whole = None
     for window, tile in tiles:

@@ -87,7 +87,7 @@ class ImageSplit:
             np.put(roles[strip.window.top - window.top :], strip.offset, self.roles_of(strip))
         return roles
 
-    def marked(self) -> Iterator[tuple[LabelledPixels, RoleArray]]:
+    def pixels_with_roles(self) -> Iterator[tuple[LabelledPixels, RoleArray]]:
         return ((strip, self.roles_of(strip)) for strip in self.census.strips())
 
 
@@ -229,7 +229,7 @@ def _within_images(
     tasks = (task(_cells, census, most, len(scene) > 1) for scene in scenes for census in scene)
     own = dict(zip(members, execution.stream(tasks), strict=True))
     # Copies of a picture share one grid, so a place has the same set in each of them.
-    grids = [Cells.merged([own[census][0] for census in scene]) for scene in scenes]
+    grids = [Cells.merge([own[census][0] for census in scene]) for scene in scenes]
     unit: Unit = "regions"
     if method == "thesis":
         dealt = execution.stream(task(thesis_roles, g.places, g.labels, seed) for g in grids)

@@ -9,7 +9,7 @@ from imgfeat.regions import SETS
 _FEW_PIXELS = 50
 
 
-def described(tallies: Sequence[RoleCounts], unit: Unit, gap: int | None) -> str:
+def describe_split(tallies: Sequence[RoleCounts], unit: Unit, gap: int | None) -> str:
     """One sentence on what was held out."""
     _, validation, test = totals(tallies).sum(axis=1)
     if not validation and not test:

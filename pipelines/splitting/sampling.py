@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.pipelines.splitting import LabelCounts, RoleCounts, Unit, censuses_of, split_labels
-from imgfeat.pipelines.splitting.notes import described, notes_on
-from imgfeat.regions.buffer_zones import grouped
+from imgfeat.pipelines.splitting.notes import describe_split, notes_on
+from imgfeat.regions.buffer_zones import group_positions
 from imgfeat.regions.cells import LabelledPixels, RoleArray
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Points:
         return type(self)(*(getattr(self, column.name)[chosen] for column in fields(self)))
 
     @classmethod
-    def joined(cls, parts: Sequence[Points]) -> Self:
+    def concatenate(cls, parts: Sequence[Points]) -> Self:
         points = cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))
         return points[np.lexsort((points.col, points.row, points.example))]
 
@@ -63,7 +63,7 @@ class SplitImage(Protocol):
     @property
     def tally(self) -> RoleCounts: ...
 
-    def marked(self) -> Iterator[tuple[LabelledPixels, RoleArray]]: ...
+    def pixels_with_roles(self) -> Iterator[tuple[LabelledPixels, RoleArray]]: ...
 
 
 def split_and_sample(
@@ -120,9 +120,9 @@ def sample_of(
         for rank, ((number, part), quota) in enumerate(zip(parts.items(), quotas, strict=True))
         if quota
     )
-    points = Points.joined(list(execution.stream(tasks)))
+    points = Points.concatenate(list(execution.stream(tasks)))
     notes = notes_on(tallies, labelled.legend)
-    return Sample(points, unit, described(tallies, unit, gap), notes, failures, gap)
+    return Sample(points, unit, describe_split(tallies, unit, gap), notes, failures, gap)
 
 
 def draw(part: SplitImage, example: int, quota: RoleCounts, seed: Sequence[int]) -> Points:
@@ -131,8 +131,8 @@ def draw(part: SplitImage, example: int, quota: RoleCounts, seed: Sequence[int])
     # Positions in the pass are chosen beforehand, and counted down as strips go by.
     ahead = {key: rng.choice(part.tally[key], quota[key], replace=False) for key in sorted(quota)}
     drawn = []
-    for strip, roles in part.marked():
-        for members in grouped(strip.label.astype(np.uint16) << 8 | roles):
+    for strip, roles in part.pixels_with_roles():
+        for members in group_positions(strip.label.astype(np.uint16) << 8 | roles):
             label, role = key = int(strip.label[members[0]]), int(roles[members[0]])
             if key not in ahead:
                 continue
@@ -150,7 +150,7 @@ def draw(part: SplitImage, example: int, quota: RoleCounts, seed: Sequence[int])
             drawn.append(points)
     if any(len(left) for left in ahead.values()):
         raise ImgfeatError(f"The labels of {part.name} are not as they were counted. Start again.")
-    return Points.joined(drawn)
+    return Points.concatenate(drawn)
 
 
 def _quotas(

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.pipelines.scheduling import Progress
-from imgfeat.pipelines.studio_session.notifications import ChangeCount, explained
+from imgfeat.pipelines.studio_session.notifications import ChangeCount, explain
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 
@@ -65,7 +65,7 @@ class BackgroundJobs:
         except _CancelledError:
             self._update(state="cancelled")
         except Exception as error:
-            self._update(state="failed", message=explained(error))
+            self._update(state="failed", message=explain(error))
         else:
             self._update(state="done", message=message, failures=failures)
 

@@ -83,7 +83,7 @@ def stroke_numbers(rows: Mapping[Spot, BlockRows]) -> NDArray[np.intp]:
     for parts in by_place.values():
         cells = np.concatenate([_cells(spot, part) for spot, part in parts.items()])
         cells.sort()
-        strokes = first + _joined(cells)
+        strokes = first + _number_groups(cells)
         for spot, part in parts.items():
             numbers[spot] = strokes[
                 np.searchsorted(cells, _keys(spot, part.positions, part.labels))
@@ -106,7 +106,7 @@ def suggestions(
             planes = collection.file(image).planes
             raster = planes[len(planes) // 2]
             window = middle(raster.shape, _PROBE_SIDE)
-            prediction = model.predict(raster, window, model.survey(raster))
+            prediction = model.predict(raster, window, model.normalisation_for(raster))
             if pixels := int(prediction.counts[1:].sum()):
                 found.append(Suggestion(image, prediction.doubt / pixels))
     return sorted(found, key=lambda each: -each.uncertainty)
@@ -133,7 +133,7 @@ def _cells(spot: Spot, rows: BlockRows) -> NDArray[np.int64]:
     return np.unique(_keys(spot, positions, flat[positions]))
 
 
-def _joined(cells: NDArray[np.int64]) -> NDArray[np.intp]:
+def _number_groups(cells: NDArray[np.int64]) -> NDArray[np.intp]:
     """Number the groups of touching cells, which come sorted."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

@@ -30,7 +30,7 @@ class ChangeCount:
             return not self.is_closed and until()
 
 
-def explained(error: Exception) -> str:
+def explain(error: Exception) -> str:
     """A line for the page. A fault of ours is logged too, as no caller is there to see it."""
     if isinstance(error, ImgfeatError | OSError):
         return str(error)

@@ -50,14 +50,14 @@ class Overlays:
     def _prepare(self, model: Model, place: PlaneId) -> tuple[Rescaled, ImageNormalisation]:
         raster = self._collection.held(place)
         image = Rescaled.of(raster, working_scale(raster, model.pixel_size_um))
-        return image, model.survey(image.working)
+        return image, model.normalisation_for(image.working)
 
     def _predict(
         self, model: Model, place: PlaneId, product: Product, window: Window
     ) -> NDArray[np.uint8]:
-        image, survey = self._prepared(model, place)
+        image, normalisation = self._prepared(model, place)
         wanted, is_doubt = image.working_window(window), product == "uncertainty"
-        prediction = model.predict(image.working, wanted, survey, uncertainty=is_doubt)
+        prediction = model.predict(image.working, wanted, normalisation, uncertainty=is_doubt)
         if prediction.uncertainty is None:
-            return image.restored(prediction.labels, window)
-        return image.restored(np.rint(255 * prediction.uncertainty).astype(np.uint8), window)
+            return image.restore(prediction.labels, window)
+        return image.restore(np.rint(255 * prediction.uncertainty).astype(np.uint8), window)

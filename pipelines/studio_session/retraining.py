@@ -11,7 +11,7 @@ from imgfeat.labelling.editing import Editor
 from imgfeat.labelling.painting import Painting
 from imgfeat.legend import Legend
 from imgfeat.pipelines.studio_session import feedback
-from imgfeat.pipelines.studio_session.notifications import ChangeCount, explained
+from imgfeat.pipelines.studio_session.notifications import ChangeCount, explain
 from imgfeat.pipelines.training.live import LiveModel, LiveTrainer
 from imgfeat.scores import Scores
 from imgfeat.windows import Window
@@ -67,7 +67,7 @@ class Retrainer:
                 try:
                     self.trained = LiveResult(number, trainer.retrain(painting))
                 except Exception as error:
-                    self.trained = LiveResult(number, None, explained(error))
+                    self.trained = LiveResult(number, None, explain(error))
             sheets = painting.sheets
             self._changes.announce()
 
@@ -77,10 +77,10 @@ class Retrainer:
         raster = self._collection.held(place)
         painting = Painting(Legend(())).with_new_class().with_new_class()
         for number, reach in enumerate((side, side // 2), 1):
-            painting = painting.painted(place, raster.shape, Oval(0, 0, reach, reach), number)
+            painting = painting.with_shape(place, raster.shape, Oval(0, 0, reach, reach), number)
         if live := LiveTrainer(self._collection).retrain(painting):
-            window = Window(0, 0, side, side).grown(0, raster.shape)
-            live.model.predict(raster, window, live.model.survey(raster))
+            window = Window(0, 0, side, side).with_margin(0, raster.shape)
+            live.model.predict(raster, window, live.model.normalisation_for(raster))
 
     def _review(self) -> None:
         def is_due() -> bool:
@@ -93,7 +93,7 @@ class Retrainer:
             except _OutdatedError:
                 continue
             except Exception as error:
-                logging.getLogger("imgfeat").warning("No held-out scores: %s", explained(error))
+                logging.getLogger("imgfeat").warning("No held-out scores: %s", explain(error))
                 self._show(Feedback(trained.edition))
 
     def _give_feedback(self, trained: LiveResult) -> None:

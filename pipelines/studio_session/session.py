@@ -27,7 +27,7 @@ from imgfeat.pipelines.studio_session.background_jobs import BackgroundJobs
 from imgfeat.pipelines.studio_session.notifications import ChangeCount
 from imgfeat.pipelines.studio_session.overlays import Overlays
 from imgfeat.pipelines.studio_session.retraining import Retrainer
-from imgfeat.pipelines.training.live import renamed
+from imgfeat.pipelines.training.live import with_legend
 
 Which = Literal["live", "full"]
 
@@ -84,7 +84,7 @@ class StudioSession:
 
     def paint(self, place: PlaneId, shape: Shape, number: int, key: str | None = None) -> None:
         size = self.collection.raster(place).shape
-        self.edit(lambda painting: painting.painted(place, size, shape, number), key)
+        self.edit(lambda painting: painting.with_shape(place, size, shape, number), key)
 
     def change_class(self, number: int, name: str | None, colour: Colour | None) -> None:
         def change(painting: Painting) -> Painting:
@@ -110,7 +110,7 @@ class StudioSession:
         model, painting = self.model(which), self.editor.edition.painting
         if which == "full" and self.full and self.full.painting.sheets != painting.sheets:
             return model
-        return renamed(model, painting.legend)
+        return with_legend(model, painting.legend)
 
     def train(self) -> None:
         """Start what ``imgfeat train`` does, on the labels as they are on disk."""

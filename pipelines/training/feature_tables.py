@@ -11,7 +11,7 @@ from imgfeat.describing import Describer
 from imgfeat.engine.tile import read_around
 from imgfeat.filters.bank import SUPPLIED
 from imgfeat.images import as_raster, in_memory
-from imgfeat.images.augmentation import distorted
+from imgfeat.images.augmentation import distort
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
 from imgfeat.model import Model
@@ -48,7 +48,7 @@ def importance(points: Points) -> NDArray[np.float32]:
     return np.sqrt(points.weight)
 
 
-def joined(*parts: FeatureRows) -> FeatureRows:
+def concatenate_rows(*parts: FeatureRows) -> FeatureRows:
     return FeatureRows(
         *(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(FeatureRows))
     )
@@ -90,8 +90,8 @@ class RowSampler:
     ) -> FeatureRows:
         """Pixels with the labels of a teacher's smoothed map; with a ``gap``, clear of the test."""
         rng, raster = np.random.default_rng((*self.seed, number)), in_memory(site.source.raster)
-        survey = site.source.surveys[teacher.describer.scaling.per_image]
-        labels = teacher.predict(raster, site.window, survey).labels.ravel()
+        normalisation = site.source.normalisations[teacher.describer.scaling.per_image]
+        labels = teacher.predict(raster, site.window, normalisation).labels.ravel()
         # Drawn at the rarest class's rate and then thinned, so that few pixels are looked at.
         most = min(float(rates.max()), 1.0)
         places = rng.integers(len(labels), size=int(np.ceil(len(labels) * most)))
@@ -112,11 +112,11 @@ class RowSampler:
         rng: np.random.Generator,
     ) -> FeatureRows:
         bank, scaling = self.describer.bank, self.describer.scaling
-        survey = site.source.surveys[scaling.per_image]
+        normalisation = site.source.normalisations[scaling.per_image]
         rows, cols, labels, roles = table
         copies = int(self.copies + rng.random())
         kinds = [ORIGINAL, *np.resize(rng.permutation(self.kinds), copies).tolist()]
-        reading = read_around(bank, scaling, raster, site.window, survey)
+        reading = read_around(bank, scaling, raster, site.window, normalisation)
         inner_rows, inner_cols = rows - reading.window.top, cols - reading.window.left
         if reading.valid is not None:
             chances = chances * reading.valid[inner_rows, inner_cols]
@@ -129,18 +129,20 @@ class RowSampler:
         width = len(local.names)
         if width < len(bank.names):
             supplied = replace(self.describer, bank=bank.supplied)
-            features[:, width:] = supplied.at(raster, rows[every], cols[every], survey)
+            features[:, width:] = supplied.at(raster, rows[every], cols[every], normalisation)
         end = 0
         for kind, pick in zip(kinds, picks, strict=True):
             values, at = reading.values, (inner_rows[pick], inner_cols[pick])
             read_as = ImageNormalisation(
-                tuple(range(values.shape[2])), reading.offsets, survey.gains
+                tuple(range(values.shape[2])), reading.offsets, normalisation.gains
             )
             if kind != ORIGINAL and len(pick):
-                copy = distorted(values, *at, 1 / survey.gains, upright=kind == UPRIGHT, rng=rng)
+                copy = distort(
+                    values, *at, 1 / normalisation.gains, upright=kind == UPRIGHT, rng=rng
+                )
                 values, at = copy.values, (copy.rows, copy.cols)
-                offsets = reading.offsets - copy.shift / survey.gains
-                read_as = read_as._replace(offsets=offsets, gains=survey.gains * copy.gain)
+                offsets = reading.offsets - copy.shift / normalisation.gains
+                read_as = read_as._replace(offsets=offsets, gains=normalisation.gains * copy.gain)
             features[end : (end := end + len(pick)), :width] = local.at(
                 as_raster(values), *at, read_as
             )

@@ -11,8 +11,8 @@ from imgfeat.classifiers import classifier_named
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import Diabolo, extractor_named
-from imgfeat.extractors.base import UNLABELLED, centre_and_scale, drawn, on_raw_columns
-from imgfeat.layers import Affine, Layers, Table, apply_layers, folded
+from imgfeat.extractors.base import UNLABELLED, centre_and_scale, on_raw_columns, subsample
+from imgfeat.layers import Affine, Layers, Table, apply_layers, fold_layers
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.model.novelty import FeatureStatistics
@@ -168,24 +168,29 @@ class Fitter:
         return diabolo
 
     def _other_extractor(self, rows: Table, classes: NDArray[np.int64], count: int) -> Layers:
-        at = self._balanced(classes, np.unique(classes))
+        at = self._balanced_sample(classes, np.unique(classes))
         centre, scale = centre_and_scale(rows[at])
         dimensions = self.method.dimensions or min(max(count, 3), 7)
         extractor = extractor_named(self.method.extractor, dimensions, self.method.seed)
         extractor.fit((rows[at] - centre) / scale, classes[at])
         unchanged = Affine(np.eye(len(centre)), np.zeros(len(centre)))
-        return folded([*on_raw_columns([unchanged], centre, scale), *extractor.layers()])
+        return fold_layers([*on_raw_columns([unchanged], centre, scale), *extractor.layers()])
 
     def _other_classifier(self, encoder: Layers, rows: Table, classes: NDArray[np.int64]) -> Layers:
-        at = self._balanced(classes, np.unique(classes[classes != UNLABELLED]))
+        at = self._balanced_sample(classes, np.unique(classes[classes != UNLABELLED]))
         name, seed = self.method.classifier or "mahalanobis", self.method.seed
         classifier = classifier_named(name, seed, most_prototypes=_MOST_PROTOTYPES)
         return classifier.fit(apply_layers(encoder, rows[at]), classes[at]).layers()
 
-    def _balanced(self, classes: NDArray[np.int64], numbers: NDArray[np.int64]) -> NDArray[np.intp]:
+    def _balanced_sample(
+        self, classes: NDArray[np.int64], numbers: NDArray[np.int64]
+    ) -> NDArray[np.intp]:
         rng = np.random.default_rng(self.method.seed)
         return np.concatenate(
-            [drawn(np.flatnonzero(classes == number), _CLASSIFIER_ROWS, rng) for number in numbers]
+            [
+                subsample(np.flatnonzero(classes == number), _CLASSIFIER_ROWS, rng)
+                for number in numbers
+            ]
         )
 
     def _shares(self, layers: Layers, rows: Table, numbers: NDArray[np.int64]) -> Table:

@@ -18,7 +18,7 @@ from imgfeat.pipelines.training.feature_tables import (
     UPRIGHT,
     FeatureRows,
     RowSampler,
-    joined,
+    concatenate_rows,
 )
 from imgfeat.pipelines.training.fitting import Fit, Fitter, TooFewClassesError
 from imgfeat.pipelines.training.image_windows import (
@@ -33,7 +33,7 @@ from imgfeat.pipelines.training.initial_recipe import (
     STRUCTURES,
     by_labels,
     starting_recipe,
-    widened,
+    with_more_smoothing,
 )
 from imgfeat.pipelines.training.inputs import TrainingInputs
 from imgfeat.pipelines.training.recipe import Recipe
@@ -72,7 +72,7 @@ class Graph:
         self._pool = pool_sites(material.sources, self._budget.pool_pixels, self._rng)
         self._gap = max(material.sample.gap or 0, SIDE)
 
-    def trained(self) -> Delayed:
+    def build(self) -> Delayed:
         task, fitter, steps = self._task, self._fitter, self._budget.steps
         tables = self._tables(Recipe())
         first, local = (
@@ -95,10 +95,10 @@ class Graph:
             scored = self._student(recipe, True, tables, teacher)
             final = self._student(recipe, False, tables, second_teacher)
         judge = self._judge(self._material.sources, [Role.VALIDATION], self._budget.judged_pixels)
-        settled = task(_settled, fitter, recipe, chooser, judge, teacher, scored)
+        settled = task(_final_recipe, fitter, recipe, chooser, judge, teacher, scored)
         test = ValidationSet(labelled_sites(self._material.sources, [Role.TEST]))
         held_out = task(_held_out, fitter, settled, test, teacher, scored)
-        return task(_finished, fitter, settled, held_out, second_teacher, final)
+        return task(_finish, fitter, settled, held_out, second_teacher, final)
 
     @property
     def _teaches(self) -> bool:
@@ -128,13 +128,14 @@ class Graph:
         numbered = list(enumerate(sites))
         batches = [numbered[start::_BATCHES] for start in range(min(_BATCHES, len(sites)))]
         return self._task(
-            joined, *(self._task(_drawn, draw, batch, *arguments) for batch in batches)
+            concatenate_rows,
+            *(self._task(_sample_rows, draw, batch, *arguments) for batch in batches),
         )
 
     def _judge(self, sources: Sequence[Any], roles: list[Role], pixels: int) -> Delayed:
         sites = labelled_sites(sources, roles)
         shuffled = [sites[index] for index in self._rng.permutation(len(sites))]
-        return self._task(ValidationSet.held, ValidationSet(within(shuffled, pixels)))
+        return self._task(ValidationSet.in_memory, ValidationSet(within(shuffled, pixels)))
 
     def _after_trials(
         self, base: Delayed, chooser: Delayed, tables: Delayed
@@ -153,8 +154,8 @@ class Graph:
             for name, parts in answers.items():
                 rows = normalised if name == "per_image" else tables
                 parts.append(task(_trial, fitter, base, name, steps, rows, fold, judge))
-        pooled = [task(_pooled, *parts) for parts in answers.values()]
-        recipe = task(_combined, chooser, base, names, *pooled)
+        pooled = [task(_pool_folds, *parts) for parts in answers.values()]
+        recipe = task(_combine, chooser, base, names, *pooled)
         return recipe, task(_tables_for, recipe, tables, normalised)
 
     def _variants(self) -> list[str]:
@@ -172,9 +173,11 @@ class Graph:
         task, budget, area = self._task, self._budget, _area(self._pool)
         copies = min(budget.distorted_pixels / area / (4 if scored else 2), _MOST_COPIES // 2)
         drawing = task(_drawing, self._fitter, recipe, copies, (self._seed, 2))
-        lesson = task(_lesson, self._fitter, recipe, teacher, budget.rows * 0.7 / area)
-        taught = self._rows(_taught, self._pool, drawing, lesson, self._gap if scored else None)
-        calmer = task(_calmer, recipe)
+        lesson = task(_teacher_and_rates, self._fitter, recipe, teacher, budget.rows * 0.7 / area)
+        taught = self._rows(
+            _pseudo_label_rows, self._pool, drawing, lesson, self._gap if scored else None
+        )
+        calmer = task(_with_less_noise, recipe)
         return task(_fit, self._fitter, calmer, budget.steps, scored, tables, teacher, taught)
 
 
@@ -182,13 +185,13 @@ def _area(sites: Sequence[TrainingWindow]) -> int:
     return sum(site.area for site in sites)
 
 
-def _drawn(
+def _sample_rows(
     draw: Callable[..., FeatureRows],
     batch: Sequence[tuple[int, TrainingWindow]],
     drawing: RowSampler,
     *arguments: Any,
 ) -> FeatureRows:
-    return joined(*(draw(drawing, site, number, *arguments) for number, site in batch))
+    return concatenate_rows(*(draw(drawing, site, number, *arguments) for number, site in batch))
 
 
 def _fit(
@@ -226,19 +229,19 @@ def _trial(
     return judge.answers(fitter.model(recipe, fit))
 
 
-def _pooled(*parts: ValidationPredictions | None) -> ValidationPredictions | None:
+def _pool_folds(*parts: ValidationPredictions | None) -> ValidationPredictions | None:
     given = [part for part in parts if part is not None]
-    return ValidationPredictions.joined(given) if given else None
+    return ValidationPredictions.concatenate(given) if given else None
 
 
-def _combined(
+def _combine(
     chooser: RecipeSelector,
     base: Recipe,
     names: list[str],
     standing: ValidationPredictions | None,
     *rivals: ValidationPredictions | None,
 ) -> Recipe:
-    return chooser.combined(base, standing, dict(zip(names, rivals, strict=True)))
+    return chooser.combine(base, standing, dict(zip(names, rivals, strict=True)))
 
 
 def _tables_for(recipe: Recipe, plain: Tables, normalised: Tables) -> Tables:
@@ -250,14 +253,16 @@ def _drawing(fitter: Fitter, recipe: Recipe, copies: float, seed: tuple[int, ...
     return RowSampler(describer, [UPRIGHT if recipe.upright else TURNED], copies, seed)
 
 
-def _lesson(fitter: Fitter, recipe: Recipe, teacher: Fit, rate: float) -> tuple[Model, Any]:
+def _teacher_and_rates(
+    fitter: Fitter, recipe: Recipe, teacher: Fit, rate: float
+) -> tuple[Model, Any]:
     """Equal numbers of every class, or the rare ones would fade from round to round."""
     rates = np.zeros(256)
     rates[teacher.numbers] = rate / len(teacher.numbers) / teacher.shares
-    return fitter.model(widened(recipe), teacher), rates
+    return fitter.model(with_more_smoothing(recipe), teacher), rates
 
 
-def _taught(
+def _pseudo_label_rows(
     drawing: RowSampler,
     site: TrainingWindow,
     number: int,
@@ -267,11 +272,11 @@ def _taught(
     return drawing.taught(site, number, *lesson, gap)
 
 
-def _calmer(recipe: Recipe) -> Recipe:
+def _with_less_noise(recipe: Recipe) -> Recipe:
     return replace(recipe, noise=recipe.noise * _STUDENT_NOISE)
 
 
-def _settled(
+def _final_recipe(
     fitter: Fitter,
     recipe: Recipe,
     chooser: RecipeSelector,
@@ -288,11 +293,11 @@ def _settled(
         untaught = judge.answers(fitter.model(recipe, teacher))
         if untaught and chooser.prefers(untaught, answers, risky=True) > _CLEAR_LOSS:
             fit, answers, recipe = teacher, untaught, replace(recipe, self_training=False)
-    if widened(recipe) != recipe:
-        wider = judge.answers(fitter.model(widened(recipe), fit))
+    if with_more_smoothing(recipe) != recipe:
+        wider = judge.answers(fitter.model(with_more_smoothing(recipe), fit))
         if wider and chooser.widens(wider, answers):
-            recipe, answers = widened(recipe), wider
-    return chooser.calibrated(recipe, answers)
+            recipe, answers = with_more_smoothing(recipe), wider
+    return chooser.calibrate(recipe, answers)
 
 
 def _held_out(
@@ -302,7 +307,7 @@ def _held_out(
     return answers.scores(fitter.legend) if answers else None
 
 
-def _finished(
+def _finish(
     fitter: Fitter, recipe: Recipe, held_out: Scores | None, teacher: Fit, student: Fit
 ) -> TrainingResult:
     fit = student if recipe.self_training else teacher

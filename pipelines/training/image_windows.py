@@ -13,7 +13,7 @@ from imgfeat.annotations import Example
 from imgfeat.describing import nearby_groups
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.filters.families.window import SIDE
-from imgfeat.images import in_memory, resampled
+from imgfeat.images import in_memory, resample
 from imgfeat.images.normalisation import ImageNormalisation, PixelSample, Scaling, sample_pixels
 from imgfeat.images.raster import Patch, Raster
 from imgfeat.legend import Labels
@@ -24,21 +24,21 @@ from imgfeat.windows import Window
 
 NO_FOLD = -1
 _POOL_SIDE = 512
-_MOST_PIXELS_KEPT = 4096  # of each glance, while the scaling is learned from all of them
+_MOST_PIXELS_KEPT = 4096  # of each pixel_sample, while the scaling is learned from all of them
 
 
 class InspectedImage(NamedTuple):
     """A first look at an image, at the resolution that the model works in."""
 
     raster: Raster
-    glance: PixelSample
+    pixel_sample: PixelSample
     content: int  # equal for identical images
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingImage:
     raster: Raster
-    surveys: tuple[
+    normalisations: tuple[
         ImageNormalisation, ImageNormalisation
     ]  # without and with per-image normalisation
     points: Points | None  # its labelled pixels
@@ -92,18 +92,22 @@ class TrainingWindow:
 
 def first_look(raster: Raster, pixel_size_um: float | None) -> InspectedImage | Failure:
     try:
-        raster = resampled(raster, working_scale(raster, pixel_size_um))
-        glance = sample_pixels(in_memory(raster))
+        raster = resample(raster, working_scale(raster, pixel_size_um))
+        pixel_sample = sample_pixels(in_memory(raster))
     except ImgfeatError as error:
         return Failure(raster.name, str(error))
-    pixels = glance.pixels[:: -(-len(glance.pixels) // _MOST_PIXELS_KEPT) | 1].copy()
-    return InspectedImage(raster, glance._replace(pixels=pixels), crc32(glance.pixels.tobytes()))
+    pixels = pixel_sample.pixels[:: -(-len(pixel_sample.pixels) // _MOST_PIXELS_KEPT) | 1].copy()
+    return InspectedImage(
+        raster, pixel_sample._replace(pixels=pixels), crc32(pixel_sample.pixels.tobytes())
+    )
 
 
 def source_of(seen: InspectedImage, scaling: Scaling, points: Points | None) -> TrainingImage:
-    survey = scaling.survey(seen.raster)
-    scaling.select(seen.raster.name, Patch(seen.glance.pixels[None]), survey)
-    return TrainingImage(seen.raster, (survey, scaling.equalised(survey, seen.glance)), points)
+    normalisation = scaling.normalisation_for(seen.raster)
+    scaling.select(seen.raster.name, Patch(seen.pixel_sample.pixels[None]), normalisation)
+    return TrainingImage(
+        seen.raster, (normalisation, scaling.equalise(normalisation, seen.pixel_sample)), points
+    )
 
 
 def rescaled_points(points: Points, example: Example, raster: Raster) -> Points:

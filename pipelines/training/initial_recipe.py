@@ -50,7 +50,7 @@ def starting_recipe(
     sites: Sequence[TrainingWindow],
 ) -> Recipe:
     """From two short fits, judged on all labels but the test's and compared on ``sites``."""
-    maps = _Maps(fitter, judge, ValidationSet(sites).held().sites)
+    maps = _Maps(fitter, judge, ValidationSet(sites).in_memory().sites)
     is_thesis = fitter.describer.bank.levels == 1  # whose features are at every pixel
     if is_thesis or not _is_local(maps, structures, local):
         finer = (1, (1, 2, 4)), (1, (1, 2)), (0, (1, 2))
@@ -73,7 +73,7 @@ def by_labels(recipe: Recipe, effort: float) -> Recipe:
     return replace(recipe, levels=5, width=recipe.width * max(recipe.grid, 1))
 
 
-def widened(recipe: Recipe) -> Recipe:
+def with_more_smoothing(recipe: Recipe) -> Recipe:
     """With twice the smoothing, where the classes are broad regions."""
     if recipe.grid < REGIONS.grid:
         return recipe
@@ -152,7 +152,9 @@ class _Maps:
         model, parts = self.fitter.model(recipe, fit), []
         for site in self._sites:
             source = site.source
-            found = model.predict(source.raster, site.window, source.surveys[0], uncertainty=True)
+            found = model.predict(
+                source.raster, site.window, source.normalisations[0], uncertainty=True
+            )
             assert found.uncertainty is not None
             parts.append((found.labels[::3, ::3], found.uncertainty[::3, ::3] < 1 - _SURE_LEAD))
         return parts

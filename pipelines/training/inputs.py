@@ -62,14 +62,16 @@ class TrainingInputs:
     @property
     def masses(self) -> Table:
         """The importance of each label's points, leaving out the test set."""
-        points = _untested(self.sample.points)
+        points = _without_test(self.sample.points)
         return np.bincount(points.label, importance(points), 256).astype(np.float64)
 
     @property
     def budget(self) -> Budget:
         bank = self.fitter.describer.bank
         effort = np.clip(
-            (_untested(self.sample.points).weight.sum() / _STROKE_PIXELS) ** 0.5, 1, _MOST_EFFORT
+            (_without_test(self.sample.points).weight.sum() / _STROKE_PIXELS) ** 0.5,
+            1,
+            _MOST_EFFORT,
         )
         work = effort * max(len(self.fitter.legend.classes) / 8, 1) ** 0.5
         budget = Budget(
@@ -93,7 +95,7 @@ class TrainingInputs:
         )
 
 
-def gathered(
+def gather_inputs(
     labelled: LabelledImages,
     sample: Sample,
     unlabelled: Sequence[Raster],
@@ -119,12 +121,12 @@ def gathered(
     }
     if not seen:
         raise ImgfeatError(f"No labelled image could be read. {failures[0].message}")
-    untested = _untested(points)
+    untested = _without_test(points)
     learned = set(untested.example.tolist()) & set(seen) or set(seen)
-    describer = Describer.from_glances(
-        [look.glance for example, look in seen.items() if example in learned],
+    describer = Describer.from_samples(
+        [look.pixel_sample for example, look in seen.items() if example in learned],
         bank,
-        [look.glance for example, look in seen.items() if example not in learned],
+        [look.pixel_sample for example, look in seen.items() if example not in learned],
     )
     describer = replace(describer, device=method.device)
     if not bank.startswith("thesis"):
@@ -157,7 +159,7 @@ def gathered(
     )
 
 
-def _untested(points: Points) -> Points:
+def _without_test(points: Points) -> Points:
     return points[points.role != Role.TEST]
 
 

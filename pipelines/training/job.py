@@ -24,7 +24,7 @@ from imgfeat.model import Model
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.splitting.sampling import Sample, split_and_sample
 from imgfeat.pipelines.training.graph import Graph, TrainingResult
-from imgfeat.pipelines.training.inputs import gathered, some_of
+from imgfeat.pipelines.training.inputs import gather_inputs, some_of
 from imgfeat.pipelines.training.recipe import Method
 from imgfeat.pipelines.training.summary import record
 
@@ -78,20 +78,22 @@ def train(
         Device(device)
     method = Method(extractor, classifier, dimensions, quick, seed, device)
     options = ReadOptions(axes, channels)
-    labelled, sampler = _labelled(images, labels, classes, background, options, channel_axis)
+    labelled, sampler = _open_labelled(images, labels, classes, background, options, channel_axis)
     if len(labelled.legend.classes) < 2:
         raise ImgfeatError(
             f"The labels hold a single class, {labelled.legend.names[0]!r}. Label another, or "
             "make the undrawn pixels one with --background NAME."
         )
-    extras, failures = _unlabelled(labelled, unlabelled, method, options, channel_axis)
+    extras, failures = _open_unlabelled(labelled, unlabelled, method, options, channel_axis)
     with Execution(workers, scheduler) as execution:
         sample = sampler(per_class=_POINTS_PER_CLASS, seed=seed, execution=execution)
-        material = gathered(labelled, sample, extras, bank=bank, method=method, execution=execution)
+        material = gather_inputs(
+            labelled, sample, extras, bank=bank, method=method, execution=execution
+        )
         for failure in (*material.failures, *failures):
             (on_failure or _warn)(failure)
         counted = _Counted(progress) if progress and scheduler is None else task
-        trained: TrainingResult = execution.compute(Graph(material, counted).trained())[0]
+        trained: TrainingResult = execution.compute(Graph(material, counted).build())[0]
     return replace(trained.model, training=json.loads(json.dumps(record(trained, material))))
 
 
@@ -99,7 +101,7 @@ def _warn(failure: Failure) -> None:
     warnings.warn(failure.message, stacklevel=3)
 
 
-def _labelled(
+def _open_labelled(
     images: Any,
     labels: Any,
     classes: Any,
@@ -140,7 +142,7 @@ def _labelled(
     return labelled, partial(split_and_sample, labelled, reach=_SPLIT_REACH)
 
 
-def _unlabelled(
+def _open_unlabelled(
     labelled: LabelledImages, given: Any, method: Method, options: ReadOptions, channel_axis: int
 ) -> tuple[list[Raster], list[Failure]]:
     """A sample of the images without labels: those among the training images, and those given."""

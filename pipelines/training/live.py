@@ -159,7 +159,7 @@ class LiveTrainer:
         looked_at = dict.fromkeys([*rasters[::step], rasters[-1], widest])
         scaling = learn_scaling([sample_pixels(raster) for raster in looked_at])
         bank = bank_named("default", scaling.channels, levels=_LEVELS)
-        return Describer(bank.thinned(1) if len(scaling.channels) > 1 else bank, scaling)
+        return Describer(bank.with_min_grid(1) if len(scaling.channels) > 1 else bank, scaling)
 
 
 def new_network() -> "Diabolo":
@@ -189,7 +189,7 @@ def balanced_choice(
     return np.concatenate([order[ordered == number][: most // len(numbers)] for number in numbers])
 
 
-def renamed(model: Model, legend: Legend) -> Model:
+def with_legend(model: Model, legend: Legend) -> Model:
     """The model with the names and colours that its classes have in ``legend``."""
     now = {entry.number: entry for entry in legend.classes}
     classes = tuple(now.get(entry.number, entry) for entry in model.legend.classes)

@@ -51,4 +51,4 @@ class Recipe:
             )
         )
         scaling = replace(full.scaling, per_image=self.per_image)
-        return replace(full, bank=bank.thinned(self.grid), scaling=scaling)
+        return replace(full, bank=bank.with_min_grid(self.grid), scaling=scaling)

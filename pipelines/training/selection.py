@@ -53,7 +53,7 @@ class RecipeSelector:
         bar = max(_RISKY_ERRORS * error, _RISKY_LEAST_GAIN) if risky else max(error, _LEAST_GAIN)
         return max(gain - bar, 0.0)
 
-    def combined(
+    def combine(
         self,
         base: Recipe,
         standing: ValidationPredictions | None,
@@ -71,7 +71,7 @@ class RecipeSelector:
         shares = self.shares[standing.numbers]
         gains = {base.prior: 0.0} | {
             prior: self.prefers(
-                standing.adjusted(odds=shares ** (prior - base.prior)), standing, risky=True
+                standing.adjust(odds=shares ** (prior - base.prior)), standing, risky=True
             )
             for prior in _PRIORS
             if prior > base.prior
@@ -88,8 +88,8 @@ class RecipeSelector:
             return not self.prefers(standing, wider)
         return bool(self.prefers(wider, standing))
 
-    def calibrated(self, recipe: Recipe, answers: ValidationPredictions) -> Recipe:
+    def calibrate(self, recipe: Recipe, answers: ValidationPredictions) -> Recipe:
         """Only half way to the best power, as a few strokes are a noisy sample of the images."""
-        best = min(_POWERS, key=lambda p: answers.adjusted(power=p).surprise(self.shares))
+        best = min(_POWERS, key=lambda p: answers.adjust(power=p).log_loss(self.shares))
         power = round(float(best) ** 0.5, 2)
         return replace(recipe, smoothing=replace(recipe.smoothing, power=power))

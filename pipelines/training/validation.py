@@ -32,12 +32,12 @@ class ValidationPredictions:
     numbers: NDArray[np.int64]  # of the classes
 
     @classmethod
-    def joined(cls, parts: Sequence["ValidationPredictions"]) -> Self:
+    def concatenate(cls, parts: Sequence["ValidationPredictions"]) -> Self:
         columns = ([getattr(part.points, c.name) for part in parts] for c in fields(Points))
         points = Points(*map(np.concatenate, columns))
         return cls(points, np.concatenate([p.probabilities for p in parts]), parts[0].numbers)
 
-    def adjusted(self, *, power: float = 1.0, odds: Table | float = 1.0) -> Self:
+    def adjust(self, *, power: float = 1.0, odds: Table | float = 1.0) -> Self:
         chances = (self.probabilities * odds) ** power + 1e-30
         return replace(self, probabilities=chances / chances.sum(axis=1, keepdims=True))
 
@@ -58,14 +58,14 @@ class ValidationPredictions:
         wrong = self.probabilities.argmax(axis=1) != self._true_classes
         return float(np.average(wrong, weights=self._weights(shares)))
 
-    def surprise(self, shares: Table) -> float:
+    def log_loss(self, shares: Table) -> float:
         """The mean negative log-probability of the truth, with classes weighted likewise."""
         chances = self.probabilities[np.arange(len(self.points)), self._true_classes]
         return float(np.average(-np.log(chances + 1e-3), weights=self._weights(shares)))
 
     def _merits(self, shares: Table) -> Table:
         """On all points, and then without each group in turn."""
-        votes = self.adjusted(power=_SHARPNESS).probabilities * self._weights(shares)[:, None]
+        votes = self.adjust(power=_SHARPNESS).probabilities * self._weights(shares)[:, None]
         groups, classes = self._groups(), len(self.numbers)
         cells, size = groups * classes + self._true_classes, (groups.max() + 1) * classes
         by_group = np.stack([np.bincount(cells, column, size) for column in votes.T], axis=1)
@@ -100,7 +100,7 @@ class ValidationPredictions:
 class ValidationSet:
     sites: Sequence[TrainingWindow]
 
-    def held(self) -> Self:
+    def in_memory(self) -> Self:
         """With the pixels decoded, for judging many models."""
         sources = {site.source for site in self.sites}
         held = {source: replace(source, raster=in_memory(source.raster)) for source in sources}
@@ -110,8 +110,10 @@ class ValidationSet:
         parts = []
         for site in self.sites:
             assert site.points is not None
-            survey = site.source.surveys[model.describer.scaling.per_image]
-            found = model.predict(site.source.raster, site.window, survey, probabilities=True)
+            normalisation = site.source.normalisations[model.describer.scaling.per_image]
+            found = model.predict(
+                site.source.raster, site.window, normalisation, probabilities=True
+            )
             assert found.probabilities is not None
             rows, cols = site.points.row - site.window.top, site.points.col - site.window.left
             valid = found.labels[rows, cols] > 0
@@ -122,4 +124,4 @@ class ValidationSet:
                         site.points[valid], chances, np.array(model.legend.numbers)
                     )
                 )
-        return ValidationPredictions.joined(parts) if parts else None
+        return ValidationPredictions.concatenate(parts) if parts else None

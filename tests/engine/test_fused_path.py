@@ -90,7 +90,7 @@ def test_prototypes(points, neighbours, is_first):
 def assert_prediction_agrees(model, pixels, window):
     raster, numbers = as_raster(pixels), np.array(model.legend.numbers)
     found = model.predict(
-        raster, window, model.survey(raster), probabilities=True, uncertainty=True
+        raster, window, model.normalisation_for(raster), probabilities=True, uncertainty=True
     )
     expected = plain_maths.probabilities(model, pixels)[window.slices]
     assert_allclose(np.moveaxis(found.probabilities, 0, 2), expected, atol=2e-3)
@@ -100,7 +100,9 @@ def assert_prediction_agrees(model, pixels, window):
     assert_array_equal(found.counts, np.bincount(found.labels.ravel(), minlength=256))
     assert found.doubt == pytest.approx(found.uncertainty.sum(), rel=1e-4)
     assert np.isfinite(found.novelty)
-    assert_array_equal(model.predict(raster, window, model.survey(raster)).labels, found.labels)
+    assert_array_equal(
+        model.predict(raster, window, model.normalisation_for(raster)).labels, found.labels
+    )
 
 
 @pytest.mark.parametrize("grid", [0, 1, 2, 3])

@@ -47,7 +47,7 @@ def test_tiles_add_up_to_the_whole_image(bank, grid, side, has_holes):
     raster = as_raster(with_holes(mottled(shape, 3), holes(shape) | (not has_holes)))
 
     def predicted(window):
-        return model.predict(raster, window, model.survey(raster), probabilities=True)
+        return model.predict(raster, window, model.normalisation_for(raster), probabilities=True)
 
     whole, parts = predicted(Window.whole(shape)), {w: predicted(w) for w in tiles(shape, side)}
     assert np.count_nonzero(whole.counts) >= 3

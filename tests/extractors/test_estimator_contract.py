@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from imgfeat.classifiers import classifier_named
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS, extractor_named
-from imgfeat.layers import apply_layers, folded
+from imgfeat.layers import apply_layers, fold_layers
 
 ROWS, LABELS = load_iris(return_X_y=True)
 
@@ -36,7 +36,7 @@ def test_layers_reproduce_features_that_keep_the_classes_apart(name):
     labels = np.where(np.arange(150) % 5, LABELS, -1)
     extractor = extractor_named(name, 2, seed=1).fit(ROWS, labels)
     features = extractor.transform(ROWS)
-    assert_allclose(apply_layers(folded(extractor.layers()), ROWS), features, atol=1e-9)
+    assert_allclose(apply_layers(fold_layers(extractor.layers()), ROWS), features, atol=1e-9)
     judge = classifier_named("knn").fit(features[::2], LABELS[::2])
     assert judge.score(features[1::2], LABELS[1::2]) > 0.85
 

@@ -49,7 +49,7 @@ def test_windows_read_from_threads_equal_the_array(path, layout, planar):
     stored = values if planar == "contig" else np.moveaxis(values, 2, 0)
     tifffile.imwrite(path, stored, photometric="rgb", planarconfig=planar, **layout)
     raster = pickle.loads(pickle.dumps(open_raster(path)))
-    windows = [tile.grown(5, raster.shape) for tile in tiles(raster.shape, 23)]
+    windows = [tile.with_margin(5, raster.shape) for tile in tiles(raster.shape, 23)]
     with ThreadPoolExecutor(4) as pool:
         for window, patch in zip(windows, pool.map(raster.read, windows), strict=True):
             assert_array_equal(patch.values, values[window.slices], strict=True)
@@ -67,7 +67,7 @@ def test_a_sweep_with_halos_decodes_each_block_once(path, decoded, layout):
     tifffile.imwrite(path, noise(200, 200), compression="zlib", **layout)
     raster = open_raster(path)
     for tile in tiles(raster.shape, 32):
-        raster.read(tile.grown(6, raster.shape))
+        raster.read(tile.with_margin(6, raster.shape))
     assert sorted(decoded) == list(range(max(decoded) + 1))
 
 

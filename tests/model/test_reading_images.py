@@ -175,7 +175,7 @@ def test_another_pixel_size_is_resampled_to_the_models(tmp_path):
 def test_novelty_is_about_one_on_familiar_images_and_more_on_strange_ones():
     def novelty(pixels):
         model, raster = linear_model(), as_raster(pixels)
-        found = model.predict(raster, Window.whole(raster.shape), model.survey(raster))
+        found = model.predict(raster, Window.whole(raster.shape), model.normalisation_for(raster))
         return found.novelty / found.labels.size
 
     assert 0.5 < novelty(scene(7, (256, 320))[0]) < 2

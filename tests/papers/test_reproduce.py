@@ -10,7 +10,7 @@ from scipy import ndimage, stats
 from imgfeat.annotations import labelled_arrays
 from imgfeat.cli import run
 from imgfeat.pipelines.experiments import claims, delft, digits, lena, photographs, shapes
-from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, normalised
+from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, normalise_digits
 from imgfeat.pipelines.experiments.harness import Effort
 from imgfeat.pipelines.experiments.running import EXPERIMENTS, reproduce
 from imgfeat.regions import Role
@@ -117,7 +117,7 @@ def test_components_and_copies_come_from_the_learn_rows():
 
 def test_an_image_is_clipped_and_then_standardised():
     clipped = np.clip(np.arange(101.0), 10, 90)
-    assert_allclose(normalised(np.arange(101.0)[None])[0], stats.zscore(clipped))
+    assert_allclose(normalise_digits(np.arange(101.0)[None])[0], stats.zscore(clipped))
 
 
 def test_lena_gives_both_tables_and_the_maps(tmp_path, monkeypatch):

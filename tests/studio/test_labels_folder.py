@@ -101,7 +101,7 @@ def test_labels_of_another_format_are_edited_in_a_copy(tmp_path):
     with closing(LabelsFolder(tmp_path / "palace")) as folder:
         (place, sheet), whole = *folder.painting.sheets.items(), Window(0, 0, 427, 640)
         assert np.array_equal(sheet.read(whole), original.examples[0].labels.read(whole))
-        folder.save(painting := folder.painting.painted(place, sheet.shape, line((5, 5)), 2))
+        folder.save(painting := folder.painting.with_shape(place, sheet.shape, line((5, 5)), 2))
     assert folder.path == tmp_path / "palace/labels-studio"
     assert before.items() < contents(tmp_path).items()
     assert assert_read_back(folder, painting).legend.classes == original.legend.classes

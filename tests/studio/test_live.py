@@ -46,8 +46,8 @@ def test_a_colour_image_can_join_grey_ones(folder):
 
 
 def test_strokes_are_told_apart_across_blocks_and_images(folder):
-    painting = folder.painting.painted(A, SHAPE, line((160, 20), (295, 60)), 2)
-    painting = painting.painted(A, SHAPE, line((200, 150), (290, 150)), 2)
+    painting = folder.painting.with_shape(A, SHAPE, line((160, 20), (295, 60)), 2)
+    painting = painting.with_shape(A, SHAPE, line((200, 150), (290, 150)), 2)
     painting = with_strokes(with_strokes(painting, A, (1, 40)), at("b.png"), (1, 40))
     live = LiveTrainer(folder.collection).retrain(painting)
     assert len(set(feedback.stroke_numbers(live.rows))) == 4

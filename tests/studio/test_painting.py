@@ -24,7 +24,7 @@ SHAPES = st.one_of(
 def test_blocks_hold_what_one_whole_canvas_would(strokes):
     sheet, whole = LabelPlane((333, 601)), Window(0, 0, 333, 601)
     for shape, number in strokes:
-        sheet = sheet.painted(shape, number)
+        sheet = sheet.with_shape(shape, number)
     expected = ShapeCanvas(sheet.shape, *zip(*strokes, strict=True)).read(whole)
     assert np.array_equal(sheet.read(whole), expected)
     assert np.array_equal(sheet.read(Window(70, 250, 300, 530)), expected[70:300, 250:530])
@@ -34,9 +34,9 @@ def test_blocks_hold_what_one_whole_canvas_would(strokes):
 
 
 def test_a_huge_sheet_holds_only_what_is_painted():
-    sheet = LabelPlane((400_000, 400_000)).painted(line((300_000, 9), (300_020, 9)), 1)
+    sheet = LabelPlane((400_000, 400_000)).with_shape(line((300_000, 9), (300_020, 9)), 1)
     assert len(sheet.blocks) == 1
-    assert sheet.painted(line((300_000, 9), (300_020, 9), width=9), 0).blocks == {}
+    assert sheet.with_shape(line((300_000, 9), (300_020, 9), width=9), 0).blocks == {}
 
 
 def test_undo_and_redo_walk_through_every_image_and_class():
@@ -92,4 +92,4 @@ def test_names_that_a_classes_file_would_misread_are_refused(name):
 
 def test_a_removed_class_cannot_be_painted():
     with pytest.raises(ImgfeatError, match="removed"):
-        BLANK.without_class(2).painted(at("a"), SHAPE, line((1, 1)), 2)
+        BLANK.without_class(2).with_shape(at("a"), SHAPE, line((1, 1)), 2)

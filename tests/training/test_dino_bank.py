@@ -42,7 +42,7 @@ def test_a_model_names_its_weights_and_gives_one_result_for_any_tiles(small_tran
     assert accuracy(model) > 0.7
     raster, whole = as_raster(pixels), model.probabilities(pixels)
     for window in tiles(raster.shape, 77):
-        part = model.predict(raster, window, model.survey(raster), probabilities=True)
+        part = model.predict(raster, window, model.normalisation_for(raster), probabilities=True)
         assert_allclose(np.moveaxis(part.probabilities, 0, 2), whole[window.slices], atol=1e-4)
 
 

@@ -141,7 +141,7 @@ def test_a_users_filter_is_trained_with_saved_and_tiled(tmp_path, monkeypatch):
     pixels = scene(5, (40, 700))[0]
     raster, whole = as_raster(pixels), saved.probabilities(pixels)
     for window in tiles(raster.shape, 97):
-        part = saved.predict(raster, window, saved.survey(raster), probabilities=True)
+        part = saved.predict(raster, window, saved.normalisation_for(raster), probabilities=True)
         assert_allclose(np.moveaxis(part.probabilities, 0, 2), whole[window.slices], atol=1e-6)
 
 

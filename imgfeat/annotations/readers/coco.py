@@ -14,7 +14,7 @@ from pydantic import Field
 from imgfeat.annotations.drawing import UNDRAWN, Annotation, Drawing, Mark
 from imgfeat.annotations.orientation import upright
 from imgfeat.annotations.readers.masks import MaskCanvas, colour_code
-from imgfeat.annotations.schema import Byte, Coordinate, JsonRecord, Name, Side, checked
+from imgfeat.annotations.schema import Byte, Coordinate, JsonRecord, Name, Side, validate_document
 from imgfeat.annotations.shapes import (
     Area,
     Covered,
@@ -71,7 +71,7 @@ class _CocoFile(JsonRecord):
 def read(path: Path, document: Any) -> list[Annotation] | None:
     if not isinstance(document, dict) or not {"images", "annotations"} <= document.keys():
         return None
-    file = checked(path, document, _CocoFile, "COCO JSON")
+    file = validate_document(path, document, _CocoFile, "COCO JSON")
     marks = {
         kind.id: Mark(kind.name, kind.id, kind.color if isinstance(kind.color, tuple) else None)
         for kind in file.categories
@@ -191,7 +191,7 @@ class _Runs:
         box = Window(*map(int, (rows[0], first_col[0], rows[1], last_col[-1] + 1)))
         return cls(ends, height, box)
 
-    def covered(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Covered:
         cols, rows = np.ogrid[window.left : window.right, window.top : window.bottom]
         switches = np.searchsorted(self.ends, cols * self.height + rows, "right")
         return np.asarray(switches.T % 2, bool)

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 
 from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
 from imgfeat.annotations.placing import check_in_pixels, from_map
-from imgfeat.annotations.schema import Byte, JsonRecord, Line, Name, Position, checked
+from imgfeat.annotations.schema import Byte, JsonRecord, Line, Name, Position, validate_document
 from imgfeat.annotations.shapes import (
     Area,
     Dots,
@@ -112,7 +112,7 @@ def read(path: Path, document: Any) -> list[Annotation] | None:
         document = {"features": document}
     if not isinstance(document, dict) or "features" not in document:
         return None
-    file = checked(path, document, _GeoJsonFile, "GeoJSON")
+    file = validate_document(path, document, _GeoJsonFile, "GeoJSON")
     qupath = any({"objectType", "object_type"} & f.properties.keys() for f in file.features)
     parts = list(_parts(path, file.features, qupath))
     if not parts:
@@ -157,7 +157,7 @@ def _parts(path: Path, features: list[_Feature], qupath: bool) -> Iterator[_Feat
 def _mark(path: Path, value: Any) -> Mark:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    found = checked(
+    found = validate_document(
         path, value if isinstance(value, dict) else {"name": value}, _Classification, "GeoJSON"
     )
     colour = found.color

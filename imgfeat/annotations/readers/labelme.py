@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 
 from imgfeat.annotations.drawing import IGNORED, Annotation, Drawing, Mark
 from imgfeat.annotations.orientation import upright
-from imgfeat.annotations.schema import JsonRecord, Line, Name, Side, checked
+from imgfeat.annotations.schema import JsonRecord, Line, Name, Side, validate_document
 from imgfeat.annotations.shapes import (
     Bitmap,
     Covered,
@@ -63,7 +63,7 @@ class _LabelMeFile(JsonRecord):
 def read(path: Path, document: Any) -> list[Annotation] | None:
     if not isinstance(document, dict) or "shapes" not in document:
         return None
-    file = checked(path, document, _LabelMeFile, "LabelMe JSON")
+    file = validate_document(path, document, _LabelMeFile, "LabelMe JSON")
     check_vertices(path, sum(len(shape.points) for shape in file.shapes))
     marked = [
         (IGNORED if shape.label == "__ignore__" else Mark(shape.label), _shape(path, shape))
@@ -122,7 +122,7 @@ class _PillowShape:
     def box(self) -> Window:
         return box_around(self.points, _LINE_WIDTH if self.kind in ("line", "points") else 1)
 
-    def covered(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Covered:
         covered = np.zeros(window.shape, bool)
         # Pillow's rounding depends on the origin, so the origins are fixed and not the window's.
         for top in range(window.top - window.top % _CELL, window.bottom, _CELL):

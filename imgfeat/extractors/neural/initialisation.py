@@ -25,9 +25,9 @@ def linear_start(
     layers, reading = [], mapping
     for units, activation in shape:
         writing, next_reading = _copies(mapping.outputs, units, activation, spread)
-        layers.append(_joined(reading, writing))
+        layers.append(_join_layers(reading, writing))
         reading = next_reading
-    return [*layers, _joined(reading, reconstruction)]
+    return [*layers, _join_layers(reading, reconstruction)]
 
 
 def with_noise(layers: Sequence[Affine], share: float, rng: np.random.Generator) -> list[Affine]:
@@ -91,6 +91,6 @@ def _copies(codes: int, units: int, activation: Activation, spread: float) -> tu
     return Affine(writing, bias, activation), Affine(reading, -reading @ at_rest)
 
 
-def _joined(first: Affine, second: Affine) -> Affine:
+def _join_layers(first: Affine, second: Affine) -> Affine:
     bias = second.weights @ first.bias + second.bias
     return Affine(second.weights @ first.weights, bias, second.activation)

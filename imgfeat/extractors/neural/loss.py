@@ -93,7 +93,7 @@ class Loss:
             if gradient:
                 slopes = network.decoder.backward(errors)
         if network.head.weights and len(batch.classes):
-            term, errors = self._surprise(codes[:, : len(batch.classes)], batch, value)
+            term, errors = self._cross_entropy(codes[:, : len(batch.classes)], batch, value)
             loss += term
             if gradient and slopes is not None:
                 slopes[:, : len(batch.classes)].add_(network.head.backward(errors))
@@ -115,7 +115,7 @@ class Loss:
             errors *= batch.shares[:, None] * (2 / self.outputs)
         return loss / self.outputs, errors.T
 
-    def _surprise(self, codes: Tensor, batch: Batch, value: bool) -> tuple[float, Tensor]:
+    def _cross_entropy(self, codes: Tensor, batch: Batch, value: bool) -> tuple[float, Tensor]:
         count = len(batch.classes)
         shares: Tensor | float = 1 / count
         if batch.shares is not None:

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from imgfeat.extractors.base import Classes, drawn
+from imgfeat.extractors.base import Classes, subsample
 from imgfeat.extractors.neural.adamw import adamw, minibatches
 from imgfeat.extractors.neural.classic_optimisers import EarlyStopping, descend, line_search
 from imgfeat.extractors.neural.loss import Loss, TrainingRows
@@ -81,8 +81,8 @@ class Schedule:
                 learning[number] = rows[count:]
                 checking.append(rows[:count])
         if self.round_rows:
-            learning = [drawn(rows, self.round_rows[0], rng) for rows in learning]
-            checking = [drawn(rows, self.round_rows[1], rng) for rows in checking]
+            learning = [subsample(rows, self.round_rows[0], rng) for rows in learning]
+            checking = [subsample(rows, self.round_rows[1], rng) for rows in checking]
         return np.concatenate(learning), np.concatenate([np.empty(0, np.intp), *checking])
 
     def _optimise(

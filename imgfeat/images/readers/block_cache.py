@@ -131,9 +131,9 @@ class CachedArray:
         out = np.empty(shape, self._array.dtype)
         shelf = shelf_for(self._token, MOST_TILE_BYTES)
         for number, in_block, in_box in overlaps(key, self._block, self._grid):
-            out[in_box] = shelf.fetch(number, partial(self._decoded, number))[in_block]
+            out[in_box] = shelf.fetch(number, partial(self._decode, number))[in_block]
         return out
 
-    def _decoded(self, number: int) -> NDArray[Any]:
+    def _decode(self, number: int) -> NDArray[Any]:
         steps = zip(map(int, np.unravel_index(number, self._grid)), self._block, strict=True)
         return np.asarray(self._array[tuple(slice(at * n, (at + 1) * n) for at, n in steps)])

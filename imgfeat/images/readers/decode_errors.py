@@ -35,7 +35,7 @@ logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 
 
-def damaged(name: object, cause: object) -> ImgfeatError:
+def damage_error(name: object, cause: object) -> ImgfeatError:
     cause = " ".join(str(cause).split())[:200]
     return ImgfeatError(f"{name} is damaged or cut short ({cause}). Copy or export it again.")
 
@@ -60,11 +60,11 @@ def decoding(name: object) -> Iterator[None]:
             raise ImgfeatError(
                 f"{name} cannot be read: {error.strerror}. Check its path and permissions."
             ) from error
-        raise damaged(name, str(error) or type(error).__name__) from error
+        raise damage_error(name, str(error) or type(error).__name__) from error
     finally:
         _logged.reset(token)
     if complaints:
-        raise damaged(name, complaints[0])
+        raise damage_error(name, complaints[0])
 
 
 def check_decoded_size(name: object, byte_count: int) -> None:

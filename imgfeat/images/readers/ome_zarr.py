@@ -25,7 +25,7 @@ def open_zarr(path: Path, given_axes: str | None) -> StoredImage:
             axes = axes_named(path, node.shape, stated)
         else:
             axes = settle_axes(str(path), node.shape, unnamed_axes(node.shape), given_axes)
-        return _stored(path, node, axes, {}, {})
+        return _stored_image(path, node, axes, {}, {})
     if "bioformats2raw.layout" in _ome(node) and "multiscales" not in _ome(node):
         return open_zarr(path / "0", given_axes)
     ome = _ome(node)
@@ -51,7 +51,7 @@ def open_zarr(path: Path, given_axes: str | None) -> StoredImage:
         axis: (math.prod(scale[at] for scale in scales), entry.get("unit"))
         for at, (axis, entry) in enumerate(zip(axes, entries, strict=True))
     }
-    stored = _stored(path, array, axes, spacing_from(steps), ome | dict(node.attrs))
+    stored = _stored_image(path, array, axes, spacing_from(steps), ome | dict(node.attrs))
     overviews = (partial(_overview, path.absolute(), each["path"], axes) for each in coarser)
     return replace(stored, overviews=tuple(overviews))
 
@@ -72,7 +72,7 @@ def _pixels(path: Path, array: Any, axes: str) -> ArrayPixels:
     return ArrayPixels(CachedArray(path, array, axes), axes)
 
 
-def _stored(
+def _stored_image(
     path: Path, array: Any, axes: str, spacing: dict[str, float], attributes: dict[str, Any]
 ) -> StoredImage:
     pixels = _pixels(path, array, axes)

@@ -42,7 +42,7 @@ class _TiffPixels:
     is_coverage: bool = False
 
     def read(self, plane: int, window: Window, samples: Samples) -> NDArray[Any]:
-        stored = _parsed(Version.of(self.path), self.axes)
+        stored = _parse(Version.of(self.path), self.axes)
         source = stored.coverage if self.is_coverage else stored.pixels
         if source is None or stored.geometry.shape != self.shape:
             raise ImgfeatError(f"{self.path} changed while it was being read. Run again.")
@@ -50,7 +50,7 @@ class _TiffPixels:
 
 
 def open_tiff(path: Path, axes: str | None) -> StoredImage:
-    stored = _parsed(Version.of(path.absolute()), axes)
+    stored = _parse(Version.of(path.absolute()), axes)
     pixels = _TiffPixels(path.absolute(), axes, stored.geometry.shape)
     coverage = replace(pixels, is_coverage=True) if stored.coverage else None
     return replace(stored, name=str(path), pixels=pixels, coverage=coverage)
@@ -62,7 +62,7 @@ def companions(path: Path) -> set[Path]:
         description = str(tifffile.tiffcomment(path))
         named = set(re.findall(r'(?:FileName|MetadataFile)="([^"]*)"', description))
         if named - {path.name}:
-            pixels = _parsed(Version.of(path.absolute()), None).pixels
+            pixels = _parse(Version.of(path.absolute()), None).pixels
             assert isinstance(pixels, ArrayPixels)
             return {home.resolve() for home in pixels.array.paths} - {path.resolve()}
     return set()
@@ -74,7 +74,7 @@ def _overview(path: Path, axes: str | None, fill: float, level: int) -> ArrayPix
 
 
 @lru_cache(maxsize=32)
-def _parsed(version: Version, given_axes: str | None) -> StoredImage:
+def _parse(version: Version, given_axes: str | None) -> StoredImage:
     path = version.path
     with tifffile.TiffFile(path) as tiff:
         if not tiff.pages:
@@ -239,7 +239,7 @@ def _alpha(page: tifffile.TiffPage, pixels: ArrayPixels) -> int | None:
     alpha = page.samplesperpixel - len(page.extrasamples) + tagged[0]
     for down, across in (2, 2), (1, 1), (1, 3), (3, 1), (3, 3):
         spot = Window(*(pixels.shape[0] * down // 4, pixels.shape[1] * across // 4) * 2)
-        values = pixels.read(0, spot.grown(_ALPHA_SAMPLE_REACH, pixels.shape), (alpha,))
+        values = pixels.read(0, spot.with_margin(_ALPHA_SAMPLE_REACH, pixels.shape), (alpha,))
         if (shown := values[values != 0]).size:
             return alpha if 2 * np.sum(shown == shown.max()) > shown.size else None
     return alpha

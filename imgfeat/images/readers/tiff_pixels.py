@@ -51,7 +51,7 @@ class TiffArray:
         self.pages_per_plane = 1
         self._is_lzw = layout.compression == tifffile.COMPRESSION.LZW
         self._bits, self._fill_order = layout.bitspersample, layout.fillorder
-        self._decode = (_uncompressed(layout) if self._is_lzw else layout).decode
+        self._decode = (_uncompressed_page(layout) if self._is_lzw else layout).decode
         self._jpeg_header = layout.jpegheader
         self._extent = layout.shaped
         self._axes = "P" + layout.axes[1:] if layout.axes[0] == "S" else layout.axes
@@ -149,10 +149,10 @@ class TiffArray:
             if not page.byte_counts[index]:
                 out[in_box] = self._fill
                 continue
-            decode = partial(self._decoded, file, page, index)
+            decode = partial(self._decode_segment, file, page, index)
             out[in_box] = (shelf.fetch((number, index), decode) if shelf else decode())[in_block]
 
-    def _decoded(self, file: BinaryIO, page: Page, index: int) -> NDArray[Any]:
+    def _decode_segment(self, file: BinaryIO, page: Page, index: int) -> NDArray[Any]:
         file.seek(page.offsets[index])
         encoded = file.read(page.byte_counts[index])
         if self._is_lzw:
@@ -175,7 +175,7 @@ class TiffArray:
         return int(depth * rows * -(-cols * pixel_bits // 8))
 
 
-def _uncompressed(layout: tifffile.TiffPage) -> tifffile.TiffPage:
+def _uncompressed_page(layout: tifffile.TiffPage) -> tifffile.TiffPage:
     plain = copy(layout)
     plain.compression, plain.fillorder = tifffile.COMPRESSION.NONE, tifffile.FILLORDER.MSB2LSB
     return plain

@@ -22,12 +22,12 @@ class WholePixels:
 
     def read(self, plane: int, window: Window, samples: Samples) -> NDArray[Any]:
         if window.shape == self.shape[:2]:
-            values = self._decoded()
+            values = self._decode_once()
         else:
-            values = shelf_for(Version.of(self.path), 0).fetch(0, self._decoded)[window.slices]
+            values = shelf_for(Version.of(self.path), 0).fetch(0, self._decode_once)[window.slices]
         return values if samples is None else values.take(samples, axis=2)
 
-    def _decoded(self) -> NDArray[Any]:
+    def _decode_once(self) -> NDArray[Any]:
         values = np.atleast_3d(self.decode(self.path.read_bytes()))
         if values.shape != self.shape:
             raise ImgfeatError(f"{self.path} changed while it was being read. Run again.")

@@ -43,7 +43,7 @@ def blocks(tiles: Tiles, output: OutputImage, side: int) -> Iterator[OutputBlock
         values = np.atleast_3d(tile)
         if (
             values.shape != (*window.shape, output.sample_count)
-            or window.grown(0, (rows, cols)) != window
+            or window.with_margin(0, (rows, cols)) != window
         ):
             raise ValueError(f"a tile of shape {tile.shape} does not fit {window}")
         tops = range(window.top // side * side, window.bottom, side)

@@ -46,7 +46,7 @@ def _spool(tiles: Tiles, output: OutputImage, spool: IO[bytes]) -> NDArray[np.in
     extents = np.zeros((geometry.plane_count, len(output.names) or 1, *grid, 2), np.int64)
     for plane, window, values in blocks(tiles, output, _SIDE):
         for channel, part in enumerate(np.moveaxis(values, 2, 0) if output.names else [values]):
-            encoded = _encoded(part, output)
+            encoded = _encode(part, output)
             place = plane, channel, window.top // _SIDE, window.left // _SIDE
             extents[place] = spool.tell(), spool.write(encoded)
     return extents.reshape(-1, 2)
@@ -57,7 +57,7 @@ def _tile_shape(output: OutputImage) -> tuple[int, ...]:
     return tuple(min(_SIDE, -(-size // 16) * 16) for size in output.geometry.shape)
 
 
-def _encoded(part: NDArray[Any], output: OutputImage) -> bytes | bytearray:
+def _encode(part: NDArray[Any], output: OutputImage) -> bytes | bytearray:
     shape = (*_tile_shape(output), *part.shape[2:])
     if part.shape != shape:
         part = np.pad(part, [(0, lack) for lack in np.subtract(shape, part.shape)], "edge")
