@@ -78,7 +78,7 @@ _SERIAL_LIBRARIES = _SerialLibraries()
 class Execution:
     """Runs delayed tasks while open: on ``workers`` threads, or on the cluster at ``scheduler``.
 
-    A task that has tasks of its own to run is given ``execution.nested`` for them.
+    A task that has tasks of its own to run is given ``execution.inner_runner`` for them.
     """
 
     def __init__(self, workers: int | None = None, scheduler: str | None = None) -> None:

@@ -87,7 +87,7 @@ class _LenaPixels:
 
     def split(self, regions: _LenaRegions) -> TableSplit:
         learn, test = regions.learn, np.flatnonzero(regions.roles == Role.TEST)
-        rows = partial(self.scaled, regions)
+        rows = partial(self.standardise, regions)
         return TableSplit(rows(learn), self.classes[learn], rows(test), self.classes[test])
 
     def pool(self, regions: _LenaRegions, role: Role) -> tuple[Table, Classes]:
@@ -224,8 +224,8 @@ def _section(erosions: int, bench: Harness) -> Section:
     return Section(
         key,
         f"With {erosions} erosions",
-        f"{_EROSIONS[erosions]} {count_noun(len(regions), 'repeat')}. Methods are compared by their "
-        "mean over the three classifiers.",
+        f"{_EROSIONS[erosions]} {count_noun(len(regions), 'repeat')}. Methods are compared by "
+        "their mean over the three classifiers.",
         [
             Grid("Table 2, error %", "mapping", table),
             Grid("Table 3, Mahalanobis error % by class", "mapping", _table_3(results, legend)),

@@ -32,13 +32,13 @@ def path(tmp_path):
 @pytest.fixture
 def decoded(monkeypatch):
     """The numbers of the tiles or strips that get decoded."""
-    numbers, decode = [], TiffArray._decoded
+    numbers, decode = [], TiffArray._decode_segment
 
     def counted(self, file, page, index):
         numbers.append(index)
         return decode(self, file, page, index)
 
-    monkeypatch.setattr(TiffArray, "_decoded", counted)
+    monkeypatch.setattr(TiffArray, "_decode_segment", counted)
     return numbers
 
 

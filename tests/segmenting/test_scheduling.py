@@ -44,7 +44,7 @@ def test_tasks_that_run_tasks_do_not_wait_for_each_other(workers):
         return sum(runner.stream(task(abs, number) for number in range(end)))
 
     with Execution(workers) as execution:
-        totals = execution.stream(task(total, execution.nested, end) for end in range(30))
+        totals = execution.stream(task(total, execution.inner_runner, end) for end in range(30))
         assert list(totals) == [sum(range(end)) for end in range(30)]
 
 
@@ -55,7 +55,7 @@ def test_an_idle_thread_takes_a_share_of_a_nested_stream():
         return sorted(runner.stream(task(both.wait) for _ in range(2)))
 
     with Execution(2) as execution:
-        assert list(execution.stream([task(meet, execution.nested)])) == [[0, 1]]
+        assert list(execution.stream([task(meet, execution.inner_runner)])) == [[0, 1]]
 
 
 def test_abandoning_a_stream_stops_the_streams_within_its_tasks():
@@ -66,7 +66,7 @@ def test_abandoning_a_stream_stops_the_streams_within_its_tasks():
         return sum(runner.stream(task(abs, number) for number in islice(drawn, 10**5)))
 
     def tasks(execution):
-        yield task(long_task, execution.nested)
+        yield task(long_task, execution.inner_runner)
         started.wait()
         raise KeyboardInterrupt
 
