@@ -1,7 +1,11 @@
 """Half-open boxes of pixels."""
 
 from collections.abc import Iterator
+from itertools import pairwise, product
+from numbers import Integral
 from typing import NamedTuple, Self
+
+from imgfeat.errors import ImgfeatError
 
 
 class Window(NamedTuple):
@@ -33,17 +37,41 @@ class Window(NamedTuple):
             min(self.right + margin, within[1]),
         )
 
+    def shifted(self, rows: int, cols: int) -> "Window":
+        return Window(self.top + rows, self.left + cols, self.bottom + rows, self.right + cols)
+
     def relative_to(self, outer: "Window") -> "Window":
-        top, left = outer.top, outer.left
-        return Window(self.top - top, self.left - left, self.bottom - top, self.right - left)
+        return self.shifted(-outer.top, -outer.left)
+
+    def intersection(self, other: "Window") -> "Window | None":
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
+        return Window(top, left, bottom, right) if top < bottom and left < right else None
+
+    def require_inside(self, shape: tuple[int, ...], name: str) -> None:
+        """Raise `ImgfeatError` unless this holds pixels, all within the image called ``name``."""
+        is_whole = all(type(side) is int or isinstance(side, Integral) for side in self)
+        if not is_whole or self.intersection(self.whole(shape)) != self:
+            raise ImgfeatError(f"{self} is not within {name}, of shape {shape}. Give one that is.")
 
 
-def tiles(shape: tuple[int, ...], side: int) -> Iterator[Window]:
+def tiles(shape: tuple[int, ...], side: int, *, min_edge: int = 0) -> Iterator[Window]:
     """Cover an image with square windows, row by row.
+
+    Parameters
+    ----------
+    shape
+        The image's rows and columns.
+    side
+        In pixels.
+    min_edge
+        A last tile of no more pixels than this, down or across, joins its neighbour.
 
     >>> [tile.shape for tile in tiles((3, 5), 4)]
     [(3, 4), (3, 1)]
+    >>> [tile.shape for tile in tiles((11, 25), 10, min_edge=3)]
+    [(11, 10), (11, 10), (11, 5)]
     """
-    for top in range(0, shape[0], side):
-        for left in range(0, shape[1], side):
-            yield Window(top, left, min(top + side, shape[0]), min(left + side, shape[1]))
+    edges = ([*range(0, max(length - min_edge, length > 0), side), length] for length in shape[:2])
+    for (top, bottom), (left, right) in product(*map(pairwise, edges)):
+        yield Window(top, left, bottom, right)
