@@ -1,19 +1,23 @@
-"""Telling that a file has changed without reading it."""
+"""Has this file changed? Three answers, from the quickest to the surest.
 
+Journals, indexes and datasets store these, so their spelling is part of those formats.
+"""
+
+import hashlib
+import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
+from zlib import crc32
 
-from imgfeat.images import further_files
+from imgfeat.files.own_folders import is_zarr
 
-
-def image_stamp(path: Path | str) -> str:
-    """The stamp of an input, which starts with its size, and of all that is read with it."""
-    return ":".join(stamp(file, is_input=True) for file in (path, *further_files(Path(path))))
+_MOST_CHECKED_BYTES = 2**27
 
 
 def stamp(path: Path | str, *, is_input: bool = False) -> str:
-    """Changes whenever a file, or anything in a folder, does; empty if there is no such thing.
+    """The size and date of a file, or of all in a folder; empty if there is no such thing.
 
     Files out of one archive can share a size and a date, so an input's has the inode's date too.
     """
@@ -29,3 +33,27 @@ def stamp(path: Path | str, *, is_input: bool = False) -> str:
         return f"{size}:{times}:{count}"
     except OSError:
         return ""
+
+
+def content_stamp(path: Path) -> str:
+    """The size and CRC, which a copy shares. A large file or a folder gives its `stamp`."""
+    if path.is_dir() or (size := path.stat().st_size) > _MOST_CHECKED_BYTES:
+        return stamp(path)
+    return f"{size}:{crc32(path.read_bytes()):08x}"
+
+
+def checksum(path: Path) -> str:
+    """SHA-256 of a file, or of a Zarr store's names and files; "" if neither can be read there."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        if is_zarr(path):
+            files = {f.relative_to(path).as_posix(): f for f in path.rglob("*") if f.is_file()}
+            return digest_of([(name, checksum(files[name])) for name in sorted(files)])
+    return ""
+
+
+def digest_of(facts: object) -> str:
+    """SHA-256 of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()

@@ -14,6 +14,10 @@ JOURNALS = ".imgfeat"
 _CLAIM = re.compile(r"[a-z]+(\.[a-z]+)?")
 
 
+def is_zarr(folder: Path) -> bool:
+    return any((folder / marker).is_file() for marker in ("zarr.json", ".zgroup", ".zarray"))
+
+
 def is_dataset(path: Path) -> bool:
     """Whether a folder claims to be a dataset; it may still be damaged."""
     manifest = Path(path, DATASET_MANIFEST)

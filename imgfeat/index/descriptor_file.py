@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from safetensors.numpy import save as serialise
 
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.fingerprints import checksum
 from imgfeat.index.descriptor import Descriptor
 from imgfeat.index.manifest import IndexManifest
 from imgfeat.layers import Affine
@@ -37,12 +37,12 @@ def save_descriptor(descriptor: Descriptor, folder: Path) -> str:
     (folder / DESCRIPTOR).write_bytes(serialise(arrays, {"imgfeat": json.dumps(header)}))
     if descriptor.model:
         descriptor.model.save(folder / MODEL)
-    return str(_checksum(folder / DESCRIPTOR))
+    return checksum(folder / DESCRIPTOR)
 
 
 def load_descriptor(manifest: IndexManifest, folder: Path, device: str) -> Descriptor:
     for name, expected in (DESCRIPTOR, manifest.descriptor), (MODEL, manifest.model):
-        if (expected or name == DESCRIPTOR) and _checksum(folder / name) != expected:
+        if (expected or name == DESCRIPTOR) and (checksum(folder / name) or None) != expected:
             raise _damage_error(folder / name)
     with safe_open(folder / DESCRIPTOR, "numpy") as stored:
         header = json.loads(stored.metadata()["imgfeat"])
@@ -62,10 +62,6 @@ def load_descriptor(manifest: IndexManifest, folder: Path, device: str) -> Descr
     return Descriptor(
         describer, projection, tuple(squeeze), header["height_weight"], model, header["sample_size"]
     )
-
-
-def _checksum(path: Path) -> str | None:
-    return sha256(path.read_bytes()).hexdigest() if path.is_file() else None
 
 
 def _damage_error(path: Path) -> ImgfeatError:

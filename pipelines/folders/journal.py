@@ -11,10 +11,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from filelock import FileLock, Timeout
-
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
+from imgfeat.files.locks import take_lock
 from imgfeat.files.own_folders import JOURNALS, claims_in
 
 VERSION = 1
@@ -38,14 +37,9 @@ class Journal:
         self._replaced = 0
 
     def __enter__(self) -> Self:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        busy = f"Another run is writing to {self._folder}. Wait, or choose another folder."
         with ExitStack() as resources:
-            try:
-                resources.enter_context(FileLock(self._path.with_suffix(".lock"), timeout=0))
-            except Timeout:
-                raise ImgfeatError(
-                    f"Another run is writing to {self._folder}. Wait, or choose another folder."
-                ) from None
+            resources.enter_context(take_lock(self._path.with_suffix(".lock"), ImgfeatError(busy)))
             self._file = resources.enter_context(self._path.open("a+b"))
             self._read()
             self._claimed = claims_in(self._folder, self._path.stem)

@@ -15,9 +15,10 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from imgfeat import __version__
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.files.fingerprints import image_stamp, stamp
+from imgfeat.files.fingerprints import stamp
 from imgfeat.files.own_folders import claims_in
 from imgfeat.images import ImageFile, ReadOptions, open_image
+from imgfeat.images.source_file import image_stamp
 from imgfeat.pipelines.folders.journal import Journal, JournalRecord
 from imgfeat.pipelines.folders.naming import output_stems, stem_key
 from imgfeat.pipelines.folders.overwrite_checks import check_targets, remove, remove_drafts
@@ -150,7 +151,7 @@ class FolderRun:
 
     def _entries(self) -> Iterator[InputFile]:
         for (name, path), stem in zip(self._inputs.items(), self._stems, strict=True):
-            input_stamp = image_stamp(path)
+            input_stamp = image_stamp(Path(path))
             facts = f"{__version__}|{path}|{input_stamp}|{self._job.settings(name)}"
             origin = blake2b(os.fsencode(facts), digest_size=12).hexdigest()
             entry = InputFile(name, path, stem, origin, int(input_stamp.partition(":")[0] or 0))

@@ -23,10 +23,10 @@ from imgfeat.images.normalisation import (
     sample_pixels,
 )
 from imgfeat.images.raster import Raster
+from imgfeat.images.source_file import SourceFile
 from imgfeat.index import fitting
 from imgfeat.index.boxes import Boxes, layout_of, tiles_of
 from imgfeat.index.descriptor import Descriptor, DescriptorInput, Vectors, prepare
-from imgfeat.index.source_files import SourceFile
 from imgfeat.model import Model
 from imgfeat.pipelines.scheduling import ClusterError, Execution, Runner, task
 from imgfeat.windows import Window

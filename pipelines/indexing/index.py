@@ -19,9 +19,10 @@ from filelock import FileLock, Timeout
 from imgfeat import limits
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import IMAGE_SUFFIXES, ReadOptions
+from imgfeat.images.source_file import SourceFile
 from imgfeat.index.manifest import GENERATION, MANIFEST, IndexManifest, holds, read_manifest
 from imgfeat.index.query import Box, Hit, Region
-from imgfeat.index.source_files import Changes, SourceFile, digest, list_files
+from imgfeat.index.source_files import Changes, digest, list_files
 
 if TYPE_CHECKING:
     from imgfeat.model import Model

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.images.source_file import SourceFile
 from imgfeat.index.catalogue import IndexedPlane
 from imgfeat.index.descriptor import Descriptor
 from imgfeat.index.descriptor_file import MODEL, load_descriptor, save_descriptor
 from imgfeat.index.fitting import bank_name_for
 from imgfeat.index.manifest import GENERATION, IndexManifest
-from imgfeat.index.source_files import Changes, SourceFile
+from imgfeat.index.source_files import Changes
 from imgfeat.index.store import RegionRows, Store
 from imgfeat.model import Model
 from imgfeat.model import file as model_file

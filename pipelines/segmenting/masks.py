@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.files.fingerprints import image_stamp
 from imgfeat.images import ImageFile, MaskFile, find_images, is_zarr, open_mask
+from imgfeat.images.source_file import image_stamp
 from imgfeat.pipelines.folders.naming import stem_key
 from imgfeat.windows import Window
 
