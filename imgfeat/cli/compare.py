@@ -1,22 +1,20 @@
 """imgfeat compare"""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
+from typing import Literal
 
 from imgfeat.cli import options
-from imgfeat.cli.terminal import exit_status, progress_bar, say
+from imgfeat.cli.terminal import exit_status, run_job, say
 from imgfeat.errors import ImgfeatError
-
-Names = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
+from imgfeat.options import RunOptions
 
 
 def compare(
     table: Path,
     /,
     *,
-    output: options.OutputOption | None = None,
+    output: options.Output | None = None,
     extractors: str = "pca,fisher,nlpca,nlfld,mlp,diabolo",
     dimensions: str | None = None,
     classifiers: str = "nearest-mean,mahalanobis,1-nn,knn",
@@ -25,8 +23,8 @@ def compare(
     per_class: int = 1000,
     standardise: bool = True,
     label: str | None = None,
-    features: Names = (),
-    ignore: Names = (),
+    features: options.Repeated = (),
+    ignore: options.Repeated = (),
     group: str | None = None,
     unlabelled: str | None = None,
     exact_labels: options.Flag = False,
@@ -34,8 +32,7 @@ def compare(
     skip_incomplete: options.Flag = False,
     json: options.Json = False,
     seed: options.Seed = 0,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    running: options.Running = RunOptions(),
 ) -> int:
     """Print the test error of extractors by dimension by classifier; with -o, plot them too.
 
@@ -87,10 +84,7 @@ def compare(
     columns = Columns(
         label, features, ignore, group, unlabelled, decimal, skip_incomplete, exact_labels
     )
-    with progress_bar("Comparing") as progress:
-        report = comparing.compare(
-            table, output, plan, columns, workers=workers, scheduler=scheduler, progress=progress
-        )
+    report = run_job("Comparing", partial(comparing.compare, table, output, plan, columns), running)
     say("\n".join([*report.notes, report.sections[0].text]))
     print(report.as_json() if json else report.text())
     say(f"See {output / PAGE}" if output else "For projection plots and a page, add -o FOLDER.")

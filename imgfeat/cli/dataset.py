@@ -1,38 +1,22 @@
 """imgfeat dataset"""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
-from cyclopts import App, Parameter, validators
+from cyclopts import App, Parameter
 
 from imgfeat.cli import options
-from imgfeat.cli.terminal import exit_status, progress_bar, say
+from imgfeat.cli.terminal import exit_status, run_job, say
+from imgfeat.options import ReadOptions, RunOptions
 
 dataset = App(name="dataset", help="Build a labelled region dataset with honest splits.")
 
 
-@dataset.command
-def build(
-    images: options.Images,
-    labels: options.LabelsArgument,
-    /,
-    *,
-    output: options.OutputOption,
-    classes: options.ClassesOption = None,
-    background: options.Background = None,
-    split: Literal["auto", "images", "strokes", "thesis"] | None = None,
-    seed: options.Seed | None = None,
-    bank: str | None = None,
-    samples: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
-    copy: bool | None = None,
-    fresh: options.Flag = False,
-    axes: options.Axes = None,
-    channels: options.ChannelsOption = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-) -> int:
-    """Split labelled images into learn, validation and test sets, and write them as a folder.
-
-    Run it again after adding images: the earlier ones keep their sets.
+@options.flat
+@dataclass(frozen=True)
+class _BuildOptions:
+    """A dataset's settings; those not given stay as they were.
 
     Parameters
     ----------
@@ -47,28 +31,36 @@ def build(
     fresh
         Forget the split and the options of an existing dataset.
     """
+
+    split: Literal["auto", "images", "strokes", "thesis"] | None = None
+    seed: options.Seed | None = None
+    bank: str | None = None
+    samples: options.Count | None = None
+    copy: Annotated[bool | None, Parameter(negative="--no-copy")] = None
+    fresh: bool = False
+
+
+@dataset.command
+def build(
+    images: options.Images,
+    labels: options.LabelsArgument,
+    /,
+    *,
+    output: options.Output,
+    labelling: options.LabelOptions = options.LabelOptions(),
+    own: _BuildOptions = _BuildOptions(),
+    reading: options.Reading = ReadOptions(),
+    running: options.Running = RunOptions(),
+) -> int:
+    """Split labelled images into learn, validation and test sets, and write them as a folder.
+
+    Run it again after adding images: the earlier ones keep their sets.
+    """
     from imgfeat.pipelines.dataset import build_dataset
     from imgfeat.pipelines.dataset.page import PAGE, counts_table
 
-    with progress_bar("Building") as progress:
-        built = build_dataset(
-            images,
-            labels,
-            output,
-            classes=classes,
-            background=background,
-            split=split,
-            seed=seed,
-            bank=bank,
-            samples=samples,
-            copy=copy,
-            fresh=fresh,
-            axes=axes,
-            channels=channels,
-            workers=workers,
-            scheduler=scheduler,
-            progress=progress,
-        )
+    job = partial(build_dataset, images, labels, output)
+    built = run_job("Building", job, labelling, own, reading, running)
     print(counts_table(built.manifest), built.description, *built.notes, sep="\n")
     unchanged = f", {built.reused} unchanged" if built.reused else ""
     say(f"Images in {output}: {len(built.manifest.images)}{unchanged}. See {output / PAGE}")

@@ -1,17 +1,18 @@
 """imgfeat demo"""
 
+from functools import partial
 from itertools import chain
 
 from imgfeat.cli import options
-from imgfeat.cli.terminal import progress_bar, say
+from imgfeat.cli.terminal import run_job, say
 
 
 def demo(
     *,
-    output: options.OutputOption,
+    output: options.Output,
     offline: options.Flag = False,
     quick: options.Flag = False,
-    workers: options.Workers = None,
+    workers: options.Count | None = None,
 ) -> int:
     """Train on the bundled sample images and segment them.
 
@@ -21,6 +22,8 @@ def demo(
         Leave out Lena and Delft, whose photographs may have to be downloaded.
     quick
         Train as imgfeat train --quick does.
+    workers
+        Threads to use; by default, every core.
     """
     from imgfeat.pipelines import demo as job
     from imgfeat.pipelines.experiments.photographs import PhotographsUnavailable
@@ -29,11 +32,8 @@ def demo(
     try:
         for subject in chain(job.samples(), () if offline else job.thesis_subjects(output)):
             say(f"Learning {subject.name}: {', '.join(subject.labelled.legend.names)}")
-            with progress_bar("Training") as progress:
-                overlays = job.make_maps(
-                    subject, output, quick=quick, workers=workers, progress=progress
-                )
-            print(f"{subject.name}: {overlays}", flush=True)
+            make = partial(job.make_maps, subject, output, quick=quick, workers=workers)
+            print(f"{subject.name}: {run_job('Training', make)}", flush=True)
             done.append(subject)
     except PhotographsUnavailable as error:
         missing = "Delft" if done[-1].name == "lena" else "Lena and Delft"

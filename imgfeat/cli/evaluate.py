@@ -1,10 +1,13 @@
 """imgfeat evaluate"""
 
+from functools import partial
 from json import dumps
 from pathlib import Path
 
+import imgfeat
 from imgfeat.cli import options
-from imgfeat.cli.terminal import exit_status, progress_bar, say
+from imgfeat.cli.terminal import exit_status, run_job, say
+from imgfeat.options import ReadOptions, RunOptions
 
 
 def evaluate(
@@ -15,14 +18,10 @@ def evaluate(
     *,
     json: options.Json = False,
     html: Path | None = None,
-    classes: options.ClassesOption = None,
-    background: options.Background = None,
-    scale: options.Scale = None,
-    axes: options.Axes = None,
-    channels: options.ChannelsOption = None,
-    device: options.DeviceOption = "cpu",
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    labelling: options.LabelOptions = options.LabelOptions(),
+    inference: options.InferenceOptions = options.InferenceOptions(),
+    reading: options.Reading = ReadOptions(),
+    running: options.Running = RunOptions(),
 ) -> int:
     """Score a model against labelled images, which it should not have been trained on.
 
@@ -31,24 +30,8 @@ def evaluate(
     html
         Write a page with the scores and the worst images to this .html file.
     """
-    from imgfeat.pipelines import evaluation
-
-    with progress_bar("Scoring") as progress:
-        result = evaluation.evaluate(
-            model,
-            images,
-            labels,
-            classes=classes,
-            background=background,
-            html=html,
-            scale=scale,
-            axes=axes,
-            channels=channels,
-            device=device,
-            workers=workers,
-            scheduler=scheduler,
-            progress=progress,
-        )
+    job = partial(imgfeat.evaluate, model, images, labels, html=html)
+    result = run_job("Scoring", job, labelling, inference, reading, running)
     print(dumps(result.as_json(), indent=1) if json else result.text())
     if json and result.warning:
         say(result.warning)

@@ -1,26 +1,24 @@
 """imgfeat features"""
 
+from functools import partial
 from pathlib import Path
 
+import imgfeat
 from imgfeat.cli import options
-from imgfeat.cli.terminal import exit_status, progress_bar
+from imgfeat.cli.terminal import exit_status, run_job
+from imgfeat.options import ReadOptions, RunOptions
 
 
 def features(
     images: options.Images,
     /,
     *,
-    output: options.OutputOption,
+    output: options.Output,
     bank: str | None = None,
     model: Path | None = None,
-    scale: options.Scale = None,
-    axes: options.Axes = None,
-    channels: options.ChannelsOption = None,
-    zarr: options.Zarr = False,
-    tile: options.TileOption = None,
-    device: options.DeviceOption = "cpu",
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    maps: options.MapOptions = options.MapOptions(),
+    reading: options.Reading = ReadOptions(),
+    running: options.Running = RunOptions(),
 ) -> int:
     """Write each pixel's filter responses, or a model's embedding.
 
@@ -31,24 +29,8 @@ def features(
     model
         Write this model's embedding instead.
     """
-    from imgfeat.pipelines.segmenting.features import write_features
-
-    with progress_bar("Describing") as progress:
-        outcome = write_features(
-            images,
-            output,
-            bank=bank,
-            model=model,
-            scale=scale,
-            axes=axes,
-            channels=channels,
-            zarr=zarr,
-            tile=tile,
-            device=device,
-            workers=workers,
-            scheduler=scheduler,
-            progress=progress,
-        )
+    job = partial(imgfeat.write_features, images, output, bank=bank, model=model)
+    outcome = run_job("Describing", job, maps, reading, running)
     status = exit_status(outcome.failures, any_done=outcome.done > 0)
     if outcome.done:
         print(f"{outcome}. Features: {output / 'features'}")

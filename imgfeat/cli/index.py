@@ -1,22 +1,45 @@
 """imgfeat index"""
 
 import json as json_format
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import App, Parameter, validators
+from cyclopts import App, Parameter
 
+import imgfeat
 from imgfeat.cli import options
-from imgfeat.cli.terminal import exit_status, progress_bar, say
+from imgfeat.cli.terminal import exit_status, run_job, say
+from imgfeat.options import ReadOptions, RunOptions
 
 if TYPE_CHECKING:
     from imgfeat.pipelines.indexing import Changes, Hit
 
 index = App(name="index", help="Index an image collection and search it by region.")
 
-_CountOption = Annotated[int, Parameter(validator=validators.Number(gte=1))]
-_ExamplesArgument = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
+
+@options.flat
+@dataclass(frozen=True)
+class _RankingOptions:
+    """Which hits are listed.
+
+    Parameters
+    ----------
+    where
+        A condition on class shares, alone or with examples: "water > 0.2 and sky < 10%".
+    top
+        How many hits: by default 10, or all for --where alone.
+    per_image
+        The most hits in one file.
+    anywhere
+        In upright photographs, do not favour regions at the example's height.
+    """
+
+    where: str | None = None
+    top: options.Count | None = None
+    per_image: options.Count = 1
+    anywhere: bool = False
 
 
 @index.command(sort_key=0)
@@ -27,10 +50,8 @@ def add(
     *,
     model: Path | None = None,
     bank: str | None = None,
-    axes: options.Axes = None,
-    channels: options.ChannelsOption = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    reading: options.Reading = ReadOptions(),
+    running: options.Running = RunOptions(),
     device: options.DeviceOption = "cpu",
 ) -> int:
     """Index the new and changed images of a folder, and make the index if there is none.
@@ -44,20 +65,8 @@ def add(
     bank
         The filters that describe regions: default, thesis or dino.
     """
-    from imgfeat.pipelines.indexing import Index
-
-    with progress_bar("Indexing") as progress:
-        changes = Index(db, device=device).add(
-            images,
-            model=model,
-            bank=bank,
-            axes=axes,
-            channels=channels,
-            workers=workers,
-            scheduler=scheduler,
-            progress=progress,
-        )
-    return _report(changes)
+    job = partial(imgfeat.Index(db, device=device).add, images, model=model, bank=bank)
+    return _report(run_job("Indexing", job, reading, running))
 
 
 @index.command(sort_key=1)
@@ -69,16 +78,12 @@ def query(
     box: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     mask: Path | None = None,
     plane: str | None = None,
-    like: _ExamplesArgument = (),
-    unlike: _ExamplesArgument = (),
-    where: str | None = None,
-    top: _CountOption | None = None,
-    per_image: _CountOption = 1,
-    anywhere: options.Flag = False,
+    like: options.Repeated = (),
+    unlike: options.Repeated = (),
+    ranking: _RankingOptions = _RankingOptions(),
     json: options.Json = False,
     html: Path | None = None,
-    axes: options.Axes = None,
-    channels: options.ChannelsOption = None,
+    reading: options.Reading = ReadOptions(),
     device: options.DeviceOption = "cpu",
 ) -> int:
     """List the images that hold regions like an example, best first, each with its best box.
@@ -99,44 +104,21 @@ def query(
         One more example: IMAGE, IMAGE@X,Y,W,H, IMAGE@MASK, or X,Y,W,H in the first image.
     unlike
         A counter-example, written the same way. Both can be repeated.
-    where
-        A condition on class shares, alone or with examples: "water > 0.2 and sky < 10%".
-    top
-        How many hits: by default 10, or all for --where alone.
-    per_image
-        The most hits in one file.
-    anywhere
-        In upright photographs, do not favour regions at the example's height.
     html
         Also write a contact sheet to this file.
     """
     from imgfeat.index.query import Region, parse_box, parse_plane, parse_region
-    from imgfeat.pipelines.indexing import Index
 
     window = None if box is None else parse_box(box)
     place = None if plane is None else parse_plane(plane)
     main = None if image is None else Region(image, window, mask, place)
     liked, unliked = ([parse_region(text, main) for text in texts] for texts in (like, unlike))
-    opened = Index(db, device=device)
-    hits = opened.query(
-        image,
-        box=window,
-        mask=mask,
-        plane=place,
-        like=liked,
-        unlike=unliked,
-        where=where,
-        top=top,
-        per_image=per_image,
-        anywhere=anywhere,
-        axes=axes,
-        channels=channels,
-    )
+    opened = imgfeat.Index(db, device=device)
+    examples = {"like": liked, "unlike": unliked, **vars(reading)}
+    hits = opened.query(image, box=window, mask=mask, plane=place, **examples, **vars(ranking))
     if html:
-        liked = [main, *liked] if main else liked
-        opened.write_sheet(
-            html, hits, like=liked, unlike=unliked, where=where, axes=axes, channels=channels
-        )
+        examples["like"] = [main, *liked] if main else liked
+        opened.write_sheet(html, hits, where=ranking.where, **examples)
     if json:
         print(json_format.dumps([hit.as_json() for hit in hits], indent=1))
     elif hits:
@@ -151,26 +133,17 @@ def sync(
     db: Path,
     /,
     *,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    running: options.Running = RunOptions(),
     device: options.DeviceOption = "cpu",
 ) -> int:
     """Drop the images that are gone, and index what is new or changed in the added folders."""
-    from imgfeat.pipelines.indexing import Index
-
-    with progress_bar("Indexing") as progress:
-        changes = Index(db, device=device).sync(
-            workers=workers, scheduler=scheduler, progress=progress
-        )
-    return _report(changes)
+    return _report(run_job("Indexing", imgfeat.Index(db, device=device).sync, running))
 
 
 @index.command(sort_key=3)
 def remove(db: Path, path: Path, /, *paths: Path) -> int:
     """Take images or folders out of the index. The files themselves stay."""
-    from imgfeat.pipelines.indexing import Index
-
-    return _report(Index(db).remove(path, *paths))
+    return _report(imgfeat.Index(db).remove(path, *paths))
 
 
 @index.command(sort_key=4)
@@ -180,8 +153,7 @@ def rebuild(
     *,
     model: Path | None = None,
     bank: str | None = None,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    running: options.Running = RunOptions(),
     device: options.DeviceOption = "cpu",
 ) -> int:
     """Describe every image afresh; the old index answers until the new one is complete.
@@ -193,21 +165,14 @@ def rebuild(
     bank
         Other filters to describe regions: default, thesis or dino.
     """
-    from imgfeat.pipelines.indexing import Index
-
-    with progress_bar("Indexing") as progress:
-        changes = Index(db, device=device).rebuild(
-            model=model, bank=bank, workers=workers, scheduler=scheduler, progress=progress
-        )
-    return _report(changes)
+    job = partial(imgfeat.Index(db, device=device).rebuild, model=model, bank=bank)
+    return _report(run_job("Indexing", job, running))
 
 
 @index.command(sort_key=5)
 def info(db: Path, /, *, json: options.Json = False) -> int:
     """Say what an index holds."""
-    from imgfeat.pipelines.indexing import Index
-
-    facts = Index(db).info()
+    facts = imgfeat.Index(db).info()
     shares = ", ".join(f"{name} {share:.1%}" for name, share in facts.shares.items())
     lines = {
         "images": f"{facts.images:,}"
@@ -226,15 +191,9 @@ def info(db: Path, /, *, json: options.Json = False) -> int:
 
 
 def _report(changes: "Changes") -> int:
-    counts = {
-        "added": changes.added,
-        "replaced": changes.replaced,
-        "unchanged": changes.unchanged,
-        "removed": changes.removed,
-    }
-    print(
-        *(f"{n} {word}" for word, n in counts.items()), f"{len(changes.failures)} failed", sep=", "
-    )
+    words = ("added", "replaced", "unchanged", "removed")
+    counts = {word: getattr(changes, word) for word in words}
+    print(*(f"{n} {word}," for word, n in counts.items()), len(changes.failures), "failed")
     for note in changes.notes:
         say(note)
     return exit_status(changes.failures, any_done=any(counts.values()) or not changes.failures)

@@ -1,25 +1,26 @@
 """imgfeat reproduce"""
 
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from imgfeat.cli import options
-from imgfeat.cli.terminal import exit_status, progress_bar, say
+from imgfeat.cli.terminal import exit_status, run_job, say
+from imgfeat.options import RunOptions
 
 
 def reproduce(
     name: Literal["shapes", "digits", "lena", "delft", "lerner"],
     /,
     *,
-    output: options.OutputOption,
+    output: options.Output,
     data: Path | None = None,
     full: options.Flag = False,
     only: str = "",
     repeats: int | None = None,
     steps: int | None = None,
     seed: options.Seed = 0,
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
+    running: options.Running = RunOptions(),
 ) -> int:
     """Write results.json, plots and a page with the published figures beside ours.
 
@@ -39,21 +40,13 @@ def reproduce(
     steps
         At most so many training steps for any network, for a quick look.
     """
-    from imgfeat.pipelines.experiments import running
     from imgfeat.pipelines.experiments.harness import Effort
+    from imgfeat.pipelines.experiments.running import reproduce
     from imgfeat.reports.comparison import PAGE
 
-    with progress_bar("Fitting") as progress:
-        report = running.reproduce(
-            name,
-            output,
-            Effort(full, repeats, steps, seed),
-            only=only.replace(",", " ").split(),
-            data=data,
-            workers=workers,
-            scheduler=scheduler,
-            progress=progress,
-        )
+    effort, parts = Effort(full, repeats, steps, seed), only.replace(",", " ").split()
+    job = partial(reproduce, name, output, effort, only=parts, data=data)
+    report = run_job("Fitting", job, running)
     print(report.text())
     say(f"See {output / PAGE}")
     return exit_status(report.failures)

@@ -1,33 +1,18 @@
 """imgfeat segment"""
 
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from imgfeat.cli import options
-from imgfeat.cli.terminal import exit_status, progress_bar
+from imgfeat.cli.terminal import exit_status, run_job
+from imgfeat.options import ReadOptions, RunOptions
 
 
-def segment(
-    model: options.ModelFile,
-    images: options.Images,
-    /,
-    *,
-    output: options.OutputOption,
-    overlay: options.Flag = False,
-    probabilities: options.Flag = False,
-    uncertainty: options.Flag = False,
-    objects: options.Flag = False,
-    min_area: int = 0,
-    mask: Path | None = None,
-    scale: options.Scale = None,
-    axes: options.Axes = None,
-    channels: options.ChannelsOption = None,
-    zarr: options.Zarr = False,
-    tile: options.TileOption = None,
-    device: options.DeviceOption = "cpu",
-    workers: options.Workers = None,
-    scheduler: options.Scheduler = None,
-) -> int:
-    """Turn images into label maps with a model.
+@options.flat
+@dataclass(frozen=True)
+class _SegmentOptions:
+    """What is written besides the labels, and for which pixels.
 
     Parameters
     ----------
@@ -45,29 +30,31 @@ def segment(
         Keep only what is not black in this picture, or lies inside these shapes.
         A folder holds a mask for each image, under its name.
     """
+
+    overlay: bool = False
+    probabilities: bool = False
+    uncertainty: bool = False
+    objects: bool = False
+    min_area: int = 0
+    mask: Path | None = None
+
+
+def segment(
+    model: options.ModelFile,
+    images: options.Images,
+    /,
+    *,
+    output: options.Output,
+    own: _SegmentOptions = _SegmentOptions(),
+    maps: options.MapOptions = options.MapOptions(),
+    reading: options.Reading = ReadOptions(),
+    running: options.Running = RunOptions(),
+) -> int:
+    """Turn images into label maps with a model."""
     from imgfeat.pipelines import segmenting
 
-    with progress_bar("Segmenting") as progress:
-        outcome = segmenting.segment(
-            model,
-            images,
-            output,
-            overlay=overlay,
-            probabilities=probabilities,
-            uncertainty=uncertainty,
-            objects=objects,
-            min_area=min_area,
-            mask=mask,
-            scale=scale,
-            axes=axes,
-            channels=channels,
-            zarr=zarr,
-            tile=tile,
-            device=device,
-            workers=workers,
-            scheduler=scheduler,
-            progress=progress,
-        )
+    job = partial(segmenting.segment, model, images, output)
+    outcome = run_job("Segmenting", job, own, maps, reading, running)
     status = exit_status(outcome.failures, any_done=outcome.done > 0)
     if outcome.done:
         print(f"{outcome}. Labels: {output / 'labels'}. Report: {output / segmenting.REPORT}")

@@ -8,50 +8,43 @@ from cyclopts import Parameter, validators
 
 from imgfeat.cli import options
 from imgfeat.cli.terminal import exit_status, say
+from imgfeat.options import ReadOptions
 
 
 def studio(
     images: options.Images,
     /,
-    labels: Annotated[
-        Path | None,
-        Parameter(
-            help="Labels to open, or a new folder for them; by default one beside IMAGES. "
-            "Labels that the studio did not make are copied, never changed."
-        ),
-    ] = None,
+    labels: Path | None = None,
     *,
-    output: Annotated[
-        Path | None,
-        Parameter(
-            name=["--output", "-o"], help="Where models and maps go; by default beside IMAGES."
-        ),
-    ] = None,
-    index: Annotated[Path | None, Parameter(help="An index to search, or to build.")] = None,
-    classes: options.ClassesOption = None,
-    background: options.Background = None,
-    axes: options.Axes = None,
-    channels: options.ChannelsOption = None,
-    port: Annotated[
-        int | None,
-        Parameter(
-            validator=validators.Number(gte=0, lt=2**16),
-            help="The port on 127.0.0.1; by default 8377, or a free one if that is taken.",
-        ),
-    ] = None,
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    index: Path | None = None,
+    labelling: options.LabelOptions = options.LabelOptions(),
+    reading: options.Reading = ReadOptions(),
+    port: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lt=2**16))] = None,
 ) -> int:
-    """Paint labels, watch the result and search, in a browser."""
-    from imgfeat.images import ReadOptions
+    """Paint labels, watch the result and search, in a browser.
+
+    Parameters
+    ----------
+    labels
+        Labels to open, or a new folder for them; by default one beside IMAGES.
+        Labels that the studio did not make are copied, never changed.
+    output
+        Where models and maps go; by default beside IMAGES.
+    index
+        An index to search, or to build.
+    port
+        The port on 127.0.0.1; by default 8377, or a free one if that is taken.
+    """
     from imgfeat.labelling.labels_folder import LabelsFolder
     from imgfeat.pipelines.studio_session.session import StudioSession
     from imgfeat.studio.server import Server
 
-    reading = ReadOptions(axes, channels)
-    folder = LabelsFolder(images, labels, classes=classes, background=background, options=reading)
+    folder = LabelsFolder(images, labels, **vars(labelling), options=reading)
     status = exit_status(folder.failures)
-    with StudioSession(folder, out=output, index=index) as bench, suppress(KeyboardInterrupt):
-        server = Server(bench, port)
-        say(f"Labels are saved in {folder.path}. Models and maps go in {bench.out}.")
+    with StudioSession(folder, out=output, index=index) as session, suppress(KeyboardInterrupt):
+        server = Server(session, port)
+        say(f"Labels are saved in {folder.path}. Models and maps go in {session.out}.")
         if folder.is_copy_due:
             say(f"The first edit copies {folder.originals} there; the originals stay as they are.")
         elif folder.originals:

@@ -3,8 +3,11 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from imgfeat.errors import Failure
+
+Result = TypeVar("Result")
 
 
 def say(message: str) -> None:
@@ -19,6 +22,13 @@ def exit_status(failures: Iterable[Failure], *, any_done: bool = True) -> int:
     if not any_done:
         return 2
     return 1 if failures else 0
+
+
+def run_job(title: str, job: Callable[..., Result], *groups: object) -> Result:
+    """Call a job under a progress bar, with the fields of each group of options as keywords."""
+    keywords = {name: value for group in groups for name, value in vars(group).items()}
+    with progress_bar(title) as progress:
+        return job(**keywords, progress=progress)
 
 
 @contextmanager

@@ -7,7 +7,6 @@ from imgfeat.images.opening import (
     ImageFile,
     MaskFile,
     MaskPlane,
-    ReadOptions,
     as_raster,
     open_image,
     open_mask,
@@ -23,6 +22,7 @@ from imgfeat.images.writers import (
     write_rgb_tiles,
 )
 from imgfeat.images.writers.png import encode_png
+from imgfeat.options import ReadOptions
 
 __all__ = [
     "IMAGE_SUFFIXES",

@@ -17,16 +17,6 @@ _SAMPLE_AXES = "CS"  # channels, and the colour samples of each
 _WIDEST_CHANNEL_AXIS = 32
 
 
-def parse_axes(spelling: str) -> str:
-    axes = spelling.strip().upper()
-    if not ({"Y", "X"} <= set(axes) <= set("TZCSYX") and len(set(axes)) == len(axes)):
-        raise ImgfeatError(
-            f"--axes {spelling!r} is not an axis order. Use Y and X, and any of T, Z and C, "
-            "once each: CYX or TZYX, for example."
-        )
-    return axes
-
-
 def axes_named(name: object, shape: tuple[int, ...], names: Iterable[str | None]) -> str:
     """The letters for the names that a file gives its axes."""
     letters = (str(axis).upper() for axis in names)

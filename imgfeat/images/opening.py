@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.axes import ArrayPixels, parse_axes
+from imgfeat.images.axes import ArrayPixels
 from imgfeat.images.finding import is_zarr
 from imgfeat.images.geometry import Geometry, Georeference
 from imgfeat.images.planes import ChannelSelection, PlaneRaster
@@ -20,25 +20,12 @@ from imgfeat.images.readers.decode_errors import decoding
 from imgfeat.images.readers.stored import StoredImage
 from imgfeat.images.readers.world_files import placed_by_world_file
 from imgfeat.images.writers import png
+from imgfeat.options import ReadOptions
 from imgfeat.windows import Window
 
 _TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _PICTURE_SIGNATURES = {b"\xff\xd8\xff": "Jpeg", b"RIFF": "WebP", b"BM": "Bmp", b"GIF8": "Gif"}
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """``axes`` as in "CYX"; ``channels`` by name or by number from 1, as in "1,3" or "DAPI,GFP"."""
-
-    axes: str | None = None
-    channels: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.axes is not None:
-            object.__setattr__(self, "axes", parse_axes(self.axes))
-
-
 _AS_STATED = ReadOptions()
 
 

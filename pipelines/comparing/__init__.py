@@ -66,9 +66,8 @@ def compare(
     plan: Plan = _DEFAULT_PLAN,
     columns: Columns = _DEFAULT_COLUMNS,
     *,
-    workers: int | None = None,
-    scheduler: str | None = None,
     progress: Progress | None = None,
+    **running: Any,
 ) -> ComparisonReport:
     """Score every combination on the same splits; with ``output``, write a page with plots."""
     path = Path(source)
@@ -80,7 +79,7 @@ def compare(
     if output is not None:
         require_free(Path(output))
     methods = [(name, count) for name in extractors for count in dimensions]
-    with Execution(workers, scheduler) as execution:
+    with Execution(**running) as execution:
         shared = list(enumerate(map(execution.share, splits)))
         tasks = {
             method: [

@@ -15,6 +15,7 @@ from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.own_folders import DATASET_FORMAT, is_dataset
 from imgfeat.images.normalisation import sample_pixels
+from imgfeat.options import split_options
 from imgfeat.pipelines.dataset.arrays import as_files
 from imgfeat.pipelines.dataset.entries import EntryWriter, LabelledPlane
 from imgfeat.pipelines.dataset.folder import StagingFolder
@@ -64,12 +65,9 @@ def build_dataset(
     samples: int | None = None,
     copy: bool | None = None,
     fresh: bool = False,
-    axes: str | None = None,
-    channels: str | None = None,
     channel_axis: int = -1,
-    workers: int | None = None,
-    scheduler: str | None = None,
     progress: Progress | None = None,
+    **shared: Any,
 ) -> Built:
     """Split labelled images into learn, validation and test sets, and write them to ``output``.
 
@@ -81,10 +79,10 @@ def build_dataset(
     """
     workshop = StagingFolder(Path(output).resolve())
     asked = {"split": split, "seed": seed, "bank": bank, "samples": samples, "copies": copy}
-    asked |= {"axes": axes, "channels": channels}
-    with workshop.open(), Execution(workers, scheduler) as execution:
+    reading, running = split_options(shared)
+    with workshop.open(), Execution(**vars(running)) as execution:
         last = read_manifest(workshop.target) if is_dataset(workshop.target) and not fresh else None
-        settings = _settings(asked, last, workshop.target)
+        settings = _settings(asked | vars(reading), last, workshop.target)
         if isinstance(labels, str | PathLike):
             inputs = Path(images).absolute(), Path(labels).absolute()
             labelled = load_labelled(

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_labelled
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import ReadOptions, resample, thumbnail
+from imgfeat.images import resample, thumbnail
 from imgfeat.images.miniature import PICTURE_SIDE, MiniaturePart, miniature, piece_of
 from imgfeat.images.normalisation import sample_pixels
 from imgfeat.images.raster import Raster
@@ -22,6 +22,7 @@ from imgfeat.legend import Labels, Legend
 from imgfeat.model import Model
 from imgfeat.model.file import load
 from imgfeat.model.prepared import Rescaled, working_scale
+from imgfeat.options import split_options
 from imgfeat.pipelines.evaluation.report import Evaluation, ImageScore, Worst
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.segmenting.tiling import check_tiling
@@ -75,13 +76,10 @@ def evaluate(
     background: str | None = None,
     html: str | PathLike[str] | None = None,
     scale: float | None = None,
-    axes: str | None = None,
-    channels: str | None = None,
     channel_axis: int = -1,
     device: str = "cpu",
-    workers: int | None = None,
-    scheduler: str | None = None,
     progress: Progress | None = None,
+    **shared: Any,
 ) -> Evaluation:
     """Compare a model's maps with the labelled pixels of images, and write a page to ``html``.
 
@@ -90,6 +88,7 @@ def evaluate(
     """
     if html is not None and Path(html).suffix.lower() not in (".html", ".htm"):
         raise ImgfeatError(f"{html} is no name for a page. End it with .html.")
+    reading, running = split_options(shared)
     check_tiling(None, scale)
     model = model if isinstance(model, Model) else load(Path(model), device=device)
     if isinstance(labels, str | PathLike):
@@ -99,13 +98,13 @@ def evaluate(
             classes=None if classes is None else Path(classes),
             background=background,
             legend=model.legend,
-            options=ReadOptions(axes, channels),
+            options=reading,
         )
     else:
         labelled = labelled_arrays(
             images, labels, background=background, legend=model.legend, channel_axis=channel_axis
         )
-    with Execution(workers, scheduler) as execution:
+    with Execution(**vars(running)) as execution:
         comparer = _Comparer(execution.keep(_Predictor, model, scale), execution)
         evaluation = comparer.score(labelled, model.legend, progress)
         if html is not None:

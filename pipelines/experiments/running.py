@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.extractors.base import require_at_least, require_choice
@@ -36,9 +37,8 @@ def reproduce(
     *,
     only: Sequence[str] = (),
     data: str | PathLike[str] | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
     progress: Progress | None = None,
+    **running: Any,
 ) -> ComparisonReport:
     """Run an experiment, or ``only`` some parts. A part without its data becomes a failure."""
     require_choice("experiment", name, list(EXPERIMENTS))
@@ -55,7 +55,7 @@ def reproduce(
     require_free(Path(output))
     parts = [part for part in experiment.parts if part in only or not only]
     sections, failures = [], []
-    with Execution(workers, scheduler) as execution:
+    with Execution(**running) as execution:
         bench = Harness(effort, None if data is None else Path(data), execution, progress)
         for part in parts:
             try:

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from imgfeat.layers import Layers
 from imgfeat.model import Model
 from imgfeat.model.file import load
 from imgfeat.model.prepared import Rescaled, working_scale
+from imgfeat.options import split_options
 from imgfeat.pipelines.folders.naming import with_ending
 from imgfeat.pipelines.folders.overwrite_checks import find_inputs
 from imgfeat.pipelines.folders.runner import FolderRun, InputFile, Outcome
@@ -36,28 +37,26 @@ def write_features(
     bank: str | None = None,
     model: Model | Path | str | None = None,
     scale: float | None = None,
-    axes: str | None = None,
-    channels: str | None = None,
     zarr: bool = False,
     tile: int | None = None,
     device: str = "cpu",
-    workers: int | None = None,
-    scheduler: str | None = None,
     progress: Progress | None = None,
+    **shared: Any,
 ) -> Outcome:
     """Write float32 images to ``out/features``: a bank's responses, or a model's embedding.
 
     Without a model, images with the same channels and bit depth share one intensity scaling,
     taken from a few of them, so that their features can be compared.
     """
+    reading, running = split_options(shared)
     check_tiling(tile, scale)
     if bank is not None and model is not None:
         raise ImgfeatError("A model has its own bank. Give --bank or --model, not both.")
     if not (model is None or isinstance(model, Model)):
         model = load(model, device=device)
-    reading, out = ReadOptions(axes, channels), Path(out).absolute()
+    out = Path(out).absolute()
     inputs, bank = find_inputs(Path(images), out), bank or "default"
-    with Execution(workers, scheduler) as execution:
+    with Execution(**vars(running)) as execution:
         describers = {} if model else _fit(inputs.values(), reading, bank, device, execution)
         job = _FeaturesJob(out, reading, model, bank, describers, scale, tile, zarr)
         with FolderRun(job, inputs, progress).run_all(execution) as outcome:

@@ -21,6 +21,7 @@ from imgfeat.files.own_folders import is_dataset
 from imgfeat.images import ReadOptions, as_raster, find_images, open_image
 from imgfeat.images.raster import Raster
 from imgfeat.model import Model
+from imgfeat.options import split_options
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.splitting.sampling import Sample, split_and_sample
 from imgfeat.pipelines.training.graph import Graph, TrainingResult
@@ -45,14 +46,11 @@ def train(
     dimensions: int | None = None,
     quick: bool = False,
     seed: int = 0,
-    axes: str | None = None,
-    channels: str | None = None,
     channel_axis: int = -1,
     device: str = "cpu",
-    workers: int | None = None,
-    scheduler: str | None = None,
     progress: Progress | None = None,
     on_failure: Callable[[Failure], None] | None = None,
+    **shared: Any,
 ) -> Model:
     """Learn a model; ``model.training["report"]`` tells its choices and its held-out score.
 
@@ -67,6 +65,8 @@ def train(
         More images like them: a path, an array or a list of arrays.
     on_failure
         Called for each file that is left out. By default each gives a warning.
+    **shared
+        The fields of `ReadOptions` and `RunOptions`, such as ``channels`` and ``workers``.
 
     The other options are those of ``imgfeat train``.
     """
@@ -74,10 +74,10 @@ def train(
     require_choice("classifier", classifier or CLASSIFIERS[0], CLASSIFIERS)
     if not 0 <= seed < 2**32 or (dimensions is not None and dimensions < 1):
         raise ImgfeatError("Give a seed from 0 to 2**32 - 1, and dimensions of 1 or more.")
-    if scheduler is None:
+    options, running = split_options(shared)
+    if running.scheduler is None:
         Device(device)
     method = Method(extractor, classifier, dimensions, quick, seed, device)
-    options = ReadOptions(axes, channels)
     labelled, sampler = _open_labelled(images, labels, classes, background, options, channel_axis)
     if len(labelled.legend.classes) < 2:
         raise ImgfeatError(
@@ -85,14 +85,14 @@ def train(
             "make the undrawn pixels one with --background NAME."
         )
     extras, failures = _open_unlabelled(labelled, unlabelled, method, options, channel_axis)
-    with Execution(workers, scheduler) as execution:
+    with Execution(**vars(running)) as execution:
         sample = sampler(per_class=_POINTS_PER_CLASS, seed=seed, execution=execution)
         material = gather_inputs(
             labelled, sample, extras, bank=bank, method=method, execution=execution
         )
         for failure in (*material.failures, *failures):
             (on_failure or _warn)(failure)
-        counted = _Counted(progress) if progress and scheduler is None else task
+        counted = _Counted(progress) if progress and running.scheduler is None else task
         trained: TrainingResult = execution.compute(Graph(material, counted).build())[0]
     return replace(trained.model, training=json.loads(json.dumps(record(trained, material))))
 
