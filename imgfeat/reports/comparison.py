@@ -44,7 +44,7 @@ class Measurement:
 
     def __str__(self) -> str:
         """
-        >>> print(Measured.of([1, 2, 3]), Measured.of([7]), sep="; ")
+        >>> print(Measurement.of([1, 2, 3]), Measurement.of([7]), sep="; ")
         2.0 ± 1.0; 7.0
         """
         spread = "" if self.deviation is None else f" ± {self.deviation:.1f}"
