@@ -62,11 +62,11 @@ def studio_seconds(folder: Path, labels: np.ndarray) -> float:
         painter.wait_for("prediction", "live-0")
         assert painter.layer("prediction").shape == labels.shape
         painter.page.evaluate(STOPWATCH)
-        for edition, (row, col) in enumerate(starts, 1):
+        for revision, (row, col) in enumerate(starts, 1):
             time.sleep(PAUSE_S)
             end = col + (STROKE_PX if col < SIDE / 2 else -STROKE_PX), row
             painter.stroke(labels[row, col], (col, row), end, steps=20)
-            painter.wait_for("prediction", f"live-{edition}")
+            painter.wait_for("prediction", f"live-{revision}")
         seconds = painter.page.evaluate("seconds")
     assert len(seconds) == STROKES
     return median(seconds)

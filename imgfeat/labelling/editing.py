@@ -24,9 +24,11 @@ class Revision(NamedTuple):
 class Editor:
     """Any thread may edit. Where ``save`` raises, the edit has not happened."""
 
-    def __init__(self, painting: Painting, save: Callable[[Painting], None]) -> None:
-        self.edition = Revision(painting)
-        self._save, self._lock = save, Lock()
+    def __init__(
+        self, painting: Painting, save: Callable[[Painting], None], announce: Callable[[], None]
+    ) -> None:
+        self.revision = Revision(painting)
+        self._save, self._announce, self._lock = save, announce, Lock()
         self._earlier: deque[Painting] = deque(maxlen=_UNDO_DEPTH)
         self._later: deque[Painting] = deque()
         self._done: deque[str] = deque(maxlen=_EDITS_REMEMBERED)
@@ -36,7 +38,7 @@ class Editor:
         with self._lock:
             if key in self._done:
                 return
-            before = self.edition.painting
+            before = self.revision.painting
             if (after := change(before)) != before:
                 self._save(after)
                 self._earlier.append(before)
@@ -48,8 +50,8 @@ class Editor:
     def save(self) -> Painting:
         """Save the painting as it is, which has an effect only before the first edit."""
         with self._lock:
-            self._save(self.edition.painting)
-            return self.edition.painting
+            self._save(self.revision.painting)
+            return self.revision.painting
 
     def undo(self) -> PlaneId | None:
         """Go back one edit; give the plane that changed, if it is a single one."""
@@ -62,15 +64,16 @@ class Editor:
         with self._lock:
             if not source:
                 return None
-            before, after = self.edition.painting, source[-1]
+            before, after = self.revision.painting, source[-1]
             self._save(after)
             source.pop()
             target.append(before)
             self._publish(after)
-        places = before.sheets.keys() | after.sheets.keys()
-        changed = [at for at in places if before.sheets.get(at) is not after.sheets.get(at)]
+        places = before.planes.keys() | after.planes.keys()
+        changed = [at for at in places if before.planes.get(at) is not after.planes.get(at)]
         return changed[0] if len(changed) == 1 else None
 
     def _publish(self, painting: Painting) -> None:
-        number = self.edition.number + 1
-        self.edition = Revision(painting, number, bool(self._earlier), bool(self._later))
+        number = self.revision.number + 1
+        self.revision = Revision(painting, number, bool(self._earlier), bool(self._later))
+        self._announce()

@@ -1,12 +1,13 @@
 """The files of a painting: a palette PNG or TIFF for each image, classes.txt, and the colours."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
 import numpy as np
+from pydantic import BaseModel, StringConstraints, ValidationError
 
 from imgfeat.annotations.classes_file import read_classes
 from imgfeat.annotations.documents import read_text
@@ -16,7 +17,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.images import ImageFile, open_mask, write_label_png
 from imgfeat.labelling.painting import BLANK, BLOCK_SIDE, LabelPlane
-from imgfeat.legend import LabelClass, Legend, default_colour
+from imgfeat.legend import Colour, LabelClass, Legend, default_colour
 from imgfeat.windows import Window, tiles
 
 FORMAT_VERSION = 1
@@ -25,6 +26,11 @@ MARKER = ".studio.json"  # holds the colours, and marks a folder as the studio's
 _MOST_PNG_PIXELS = 2**24  # a PNG is encoded whole after every stroke
 
 LabelPlanes = Mapping[int, LabelPlane]  # the labelled planes of one image
+
+
+class Marker(BaseModel):
+    version: int
+    colours: dict[int, Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{6}$")]] = {}
 
 
 def mask_name(names: ImageNames, image: ImageFile, image_name: str) -> str:
@@ -45,12 +51,12 @@ def read_mask(path: Path, image: ImageFile, legend: Legend) -> LabelPlanes:
         raise ImgfeatError(
             f"{path} is not an 8-bit label map of the size of {image.path}. Move it elsewhere."
         )
-    sheets = {at: LabelPlane.of(mask.shape, plane.read) for at, plane in enumerate(mask.planes)}
-    if unknown := {n for sheet in sheets.values() for n in sheet.counts} - set(legend.numbers):
+    planes = {at: LabelPlane.of(mask.shape, plane.read) for at, plane in enumerate(mask.planes)}
+    if unknown := {n for labels in planes.values() for n in labels.counts} - set(legend.numbers):
         raise ImgfeatError(
             f"{path} holds the value {min(unknown)}, which {CLASSES} does not list. Add it there."
         )
-    return {at: sheet for at, sheet in sheets.items() if sheet.blocks}
+    return {at: labels for at, labels in planes.items() if labels.blocks}
 
 
 def write_mask(path: Path, image: ImageFile, planes: LabelPlanes, legend: Legend) -> None:
@@ -94,28 +100,27 @@ def listed_legend(path: Path) -> Legend:
 def read_legend(folder: Path) -> Legend:
     marker = folder / MARKER
     try:
-        stored = json.loads(read_text(marker))
-        is_newer = stored["version"] > FORMAT_VERSION
-        colours = (
-            {} if is_newer else {int(n): bytes.fromhex(c) for n, c in stored["colours"].items()}
-        )
-        rgb = {number: (red, green, blue) for number, (red, green, blue) in colours.items()}
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        stored = Marker.model_validate_json(read_text(marker))
+    except ValidationError:
         raise ImgfeatError(f"{marker} is damaged. Delete it to work on a copy.") from None
-    if is_newer:
+    if stored.version > FORMAT_VERSION:
         raise ImgfeatError(f"{folder} was written by a newer imgfeat. Upgrade imgfeat.")
-    if not (folder / CLASSES).exists():
-        return Legend(())
-    listed = listed_legend(folder / CLASSES).classes
+    listed = listed_legend(folder / CLASSES).classes if (folder / CLASSES).exists() else ()
+    rgb = {number: colour_of(text) for number, text in stored.colours.items()}
     return Legend(tuple(each._replace(colour=rgb.get(each.number, each.colour)) for each in listed))
 
 
 def write_legend(folder: Path, legend: Legend) -> None:
     colours = {entry.number: bytes(entry.colour).hex() for entry in legend.classes}
-    marker = json.dumps({"version": FORMAT_VERSION, "colours": colours})
+    marker = Marker(version=FORMAT_VERSION, colours=colours).model_dump_json()
     for name, text in (MARKER, marker), (CLASSES, _classes_text(legend)):
         with replacing(folder / name) as draft:
             draft.write_text(text, encoding="utf-8")
+
+
+def colour_of(text: str) -> Colour:
+    red, green, blue = bytes.fromhex(text.removeprefix("#"))
+    return red, green, blue
 
 
 def check_names(legend: Legend) -> None:

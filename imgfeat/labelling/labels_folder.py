@@ -8,19 +8,19 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from imgfeat.annotations import load_labelled
 from imgfeat.annotations.classes_file import find_classes_file
 from imgfeat.annotations.finding import find_files, roots
 from imgfeat.annotations.pairing import ImageNames
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.atomic import replacing
+from imgfeat.files.fingerprints import stamp
+from imgfeat.files.locks import take_lock
 from imgfeat.images import ReadOptions, find_images
 from imgfeat.labelling import label_files
 from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.labelling.label_files import CLASSES, MARKER, LabelPlanes
-from imgfeat.labelling.painting import LabelPlane, Painting
+from imgfeat.labelling.painting import LabelPlane, PaintedPlanes, Painting
 from imgfeat.legend import Legend
 
 _LOCK = ".studio.lock"
@@ -80,7 +80,7 @@ class LabelsFolder:
         self.failures: list[Failure] = []
         self._held = ExitStack()
         self._is_locked = False
-        self._stamps: dict[str, tuple[int, int] | None] = {}
+        self._stamps: dict[str, str] = {}
         self._saved_legend = Legend(())
         self._saved: dict[str, tuple[LabelPlanes, Legend]] = {}
         if (self.path / MARKER).exists():
@@ -90,7 +90,7 @@ class LabelsFolder:
         else:
             listed = classes or (find_classes_file(labels) if self.path != labels else None)
             self.painting = Painting(label_files.listed_legend(listed) if listed else Legend(()))
-        while not self.painting.sheets and len(self.painting.legend.classes) < 2:
+        while not self.painting.planes and len(self.painting.legend.classes) < 2:
             self.painting = self.painting.with_new_class()
 
     def close(self) -> None:
@@ -115,54 +115,46 @@ class LabelsFolder:
         root, options = self.collection.root, self.collection.options
         found = load_labelled(root, labels, classes=classes, background=background, options=options)
         self.failures += found.failures
-        sheets = {}
+        planes = {}
         for example in found.examples:
-            sheet = LabelPlane.of(example.labels.shape, example.labels.read)
-            if sheet.blocks and (image := self.collection.id_of(example.path or "")):
-                sheets[PlaneId(image, example.plane)] = sheet
-        return Painting(Legend(found.legend.classes), sheets)
+            plane = LabelPlane.of(example.labels.shape, example.labels.read)
+            if plane.blocks and (image := self.collection.id_of(example.path or "")):
+                planes[PlaneId(image, example.plane)] = plane
+        return Painting(Legend(found.legend.classes), planes)
 
     def _read_painting(self) -> Painting:
         legend = self._saved_legend = label_files.read_legend(self.path)
         self._lock()
-        self._stamps[CLASSES] = _stamp(self.path / CLASSES)
+        self._stamps[CLASSES] = stamp(self.path / CLASSES)
         images_by_stem = defaultdict(list)
         for image, name in self.collection.names.items():
             for stem in {name, str(Path(name).with_suffix("").as_posix())}:
                 images_by_stem[stem].append(image)
+        planes: dict[PlaneId, LabelPlane] = {}
         for path in find_images(self.path):
             name = path.relative_to(self.path).as_posix()
             try:
-                self._reopen(name, images_by_stem[name.removesuffix(path.suffix)], legend)
+                planes |= self._reopen(name, images_by_stem[name.removesuffix(path.suffix)], legend)
             except ImgfeatError as error:
                 self.failures.append(Failure(name, str(error)))
-        sheets = {
-            PlaneId(image, plane): sheet
-            for image, (planes, _) in self._saved.items()
-            for plane, sheet in planes.items()
-        }
-        return Painting(legend, sheets)
+        return Painting(legend, planes)
 
-    def _reopen(self, name: str, candidates: list[str], legend: Legend) -> None:
+    def _reopen(self, name: str, candidates: list[str], legend: Legend) -> PaintedPlanes:
         path = self.path / name
         for image in candidates:
             if self._mask_name(image) == name:
-                stamp = _stamp(path)
+                before = stamp(path)
                 planes = label_files.read_mask(path, self.collection.file(image), legend)
-                self._saved[image], self._stamps[name] = (planes, legend), stamp
-                return
+                self._saved[image], self._stamps[name] = (planes, legend), before
+                return {PlaneId(image, plane): labels for plane, labels in planes.items()}
         raise ImgfeatError(
             f"{path} is not named after exactly one image in {self.collection.root}. Rename it."
         )
 
     def _lock(self) -> None:
-        if self._is_locked:
-            return
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            self._held.enter_context(FileLock(self.path / _LOCK, timeout=0, thread_local=False))
-        except Timeout:
-            raise SaveError(f"Another studio has {self.path} open. Use or stop that one.") from None
+        if not self._is_locked:
+            busy = SaveError(f"Another studio has {self.path} open. Use or stop that one.")
+            self._held.enter_context(take_lock(self.path / _LOCK, busy))
         self._is_locked = True
 
     def _copy(self, painting: Painting) -> None:
@@ -177,8 +169,8 @@ class LabelsFolder:
     def _write(self, folder: Path, painting: Painting) -> None:
         legend = painting.legend
         by_image: dict[str, dict[int, LabelPlane]] = {image: {} for image in self._saved}
-        for (image, plane), sheet in painting.sheets.items():
-            by_image.setdefault(image, {})[plane] = sheet
+        for (image, plane), labels in painting.planes.items():
+            by_image.setdefault(image, {})[plane] = labels
         # In this order, a kill never leaves a mask with a class that the list lacks.
         if set(self._saved_legend.numbers) <= set(legend.numbers):
             self._write_legend(folder, legend)
@@ -188,19 +180,15 @@ class LabelsFolder:
         self._write_legend(folder, legend)
 
     def _is_saved(self, image: str, planes: LabelPlanes, legend: Legend) -> bool:
-        saved, saved_legend = self._saved.get(image, ({}, legend))
-        if saved != planes or saved_legend is legend:
-            return saved == planes
-        used = [number for sheet in planes.values() for number in sheet.counts]
-        if is_same := bool((saved_legend.palette[used] == legend.palette[used]).all()):
-            self._saved[image] = saved, legend
-        return is_same
+        saved, then = self._saved.get(image, ({}, legend))
+        used = [number for labels in planes.values() for number in labels.counts]
+        return saved == planes and (then == legend or (then.palette == legend.palette)[used].all())
 
     def _write_legend(self, folder: Path, legend: Legend) -> None:
         if legend != self._saved_legend:
             self._check_untouched(folder, CLASSES)
             label_files.write_legend(folder, legend)
-            self._saved_legend, self._stamps[CLASSES] = legend, _stamp(folder / CLASSES)
+            self._saved_legend, self._stamps[CLASSES] = legend, stamp(folder / CLASSES)
 
     def _write_mask(self, folder: Path, image: str, planes: LabelPlanes, legend: Legend) -> None:
         name = self._mask_name(image)
@@ -209,10 +197,10 @@ class LabelsFolder:
             label_files.write_mask(folder / name, self.collection.file(image), planes, legend)
         else:
             (folder / name).unlink(missing_ok=True)
-        self._saved[image], self._stamps[name] = (planes, legend), _stamp(folder / name)
+        self._saved[image], self._stamps[name] = (planes, legend), stamp(folder / name)
 
     def _check_untouched(self, folder: Path, name: str) -> None:
-        if _stamp(folder / name) not in (None, self._stamps.get(name)):
+        if stamp(folder / name) not in ("", self._stamps.get(name)):
             raise SaveError(
                 f"{folder / name} is not as the studio read it, and is left alone. "
                 "Start the studio again to load it, or move the file elsewhere."
@@ -234,10 +222,3 @@ def _pictures(images: Path, ours: Path) -> dict[Path, str]:
         path: path.name if path == images else path.relative_to(images).as_posix()
         for path in find_images(images, exclude=ours)
     }
-
-
-def _stamp(path: Path) -> tuple[int, int] | None:
-    if not path.exists():
-        return None
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns

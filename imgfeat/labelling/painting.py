@@ -1,7 +1,7 @@
 """Labels being painted, as values: an edit gives a new painting that shares all it left alone."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count, product
@@ -11,7 +11,7 @@ import imagecodecs
 import numpy as np
 
 from imgfeat.annotations.classes_file import name_key
-from imgfeat.annotations.shapes import Shape, overlap
+from imgfeat.annotations.shapes import Shape
 from imgfeat.errors import ImgfeatError
 from imgfeat.labelling.collection import PlaneId
 from imgfeat.legend import Colour, LabelClass, Labels, Legend, default_colour
@@ -22,6 +22,11 @@ BLOCK_SIDE = 256
 _READ_SIDE = 8 * BLOCK_SIDE
 
 Corner = tuple[int, int]  # a block's top and left
+PaintedPlanes = Mapping[PlaneId, "LabelPlane"]
+
+
+def block_window(corner: Corner) -> Window:
+    return Window(0, 0, BLOCK_SIDE, BLOCK_SIDE).shifted(*corner)
 
 
 @dataclass(frozen=True)
@@ -29,17 +34,14 @@ class LabelBlock:
     """A square of labels, compressed as a tile of a TIFF is."""
 
     packed: bytes
-    counts: Mapping[int, int] = field(compare=False)  # labelled pixels by class
+    counts: Counter[int] = field(compare=False)  # labelled pixels by class
 
     @classmethod
     def of(cls, labels: Labels) -> Self:
         square = np.zeros((BLOCK_SIDE, BLOCK_SIDE), np.uint8)
         square[: labels.shape[0], : labels.shape[1]] = labels
-        counts = np.bincount(square[square > 0]).tolist()
-        return cls(
-            bytes(imagecodecs.deflate_encode(square.tobytes(), level=1)),
-            {number: pixels for number, pixels in enumerate(counts) if pixels},
-        )
+        counts = Counter(dict(enumerate(np.bincount(square[square > 0]).tolist())))
+        return cls(bytes(imagecodecs.deflate_encode(square.tobytes(), level=1)), +counts)
 
     @property
     def labels(self) -> Labels:
@@ -63,14 +65,13 @@ class LabelPlane:
         for piece in tiles(shape, _READ_SIDE):
             labels = read(piece)
             for part in tiles(piece.shape, BLOCK_SIDE):
-                if labels[part.slices].any():
-                    corner = piece.top + part.top, piece.left + part.left
-                    blocks[corner] = LabelBlock.of(labels[part.slices])
+                if (square := labels[part.slices]).any():
+                    blocks[piece.top + part.top, piece.left + part.left] = LabelBlock.of(square)
         return cls(shape, blocks)
 
     @cached_property
     def counts(self) -> Counter[int]:
-        return _total(block.counts for block in self.blocks.values())
+        return sum((block.counts for block in self.blocks.values()), Counter())
 
     def read(self, window: Window, step: int = 1) -> Labels:
         """The labels of a window; with a step, one for each square of that side.
@@ -78,12 +79,11 @@ class LabelPlane:
         The step divides ``BLOCK_SIDE`` and the window's corner. A square that holds any label
         shows one, so thin strokes stay in sight.
         """
-        top, left, bottom, right = (-(-side // step) for side in window)
-        shrunk, side = Window(top, left, bottom, right), BLOCK_SIDE // step
+        shrunk, side = Window(*(-(-side // step) for side in window)), BLOCK_SIDE // step
         labels = np.zeros(shrunk.shape, np.uint8)
-        for (row, col), block in self.blocks.items():
-            whole = Window(row // step, col // step, row // step + side, col // step + side)
-            if shared := overlap(whole, shrunk):
+        for corner, block in self.blocks.items():
+            whole = Window(*(edge // step for edge in block_window(corner)))
+            if shared := whole.intersection(shrunk):
                 pooled = block.labels.reshape(side, step, -1).max(axis=1)
                 pooled = np.ascontiguousarray(pooled.T).reshape(side, step, side).max(axis=1).T
                 labels[shared.relative_to(shrunk).slices] = pooled[shared.relative_to(whole).slices]
@@ -91,28 +91,22 @@ class LabelPlane:
 
     def with_shape(self, shape: Shape, number: int) -> "LabelPlane":
         """With a shape drawn in a class; number 0 erases."""
-        box = overlap(shape.box, Window.whole(self.shape))
+        box = shape.box.intersection(Window.whole(self.shape))
         if box is None:
             return self
         changed = {}
         starts = (range(s.start - s.start % BLOCK_SIDE, s.stop, BLOCK_SIDE) for s in box.slices)
         for top, left in product(*starts):
-            whole = Window(top, left, top + BLOCK_SIDE, left + BLOCK_SIDE)
-            part = overlap(whole, box)
-            if part and (covered := shape.coverage(part)).any():
+            whole = block_window((top, left))
+            if (part := whole.intersection(box)) and (covered := shape.coverage(part)).any():
                 labels = self.blocks.get((top, left), BLANK).labels.copy()
                 labels[part.relative_to(whole).slices][covered] = number
                 changed[top, left] = LabelBlock.of(labels)
         return self._with(changed)
 
     def without(self, number: int) -> "LabelPlane":
-        return self._with(
-            {
-                corner: LabelBlock.of(block.labels * (block.labels != number))
-                for corner, block in self.blocks.items()
-                if number in block.counts
-            }
-        )
+        held = ((at, block.labels) for at, block in self.blocks.items() if number in block.counts)
+        return self._with({at: LabelBlock.of(labels * (labels != number)) for at, labels in held})
 
     def _with(self, changed: Mapping[Corner, LabelBlock]) -> "LabelPlane":
         blocks = {at: block for at, block in {**self.blocks, **changed}.items() if block.counts}
@@ -121,28 +115,22 @@ class LabelPlane:
 
 @dataclass(frozen=True)
 class Painting:
-    """The classes, and the sheet of every plane that has labels."""
+    """The classes, and the labels of every plane that has labels."""
 
     legend: Legend
-    sheets: Mapping[PlaneId, LabelPlane] = field(default_factory=dict)
+    planes: PaintedPlanes = field(default_factory=dict)
 
     @cached_property
     def counts(self) -> Counter[int]:
-        return _total(sheet.counts for sheet in self.sheets.values())
-
-    def blocks(self) -> Iterator[tuple[PlaneId, Corner, LabelBlock]]:
-        for place, sheet in self.sheets.items():
-            for corner, block in sheet.blocks.items():
-                yield place, corner, block
+        return sum((labels.counts for labels in self.planes.values()), Counter())
 
     def with_shape(
         self, place: PlaneId, size: tuple[int, int], shape: Shape, number: int
     ) -> "Painting":
         if number:
             self._class(number)
-        return self._with(
-            {place: self.sheets.get(place, LabelPlane(size)).with_shape(shape, number)}
-        )
+        labels = self.planes.get(place, LabelPlane(size))
+        return self._with({place: labels.with_shape(shape, number)})
 
     def with_new_class(self) -> "Painting":
         """With one more class, whose number, name and colour are free."""
@@ -176,7 +164,7 @@ class Painting:
         gone = self._class(number)
         if len(self.legend.classes) == 1:
             raise ImgfeatError("The last class cannot be removed. Rename it, or add another first.")
-        erased = self._with({place: sheet.without(number) for place, sheet in self.sheets.items()})
+        erased = self._with({at: labels.without(number) for at, labels in self.planes.items()})
         return replace(erased, legend=Legend(tuple(c for c in self.legend.classes if c != gone)))
 
     def _class(self, number: int) -> LabelClass:
@@ -188,13 +176,6 @@ class Painting:
         others = [other for other in self.legend.classes if other.number != entry.number]
         return replace(self, legend=Legend(tuple(sorted([*others, entry]))))
 
-    def _with(self, changed: Mapping[PlaneId, LabelPlane]) -> "Painting":
-        sheets = {at: sheet for at, sheet in {**self.sheets, **changed}.items() if sheet.blocks}
-        return replace(self, sheets=sheets)
-
-
-def _total(counts: Iterable[Mapping[int, int]]) -> Counter[int]:
-    total = Counter[int]()
-    for part in counts:
-        total.update(part)
-    return total
+    def _with(self, changed: PaintedPlanes) -> "Painting":
+        planes = {at: labels for at, labels in {**self.planes, **changed}.items() if labels.blocks}
+        return replace(self, planes=planes)

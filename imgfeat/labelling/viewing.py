@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.annotations.shapes import overlap
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import Display
 from imgfeat.images.display import Rgb
@@ -89,18 +88,18 @@ class Viewer:
         window = middle(raster.shape, _MIDDLE_SIDE) if is_huge else Window.whole(raster.shape)
         return self.crop(PlaneId(image), window, longest_side)
 
-    def tile(self, place: PlaneId, look: DisplaySettings, level: int, row: int, col: int) -> Rgb:
+    def tile(self, place: PlaneId, display: DisplaySettings, level: int, row: int, col: int) -> Rgb:
         raster = self._collection.held(place)
-        if max(look.channels) >= raster.channel_count:
+        if max(display.channels) >= raster.channel_count:
             raise ImgfeatError(f"{raster.name} has only {raster.channel_count} channel(s).")
         if self._window(place, level, row, col) is None:
             raise ImgfeatError(f"That tile lies outside {raster.name}.")
-        return Display(look.ranges)(self._values(place, look.channels, level, row, col))
+        return Display(display.ranges)(self._values(place, display.channels, level, row, col))
 
     def crop(self, place: PlaneId, window: Window, longest_side: int) -> Rgb:
         """A small picture of a window, in the channels and contrast that the image opens with."""
         raster = self._collection.raster(place)
-        inside = overlap(window, Window.whole(raster.shape))
+        inside = window.intersection(Window.whole(raster.shape))
         if inside is None:
             raise ImgfeatError(f"That box lies outside {raster.name}.")
         shown = self.channels(place)[:USUALLY_SHOWN_CHANNELS]
@@ -110,7 +109,7 @@ class Viewer:
     def _window(self, place: PlaneId, level: int, row: int, col: int) -> Window | None:
         side = TILE_SIDE << level
         whole = Window.whole(self._collection.raster(place).shape)
-        return overlap(Window(row * side, col * side, (row + 1) * side, (col + 1) * side), whole)
+        return Window(0, 0, side, side).shifted(row * side, col * side).intersection(whole)
 
     def _values(self, place: PlaneId, channels: tuple[int, ...], level: int, *at: int) -> Patch:
         # The many tiles of the fine levels are quick to make, and would crowd out the costly ones.

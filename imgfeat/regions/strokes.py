@@ -29,21 +29,27 @@ class StrokeSplit:
 
 
 def split_strokes(
-    scenes: Sequence[Cells], *, reach: int, seed: int, settled: NDArray[Any] | None = None
+    scenes: Sequence[Cells],
+    *,
+    reach: int,
+    seed: int,
+    settled: NDArray[Any] | None = None,
+    may_cut: bool = True,
 ) -> StrokeSplit:
     """Split the labels of a few images, trying again if erosion leaves a set without a class.
 
-    ``settled`` (set, 256) counts the pixels of images that were split before.
+    ``settled`` (set, 256) counts the pixels of images that were split before. Without
+    ``may_cut`` strokes stay whole, even if a set is then left without a class.
     """
     rng = np.random.default_rng(seed)
     places = np.concatenate([cells.places * cells.side for cells in scenes])
     labels = np.concatenate([cells.labels for cells in scenes])
     pixels = np.concatenate([cells.pixels for cells in scenes])
     numbers, classes = np.unique(labels, return_inverse=True)
-    strokes = _numbered_through([_strokes(cells) for cells in scenes])
+    strokes = _numbered_through([number_strokes(cells) for cells in scenes])
     ends = np.cumsum([len(cells.keys) for cells in scenes])[:-1]
     best, best_cover = None, -1
-    for regions in _REGIONS_PER_CLASS:
+    for regions in _REGIONS_PER_CLASS if may_cut else (1,):
         units = _cut(strokes, places, classes, pixels, regions, seed)
         table = np.bincount(
             units * len(numbers) + classes, pixels, (units.max() + 1) * len(numbers)
@@ -64,7 +70,7 @@ def split_strokes(
     return best
 
 
-def _strokes(cells: Cells) -> CellNumbers:
+def number_strokes(cells: Cells) -> CellNumbers:
     """Number the connected labels from 0, whatever their class: what is close stays together."""
     places = cells.places * cells.side // max(cells.side, _JOINING_SIDE)
     places -= places.min(axis=0)

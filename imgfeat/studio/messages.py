@@ -22,10 +22,6 @@ _PixelCoordinate = Annotated[FiniteFloat, Field(ge=-_FARTHEST, le=_FARTHEST)]
 _ChannelLevels = tuple[Annotated[int, Field(ge=0, lt=MOST_CHANNELS)], FiniteFloat, FiniteFloat]
 
 
-class Nothing(BaseModel):
-    pass
-
-
 class Since(BaseModel):
     after: int = -1
 
@@ -51,7 +47,7 @@ class Picture(TileRequest):
     ]
 
     @property
-    def look(self) -> DisplaySettings:
+    def display(self) -> DisplaySettings:
         ranges = tuple((black, white) for _, black, white in self.shown)
         return DisplaySettings(tuple(channel for channel, *_ in self.shown), ranges)
 

@@ -17,12 +17,12 @@ _SHUTDOWN_SECONDS = 3
 class Server(uvicorn.Server):
     """Listens at `address` as soon as it is made; `serve_until_stopped` answers."""
 
-    def __init__(self, bench: StudioSession, port: int | None = None) -> None:
-        self._bench, self._socket, token = bench, _listening(port), token_hex(16)
+    def __init__(self, session: StudioSession, port: int | None = None) -> None:
+        self._session, self._socket, token = session, _listening(port), token_hex(16)
         self.port: int = self._socket.getsockname()[1]
         self.address = f"http://{_HOST}:{self.port}/{token}/"
         config = uvicorn.Config(
-            application(bench, token),
+            application(session, token),
             lifespan="off",
             ws="none",
             log_level="warning",
@@ -37,7 +37,7 @@ class Server(uvicorn.Server):
             self.run([self._socket])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._bench.changes.close()  # pages that wait for a change would hold the server open
+        self._session.changes.close()  # pages that wait for a change would hold the server open
         await super().shutdown(sockets)
 
 

@@ -14,13 +14,13 @@ _SUGGESTIONS_SHOWN = 3
 _FAILURES_SHOWN = 20
 
 
-def project(bench: StudioSession) -> dict[str, Any]:
+def project(session: StudioSession) -> dict[str, Any]:
     """What stays the same while the studio runs."""
     return {
-        "key": short_hash(f"{bench.collection.root.resolve()}|{bench.folder.path.resolve()}"),
-        "root": str(bench.collection.root),
-        "images": list(bench.collection.names.items()),
-        "failures": [failure.message for failure in bench.folder.failures],
+        "key": short_hash(f"{session.collection.root.resolve()}|{session.folder.path.resolve()}"),
+        "root": str(session.collection.root),
+        "images": list(session.collection.names.items()),
+        "failures": [failure.message for failure in session.folder.failures],
         "tileSide": TILE_SIDE,
         "coarsestLevel": COARSEST_LEVEL,
         "usuallyShown": USUALLY_SHOWN_CHANNELS,
@@ -28,60 +28,56 @@ def project(bench: StudioSession) -> dict[str, Any]:
     }
 
 
-def state(bench: StudioSession) -> dict[str, Any]:
+def state(session: StudioSession) -> dict[str, Any]:
     # Counted first: a change in the meantime is then told twice, and never missed.
-    count = bench.changes.count
-    edition, trained, full = bench.editor.edition, bench.follower.trained, bench.full
-    painting, errand = edition.painting, bench.errands.latest
+    count = session.changes.count
+    revision, live, full = session.editor.revision, session.retrainer.trained, session.full
+    painting, job = revision.painting, session.jobs.latest
     return {
         "count": count,
-        "edition": edition.number,
-        "canUndo": edition.can_undo,
-        "canRedo": edition.can_redo,
+        "revision": revision.number,
+        "canUndo": revision.can_undo,
+        "canRedo": revision.can_redo,
         "classes": [
             {"number": n, "name": name, "colour": f"#{bytes(rgb).hex()}", "px": painting.counts[n]}
             for n, name, rgb in painting.legend.classes
         ],
-        "labelled": list(painting.sheets),
-        "folder": str(bench.folder.path),
-        "originals": str(bench.folder.originals) if bench.folder.is_copy_due else None,
-        "live": {
-            "edition": trained.edition,
-            "ready": bool(trained.live),
-            "problem": trained.problem,
-        },
+        "labelled": list(painting.planes),
+        "folder": str(session.folder.path),
+        "originals": str(session.folder.originals) if session.folder.is_copy_due else None,
+        "live": {"revision": live.revision, "ready": bool(live.live), "problem": live.problem},
         "full": full
         and {
             "number": full.number,
-            "current": full.painting.sheets == painting.sheets,
+            "current": full.painting.planes == painting.planes,
             "report": str(full.model.training.get("report", "")),
         },
-        "insight": _insight(bench),
-        "errand": errand
-        and errand._asdict()
+        "feedback": _feedback(session),
+        "job": job
+        and job._asdict()
         | {
-            "failed": len(errand.failures),
-            "failures": [failure.message for failure in errand.failures[:_FAILURES_SHOWN]],
+            "failed": len(job.failures),
+            "failures": [failure.message for failure in job.failures[:_FAILURES_SHOWN]],
         },
-        "out": str(bench.out),
-        "freeName": bench.free_model_path().stem,
-        "saved": bench.saved and str(bench.saved),
-        "commands": _commands(bench),
+        "out": str(session.out),
+        "freeName": session.free_model_path().stem,
+        "saved": session.saved and str(session.saved),
+        "commands": _commands(session),
     }
 
 
 def found(
-    bench: StudioSession, place: PlaneId, box: tuple[int, ...], hits: list[Hit]
+    session: StudioSession, place: PlaneId, box: tuple[int, ...], hits: list[Hit]
 ) -> dict[str, Any]:
     """A hit outside the collection has a name, and no place to open."""
-    collection = bench.collection
+    collection = session.collection
     options = ["--box", ",".join(map(str, box)), "--top", str(HITS)]
-    options += ["--per-image", str(bench.hits_per_image)] * (bench.hits_per_image > 1)
+    options += ["--per-image", str(session.hits_per_image)] * (session.hits_per_image > 1)
     if position := collection.position(place):
         options += "--plane", ",".join(f"{axis}={at}" for axis, at in position.items())
     image = collection.paths[place.image]
     return {
-        "command": _command(bench, "index", "query", bench.index_path, image, *options),
+        "command": _command(session, "index", "query", session.index_path, image, *options),
         "hits": [
             {"name": hit.path.name, "box": hit.box, "score": hit.score}
             | (where._asdict() if (where := collection.find(hit.path, hit.plane)) else {})
@@ -90,9 +86,9 @@ def found(
     }
 
 
-def _command(bench: StudioSession, *words: str | Path) -> str:
+def _command(session: StudioSession, *words: str | Path) -> str:
     """A command line, with the options that say how this collection is read."""
-    options = bench.collection.options
+    options = session.collection.options
     for name, value in ("--axes", options.axes), ("--channels", options.channels):
         words += (name, value) if value else ()
     # A path that starts with a dash would be taken for an option.
@@ -100,22 +96,22 @@ def _command(bench: StudioSession, *words: str | Path) -> str:
     return shlex.join(["imgfeat", *("./" * d + str(w) for d, w in zip(dashed, words, strict=True))])
 
 
-def _commands(bench: StudioSession) -> dict[str, str]:
-    root, model = bench.collection.root, bench.saved or bench.free_model_path()
+def _commands(session: StudioSession) -> dict[str, str]:
+    root, model = session.collection.root, session.saved or session.free_model_path()
     return {
-        "train": _command(bench, "train", root, bench.folder.path, "-o", model),
-        "segment": _command(bench, "segment", model, root, "-o", bench.maps_of(model)),
-        "index": _command(bench, "index", "add", bench.index_path, root),
+        "train": _command(session, "train", root, session.folder.path, "-o", model),
+        "segment": _command(session, "segment", model, root, "-o", session.maps_of(model)),
+        "index": _command(session, "index", "add", session.index_path, root),
     }
 
 
-def _insight(bench: StudioSession) -> dict[str, Any]:
-    insight = bench.follower.insight
-    classes = insight.scores.classes if insight.scores else ()
+def _feedback(session: StudioSession) -> dict[str, Any]:
+    feedback = session.retrainer.feedback
+    classes = feedback.scores.classes if feedback.scores else ()
     return {
-        "edition": insight.edition,
-        "dots": insight.dots,
+        "revision": feedback.revision,
+        "dots": feedback.dots,
         "scores": {entry.number: entry.iou for entry in classes},
-        "mean": insight.scores and insight.scores.miou,
-        "suggestions": insight.suggestions[:_SUGGESTIONS_SHOWN],
+        "mean": feedback.scores and feedback.scores.miou,
+        "suggestions": feedback.suggestions[:_SUGGESTIONS_SHOWN],
     }

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable
-from threading import Event, Lock, Thread
+from threading import Lock, Thread
 from typing import Literal, NamedTuple
 
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.pipelines.scheduling import Progress
-from imgfeat.pipelines.studio_session.notifications import ChangeCount, explain
+from imgfeat.pipelines.studio_session.notifications import AbandonedError, ChangeCount, explain
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 
@@ -28,22 +28,16 @@ class BackgroundJob(NamedTuple):
         return self.state in ("running", "cancelling")
 
 
-class _CancelledError(Exception):
-    pass
-
-
 class BackgroundJobs:
     def __init__(self, changes: ChangeCount) -> None:
         self.latest: BackgroundJob | None = None
-        self._changes, self._lock, self._stop = changes, Lock(), Event()
+        self._changes, self._lock, self._reported = changes, Lock(), 0.0
         self._thread: Thread | None = None
-        self._reported = 0.0
 
     def start(self, kind: str, work: Work) -> None:
         with self._lock:
             if self.latest and self.latest.is_active:
                 raise ImgfeatError("Another job is running. Wait for it, or cancel it.")
-            self._stop.clear()
             self.latest = BackgroundJob(self.latest.number + 1 if self.latest else 1, kind)
             self._thread = Thread(target=self._run, args=(work,), daemon=True)
             self._thread.start()
@@ -51,7 +45,6 @@ class BackgroundJobs:
 
     def cancel(self) -> None:
         """The job stops when it next reports progress."""
-        self._stop.set()
         self._update(state="cancelling")
 
     def close(self) -> None:
@@ -62,16 +55,15 @@ class BackgroundJobs:
     def _run(self, work: Work) -> None:
         try:
             message, failures = work(self._progress)
-        except _CancelledError:
+            self._update(state="done", message=message, failures=failures)
+        except AbandonedError:
             self._update(state="cancelled")
         except Exception as error:
             self._update(state="failed", message=explain(error))
-        else:
-            self._update(state="done", message=message, failures=failures)
 
     def _progress(self, done: int, total: int) -> None:
-        if self._stop.is_set():
-            raise _CancelledError
+        if self.latest and self.latest.state == "cancelling":
+            raise AbandonedError
         if time.monotonic() > self._reported + _SECONDS_BETWEEN_REPORTS:
             self._reported = time.monotonic()
             self._update(done=done, total=total)

@@ -1,26 +1,28 @@
 """What a live model has to say of the labels: scores, its embedding, and where it is unsure."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.labelling.collection import ImageCollection, PlaneId
-from imgfeat.labelling.painting import BLOCK_SIDE, Painting
+from imgfeat.labelling.collection import ImageCollection
+from imgfeat.labelling.painting import Painting
 from imgfeat.labelling.viewing import middle
 from imgfeat.layers import apply_layers
 from imgfeat.model import Model
-from imgfeat.pipelines.training.live import BlockRows, LiveModel, Spot, balanced_choice, new_network
+from imgfeat.pipelines.training.live import LiveModel, balanced_choice, new_network, table_of
+from imgfeat.regions import Role
+from imgfeat.regions.cells import Cells
+from imgfeat.regions.duplicates import Turn
+from imgfeat.regions.strokes import number_strokes, split_strokes
 from imgfeat.scores import Scores, confusion
 
 Checkpoint = Callable[[], None]  # called between pieces of work; it raises to abandon the rest
 
-_FOLDS = 3
-_CELL = 16  # labels of one class in touching squares of this side count as one stroke
-_CELL_BITS = 24
+_SPLITS = 3
 _SCATTER_POINTS = 600
 _MOST_CANDIDATES = 48
 _PROBE_SIDE = 512
@@ -39,8 +41,15 @@ class Suggestion(NamedTuple):
     uncertainty: float  # the mean over the middle of the image
 
 
+class Feedback(NamedTuple):
+    revision: int = -1  # the revision whose feedback is complete
+    dots: Sequence[Dot] = ()
+    scores: Scores | None = None
+    suggestions: Sequence[Suggestion] = ()
+
+
 def scatter(live: LiveModel) -> list[Dot]:
-    features, labels = _table(live.rows)
+    features, labels = table_of(live.rows.values())
     chosen = balanced_choice(labels, np.random.default_rng(0), most=_SCATTER_POINTS)
     embedding = apply_layers(live.model.encoder, features[chosen])
     embedding = embedding - embedding.mean(axis=0)
@@ -54,49 +63,44 @@ def scatter(live: LiveModel) -> list[Dot]:
 
 
 def held_out_scores(live: LiveModel, checkpoint: Checkpoint) -> Scores | None:
-    """Score every stroke with a fresh network that learned from other strokes alone.
+    """Split the labels a few times as training does, and score a fresh network on each split.
 
-    A class with a single stroke cannot be both learnt and tested, and has no score.
+    A class with a single stroke has no score: one end of a stroke says little about the other.
     """
-    features, labels = _table(live.rows)
-    folds = _folds(stroke_numbers(live.rows), labels)
-    if (folds < 0).all():
-        return None
-    predicted, rng = np.zeros_like(labels), np.random.default_rng(0)
-    for fold in np.unique(folds[folds >= 0]):
+    by_place = defaultdict(list)
+    for (place, _), rows in live.rows.items():
+        by_place[place].append(rows)
+    grids = [Cells.merge([rows.cells for rows in parts]) for parts in by_place.values()]
+    cells = [
+        np.concatenate([grid.holding(rows.pixels, Turn()) for rows in parts])
+        for grid, parts in zip(grids, by_place.values(), strict=True)
+    ]
+    features, labels = table_of([rows for parts in by_place.values() for rows in parts])
+    strokes = sum(map(_strokes_by_class, grids), Counter())
+    is_scored = np.isin(labels, [number for number in strokes if strokes[number] > 1])
+    counts, rng = np.zeros((256, 256)), np.random.default_rng(0)
+    for seed in range(_SPLITS * is_scored.any()):
         checkpoint()
-        others = np.flatnonzero(folds != fold)
-        learn = others[balanced_choice(labels[others], rng)]
-        network = new_network().fit(features[learn], labels[learn].astype(np.int64))
-        layers = network.layers() + network.head_layers()
-        best = apply_layers(layers, features[folds == fold]).argmax(axis=1)
-        predicted[folds == fold] = network.classes_[best]
-    return Scores.of(confusion(labels[folds >= 0], predicted[folds >= 0]), live.model.legend)
+        for may_cut in False, True:  # in full masks all labels touch, and have to be cut apart
+            split = split_strokes(grids, reach=0, seed=seed, may_cut=may_cut)
+            roles = np.concatenate([own[at] for own, at in zip(split.roles, cells, strict=True)])
+            held = is_scored & np.isin(roles, (Role.VALIDATION, Role.TEST))
+            if set(labels[held]) == set(labels[is_scored]):
+                break
+        learn = np.flatnonzero(roles == Role.LEARN)
+        if held.any() and len(np.unique(labels[learn])) > 1:
+            learn = learn[balanced_choice(labels[learn], rng)]
+            network = new_network().fit(features[learn], labels[learn].astype(np.int64))
+            best = apply_layers(network.layers() + network.head_layers(), features[held]).argmax(1)
+            counts += confusion(labels[held], network.classes_[best])
+    return Scores.of(counts, live.model.legend) if counts.any() else None
 
 
-def stroke_numbers(rows: Mapping[Spot, BlockRows]) -> NDArray[np.intp]:
-    """For each row, a number that it shares with the rows of its stroke and no others."""
-    by_place: dict[PlaneId, dict[Spot, BlockRows]] = {}
-    for spot, part in rows.items():
-        by_place.setdefault(spot[0], {})[spot] = part
-    numbers, first = {}, 0
-    for parts in by_place.values():
-        cells = np.concatenate([_cells(spot, part) for spot, part in parts.items()])
-        cells.sort()
-        strokes = first + _number_groups(cells)
-        for spot, part in parts.items():
-            numbers[spot] = strokes[
-                np.searchsorted(cells, _keys(spot, part.positions, part.labels))
-            ]
-        first = int(strokes.max()) + 1
-    return np.concatenate([numbers[spot] for spot in rows])
-
-
-def suggestions(
+def suggest(
     model: Model, painting: Painting, collection: ImageCollection, checkpoint: Checkpoint
 ) -> list[Suggestion]:
     """Images without labels, least certain first; of many, an evenly spread few are looked at."""
-    labelled = {place.image for place in painting.sheets}
+    labelled = {place.image for place in painting.planes}
     candidates = [image for image in collection.paths if image not in labelled]
     step = max(-(-len(candidates) // _MOST_CANDIDATES), 1)
     found = []
@@ -112,49 +116,7 @@ def suggestions(
     return sorted(found, key=lambda each: -each.uncertainty)
 
 
-def _table(rows: Mapping[Spot, BlockRows]) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
-    parts = rows.values()
-    return np.concatenate([p.features for p in parts]), np.concatenate([p.labels for p in parts])
-
-
-def _keys(spot: Spot, positions: NDArray[np.intp], labels: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """The class, cell row and cell column of pixels, in one number each."""
-    (top, left), (down, across) = spot[1], np.divmod(positions, BLOCK_SIDE)
-    keys = labels.astype(np.int64) << _CELL_BITS | (top + down) // _CELL
-    return np.asarray(keys << _CELL_BITS | (left + across) // _CELL, np.int64)
-
-
-def _cells(spot: Spot, rows: BlockRows) -> NDArray[np.int64]:
-    flat = rows.block.labels.ravel()
-    # Every run of a label within a cell's row is found by its first pixel.
-    starts = np.append(True, flat[1:] != flat[:-1])
-    starts[::_CELL] = True
-    positions = np.flatnonzero(starts & (flat > 0))
-    return np.unique(_keys(spot, positions, flat[positions]))
-
-
-def _number_groups(cells: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Number the groups of touching cells, which come sorted."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    below = 1 << _CELL_BITS
-    wanted = cells[:, np.newaxis] + (1, below - 1, below, below + 1)
-    found = np.searchsorted(cells, wanted).clip(max=len(cells) - 1)
-    starts, sides = np.nonzero(cells[found] == wanted)
-    links = coo_array(
-        (np.ones(len(starts), bool), (starts, found[starts, sides])), (len(cells),) * 2
-    )
-    return np.asarray(connected_components(links, directed=False)[1], np.intp)
-
-
-def _folds(strokes: NDArray[np.intp], labels: NDArray[np.uint8]) -> NDArray[np.intp]:
-    """Deal each class's strokes out in turn, largest first; -1 where a class has only one."""
-    folds = np.full(len(labels), -1, np.intp)
-    for number in np.unique(labels):
-        own = labels == number
-        _, stroke, sizes = np.unique(strokes[own], return_inverse=True, return_counts=True)
-        if len(sizes) > 1:
-            turns = np.argsort(np.argsort(-sizes, kind="stable"))
-            folds[own] = (turns[stroke] + int(number)) % _FOLDS
-    return folds
+def _strokes_by_class(grid: Cells) -> Counter[int]:
+    masks = {number: grid.labels == number for number in np.unique(grid.labels).tolist()}
+    alone = {n: Cells(grid.side, grid.keys[own], grid.pixels[own]) for n, own in masks.items()}
+    return Counter({n: int(number_strokes(cells).max()) + 1 for n, cells in alone.items()})

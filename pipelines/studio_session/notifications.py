@@ -7,6 +7,10 @@ from threading import Condition
 from imgfeat.errors import ImgfeatError
 
 
+class AbandonedError(Exception):
+    """Leaves work that is no longer wanted."""
+
+
 class ChangeCount:
     """Counts changes, so that any number of threads can wait for the next."""
 

@@ -1,7 +1,6 @@
 """One sitting of painting, training, segmenting and searching over a collection."""
 
 import re
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict
 from itertools import count
@@ -10,15 +9,12 @@ from pathlib import Path
 from threading import Lock
 from typing import Literal, NamedTuple, Self
 
-from imgfeat.annotations.shapes import Shape
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.labelling.collection import PlaneId
 from imgfeat.labelling.editing import Editor
-from imgfeat.labelling.label_files import check_names
 from imgfeat.labelling.labels_folder import LabelsFolder, beside
 from imgfeat.labelling.painting import Painting
 from imgfeat.labelling.viewing import Viewer
-from imgfeat.legend import Colour
 from imgfeat.model import Model
 from imgfeat.model.file import to_bytes
 from imgfeat.pipelines.indexing import Hit, Index
@@ -54,10 +50,11 @@ class StudioSession:
         self.out = out or beside(self.collection.root, "results")
         self.index_path = index or self.out / "index"
         self.hits_per_image = -(-HITS // len(self.collection.paths))
+        self._reading = asdict(self.collection.options)
         self._index = Index(self.index_path)
-        self.editor = Editor(folder.painting, folder.save)
         self.viewer, self.changes = Viewer(self.collection), ChangeCount()
-        self.errands = BackgroundJobs(self.changes)
+        self.editor = Editor(folder.painting, folder.save, self.changes.announce)
+        self.jobs = BackgroundJobs(self.changes)
         self.full: FullModel | None = None
         self.saved: Path | None = None  # the model that was saved last
         # An index that the user names is theirs: it is searched as it stands.
@@ -68,9 +65,9 @@ class StudioSession:
         with ExitStack() as resources:
             resources.callback(self.folder.close)
             self.overlays = Overlays(self.collection, resources.enter_context(Execution()))
-            self.follower = Retrainer(self.editor, self.collection, self.changes)
-            resources.callback(self.follower.join)
-            resources.callback(self.errands.close)
+            self.retrainer = Retrainer(self.editor, self.collection, self.changes)
+            resources.callback(self.retrainer.join)
+            resources.callback(self.jobs.close)
             resources.callback(self.changes.close)
             self._resources = resources.pop_all()
         return self
@@ -78,45 +75,24 @@ class StudioSession:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def edit(self, change: Callable[[Painting], Painting], key: str | None = None) -> None:
-        self.editor.edit(change, key)
-        self.changes.announce()
-
-    def paint(self, place: PlaneId, shape: Shape, number: int, key: str | None = None) -> None:
-        size = self.collection.raster(place).shape
-        self.edit(lambda painting: painting.with_shape(place, size, shape, number), key)
-
-    def change_class(self, number: int, name: str | None, colour: Colour | None) -> None:
-        def change(painting: Painting) -> Painting:
-            changed = painting.with_changed_class(number, name, colour)
-            check_names(changed.legend)
-            return changed
-
-        self.edit(change)
-
-    def undo(self, *, forwards: bool = False) -> PlaneId | None:
-        place = self.editor.redo() if forwards else self.editor.undo()
-        self.changes.announce()
-        return place
-
     def model(self, which: Which) -> Model:
-        source = self.full if which == "full" else self.follower.trained.live
+        source = self.full if which == "full" else self.retrainer.trained.live
         if source is None:
             raise ImgfeatError("There is no such model yet. Paint two classes, or train it.")
         return source.model
 
     def named_model(self, which: Which) -> Model:
         """With its classes' present names, unless a number may since mean something else."""
-        model, painting = self.model(which), self.editor.edition.painting
-        if which == "full" and self.full and self.full.painting.sheets != painting.sheets:
+        model, painting = self.model(which), self.editor.revision.painting
+        if which == "full" and self.full and self.full.painting.planes != painting.planes:
             return model
         return with_legend(model, painting.legend)
 
     def train(self) -> None:
         """Start what ``imgfeat train`` does, on the labels as they are on disk."""
-        if len(self.editor.edition.painting.counts) < 2:
+        if len(self.editor.revision.painting.counts) < 2:
             raise ImgfeatError("Training needs labels of two classes. Paint another class.")
-        self.errands.start("train", self._train)
+        self.jobs.start("train", self._train)
 
     def save_model(self, which: Which, name: str | None = None) -> Path:
         """Save under a plain name, or the first free one. No other file is ever replaced."""
@@ -147,14 +123,14 @@ class StudioSession:
     def segment(self, which: Which) -> None:
         """Save the model if it is not saved, and start what ``imgfeat segment`` does."""
         model = self.save_model(which)
-        self.errands.start("segment", lambda progress: self._segment(model, progress))
+        self.jobs.start("segment", lambda progress: self._segment(model, progress))
 
     def search(self, place: PlaneId, box: tuple[int, int, int, int]) -> list[Hit] | None:
         """The regions most like a box of x, y, width and height; None while the index is built."""
         if not self.is_indexed:
-            errand = self.errands.latest
-            if not (errand and errand.is_active and errand.kind == "index"):
-                self.errands.start("index", self._update_index)
+            job = self.jobs.latest
+            if not (job and job.is_active and job.kind == "index"):
+                self.jobs.start("index", self._update_index)
             return None
         return self._index.query(
             self.collection.file(place.image).path,
@@ -162,7 +138,7 @@ class StudioSession:
             plane=self.collection.position(place) or None,
             top=HITS,
             per_image=self.hits_per_image,
-            **asdict(self.collection.options),
+            **self._reading,
         )
 
     def _model_path(self, name: str) -> Path:
@@ -173,13 +149,8 @@ class StudioSession:
 
         painting = self.editor.save()
         failures: list[Failure] = []
-        model = train(
-            self.collection.root,
-            self.folder.path,
-            progress=progress,
-            on_failure=failures.append,
-            **asdict(self.collection.options),
-        )
+        root, labels = self.collection.root, self.folder.path
+        model = train(root, labels, progress=progress, on_failure=failures.append, **self._reading)
         progress(1, 1)
         self.full = FullModel(model, painting, self.full.number + 1 if self.full else 1)
         return "The full model is trained.", tuple(failures)
@@ -188,16 +159,15 @@ class StudioSession:
         from imgfeat.pipelines.segmenting import segment
 
         root, out = self.collection.root, self.maps_of(model)
-        outcome = segment(model, root, out, progress=progress, **asdict(self.collection.options))
+        outcome = segment(model, root, out, progress=progress, **self._reading)
         plural = "s" * (outcome.done != 1)
         return f"{out} holds the map{plural} of {outcome.done:,} image{plural}.", outcome.failures
 
     def _update_index(self, progress: Progress) -> tuple[str, tuple[Failure, ...]]:
-        reading = asdict(self.collection.options)
-        changes = self._index.add(self.collection.root, progress=progress, **reading)
+        changes = self._index.add(self.collection.root, progress=progress, **self._reading)
         self.is_indexed = True
         return f"The index in {self.index_path} is up to date.", changes.failures
 
 
 def _holds(path: Path, content: bytes) -> bool:
-    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+    return path.is_file() and path.read_bytes() == content

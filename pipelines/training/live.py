@@ -1,8 +1,8 @@
 """Retraining after every stroke: from the last weights, on features that are computed once."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,10 +14,12 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import bank_named
 from imgfeat.images.normalisation import learn_scaling, sample_pixels
 from imgfeat.labelling.collection import ImageCollection, PlaneId
-from imgfeat.labelling.painting import BLOCK_SIDE, Corner, LabelBlock, Painting
+from imgfeat.labelling.painting import Corner, LabelBlock, Painting, block_window
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.model.novelty import FeatureStatistics
+from imgfeat.regions.cells import Cells, LabelledPixels, pixels_of
+from imgfeat.regions.duplicates import Turn
 
 if TYPE_CHECKING:
     from imgfeat.extractors.diabolo import Diabolo
@@ -27,29 +29,29 @@ _COLD_STEPS, _WARM_STEPS = 200, 60
 _ROWS_PER_FIT = 4000
 _MOST_NEW_ROWS = 20_000  # over the blocks that one edit changes, or that were there at the start
 _ROWS_PER_CLASS_IN_A_BLOCK = 200
-_MOST_GLANCES = 8
+_MOST_CELLS_IN_A_BLOCK = 512
+_MOST_SAMPLED_IMAGES = 8
 # A warm start keeps the scaling of its first rows, which a few strokes estimate badly.
 _GROWTH_BEFORE_A_COLD_START = 2
 _SMOOTHING = Smoothing((1, 2), 1.0)
 
-Spot = tuple[PlaneId, Corner]
+BlockId = tuple[PlaneId, Corner]
 
 
 class BlockRows(NamedTuple):
     """Some of the labelled pixels of one block."""
 
     block: LabelBlock
-    positions: NDArray[np.intp]  # in the flattened block
-    labels: NDArray[np.uint8]
+    cells: Cells  # where all its labels lie
+    pixels: LabelledPixels
     features: NDArray[np.float32]
 
 
-@dataclass(frozen=True)
-class LiveModel:
+class LiveModel(NamedTuple):
     """A quick model, and the rows that it could learn from."""
 
     model: Model
-    rows: Mapping[Spot, BlockRows]
+    rows: Mapping[BlockId, BlockRows]
 
 
 class LiveTrainer:
@@ -58,7 +60,7 @@ class LiveTrainer:
     def __init__(self, collection: ImageCollection) -> None:
         self._collection = collection
         self._describer: Describer | None = None
-        self._rows: dict[Spot, BlockRows] = {}
+        self._rows: dict[BlockId, BlockRows] = {}
         self._network: Diabolo | None = None
         self._rows_at_cold_start = 0
         self._rng = np.random.default_rng(0)
@@ -73,22 +75,16 @@ class LiveTrainer:
         except ImgfeatError:  # perhaps a new image has more channels than the first ones
             self._describer, self._rows, self._network = None, {}, None
             describer, fresh = self._describe(painting)
-        newest_first = sorted(self._rows, key=lambda spot: spot not in fresh)
-        labels = np.concatenate([self._rows[spot].labels for spot in newest_first])
+        newest_first = sorted(self._rows, key=lambda at: at not in fresh)
+        features, labels = table_of([self._rows[at] for at in newest_first])
         if len(np.unique(labels)) < 2:
             return None
-        features = np.concatenate([self._rows[spot].features for spot in newest_first])
-        newest = sum(len(self._rows[spot].labels) for spot in fresh)
+        newest = sum(len(self._rows[at].features) for at in fresh)
         chosen = balanced_choice(labels, self._rng, first=newest)
         network = self._fit(features[chosen], labels[chosen], len(labels))
-        model = Model(
-            _learnt(painting.legend, network.classes_),
-            describer,
-            network.layers(),
-            network.head_layers(),
-            _SMOOTHING,
-            FeatureStatistics.of(features[chosen]),
-        )
+        legend = Legend(tuple(c for c in painting.legend.classes if c.number in network.classes_))
+        layers, typical = network.layers(), FeatureStatistics.of(features[chosen])
+        model = Model(legend, describer, layers, network.head_layers(), _SMOOTHING, typical)
         return LiveModel(model, self._rows)
 
     def _fit(
@@ -107,59 +103,51 @@ class LiveTrainer:
         self._network = network.fit(features, labels.astype(np.int64))
         return network
 
-    def _describe(self, painting: Painting) -> tuple[Describer, set[Spot]]:
+    def _describe(self, painting: Painting) -> tuple[Describer, set[BlockId]]:
         """Bring the rows up to date with the painting; give the blocks that had to be done."""
         describer = self._describer = self._describer or self._fitted_describer(painting)
-        rows, missing = {}, defaultdict(list)
-        for place, corner, block in painting.blocks():
-            known = self._rows.get((place, corner))
-            if known and known.block == block:
-                rows[place, corner] = known
-            else:
-                missing[place].append((corner, block))
-        parts = sum(len(block.counts) for blocks in missing.values() for _, block in blocks)
+        blocks = {
+            (place, corner): block
+            for place, labels in painting.planes.items()
+            for corner, block in labels.blocks.items()
+        }
+        rows = {at: known for at, known in self._rows.items() if known.block == blocks.get(at)}
+        fresh = {at: block for at, block in blocks.items() if at not in rows}
+        parts = sum(len(block.counts) for block in fresh.values())
         quota = min(max(_MOST_NEW_ROWS // max(parts, 1), 1), _ROWS_PER_CLASS_IN_A_BLOCK)
-        fresh: dict[Spot, BlockRows] = {}
-        for place, blocks in missing.items():
-            fresh |= self._rows_of(describer, place, blocks, quota)
-        self._rows = rows | fresh
+        for place, group in groupby(fresh, key=lambda at: at[0]):
+            drawn = {at: self._draw(at[1], fresh[at], quota) for at in group}
+            places = np.hstack([pixels.coordinates() for _, pixels in drawn.values()])
+            features = describer.at(self._collection.held(place), *places)
+            for at, (cells, (window, offset, label)) in drawn.items():
+                own, features = np.split(features, [len(offset)])
+                has_data = np.isfinite(own[:, 0])
+                pixels = LabelledPixels(window, offset[has_data], label[has_data])
+                rows[at] = BlockRows(fresh[at], cells, pixels, own[has_data])
+        self._rows = rows
         return describer, set(fresh)
 
-    def _rows_of(
-        self,
-        describer: Describer,
-        place: PlaneId,
-        blocks: list[tuple[Corner, LabelBlock]],
-        quota: int,
-    ) -> dict[Spot, BlockRows]:
-        drawn = []
-        for _, block in blocks:
-            flat = block.labels.ravel()
-            each = [self._rng.permutation(np.flatnonzero(flat == n))[:quota] for n in block.counts]
-            positions = np.concatenate(each)
-            drawn.append((positions, flat[positions]))
-        sizes = [len(positions) for positions, _ in drawn]
-        corners = np.repeat([corner for corner, _ in blocks], sizes, axis=0)
-        down, across = np.divmod(np.concatenate([positions for positions, _ in drawn]), BLOCK_SIDE)
-        raster = self._collection.held(place)
-        features = describer.at(raster, corners[:, 0] + down, corners[:, 1] + across)
-        parts = np.split(features, np.cumsum(sizes)[:-1])
-        rows = {}
-        for (corner, block), (positions, labels), part in zip(blocks, drawn, parts, strict=True):
-            has_data = np.isfinite(part[:, 0])
-            rows[place, corner] = BlockRows(
-                block, positions[has_data], labels[has_data], part[has_data]
-            )
-        return rows
+    def _draw(self, corner: Corner, block: LabelBlock, quota: int) -> tuple[Cells, LabelledPixels]:
+        """Where a block's labels lie, and at most ``quota`` pixels of each class."""
+        (pixels,) = pixels_of(block.labels, block_window(corner))
+        some = balanced_choice(pixels.label, self._rng, most=quota * len(block.counts))
+        drawn = LabelledPixels(pixels.window, pixels.offset[some], pixels.label[some])
+        return Cells.of([pixels], _MOST_CELLS_IN_A_BLOCK, Turn()), drawn
 
     def _fitted_describer(self, painting: Painting) -> Describer:
-        rasters = [self._collection.raster(place) for place in painting.sheets]
-        step = -(-len(rasters) // _MOST_GLANCES)
+        rasters = [self._collection.raster(place) for place in painting.planes]
+        step = -(-len(rasters) // _MOST_SAMPLED_IMAGES)
         widest = max(rasters, key=lambda raster: raster.channel_count)
         looked_at = dict.fromkeys([*rasters[::step], rasters[-1], widest])
         scaling = learn_scaling([sample_pixels(raster) for raster in looked_at])
         bank = bank_named("default", scaling.channels, levels=_LEVELS)
         return Describer(bank.with_min_grid(1) if len(scaling.channels) > 1 else bank, scaling)
+
+
+def table_of(parts: Collection[BlockRows]) -> tuple[NDArray[np.float32], NDArray[np.uint8]]:
+    """The features, shape (row, feature), and the labels of some blocks' rows."""
+    labels = np.concatenate([part.pixels.label for part in parts])
+    return np.concatenate([part.features for part in parts]), labels
 
 
 def new_network() -> "Diabolo":
@@ -193,10 +181,4 @@ def with_legend(model: Model, legend: Legend) -> Model:
     """The model with the names and colours that its classes have in ``legend``."""
     now = {entry.number: entry for entry in legend.classes}
     classes = tuple(now.get(entry.number, entry) for entry in model.legend.classes)
-    if classes == model.legend.classes:
-        return model
     return replace(model, legend=replace(model.legend, classes=classes))
-
-
-def _learnt(legend: Legend, numbers: NDArray[np.int64]) -> Legend:
-    return Legend(tuple(entry for entry in legend.classes if entry.number in numbers))

@@ -40,11 +40,11 @@ def assert_read_back(folder, painting):
         painting.legend.numbers,
         painting.legend.names,
     )
-    assert len(read.examples) == len(painting.sheets)
+    assert len(read.examples) == len(painting.planes)
     for example in read.examples:
-        sheet = painting.sheets[folder.collection.id_of(example.path), example.plane]
-        whole = Window.whole(sheet.shape)
-        assert np.array_equal(example.labels.read(whole), sheet.read(whole))
+        labels = painting.planes[folder.collection.id_of(example.path), example.plane]
+        whole = Window.whole(labels.shape)
+        assert np.array_equal(example.labels.read(whole), labels.read(whole))
     with closing(LabelsFolder(root, folder.path)) as again:
         assert (again.painting, again.failures) == (painting, [])
     return read
@@ -99,9 +99,9 @@ def test_labels_of_another_format_are_edited_in_a_copy(tmp_path):
     before = contents(tmp_path)
     original = load_labelled(sample / "images", sample / "labels")
     with closing(LabelsFolder(tmp_path / "palace")) as folder:
-        (place, sheet), whole = *folder.painting.sheets.items(), Window(0, 0, 427, 640)
-        assert np.array_equal(sheet.read(whole), original.examples[0].labels.read(whole))
-        folder.save(painting := folder.painting.with_shape(place, sheet.shape, line((5, 5)), 2))
+        (place, labels), whole = *folder.painting.planes.items(), Window(0, 0, 427, 640)
+        assert np.array_equal(labels.read(whole), original.examples[0].labels.read(whole))
+        folder.save(painting := folder.painting.with_shape(place, labels.shape, line((5, 5)), 2))
     assert folder.path == tmp_path / "palace/labels-studio"
     assert before.items() < contents(tmp_path).items()
     assert assert_read_back(folder, painting).legend.classes == original.legend.classes
@@ -116,7 +116,7 @@ def test_masks_beside_the_images_are_labels_and_not_images(tmp_path, mask):
     before = contents(photos)
     folder, painting = painted(photos, "b.png", labels=photos)
     assert list(folder.collection.names.values()) == ["a.jpg", "b.png"]
-    assert sum(painting.sheets[at("a.jpg")].counts.values()) == TRUTH.size
+    assert sum(painting.planes[at("a.jpg")].counts.values()) == TRUTH.size
     assert_read_back(folder, painting)
     assert contents(photos) == before
 

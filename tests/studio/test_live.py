@@ -45,12 +45,11 @@ def test_a_colour_image_can_join_grey_ones(folder):
     assert live.model.describer.scaling.is_rgb
 
 
-def test_strokes_are_told_apart_across_blocks_and_images(folder):
+def test_a_stroke_across_blocks_is_one_and_strokes_in_two_images_are_two(folder):
     painting = folder.painting.with_shape(A, SHAPE, line((160, 20), (295, 60)), 2)
-    painting = painting.with_shape(A, SHAPE, line((200, 150), (290, 150)), 2)
     painting = with_strokes(with_strokes(painting, A, (1, 40)), at("b.png"), (1, 40))
-    live = LiveTrainer(folder.collection).retrain(painting)
-    assert len(set(feedback.stroke_numbers(live.rows))) == 4
+    scores = feedback.held_out_scores(LiveTrainer(folder.collection).retrain(painting), list)
+    assert [entry.iou is None for entry in scores.classes] == [False, True]
 
 
 def test_scores_come_from_strokes_that_were_not_learnt(folder):
@@ -72,5 +71,5 @@ def test_feedback_shows_the_classes_apart_and_the_doubtful_image_first(folder):
     live = LiveTrainer(folder.collection).retrain(painting)
     dots = np.array(feedback.scatter(live))
     assert dots[dots[:, 2] == 1, 0].max() < dots[dots[:, 2] == 2, 0].min()
-    found = feedback.suggestions(live.model, painting, folder.collection, lambda: None)
+    found = feedback.suggest(live.model, painting, folder.collection, lambda: None)
     assert [folder.collection.names[each.image] for each in found] == ["between.png", "b.png"]

@@ -22,35 +22,35 @@ SHAPES = st.one_of(
 
 @given(st.lists(st.tuples(SHAPES, st.integers(0, 3)), min_size=1, max_size=4))
 def test_blocks_hold_what_one_whole_canvas_would(strokes):
-    sheet, whole = LabelPlane((333, 601)), Window(0, 0, 333, 601)
+    labels, whole = LabelPlane((333, 601)), Window(0, 0, 333, 601)
     for shape, number in strokes:
-        sheet = sheet.with_shape(shape, number)
-    expected = ShapeCanvas(sheet.shape, *zip(*strokes, strict=True)).read(whole)
-    assert np.array_equal(sheet.read(whole), expected)
-    assert np.array_equal(sheet.read(Window(70, 250, 300, 530)), expected[70:300, 250:530])
-    assert [sheet.counts[n] for n in (1, 2, 3)] == [(expected == n).sum() for n in (1, 2, 3)]
+        labels = labels.with_shape(shape, number)
+    expected = ShapeCanvas(labels.shape, *zip(*strokes, strict=True)).read(whole)
+    assert np.array_equal(labels.read(whole), expected)
+    assert np.array_equal(labels.read(Window(70, 250, 300, 530)), expected[70:300, 250:530])
+    assert [labels.counts[n] for n in (1, 2, 3)] == [(expected == n).sum() for n in (1, 2, 3)]
     squares = np.pad(expected, ((0, 3), (0, 7))).reshape(42, 8, 76, 8)
-    assert np.array_equal(sheet.read(whole, 8), squares.max(axis=(1, 3)))
+    assert np.array_equal(labels.read(whole, 8), squares.max(axis=(1, 3)))
 
 
-def test_a_huge_sheet_holds_only_what_is_painted():
-    sheet = LabelPlane((400_000, 400_000)).with_shape(line((300_000, 9), (300_020, 9)), 1)
-    assert len(sheet.blocks) == 1
-    assert sheet.with_shape(line((300_000, 9), (300_020, 9), width=9), 0).blocks == {}
+def test_a_huge_plane_holds_only_what_is_painted():
+    labels = LabelPlane((400_000, 400_000)).with_shape(line((300_000, 9), (300_020, 9)), 1)
+    assert len(labels.blocks) == 1
+    assert labels.with_shape(line((300_000, 9), (300_020, 9), width=9), 0).blocks == {}
 
 
 def test_undo_and_redo_walk_through_every_image_and_class():
     saved = []
-    editor = Editor(BLANK, saved.append)
+    editor = Editor(BLANK, saved.append, list)
     editor.edit(lambda painting: with_strokes(painting, at("a"), (1, 30)))
     editor.edit(lambda painting: with_strokes(painting, at("b"), (2, 30)))
     editor.edit(lambda painting: painting.without_class(1))
-    assert set(editor.edition.painting.sheets) == {at("b")}
+    assert set(editor.revision.painting.planes) == {at("b")}
     assert [editor.undo() for _ in range(4)] == [at("a"), at("b"), at("a"), None]
     assert saved[3:] == [saved[1], saved[0], BLANK]
     assert editor.redo() == at("a")
     editor.edit(Painting.with_new_class)
-    assert not editor.edition.can_redo
+    assert not editor.revision.can_redo
 
 
 def test_an_edit_that_is_not_saved_has_not_happened_and_can_be_sent_again():
@@ -60,19 +60,19 @@ def test_an_edit_that_is_not_saved_has_not_happened_and_can_be_sent_again():
         if failures:
             raise failures.pop()
 
-    editor = Editor(BLANK, save)
+    editor = Editor(BLANK, save, list)
     with pytest.raises(OSError, match="full"):
         editor.edit(Painting.with_new_class, "key")
-    assert editor.edition == (BLANK, 0, False, False)
+    assert editor.revision == (BLANK, 0, False, False)
     for _ in range(2):
         editor.edit(Painting.with_new_class, "key")
-    assert editor.edition.painting.legend.numbers == (1, 2, 3)
+    assert editor.revision.painting.legend.numbers == (1, 2, 3)
 
 
 def test_a_stroke_that_changes_nothing_leaves_nothing_to_undo():
-    editor = Editor(BLANK, lambda _: pytest.fail("saved"))
+    editor = Editor(BLANK, lambda _: pytest.fail("saved"), list)
     editor.edit(lambda painting: with_strokes(painting, at("a"), (0, 30), (1, -99)))
-    assert not editor.edition.can_undo
+    assert not editor.revision.can_undo
 
 
 @pytest.mark.parametrize(

@@ -22,15 +22,15 @@ A = at("a.png")._asdict()
 
 
 class Client(TestClient):
-    def __init__(self, bench):
-        super().__init__(application(bench, "secret"), "http://127.0.0.1:8377/secret/api/")
-        self.bench = bench
+    def __init__(self, session):
+        super().__init__(application(session, "secret"), "http://127.0.0.1:8377/secret/api/")
+        self.session = session
 
     def ask(self, name, /, **body):
         return self.post(name, json=body)
 
     def paint(self, label, x, place=A):
-        key = f"{label} {x} {self.bench.editor.edition.number}"
+        key = f"{label} {x} {self.session.editor.revision.number}"
         return self.ask("paint", **place, key=key, label=label, width=5, points=[[x, 20], [x, 180]])
 
     def state_when(self, holds):
@@ -42,10 +42,10 @@ class Client(TestClient):
         pytest.fail(f"The state stayed {state}")
 
     def settled(self):
-        return self.state_when(lambda state: state["live"]["edition"] == state["edition"])
+        return self.state_when(lambda state: state["live"]["revision"] == state["revision"])
 
     def finished(self):
-        return self.state_when(lambda s: s["errand"]["state"] not in ("running", "cancelling"))
+        return self.state_when(lambda s: s["job"]["state"] not in ("running", "cancelling"))
 
     def layer(self, kind, place=A, **span):
         span = {"level": 0, "row": 0, "col": 0, "rows": 1, "cols": 1} | span
@@ -55,8 +55,8 @@ class Client(TestClient):
 
 @contextmanager
 def serving(images):
-    with StudioSession(LabelsFolder(images)) as bench:
-        yield Client(bench)
+    with StudioSession(LabelsFolder(images)) as session:
+        yield Client(session)
 
 
 @pytest.fixture
@@ -91,16 +91,16 @@ def test_host_and_origin_are_checked(idle, headers, status):
 
 
 def test_it_listens_on_loopback_and_names_a_taken_port(idle):
-    server = Server(idle.bench, 0)
+    server = Server(idle.session, 0)
     assert server.address.startswith(f"http://127.0.0.1:{server.port}/")
     with pytest.raises(imgfeat.ImgfeatError, match="--port"):
-        Server(idle.bench, server.port)
+        Server(idle.session, server.port)
     server.should_exit = True
 
 
 def test_images_are_served_by_id_alone(idle):
     assert idle.get("thumbnail", params=A).headers["content-type"] == "image/png"
-    for name in "a.png", str(idle.bench.collection.root / "a.png"):
+    for name in "a.png", str(idle.session.collection.root / "a.png"):
         assert idle.get("thumbnail", params={"image": name}).status_code == 400
 
 
@@ -112,16 +112,16 @@ def test_a_bad_stroke_is_refused_for_good(idle, fault):
     stroke = {**A, "key": "k", "label": 1, "width": 3, "points": [[5, 5]]} | fault
     answer = idle.ask("paint", **stroke)
     assert (answer.status_code, list(answer.json())) == (400, ["error"])
-    assert not idle.bench.folder.path.exists()
+    assert not idle.session.folder.path.exists()
 
 
 def test_a_failed_save_is_reported_and_succeeds_later(client):
-    client.bench.folder.path.write_text("in the way")
+    client.session.folder.path.write_text("in the way")
     failed = client.paint(1, 40)
     assert failed.status_code == 503
     assert "my photos-labels cannot be written" in failed.json()["error"]
     assert not client.layer("labels").any()
-    client.bench.folder.path.unlink()
+    client.session.folder.path.unlink()
     assert client.paint(1, 40).status_code == 200
     assert client.layer("labels")[100, 40] == 1
 
@@ -175,7 +175,7 @@ def test_the_overlay_is_the_model_s_own_map_at_any_zoom(tmp_path):
     Image.fromarray(pixels).save(tmp_path / "a.png")
     with serving(tmp_path / "a.png") as client:
         client.paint(1, 40), client.paint(2, 260), client.settled()
-        model = client.bench.model("live")
+        model = client.session.model("live")
         whole = model.segment(pixels)
         assert np.array_equal(client.layer("prediction", row=1, col=1, cols=2), whole[512:, 512:])
         assert np.array_equal(client.layer("prediction", level=2), whole[::4, ::4])
@@ -193,8 +193,8 @@ def test_saving_never_replaces_another_model(client):
     for name in "model", "model.imgfeat", "../model", "":
         assert client.ask("save", model="live", name=name).status_code == 400
     client.ask("segment", model="live")
-    assert client.finished()["errand"]["state"] == "done"
-    assert (client.bench.out / "model-2-maps/labels/b.png").exists()
+    assert client.finished()["job"]["state"] == "done"
+    assert (client.session.out / "model-2-maps/labels/b.png").exists()
     assert imgfeat.load(first).fingerprint == kept
 
 
@@ -207,18 +207,18 @@ def test_a_job_shows_progress_stands_alone_and_can_be_cancelled(idle):
         progress(2, 3)
         return "finished", ()
 
-    idle.bench.errands.start("train", work)
-    assert idle.state_when(lambda state: state["errand"]["done"])["errand"]["total"] == 3
+    idle.session.jobs.start("train", work)
+    assert idle.state_when(lambda state: state["job"]["done"])["job"]["total"] == 3
     assert "Another job" in idle.ask("search", **A, x=1, y=1, width=9, height=9).json()["error"]
     idle.ask("cancel")
     resume.set()
-    assert idle.finished()["errand"]["state"] == "cancelled"
+    assert idle.finished()["job"]["state"] == "cancelled"
 
 
 def test_search_builds_the_index_and_agrees_with_its_command(client, capsys):
     box = {"x": 200, "y": 60, "width": 48, "height": 48}
     assert client.ask("search", **A, **box).json() is None
-    assert client.finished()["errand"]["state"] == "done"
+    assert client.finished()["job"]["state"] == "done"
     found = client.ask("search", **A, **box).json()
     best = found["hits"][0]
     assert best["box"][0] >= 140

@@ -6,7 +6,7 @@ export const app = {
   names: new Map(), // of the images, by id
   place: null, // {image, plane}
   info: null, // that image's size, stack and channels
-  look: "", // its shown channels and their ranges, as the server takes them
+  display: "", // its shown channels and their ranges, as the server takes them
   tool: "brush",
   label: null, // the number of the class in hand
   model: "live",

@@ -64,8 +64,8 @@ function showRow(row, { number, name, colour, px }, index) {
   if (row.shown !== colour + name) {
     [row.shown, row.colour.value, row.name.value] = [colour + name, colour, name];
   }
-  const score = app.state.insight.scores[number] ?? null;
-  const isScoring = app.state.insight.edition !== app.state.edition;
+  const score = app.state.feedback.scores[number] ?? null;
+  const isScoring = app.state.feedback.revision !== app.state.revision;
   const instead = !px ? "not painted" : isScoring || !app.state.live.ready ? "" : "needs 2 strokes";
   row.whole.ariaChecked = number === app.label;
   row.whole.title = `${px.toLocaleString("en")} pixels labelled`;
@@ -78,7 +78,7 @@ function showRow(row, { number, name, colour, px }, index) {
 }
 
 function showClasses() {
-  const { classes, insight } = app.state;
+  const { classes, feedback } = app.state;
   const added = classes.filter(({ number }) => !rows.has(number));
   for (const { number } of added) rows.set(number, newRow(number));
   if (added.length || rows.size !== classes.length) {
@@ -88,9 +88,9 @@ function showClasses() {
   if (!classOf(app.label)) app.label = classes[0].number;
   classes.forEach((each, index) => showRow(rows.get(each.number), each, index));
   // A mean that leaves classes out would flatter the model.
-  const isScored = ({ number, px }) => !px || Number.isFinite(insight.scores[number]);
-  const hasMean = insight.mean !== null && classes.every(isScored);
-  setText($("score-note"), hasMean ? `mean ${percent(insight.mean)} on held-out strokes` : "");
+  const isScored = ({ number, px }) => !px || Number.isFinite(feedback.scores[number]);
+  const hasMean = feedback.mean !== null && classes.every(isScored);
+  setText($("score-note"), hasMean ? `mean ${percent(feedback.mean)} on held-out strokes` : "");
   if (isAdding && added.length) {
     isAdding = false;
     pickClass(added[0].number);

@@ -5,12 +5,12 @@ import { $, app, classOf, on, samePlace } from "./app.js";
 import { layers } from "./layers.js";
 import { outbox } from "./outbox.js";
 import { drawTiles } from "./tiles.js";
-import { hand } from "./tools.js";
+import { pointer } from "./tools.js";
 import { canvas, view } from "./view.js";
 
 const PAINTERS = { picture: drawTiles, map: drawMap, ink: drawInk, view: drawGesture };
 const stale = new Set();
-let [inked, colouring] = ["", ""]; // what was last drawn
+let [drawnStrokes, colouring] = ["", ""]; // what was last drawn
 
 function inImagePixels(pen) {
   const [ratio, scale] = [devicePixelRatio, view.scale * devicePixelRatio];
@@ -45,7 +45,7 @@ function drawMap(pen) {
 function drawInk(pen) {
   const { labels } = layers;
   labels.draw(pen);
-  outbox.strokes = outbox.strokes.filter((each) => !(each.edition <= labels.held?.version));
+  outbox.strokes = outbox.strokes.filter((each) => !(each.revision <= labels.held?.version));
   inImagePixels(pen);
   pen.rect(0, 0, app.info.width, app.info.height);
   pen.clip();
@@ -56,12 +56,12 @@ function drawInk(pen) {
     if (stroke.width) pen.stroke(pathThrough(stroke.points));
     else pen.fill(pathThrough(stroke.points), "evenodd");
   }
-  inked = looseInk();
+  drawnStrokes = looseInk();
 }
 
 // The strokes that the labels layer does not hold yet.
 const looseStrokes = () =>
-  [...outbox.strokes, hand.stroke].filter((each) => samePlace(each, app.place));
+  [...outbox.strokes, pointer.stroke].filter((each) => samePlace(each, app.place));
 const looseInk = () =>
   looseStrokes()
     .map((each) => each.points.length)
@@ -74,16 +74,16 @@ function drawGesture(pen) {
     path.arc(x, y, radius, 0, 2 * Math.PI);
   };
   inImagePixels(pen);
-  if (hand.box) {
+  if (pointer.box) {
     const box = new Path2D();
-    box.rect(...hand.box);
+    box.rect(...pointer.box);
     outline(pen, box);
   }
-  if (hand.corners.length) {
-    path.addPath(pathThrough([...hand.corners, hand.at ?? hand.corners[0]]));
-    circle(hand.corners[0], 5 / view.scale);
-  } else if (hand.at && ["brush", "eraser"].includes(canvas.dataset.tool)) {
-    circle(hand.at, hand.size / 2);
+  if (pointer.corners.length) {
+    path.addPath(pathThrough([...pointer.corners, pointer.at ?? pointer.corners[0]]));
+    circle(pointer.corners[0], 5 / view.scale);
+  } else if (pointer.at && ["brush", "eraser"].includes(canvas.dataset.tool)) {
+    circle(pointer.at, pointer.size / 2);
   }
   outline(pen, path, app.tool === "eraser" ? "#fff" : classOf(app.label)?.colour);
 }
@@ -114,6 +114,6 @@ on("view place", () => redraw(...Object.keys(PAINTERS)));
 on("tiles", () => redraw("picture"));
 on("model", () => redraw("map"));
 on("layers", (kind) => redraw(kind === "labels" ? "ink" : "map"));
-on("label hand", () => redraw("view"));
-on("hand outbox", () => looseInk() !== inked && redraw("ink"));
+on("label pointer", () => redraw("view"));
+on("pointer outbox", () => looseInk() !== drawnStrokes && redraw("ink"));
 $("opacity").oninput = () => redraw("map");

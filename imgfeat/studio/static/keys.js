@@ -5,7 +5,7 @@ import { pickClass } from "./classes.js";
 import { stepImage } from "./gallery.js";
 import { open, stepPlane } from "./opening.js";
 import { outbox, sendInTurn, withdrawStroke } from "./outbox.js";
-import { closePolygon, dropCorner, giveUp, hand, holdSpace, setSize } from "./tools.js";
+import { closePolygon, dropCorner, giveUp, pointer, holdSpace, setSize } from "./tools.js";
 
 const SIZE_STEP = 1.25;
 
@@ -20,8 +20,8 @@ const redo = () => travel("redo");
 
 const ACTIONS = {
   " ": () => holdSpace(true),
-  "[": () => setSize(Math.min(hand.size / SIZE_STEP, hand.size - 1)),
-  "]": () => setSize(Math.max(hand.size * SIZE_STEP, hand.size + 1)),
+  "[": () => setSize(Math.min(pointer.size / SIZE_STEP, pointer.size - 1)),
+  "]": () => setSize(Math.max(pointer.size * SIZE_STEP, pointer.size + 1)),
   ",": () => stepPlane(-1),
   ".": () => stepPlane(1),
   arrowleft: () => stepImage(-1),

@@ -26,7 +26,7 @@ function heatColours() {
 export function modelVersion() {
   const { live, full } = app.state;
   if (app.model === "full") return full ? `full-${full.number}` : null;
-  return live.ready ? `live-${live.edition}` : null;
+  return live.ready ? `live-${live.revision}` : null;
 }
 
 function holds(outer, inner) {
@@ -135,7 +135,7 @@ class Layer {
 }
 
 export const layers = {
-  labels: new Layer("labels", classColours, () => app.state.edition),
+  labels: new Layer("labels", classColours, () => app.state.revision),
   prediction: new Layer("prediction", classColours, modelVersion),
   uncertainty: new Layer("uncertainty", heatColours, modelVersion),
 };

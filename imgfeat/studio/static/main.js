@@ -3,7 +3,7 @@
 import { app, choose, get, pause, toast } from "./app.js";
 import "./drawing.js";
 import { buildGallery } from "./gallery.js";
-import "./insight.js";
+import "./feedback.js";
 import "./keys.js";
 import { open } from "./opening.js";
 import { resendStoredStrokes } from "./outbox.js";

@@ -20,7 +20,7 @@ const TITLES = { train: "Training", segment: "Segmenting", index: "Indexing" };
 const COPIED_MS = 1500;
 let known = null; // the full model as last seen
 
-export const isBusy = () => ["running", "cancelling"].includes(app.state.errand?.state);
+export const isBusy = () => ["running", "cancelling"].includes(app.state.job?.state);
 
 // The full model is shown for as long as it fits the labels, unless the user picks otherwise.
 function followFullModel() {
@@ -57,19 +57,19 @@ function showModel() {
   setText($("report-text"), full?.report ?? "");
 }
 
-function showErrand() {
-  const { errand } = app.state;
-  $("errand").hidden = !errand;
-  if (!errand) return;
-  const { kind, state, done, total, message, failed, failures } = errand;
-  $("errand").dataset.state = `${kind} ${state}`;
+function showJob() {
+  const { job } = app.state;
+  $("job").hidden = !job;
+  if (!job) return;
+  const { kind, state, done, total, message, failed, failures } = job;
+  $("job").dataset.state = `${kind} ${state}`;
   $("running").hidden = !isBusy();
   $("cancel").disabled = state === "cancelling";
-  setText($("errand-title"), state === "cancelling" ? "Stopping" : TITLES[kind]);
+  setText($("job-title"), state === "cancelling" ? "Stopping" : TITLES[kind]);
   if (done) Object.assign($("progress"), { max: total, value: done });
   else $("progress").removeAttribute("value");
-  $("errand-message").classList.toggle("bad", state === "failed");
-  setText($("errand-message"), state === "cancelled" ? `${TITLES[kind]} was cancelled.` : message);
+  $("job-message").classList.toggle("bad", state === "failed");
+  setText($("job-message"), state === "cancelled" ? `${TITLES[kind]} was cancelled.` : message);
   $("skipped").hidden = !failed;
   setText($("skipped").firstChild, `${failed} could not be done`);
   setText($("skipped").lastChild, failures.join("\n\n"));
@@ -118,5 +118,5 @@ for (const button of all("[data-model]"))
 
 on("state", followFullModel);
 on("state model", showModel);
-on("state", showErrand);
+on("state", showJob);
 on("state", showCommands);

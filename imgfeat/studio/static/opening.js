@@ -4,7 +4,7 @@ import { $, app, choose, clamp, element, emit, get, on, samePlace } from "./app.
 import { fit } from "./view.js";
 
 const AXES = { T: "Time", Z: "Depth", I: "Plane" };
-const looks = new Map(); // the contrast that was set, by kind of image
+const displays = new Map(); // the contrast that was set, by kind of image
 let latest = null;
 
 export async function open(place) {
@@ -14,8 +14,8 @@ export async function open(place) {
     const info = await get("image", place).catch((error) => error);
     if (latest !== place) return;
     const isRead = !(info instanceof Error);
-    Object.assign(app, { place, info: isRead ? info : null, unreadable: info.message, look: "" });
-    fit(); // before the image has a look, or tiles would be fetched for the last one's view
+    Object.assign(app, { place, info: isRead ? info : null, unreadable: info.message, display: "" });
+    fit(); // before the image has display settings, or tiles would be fetched for the last one's view
     emit("image");
   }
   history.replaceState(null, "", `#${place.image}/${place.plane}`);
@@ -71,7 +71,7 @@ function buildStack() {
 const kindOfImage = () =>
   JSON.stringify([app.info.type, app.info.channels.map((each) => each.name)]);
 
-function applyLook(settings) {
+function applyDisplay(settings) {
   const shown = settings.filter((each) => each.isShown);
   const isFull = shown.length === app.project.tints.length;
   for (const [index, box] of $("channels").querySelectorAll("[type=checkbox]").entries()) {
@@ -82,7 +82,7 @@ function applyLook(settings) {
       : "var(--dim)";
   }
   choose(
-    "look",
+    "display",
     JSON.stringify(shown.map((each) => [settings.indexOf(each), each.black, each.white])),
   );
 }
@@ -117,15 +117,15 @@ function buildChannels() {
   const usual = channels.map(({ black, white }, index) => {
     return { black, white, isShown: index < app.project.usuallyShown };
   });
-  const settings = looks.get(kindOfImage()) ?? usual;
+  const settings = displays.get(kindOfImage()) ?? usual;
   const changed = () => {
-    looks.set(kindOfImage(), settings);
-    applyLook(settings);
+    displays.set(kindOfImage(), settings);
+    applyDisplay(settings);
   };
   $("channels").replaceChildren(
     ...channels.map((each, at) => channelRow(each, settings[at], changed)),
   );
-  applyLook(settings);
+  applyDisplay(settings);
 }
 
 $("contrast-button").onclick = () => {
@@ -133,7 +133,7 @@ $("contrast-button").onclick = () => {
   $("contrast").hidden = !$("contrast").hidden;
 };
 $("auto-contrast").onclick = () => {
-  if (app.info) looks.delete(kindOfImage());
+  if (app.info) displays.delete(kindOfImage());
   buildChannels();
 };
 on("image", buildStack);

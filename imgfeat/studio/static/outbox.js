@@ -8,7 +8,7 @@ const queue = []; // {stroke}, or {name, body, resolve, reject}
 let isSending = false;
 
 export const outbox = {
-  strokes: [], // drawn by the page until the labels layer holds them; saved ones have an edition
+  strokes: [], // drawn by the page until the labels layer holds them; saved ones have a revision
   failure: null,
   unsaved: () => queue.filter((item) => item.stroke).length,
 };
@@ -77,7 +77,7 @@ async function drain() {
 
 async function deliver(stroke) {
   try {
-    stroke.edition = await post("paint", stroke);
+    stroke.revision = await post("paint", stroke);
     localStorage.removeItem(prefix() + stroke.key);
     outbox.failure = null;
   } catch (error) {

@@ -4,11 +4,11 @@ import { $, address, app, element, emit, on, post, setText } from "./app.js";
 import { card } from "./gallery.js";
 import { isBusy } from "./model.js";
 import { open } from "./opening.js";
-import { hand } from "./tools.js";
+import { pointer } from "./tools.js";
 import { focusOn } from "./view.js";
 
 let latest = null; // the query whose answer is wanted
-let errandBefore = null; // set while the query waits for the index
+let jobBefore = null; // set while the query waits for the index
 
 function show(title, command = "", cards = []) {
   $("results").hidden = false;
@@ -27,7 +27,7 @@ function hitCard({ name, image, plane, box, score }) {
       for (const each of $("hits").children) each.ariaPressed = each === made;
       await open({ image, plane });
       if (!app.info) return;
-      hand.box = box;
+      pointer.box = box;
       focusOn(box);
     },
   );
@@ -39,9 +39,9 @@ function hitCard({ name, image, plane, box, score }) {
 }
 
 async function search(query) {
-  const errand = app.state.errand;
-  const before = (errand?.number ?? 0) - (isBusy() ? 1 : 0);
-  [latest, errandBefore] = [query, null];
+  const job = app.state.job;
+  const before = (job?.number ?? 0) - (isBusy() ? 1 : 0);
+  [latest, jobBefore] = [query, null];
   show("Searching…");
   const found = await post("search", query).catch((error) => error);
   if (latest !== query) return;
@@ -52,23 +52,23 @@ async function search(query) {
       found.command,
       found.hits.map(hitCard),
     );
-  errandBefore = before;
+  jobBefore = before;
   show("Indexing the images first…", app.state.commands.index);
   awaitIndex();
 }
 
 function awaitIndex() {
-  const { errand } = app.state;
-  if (errandBefore === null || !(errand?.number > errandBefore) || isBusy()) return;
-  errandBefore = null;
-  if (errand.state === "done") search(latest);
-  else show(errand.message || "Indexing was cancelled.");
+  const { job } = app.state;
+  if (jobBefore === null || !(job?.number > jobBefore) || isBusy()) return;
+  jobBefore = null;
+  if (job.state === "done") search(latest);
+  else show(job.message || "Indexing was cancelled.");
 }
 
 $("close-results").onclick = () => {
-  latest = errandBefore = hand.box = null;
+  latest = jobBefore = pointer.box = null;
   $("results").hidden = true;
-  emit("hand");
+  emit("pointer");
 };
 on("box", ([x, y, width, height]) => search({ ...app.place, x, y, width, height }));
 on("state", awaitIndex);

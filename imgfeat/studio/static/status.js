@@ -4,7 +4,7 @@ import { $, app, classOf, on, setText } from "./app.js";
 import { layers } from "./layers.js";
 import { outbox } from "./outbox.js";
 import { isLoadingTiles } from "./tiles.js";
-import { hand } from "./tools.js";
+import { pointer } from "./tools.js";
 
 const SLOW_MS = 700; // a wait shorter than this is not worth a message
 let slowTimer = null;
@@ -23,12 +23,12 @@ function alarm() {
 }
 
 function showSaving() {
-  const { folder, originals, labelled, edition } = app.state;
+  const { folder, originals, labelled, revision } = app.state;
   let [state, text] = ["saved", `Saved in ${folder}/`];
   if (outbox.failure) [state, text] = ["failed", "Not saved"];
   else if (outbox.unsaved()) [state, text] = ["saving", "Saving…"];
   else if (originals) [state, text] = ["new", `Edits go to a copy of ${originals}, in ${folder}/`];
-  else if (!labelled.length && !edition)
+  else if (!labelled.length && !revision)
     [state, text] = ["new", `Labels will be saved in ${folder}/`];
   $("saving").dataset.state = state;
   setText($("saving"), ($("saving").title = text));
@@ -38,7 +38,7 @@ function showSaving() {
 
 function waitingFor() {
   if (isLoadingTiles()) return "Reading the image…";
-  const isLearning = app.state.live.edition !== app.state.edition;
+  const isLearning = app.state.live.revision !== app.state.revision;
   if (isLearning && app.state.classes.filter((each) => each.px).length > 1) return "Learning…";
   return layers.prediction.isLoading ? "Predicting…" : "";
 }
@@ -50,9 +50,9 @@ function hint() {
     (app.model === "live" && app.state.live.problem) ||
     layers.prediction.problem ||
     layers.uncertainty.problem;
-  if (hand.corners.length > 2) return "Click the first corner or press Enter to close the polygon.";
+  if (pointer.corners.length > 2) return "Click the first corner or press Enter to close the polygon.";
   if (app.tool === "search")
-    return hand.box ? "" : "Drag a box around something to find more of it.";
+    return pointer.box ? "" : "Drag a box around something to find more of it.";
   if (isSlow && waitingFor()) return waitingFor();
   if (problem) return problem;
   if (!painted) return "Pick a class on the right, and paint a stroke over an example of it.";
@@ -73,10 +73,10 @@ function showHint() {
 function showWhere() {
   if (!app.info) return setText($("where"), "");
   const { width, height } = app.info;
-  const [x, y] = hand.at?.map(Math.floor) ?? [-1, -1];
+  const [x, y] = pointer.at?.map(Math.floor) ?? [-1, -1];
   const isInside = x >= 0 && y >= 0 && x < width && y < height;
   const under =
-    isInside && classOf(layers.labels.valueAt(hand.at) || layers.prediction.valueAt(hand.at));
+    isInside && classOf(layers.labels.valueAt(pointer.at) || layers.prediction.valueAt(pointer.at));
   const parts = isInside
     ? [under?.name, `x ${x}, y ${y}`]
     : [app.names.get(app.place.image), `${width} × ${height}`];
@@ -84,5 +84,5 @@ function showWhere() {
 }
 
 on("state outbox isOffline", showSaving);
-on("state place tool hand view tiles layers model", showHint);
-on("place hand layers", showWhere);
+on("state place tool pointer view tiles layers model", showHint);
+on("place pointer layers", showWhere);

@@ -21,27 +21,27 @@ function wanted(level = levelFor(devicePixelRatio)) {
 
 function isCurrent(tile) {
   const found = kept.get(keyOf(tile));
-  return found?.look === app.look && samePlace(found.place, app.place);
+  return found?.display === app.display && samePlace(found.place, app.place);
 }
 
 export const isLoadingTiles = () => Boolean(app.info) && !wanted().every(isCurrent);
 
 function refresh() {
-  for (const tile of app.look ? wanted() : []) {
+  for (const tile of app.display ? wanted() : []) {
     if (loading.size < MOST_AT_ONCE && !loading.has(keyOf(tile)) && !isCurrent(tile)) load(tile);
   }
 }
 
 async function load(tile) {
-  const [key, { place, look }] = [keyOf(tile), app];
+  const [key, { place, display }] = [keyOf(tile), app];
   loading.add(key);
-  const picture = await request(address("tile", { ...place, ...tile, shown: look }))
+  const picture = await request(address("tile", { ...place, ...tile, shown: display }))
     .then(async (response) => createImageBitmap(await response.blob()))
     .catch(complain);
   loading.delete(key);
   if (place.image === app.place.image) {
     kept.delete(key);
-    kept.set(key, { ...tile, place, look, picture });
+    kept.set(key, { ...tile, place, display, picture });
     if (kept.size > MOST_KEPT) kept.delete(kept.keys().next().value);
   }
   emit("tiles");
@@ -56,4 +56,4 @@ export function drawTiles(context) {
 }
 
 on("image", () => kept.clear());
-on("view look place tiles", refresh);
+on("view display place tiles", refresh);

@@ -12,7 +12,7 @@ const LEAST_MOVE = 3; // on screen, between two points of a stroke
 const SNAP = 8; // on screen, within which a click closes a polygon
 const LEAST_BOX = 4;
 
-export const hand = { at: null, size: 0, stroke: null, corners: [], box: null };
+export const pointer = { at: null, size: 0, stroke: null, corners: [], box: null };
 let drag = null; // what a move and a release do while a button is down
 let isSpaceHeld = false;
 
@@ -21,49 +21,49 @@ const rounded = (point) => point.map((at) => Math.round(at * 100) / 100);
 const centred = (point) => point.map((at) => Math.floor(at) + 0.5);
 
 export function setSize(size) {
-  hand.size = clamp(Math.round(size), 1, WIDEST);
-  $("size").value = Math.log(hand.size) / Math.log(WIDEST);
-  setText($("size-value"), `${hand.size} px`);
-  emit("hand");
+  pointer.size = clamp(Math.round(size), 1, WIDEST);
+  $("size").value = Math.log(pointer.size) / Math.log(WIDEST);
+  setText($("size-value"), `${pointer.size} px`);
+  emit("pointer");
 }
 
 export function holdSpace(isHeld) {
   isSpaceHeld = isHeld;
   canvas.dataset.tool = isHeld ? "pan" : app.tool;
-  emit("hand");
+  emit("pointer");
 }
 
 export function closePolygon() {
-  if (hand.corners.length < 3) return;
-  sendStroke({ ...app.place, label: app.label, points: hand.corners });
+  if (pointer.corners.length < 3) return;
+  sendStroke({ ...app.place, label: app.label, points: pointer.corners });
   giveUp();
 }
 
 export function dropCorner() {
-  const corner = hand.corners.pop();
-  emit("hand");
+  const corner = pointer.corners.pop();
+  emit("pointer");
   return Boolean(corner);
 }
 
 export function giveUp() {
-  Object.assign(hand, { stroke: null, corners: [] });
+  Object.assign(pointer, { stroke: null, corners: [] });
   drag = null;
-  emit("hand");
+  emit("pointer");
 }
 
 function startStroke(at) {
   const label = app.tool === "eraser" ? 0 : app.label;
-  const placed = hand.size === 1 ? centred : rounded; // or it would miss every pixel's centre
-  const stroke = { ...app.place, label, width: hand.size, points: [placed(at)] };
-  hand.stroke = stroke;
+  const placed = pointer.size === 1 ? centred : rounded; // or it would miss every pixel's centre
+  const stroke = { ...app.place, label, width: pointer.size, points: [placed(at)] };
+  pointer.stroke = stroke;
   const extend = (least) => {
-    if (apart(placed(hand.at), stroke.points.at(-1)) > least) stroke.points.push(placed(hand.at));
+    if (apart(placed(pointer.at), stroke.points.at(-1)) > least) stroke.points.push(placed(pointer.at));
   };
   return {
     move: () => extend(LEAST_MOVE),
     end() {
       extend(0.5);
-      hand.stroke = null;
+      pointer.stroke = null;
       sendStroke(stroke);
     },
   };
@@ -71,7 +71,7 @@ function startStroke(at) {
 
 // A click on the first corner closes the polygon, and so does a double click.
 function addCorner(at) {
-  const { corners } = hand;
+  const { corners } = pointer;
   const isRepeat = corners.length && apart(at, corners.at(-1)) < LEAST_MOVE;
   if (isRepeat || (corners.length > 2 && apart(at, corners[0]) < SNAP)) closePolygon();
   else corners.push(rounded(at));
@@ -80,19 +80,19 @@ function addCorner(at) {
 
 function startBox(from) {
   const span = (axis, length) => {
-    const ends = [from[axis], hand.at[axis]].map((at) => clamp(Math.round(at), 0, length));
+    const ends = [from[axis], pointer.at[axis]].map((at) => clamp(Math.round(at), 0, length));
     return [Math.min(...ends), Math.abs(ends[0] - ends[1])];
   };
-  hand.box = null;
+  pointer.box = null;
   return {
     move() {
       const [[x, width], [y, height]] = [span(0, app.info.width), span(1, app.info.height)];
-      hand.box = [x, y, width, height];
+      pointer.box = [x, y, width, height];
     },
     end() {
-      if (hand.box && Math.min(...hand.box.slice(2)) >= LEAST_BOX) emit("box", hand.box);
-      else hand.box = null;
-      emit("hand");
+      if (pointer.box && Math.min(...pointer.box.slice(2)) >= LEAST_BOX) emit("box", pointer.box);
+      else pointer.box = null;
+      emit("pointer");
     },
   };
 }
@@ -121,25 +121,25 @@ canvas.onpointerdown = (event) => {
   canvas.setPointerCapture(event.pointerId);
   const tool = event.button || isSpaceHeld ? "pan" : app.tool;
   if (!["pan", "search"].includes(tool) && !app.shown.labels) showLayer("labels", true);
-  hand.at = toImage(event);
-  drag = STARTS[tool](hand.at, event);
-  emit("hand");
+  pointer.at = toImage(event);
+  drag = STARTS[tool](pointer.at, event);
+  emit("pointer");
 };
 canvas.onpointermove = (event) => {
   const events = event.getCoalescedEvents?.() ?? [];
   for (const each of event.isPrimary ? [...events, event] : []) {
-    hand.at = toImage(each);
+    pointer.at = toImage(each);
     drag?.move(each);
   }
-  emit("hand");
+  emit("pointer");
 };
 canvas.onpointerup = canvas.onpointercancel = () => {
   drag?.end();
   drag = null;
 };
 canvas.onpointerleave = () => {
-  if (!drag) hand.at = null;
-  emit("hand");
+  if (!drag) pointer.at = null;
+  emit("pointer");
 };
 canvas.oncontextmenu = (event) => event.preventDefault();
 
@@ -153,7 +153,7 @@ on("tool", () => {
   giveUp();
 });
 on("place", () => {
-  hand.box = null;
+  pointer.box = null;
   giveUp();
-  if (!hand.size && app.info) setSize(Math.min(USUAL_ON_SCREEN / view.scale, WIDEST_AT_FIRST));
+  if (!pointer.size && app.info) setSize(Math.min(USUAL_ON_SCREEN / view.scale, WIDEST_AT_FIRST));
 });

@@ -9,7 +9,7 @@ let shownDots, shownNext;
 
 function drawScatter() {
   const plot = $("scatter");
-  const [pen, { dots }] = [plot.getContext("2d"), app.state.insight];
+  const [pen, { dots }] = [plot.getContext("2d"), app.state.feedback];
   const wanted = dots.join() + app.state.classes.map((each) => each.colour);
   if (wanted === shownDots) return;
   shownDots = wanted;
@@ -42,14 +42,14 @@ function whyNoSuggestion(labelled) {
     return "Every image has labels. Uncertainty (U) shows where to add more.";
   if (!app.state.live.ready)
     return "Once two classes are painted: the image that the model is least sure of.";
-  return app.state.insight.edition === app.state.edition
+  return app.state.feedback.revision === app.state.revision
     ? "No other image fits this model."
     : "Looking…";
 }
 
 function showNext() {
   const labelled = new Set(app.state.labelled.map(([image]) => image));
-  const [image, doubt] = app.state.insight.suggestions.find(([each]) => !labelled.has(each)) ?? [];
+  const [image, doubt] = app.state.feedback.suggestions.find(([each]) => !labelled.has(each)) ?? [];
   const wanted = image ?? whyNoSuggestion(labelled);
   if (wanted !== shownNext) {
     const picture = () =>
