@@ -15,7 +15,20 @@ Confusion = NDArray[Any]  # (256, 256): counts or weights by (true label, predic
 def confusion(
     truth: NDArray[Any], predicted: NDArray[Any], weights: NDArray[Any] | None = None
 ) -> Confusion:
-    """Count the pairs of labels wherever the truth is not 0."""
+    """Count the pairs of labels wherever the truth is not 0.
+
+    Parameters
+    ----------
+    truth, predicted
+        Label numbers from 0 to 255, of one shape. A true 0 is unlabelled; a predicted 0 is a miss.
+    weights
+        What each pixel counts for, in the same shape. By default 1.
+
+    Returns
+    -------
+    ndarray of shape (256, 256)
+        Pixels, or their summed weights, by (true label, predicted label).
+    """
     pairs = truth.astype(np.uint16).ravel() << 8 | predicted.astype(np.uint16).ravel()
     counts = np.bincount(pairs, None if weights is None else weights.ravel(), 256 * 256)
     counts[:256] = 0
@@ -35,7 +48,19 @@ class ClassScore(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    """Shares from 0 to 1. Means are over the classes that occur in the truth."""
+    """Shares from 0 to 1. Means are over the classes that occur in the truth.
+
+    Attributes
+    ----------
+    classes
+        The scores of each class.
+    miou
+        The mean intersection over union.
+    accuracy
+        The share of labelled pixels that are right.
+    balanced_error
+        One minus the mean recall.
+    """
 
     classes: tuple[ClassScore, ...]
     miou: float
@@ -46,6 +71,20 @@ class Scores:
     def of(cls, counts: Confusion, legend: Legend) -> Self:
         """Score a confusion matrix that holds at least one labelled pixel.
 
+        Parameters
+        ----------
+        counts
+            From `confusion`, or a sum of such matrices.
+        legend
+            The classes to list.
+
+        Returns
+        -------
+        Scores
+            With one `ClassScore` for each class of the legend, in its order.
+
+        Examples
+        --------
         >>> from imgfeat.legend import LabelClass
         >>> legend = Legend((LabelClass(1, "a", (0, 0, 0)), LabelClass(2, "b", (9, 9, 9))))
         >>> Scores.of(confusion(np.array([1, 1, 2, 0]), np.array([1, 2, 2, 2])), legend).miou

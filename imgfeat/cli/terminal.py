@@ -1,8 +1,7 @@
 """Progress and messages on stderr, so that stdout holds results alone."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from imgfeat.errors import Failure
@@ -25,21 +24,13 @@ def exit_status(failures: Iterable[Failure], *, any_done: bool = True) -> int:
 
 
 def run_job(title: str, job: Callable[..., Result], *groups: object) -> Result:
-    """Call a job under a progress bar, with the fields of each group of options as keywords."""
+    """Call a job with the fields of each group of options as keywords; a terminal gets a bar."""
     keywords = {name: value for group in groups for name, value in vars(group).items()}
-    with progress_bar(title) as progress:
-        return job(**keywords, progress=progress)
-
-
-@contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Give a function of (done, total) that draws a bar when stderr is a terminal."""
     if not sys.stderr.isatty():
-        yield lambda done, total: None
-        return
+        return job(**keywords)
     from rich.console import Console
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True, markup=False), transient=True) as bar:
         task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        return job(**keywords, progress=lambda done, of: bar.update(task, completed=done, total=of))

@@ -11,7 +11,7 @@ from imgfeat.objects.outlines import Rings
 # ``xx``, ``xy`` and ``yy`` are second moments about the centroid (``x``, ``y``).
 Moments = NDArray[Any]
 MOMENTS = np.dtype(
-    [(name, np.int64) for name in ("region", "label", "holes", "left", "top", "right", "bottom")]
+    [(name, np.int64) for name in ("region", "holes", "left", "top", "right", "bottom")]
     + [(name, np.float64) for name in ("area", "x", "y", "xx", "xy", "yy", "perimeter")]
 )
 
@@ -19,8 +19,7 @@ MOMENTS = np.dtype(
 def ring_moments(rings: Rings) -> Moments:
     """Integrate over each ring along its level edges, by Green's theorem."""
     moments = np.zeros(len(rings.starts), MOMENTS)
-    moments["region"], moments["label"] = rings.regions, rings.classes
-    moments["holes"] = ~rings.is_outer
+    moments["region"], moments["holes"] = rings.regions, ~rings.is_outer
     moments["left"] = np.minimum.reduceat(rings.cols, rings.starts)
     moments["right"] = np.maximum.reduceat(rings.cols, rings.starts)
     moments["top"] = rings.rows[rings.starts]
@@ -54,7 +53,7 @@ def _crofton_perimeters(rings: Rings) -> Any:
     return np.add.reduceat(steps + diagonal / np.sqrt(2), rings.starts) * np.pi / 8
 
 
-def by_region(pieces: Moments) -> Moments:
+def merge_by_region(pieces: Moments) -> Moments:
     """One row for each region, in order of region."""
     pieces = pieces[np.argsort(pieces["region"], kind="stable")]
     _, starts, owner = np.unique(pieces["region"], return_index=True, return_inverse=True)

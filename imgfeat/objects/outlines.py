@@ -4,15 +4,14 @@ An outline is known from its corners alone: in order along a row, or down a colu
 corners pair up into the edges between them. Only corners of unfinished rings are kept.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.filters.simd.compiling import kernel
-from imgfeat.legend import Labels
-from imgfeat.objects.components import Band, ConnectedComponents, Integers
+from imgfeat.objects.components import Integers
 
 # A corner belongs to one of the four pixels round it: 0 upper left, 1 upper right, 2 and 3 below.
 _LOWER_RIGHT = 3
@@ -29,7 +28,6 @@ class Rings(NamedTuple):
     pinched: NDArray[np.bool_]  # by corner: the region touches itself diagonally here
     starts: Integers  # by ring: its first corner
     regions: Integers
-    classes: Labels
     is_outer: NDArray[np.bool_]
 
     @property
@@ -42,62 +40,38 @@ class _Corners(NamedTuple):
     rows: NDArray[np.int32]
     cols: NDArray[np.int32]
     pixels: NDArray[np.uint8]
-    classes: Labels
     pinched: NDArray[np.bool_]
 
     def at(self, index: Integers | NDArray[np.bool_]) -> "_Corners":
         return _Corners(*(column[index] for column in self))  # type: ignore[arg-type]
 
 
-def trace(regions: ConnectedComponents) -> Iterator[Rings]:
-    """Give rings as they close; a region's outer ring never comes in a batch before its holes."""
+def trace(bands: Iterable[Integers]) -> Iterator[Rings]:
+    """Give rings as they close; a region's outer ring never comes in a batch before its holes.
+
+    ``bands`` hold region numbers, as `ConnectedComponents` gives them.
+    """
     unfinished: list[_Corners] = []
-    above = None
-    for band in regions:
-        rings, corners = _link([*unfinished, *_corners(band, above)])
-        unfinished, above = [corners], band
-        if len(rings.starts):
-            yield rings
-    assert above is not None
-    beyond = above._replace(
-        top=above.top + len(above.labels),
-        labels=np.zeros_like(above.labels[:1]),
-        parts=above.parts[:1],
-    )
-    rings, _ = _link([*unfinished, *_corners(beyond, above)])
-    if len(rings.starts):
+    top = 0
+    for band in bands:
+        rings, corners = _link([*unfinished, *_corners(band, top)])
+        unfinished, top = [corners], top + len(band) - 1
         yield rings
+    yield _link([*unfinished, *_corners(np.pad(band[-1:], ((0, 1), (0, 0))), top)])[0]
 
 
-def _corners(band: Band, above: Band | None) -> Iterator[_Corners]:
-    """The corners on the top edge of each of the band's rows."""
-    padded = np.zeros((len(band.labels) + 1, band.labels.shape[1] + 2), np.uint8)
-    padded[1:, 1:-1] = band.labels
-    if above is not None:
-        padded[0, 1:-1] = above.labels[-1]
+def _corners(band: Integers, top: int) -> Iterator[_Corners]:
+    """The corners between each row and the next."""
+    padded = np.pad(band, ((0, 0), (1, 1)))
     a, b, c, d = padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]
     bends = np.flatnonzero(((a != b) | (c != d)) & ((a != c) | (b != d)))
-    rows, cols = np.divmod(bends, a.shape[1])
-    classes = [pixel[rows, cols] for pixel in (a, b, c, d)]
-    regions = []
-    for pixel in range(4):
-        row, col = rows + pixel // 2 - 1, (cols + pixel % 2 - 1).clip(0, a.shape[1] - 2)
-        region = band.regions[band.parts[row, col]]
-        if above is not None:
-            region = np.where(row < 0, above.regions[above.parts[-1, col]], region)
-        regions.append(np.where(classes[pixel] > 0, region, -1))
+    rows, cols = np.array(np.divmod(bends, a.shape[1]), np.int32)
+    regions = [pixel[rows, cols] for pixel in (a, b, c, d)]
     for pixel, region in enumerate(regions):
         beside, across, diagonal = (regions[pixel ^ other] == region for other in (1, 2, 3))
         convex, concave = ~beside & ~across, beside & across & ~diagonal
-        found = np.flatnonzero((convex | concave) & (region >= 0))
-        yield _Corners(
-            region[found],
-            (rows[found] + band.top).astype(np.int32),
-            cols[found].astype(np.int32),
-            np.full(len(found), pixel, np.uint8),
-            classes[pixel][found],
-            diagonal[found],
-        )
+        corners = _Corners(region, rows + top, cols, np.full(len(rows), pixel, np.uint8), diagonal)
+        yield corners.at(np.flatnonzero((convex | concave) & (region > 0)))
 
 
 def _link(batches: list[_Corners]) -> tuple[Rings, _Corners]:
@@ -119,7 +93,6 @@ def _link(batches: list[_Corners]) -> tuple[Rings, _Corners]:
         corners.pinched[order],
         starts,
         first.regions,
-        first.classes,
         first.pixels == _LOWER_RIGHT,
     )
     is_open = np.ones(len(down), bool)

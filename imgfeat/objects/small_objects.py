@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.legend import Labels
-from imgfeat.objects.components import Band, ConnectedComponents, Integers, LabelMap
+from imgfeat.objects.components import ConnectedComponents, Integers, LabelMap
 
 
 def drop_specks(labels: LabelMap, *, min_area_px: int, band_rows: int | None = None) -> None:
@@ -15,41 +15,29 @@ def drop_specks(labels: LabelMap, *, min_area_px: int, band_rows: int | None = N
     Label 0 neither changes nor spreads, so a speck that it cuts off stays as it is.
     """
     regions = ConnectedComponents(labels, band_rows=band_rows)
-    settled = np.zeros(regions.part_count, np.uint8)  # by region; 0 until its class is known
-    is_speck = np.zeros(regions.part_count, bool)
+    is_speck = (regions.areas < min_area_px) & (regions.classes > 0)
+    settled = regions.classes * ~is_speck  # by region; 0 until its class is known
     postponed = []
-    above = None
     for band in regions:
-        small = band.areas < min_area_px
-        is_speck[band.regions] = small & (band.classes > 0)
-        settled[band.regions[~small]] = band.classes[~small]
-        contacts = _contacts(band, above, is_speck)
+        contacts = _contacts(band, is_speck)
         # Nearly all specks lie within one band and touch a large region: those need not be kept.
-        at_edge = np.isin(contacts[0], band.regions[band.parts[[0, -1]]])
-        if above is not None:
-            at_edge |= np.isin(contacts[0], above.regions[above.parts[-1]])
+        at_edge = np.isin(contacts[0], band[[0, -1]])
         _settle(contacts[:, ~at_edge & ~is_speck[contacts[1]]], settled)
         postponed.append(contacts[:, settled[contacts[0]] == 0])
-        above = band
     contacts = np.hstack(postponed)
     _settle(contacts[:, ~is_speck[contacts[1]]], settled)
     while _settle(contacts := contacts[:, settled[contacts[0]] == 0], settled):
         pass
+    classes, top = np.where(settled > 0, settled, regions.classes), 0
     for band in regions:
-        classes = np.where(settled[band.regions] > 0, settled[band.regions], band.classes)
-        labels[band.top : band.top + len(band.labels)] = classes[band.parts]
+        labels[top : top + len(band) - 1] = classes[band[1:]]
+        top += len(band) - 1
 
 
-def _contacts(band: Band, above: Band | None, is_speck: NDArray[np.bool_]) -> Integers:
+def _contacts(band: Integers, is_speck: NDArray[np.bool_]) -> Integers:
     """Rows: a speck, a region beside it, and a length of border between them."""
-    sides = []
-    for first, second in (np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:]):
-        border = band.labels[first] != band.labels[second]
-        sides.append(band.regions[[band.parts[first][border], band.parts[second][border]]])
-    if above is not None:
-        seam = np.stack([above.regions[above.parts[-1]], band.regions[band.parts[0]]])
-        sides.append(seam[:, seam[0] != seam[1]])
-    pairs = np.hstack(sides)
+    sides = (band[1:, :-1], band[1:, 1:]), (band[:-1], band[1:])
+    pairs = np.hstack([[one[one != other], other[one != other]] for one, other in sides])
     pairs = np.hstack([pairs[:, is_speck[pairs[0]]], pairs[::-1, is_speck[pairs[1]]]])
     pairs = pairs[:, np.lexsort(pairs)]
     starts = np.flatnonzero(np.diff(pairs, prepend=-1).any(axis=0))

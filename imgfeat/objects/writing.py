@@ -14,9 +14,9 @@ import numpy as np
 
 from imgfeat.files.atomic import replacing
 from imgfeat.images import Geometry
-from imgfeat.legend import Legend
+from imgfeat.legend import Labels, Legend
 from imgfeat.objects.components import ConnectedComponents, LabelMap
-from imgfeat.objects.measurements import MOMENTS, Moments, by_region, ellipses, ring_moments
+from imgfeat.objects.measurements import MOMENTS, Moments, ellipses, merge_by_region, ring_moments
 from imgfeat.objects.outlines import Rings, trace
 from imgfeat.reports.csv import WriteRow, length_in_unit, writing_csv
 
@@ -47,11 +47,12 @@ class ObjectWriter:
     ) -> None:
         """``position`` is the plane's index along each axis of its stack."""
         unfinished = np.zeros(0, MOMENTS)
-        for rings in trace(ConnectedComponents(labels, band_rows=band_rows)):
-            regions = by_region(np.concatenate([unfinished, ring_moments(rings)]))
+        components = ConnectedComponents(labels, band_rows=band_rows)
+        for rings in (rings for rings in trace(components) if len(rings.starts)):
+            regions = merge_by_region(np.concatenate([unfinished, ring_moments(rings)]))
             is_closed = np.isin(regions["region"], rings.regions[rings.is_outer])
             unfinished = regions[~is_closed]
-            columns = _measure(regions[is_closed], self._geometry)
+            columns = _measure(regions[is_closed], components.classes, self._geometry)
             rows = zip(*(column.tolist() for column in columns.values()), strict=True)
             for region, is_outer, text in _ring_texts(rings, self._geometry):
                 if is_outer:
@@ -95,9 +96,9 @@ def writing_objects(
     collection: dict[str, Any] = {"type": "FeatureCollection"}
     if geometry.georeference and geometry.georeference.crs:
         collection["crs"] = {"type": "name", "properties": {"name": geometry.georeference.crs}}
-    header = ["object", *geometry.stack, "class", *_measure(np.zeros(0, MOMENTS), geometry)]
+    measures = _measure(np.zeros(0, MOMENTS), np.zeros(0, np.uint8), geometry)
     with (
-        writing_csv(table, header) as write_row,
+        writing_csv(table, ["object", *geometry.stack, "class", *measures]) as write_row,
         replacing(outlines) as draft,
         draft.open("wb") as file,
         SpooledTemporaryFile(_HOLE_BYTES_IN_MEMORY, dir=str(draft.parent)) as holes,
@@ -107,7 +108,7 @@ def writing_objects(
         file.write(b"\n]}\n")
 
 
-def _measure(regions: Moments, geometry: Geometry) -> dict[str, Any]:
+def _measure(regions: Moments, classes: Labels, geometry: Geometry) -> dict[str, Any]:
     area, perimeter = regions["area"].round(), regions["perimeter"]
     major, minor, direction = ellipses(regions)
     left, top, right, bottom = (regions[side] for side in ("left", "top", "right", "bottom"))
@@ -116,7 +117,7 @@ def _measure(regions: Moments, geometry: Geometry) -> dict[str, Any]:
     )
     lengths = {"perimeter": perimeter, "major_axis": major, "minor_axis": minor}
     columns = {
-        "label": regions["label"],
+        "label": classes[regions["region"]],
         "area_px": area.astype(np.int64),
         "centroid_x": regions["x"],
         "centroid_y": regions["y"],
