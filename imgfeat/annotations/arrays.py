@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.annotations.classes_file import ClassList, checked_list, read_classes
+from imgfeat.annotations.classes_file import ClassList, class_list, read_classes
 from imgfeat.annotations.drawing import Drawing, Mark, check_size
 from imgfeat.annotations.labelled import Example, LabelledImages
 from imgfeat.annotations.numbering import Numbering
@@ -32,9 +32,21 @@ def labelled_arrays(
 ) -> LabelledImages:
     """Pair one image with its 2-D label array, or a list of images with a list of them.
 
-    Arrays may be NumPy, Dask or zarr. ``names`` is a classes file, or a list whose n-th item names
-    label n. 0 is unlabelled unless ``background`` names its class. With ``legend``, the labels are
-    read in an existing model's numbering, as in `load_labelled`.
+    Parameters
+    ----------
+    images
+        NumPy, Dask or Zarr arrays of shape (row, col), or with channels on ``channel_axis``.
+    labels
+        Class numbers of shape (row, col). 0 is unlabelled, unless ``background`` names its class.
+    names
+        A classes file, or a list whose n-th item names label n.
+    legend
+        Read the labels in an existing model's numbering, as `load_labelled` does.
+
+    Returns
+    -------
+    LabelledImages
+        An example for each image, named "image 0", "image 1" and so on.
     """
     images, labels = _as_list(images), _as_list(labels)
     if len(images) != len(labels) or not images:
@@ -57,7 +69,7 @@ def labelled_arrays(
         listed = read_classes(Path(names))
     else:
         entries = [Mark(name, number) for number, name in enumerate(names or (), 1)]
-        listed = checked_list("The list of names", entries) if entries else None
+        listed = class_list("The list of names", entries) if entries else None
     numbering = Numbering(
         "The label array", drawings, listed=listed, background=background, legend=legend
     )

@@ -60,10 +60,10 @@ def read_classes(path: Path) -> ClassList:
     """Line n names label n, unless the lines state their numbers or colours."""
     lines = [line.strip() for line in read_text(path).splitlines()]
     if any(_COLOUR_LINE.fullmatch(line) or "::" in line for line in lines):
-        return checked_list(str(path), _labelmap_entries(path, lines))
+        return class_list(str(path), _labelmap_entries(path, lines))
     filled = [line for line in lines if line.strip(",;") and not line.startswith("# ")]
-    rows = _self_numbered(filled) or _by_position(path, lines)
-    return checked_list(str(path), _numbered_entries(rows))
+    rows = _stated_numbers(filled) or _by_position(path, lines)
+    return class_list(str(path), _numbered_entries(rows))
 
 
 def _by_position(path: Path, lines: list[str]) -> list[tuple[int, str]]:
@@ -88,12 +88,12 @@ def _by_position(path: Path, lines: list[str]) -> list[tuple[int, str]]:
     return [(number, name) for number, name in enumerate(lines, first) if name]
 
 
-def _self_numbered(lines: list[str]) -> list[tuple[int, str]] | None:
+def _stated_numbers(lines: list[str]) -> list[tuple[int, str]] | None:
     """The rows of a list whose lines, under any header, state a number before or after a name.
 
-    >>> _self_numbered(["0 resin", "2: fibre"]), _self_numbered(["pore = 2", "grain = 1"])
+    >>> _stated_numbers(["0 resin", "2: fibre"]), _stated_numbers(["pore = 2", "grain = 1"])
     ([(0, 'resin'), (2, 'fibre')], [(2, 'pore'), (1, 'grain')])
-    >>> _self_numbered(["10 nm gold", "20 nm silver"]), _self_numbered(["zone 2", "type 1"])
+    >>> _stated_numbers(["10 nm gold", "20 nm silver"]), _stated_numbers(["zone 2", "type 1"])
     (None, None)
     """
     for form, latest_start in (_NUMBER_FIRST, 1), (_NAME_FIRST, 0):
@@ -154,7 +154,7 @@ def _labelmap_entries(path: Path, lines: list[str]) -> list[Mark]:
     ]
 
 
-def checked_list(source: str, entries: list[Mark]) -> ClassList:
+def class_list(source: str, entries: list[Mark]) -> ClassList:
     if not entries:
         raise ImgfeatError(f"{source} names no classes. Write one name on each line.")
     if any((entry.number or 0) > MOST_CLASSES and not entry.ignored for entry in entries):

@@ -1,5 +1,7 @@
 """Label files that are read whole."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from imgfeat.errors import ImgfeatError
@@ -14,7 +16,19 @@ def check_bytes(path: Path, byte_count: int) -> None:
         )
 
 
+@contextmanager
+def reading_binary(path: Path, kind: str, remedy: str) -> Iterator[None]:
+    """Name the file in whatever a parser raises for bytes that it does not expect."""
+    try:
+        yield
+    except (ImgfeatError, MemoryError):
+        raise
+    except Exception as error:
+        raise ImgfeatError(f"{path} is not a readable {kind} ({error!r:.80}). {remedy}") from None
+
+
 def read_text(path: Path) -> str:
+    """The content of a UTF-8 file; `ImgfeatError` if it is none, or too large."""
     try:
         check_bytes(path, path.stat().st_size)
         text = path.read_text(encoding="utf-8-sig")

@@ -38,12 +38,26 @@ def load_labelled(
     legend: Legend | None = None,
     options: ReadOptions = _AS_STORED,
 ) -> LabelledImages:
-    """Pair images with labels of any supported format; each path is a file or a folder.
+    """Pair images with labels of any supported format.
 
-    ``classes`` defaults to a list found in or near ``labels``. ``background`` makes zero or
-    undrawn pixels a class; "none" keeps them unlabelled. With ``legend``, the labels are read in
-    an existing model's numbering, and classes that it lacks are added to it.
-    Files that cannot be used become failures, unless none can.
+    Parameters
+    ----------
+    images, labels
+        Each a file or a folder; they may be the same folder.
+    classes
+        A list of class names. By default, the one that lies with the labels.
+    background
+        Makes zero or undrawn pixels a class of this name; "none" keeps them unlabelled.
+    legend
+        Read the labels in an existing model's numbering. Classes that it lacks are added to it.
+    options
+        How to read the images.
+
+    Returns
+    -------
+    LabelledImages
+        An example for each labelled plane. Files that cannot be used are its ``failures``;
+        if none can, `ImgfeatError` is raised.
     """
     images, labels = roots(Path(images), Path(labels))
     classes = classes or find_classes_file(labels)
@@ -54,7 +68,7 @@ def load_labelled(
     numbering = Numbering(labels, drawings, listed=listed, background=background, legend=legend)
     examples: list[Example] = []
     for entry in placed:
-        with loader.skipping(entry.source):
+        with loader.catch_failure(entry.source):
             examples.extend(list(_examples(entry, numbering)))
     # Pure background can be scored, but there is nothing to learn from it.
     if not examples or (legend is None and all(map(numbering.is_blank, drawings))):
@@ -69,14 +83,14 @@ def load_labelled(
 
 
 @dataclass(frozen=True)
-class _Placed:
+class _LabelledFile:
     name: str
     image: ImageFile
     source: Path
     drawings: list[Drawing]
 
 
-def _examples(entry: _Placed, numbering: Numbering) -> Iterator[Example]:
+def _examples(entry: _LabelledFile, numbering: Numbering) -> Iterator[Example]:
     image = entry.image
     for drawing in entry.drawings:
         labels = numbering.labels(entry.source, drawing)
@@ -108,7 +122,7 @@ class _Loader:
         self._index = ImageNames(self.image_names)
 
     @contextmanager
-    def skipping(self, path: Path) -> Iterator[None]:
+    def catch_failure(self, path: Path) -> Iterator[None]:
         try:
             yield
         except ImgfeatError as error:
@@ -125,19 +139,19 @@ class _Loader:
             f"{', '.join(sorted(document_suffixes()))} files that are named after the images."
         )
 
-    def place_annotations(self) -> list[_Placed]:
+    def place_annotations(self) -> list[_LabelledFile]:
         claims: dict[Path, list[tuple[bool, Annotation]]] = defaultdict(list)
         for path in self._label_names:
-            with self.skipping(path):
+            with self.catch_failure(path):
                 for annotation in self._annotations(path):
-                    with self.skipping(path):
+                    with self.catch_failure(path):
                         match = self._match(annotation)
                         for image in match.images:
                             claims[image].append((match.is_loose, annotation))
         placed = []
         for image, claimed in claims.items():
             annotations = self._best(image, claimed)
-            with self.skipping(annotations[0].path):
+            with self.catch_failure(annotations[0].path):
                 placed.append(self._place(image, annotations))
         if is_folder(self.labels) and len(claims) < len(self.image_names):
             self._name_foreign_files(labelled=set(claims))
@@ -203,7 +217,7 @@ class _Loader:
             return False
         return bool(annotation.touches and annotation.touches(image))
 
-    def _place(self, path: Path, annotations: list[Annotation]) -> _Placed:
+    def _place(self, path: Path, annotations: list[Annotation]) -> _LabelledFile:
         first, *others = annotations
         try:
             image = open_image(path, self.options)
@@ -217,7 +231,7 @@ class _Loader:
             )
         drawings = [drawing for annotation in annotations for drawing in annotation.draw(image)]
         drawings = merge_drawings(self.labels, drawings) if others else drawings
-        return _Placed(self.image_names[path], image, first.path, drawings)
+        return _LabelledFile(self.image_names[path], image, first.path, drawings)
 
 
 def _is_copy(label_file: Path, image: Path) -> bool:

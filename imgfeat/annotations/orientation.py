@@ -20,7 +20,7 @@ class _AsPixels:
 
 
 @dataclass(frozen=True)
-class _Turned:
+class _TurnedCanvas:
     """Turned by the same code that turns the image."""
 
     stored: StoredImage
@@ -48,6 +48,6 @@ def upright(
             stored = replace(
                 pixels, name=str(source), pixels=_AsPixels(drawing.canvas), geometry=Geometry(shape)
             )
-            return replace(drawing, canvas=_Turned(stored))
+            return replace(drawing, canvas=_TurnedCanvas(stored))
     check_size(source, shape, image.path, image.shape)
     return drawing

@@ -32,10 +32,10 @@ def _stem(name: str) -> str:
     return _EXTENSION.sub("", name)
 
 
-def _bare(stem: str) -> str:
+def _core(stem: str) -> str:
     """A label file's stem without the word that marks it as one.
 
-    >>> [_bare(stem) for stem in ("a_mask", "edurois", "mask-7", "a")]
+    >>> [_core(stem) for stem in ("a_mask", "edurois", "mask-7", "a")]
     ['a', 'edu', '7', 'a']
     """
     shorter = _SUFFIX.sub("", stem)
@@ -82,7 +82,7 @@ class ImageNames:
         self, annotation: Annotation, label: PurePosixPath
     ) -> Iterator[tuple[str | None, str]]:
         stem = _stem(label.name)
-        names = [] if annotation.one_of_many else [stem, _bare(stem), "/" + _bare(stem)]
+        names = [] if annotation.one_of_many else [stem, _core(stem), "/" + _core(stem)]
         folder, mirrored = str(label.parent), _shared_folder_name(label.parent)
         if annotation.image_name:
             stated = _casefold_path(annotation.image_name)
@@ -119,6 +119,6 @@ def masks_among(files: list[Path], root: Path, *, has_other_labels: bool) -> set
         for path, stem in stems.items()
         if _SURE_WORD.search(stem)
         or any(_SURE_WORD.fullmatch(part.lower()) for part in path.relative_to(root).parts[:-1])
-        or (_bare(stem) != stem and (path.parent, _bare(stem)) in suffixes)
+        or (_core(stem) != stem and (path.parent, _core(stem)) in suffixes)
     }
     return masks if masks or has_other_labels else pngs_beside(".tif", ".tiff")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from imgfeat.annotations.shapes import Vertices, box_around, overlap
+from imgfeat.annotations.shapes import Vertices, box_around
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import Georeference, ImageFile
 from imgfeat.windows import Window
@@ -22,9 +22,10 @@ def from_map(path: Path, vertices: Vertices, image: ImageFile, crs: str | None) 
     """
     if image.georeference is None:
         return None
+    whole = Window.whole(image.shape)
     for on_map in _readings(path, vertices, image, image.georeference, crs):
         pixels = image.georeference.to_pixels(on_map)
-        if np.isfinite(pixels).all() and overlap(box_around(pixels), Window.whole(image.shape)):
+        if np.isfinite(pixels).all() and box_around(pixels).intersection(whole):
             return pixels.clip(-1e12, 1e12)
     return None
 

@@ -4,7 +4,7 @@ Positions are (x, y) with pixel edges at whole numbers, so the first pixel's cen
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -20,7 +20,7 @@ from imgfeat.limits import MOST_CLASSES, MOST_VERTICES
 from imgfeat.windows import Window
 
 Vertices = NDArray[np.float64]  # (point, 2), as x and y
-Covered = NDArray[np.bool_]  # (row, col)
+Coverage = NDArray[np.bool_]  # (row, col)
 
 _CROSSINGS_AT_ONCE = 2**20
 
@@ -30,19 +30,13 @@ class Shape(Protocol):
     def box(self) -> Window:
         """Holds every pixel that the shape covers; it may reach beyond the image."""
 
-    def coverage(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Coverage:
         """The window lies inside ``box``. The result does not depend on where it was cut."""
 
 
 def box_around(points: Vertices, margin: float = 0) -> Window:
     (left, top), (right, bottom) = points.min(axis=0) - margin, points.max(axis=0) + margin
     return Window(floor(top), floor(left), floor(bottom) + 1, floor(right) + 1)
-
-
-def overlap(one: Window, other: Window) -> Window | None:
-    top, left = max(one.top, other.top), max(one.left, other.left)
-    bottom, right = min(one.bottom, other.bottom), min(one.right, other.right)
-    return Window(top, left, bottom, right) if top < bottom and left < right else None
 
 
 def check_vertices(source: object, count: int) -> None:
@@ -63,7 +57,7 @@ class Area:
     def box(self) -> Window:
         return box_around(np.concatenate(self.rings))
 
-    def coverage(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Coverage:
         start = np.concatenate(self.rings)
         end = np.concatenate([np.roll(ring, -1, axis=0) for ring in self.rings])
         # Each edge runs downwards, so that two areas that share it cut it at the same pixels.
@@ -95,10 +89,10 @@ class Stroke:
     def box(self) -> Window:
         return box_around(self.points, self.width / 2)
 
-    def coverage(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Coverage:
         covered = np.zeros(window.shape, bool)
         for start, end in pairwise([*self.points, self.points[-1]]):
-            if part := overlap(box_around(np.array([start, end]), self.width / 2), window):
+            if part := box_around(np.array([start, end]), self.width / 2).intersection(window):
                 y, x = _centres(part)
                 x, y, (dx, dy) = x - start[0], y - start[1], end - start
                 along = ((x * dx + y * dy) / max(dx * dx + dy * dy, 1e-12)).clip(0, 1)
@@ -118,7 +112,7 @@ class Dots:
     def box(self) -> Window:
         return box_around(self.points)
 
-    def coverage(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Coverage:
         cols, rows = (np.floor(self.points).astype(np.int64) - (window.left, window.top)).T
         inside = (rows >= 0) & (rows < window.shape[0]) & (cols >= 0) & (cols < window.shape[1])
         covered = np.zeros(window.shape, bool)
@@ -139,7 +133,7 @@ class Oval:
     def box(self) -> Window:
         return box_around(np.array([[self.left, self.top], [self.right, self.bottom]]))
 
-    def coverage(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Coverage:
         y, x = _centres(window)
         width, height = self.right - self.left, self.bottom - self.top
         x, y = (2 * x - self.left - self.right) * height, (2 * y - self.top - self.bottom) * width
@@ -154,11 +148,11 @@ class Bitmap:
     box: Window
 
     @classmethod
-    def of(cls, pixels: Covered, top: int, left: int) -> "Bitmap":
+    def of(cls, pixels: Coverage, top: int, left: int) -> "Bitmap":
         box = Window(top, left, top + pixels.shape[0], left + pixels.shape[1])
         return cls(np.packbits(pixels, axis=1), box)
 
-    def coverage(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Coverage:
         rows, cols = window.relative_to(self.box).slices
         return np.unpackbits(self.bits[rows], axis=1)[:, cols].view(bool)
 
@@ -198,7 +192,21 @@ def drawing_of(
     plane: int = 0,
     background: str | None = None,
 ) -> Drawing:
-    """Later shapes cover earlier ones."""
+    """Make the labels of one plane from shapes.
+
+    Parameters
+    ----------
+    source
+        The label file, for messages.
+    shape
+        The plane's (rows, cols).
+    marked
+        Each shape with what it stands for. Later shapes cover earlier ones.
+    plane
+        The plane's position in its image file, from 0.
+    background
+        The class of undrawn pixels, where the format has one.
+    """
     codes = {mark: code for code, mark in enumerate(dict.fromkeys(m for m, _ in marked), 1)}
     if len(codes) > MOST_CLASSES + 1:
         raise ImgfeatError(
@@ -214,15 +222,22 @@ def largest_first(marked: Sequence[tuple[Mark, Shape]]) -> list[tuple[Mark, Shap
     return sorted(marked, key=lambda pair: -np.prod(pair[1].box.shape, dtype=float))
 
 
+def drawings_by_plane(
+    source: object, shape: tuple[int, int], placed: Iterable[tuple[int, Mark, Shape]]
+) -> list[Drawing]:
+    """A drawing for each plane that has shapes, in which a smaller shape covers a larger."""
+    by_plane = defaultdict(list)
+    for plane, mark, figure in placed:
+        by_plane[plane].append((mark, figure))
+    return [drawing_of(source, shape, largest_first(v), plane=p) for p, v in by_plane.items()]
+
+
 def merge_drawings(source: object, drawings: Sequence[Drawing]) -> list[Drawing]:
     """Several layers of shapes as one drawing for each plane."""
-    by_plane: dict[int, list[tuple[Mark, Shape]]] = defaultdict(list)
+    placed = []
     for drawing in drawings:
         canvas = drawing.canvas
         assert isinstance(canvas, ShapeCanvas)
         marks = (drawing.marks[code] for code in canvas.codes)
-        by_plane[drawing.plane].extend(zip(marks, canvas.shapes, strict=True))
-    return [
-        drawing_of(source, drawings[0].canvas.shape, largest_first(marked), plane=plane)
-        for plane, marked in by_plane.items()
-    ]
+        placed += [(drawing.plane, *pair) for pair in zip(marks, canvas.shapes, strict=True)]
+    return drawings_by_plane(source, drawings[0].canvas.shape, placed)

@@ -14,7 +14,7 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.reports.csv import writing_csv
 from imgfeat.reports.html import write_page
-from imgfeat.scores import text_table
+from imgfeat.reports.text import text_table
 
 PAGE, RESULTS, SPREADSHEET = "index.html", "results.json", "results.csv"
 _FORMAT = "imgfeat-results"
@@ -32,6 +32,9 @@ class Measurement:
     @classmethod
     def of(cls, values: Iterable[float], published: object = "") -> Self:
         return cls(tuple(map(float, values)), str(published))
+
+    def __sub__(self, other: Self) -> Self:
+        return self.of(np.subtract(self.values, other.values))
 
     @property
     def mean(self) -> float:
@@ -52,6 +55,16 @@ class Measurement:
 
 
 GridCells = Mapping[str, Mapping[str, Measurement]]  # by row, then by column
+
+
+def average(cells: Iterable[Measurement]) -> Measurement:
+    """The mean of several cells in each repeat."""
+    return Measurement.of(np.mean([cell.values for cell in cells], axis=0))
+
+
+def row_means(cells: GridCells) -> dict[str, Measurement]:
+    """Each curve's mean over its columns, in each repeat."""
+    return {name: average(row.values()) for name, row in cells.items()}
 
 
 class Grid(NamedTuple):
@@ -90,15 +103,15 @@ class Claim(NamedTuple):
     evidence: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Section:
     key: str
-    title: str
-    text: str
-    grids: Sequence[Grid] = ()
-    plots: Sequence[Plot] = ()
-    claims: Sequence[Claim] = ()
-    figures: Mapping[str, Any] = field(default_factory=dict)  # for the top level of the JSON
+    title: str = ""
+    text: str = ""
+    grids: list[Grid] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
+    figures: dict[str, Any] = field(default_factory=dict)  # for the top level of the JSON
 
 
 @dataclass(frozen=True)
@@ -148,17 +161,9 @@ class ComparisonReport:
                         numbers = cell.mean, cell.deviation, len(cell.values), cell.published
                         write((key, grid.title, row, column, *numbers))
         for plot in (plot for section in self.sections for plot in section.plots):
-            with replacing(folder / _file_of(plot)) as draft:
+            with replacing(folder / "plots" / f"{plot.name}.png") as draft:
                 draft.write_bytes(plot.png)
         write_page(folder / PAGE, "report.html", report=self)
-
-
-def count_noun(count: int, noun: str) -> str:
-    """
-    >>> count_noun(1, "split"), count_noun(10, "split")
-    ('1 split', '10 splits')
-    """
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def require_free(folder: Path) -> None:
@@ -174,10 +179,6 @@ def require_free(folder: Path) -> None:
         is_ours = False
     if taken and not is_ours:
         raise ImgfeatError(f"{folder / taken[0]} is not from an earlier report. Give another -o.")
-
-
-def _file_of(plot: Plot) -> str:
-    return f"plots/{plot.name}.png"
 
 
 def _section_record(section: Section) -> dict[str, Any]:
@@ -196,5 +197,5 @@ def _section_record(section: Section) -> dict[str, Any]:
             for grid in section.grids
         },
         "claims": [claim._asdict() for claim in section.claims],
-        "plots": [_file_of(plot) for plot in section.plots],
+        "plots": [f"plots/{plot.name}.png" for plot in section.plots],
     }

@@ -24,7 +24,19 @@ _CONTOURS, _GRID_SIDE = 14, 120
 
 
 def curves(panels: Mapping[str, GridCells], *, x: str, y: str, log_x: bool = False) -> bytes:
-    """A line for each row of cells, over columns that are named by numbers. Bars are one sd."""
+    """Plot a line for each row of cells, with bars of one standard deviation.
+
+    Parameters
+    ----------
+    panels
+        Cells by the panel's title. Their columns are named by numbers, the places along x.
+    x, y
+        The names of the axes.
+
+    Returns
+    -------
+    A PNG file's bytes.
+    """
     figure, axes = _panels(list(panels), most_across=3, size=(3.7, 3.1), least_width=5)
     names = list(dict.fromkeys(name for cells in panels.values() for name in cells))
     handles = {}

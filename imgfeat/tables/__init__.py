@@ -16,7 +16,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.layers import Table
 from imgfeat.limits import MOST_CLASSES
 from imgfeat.regions import Role
-from imgfeat.tables.csv_parquet import TextTable, read_sheet
+from imgfeat.tables.csv_parquet import TextTable, read_cells
 from imgfeat.tables.numbers import MISSING, Decimal, Numbers, numeric_columns, text_of
 
 CategoryCodes = NDArray[np.intp]  # per row, a position in a list of names; -1 for none
@@ -71,7 +71,7 @@ class FeatureTable:
             roles=None if self.roles is None else self.roles[chosen],
         )
 
-    def noting(self, *notes: str) -> Self:
+    def with_notes(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
 
     def of_classes(self, names: Sequence[str]) -> Self:
@@ -85,9 +85,22 @@ _DEFAULTS = Columns()
 
 
 def read_table(path: str | PathLike[str], columns: Columns = _DEFAULTS) -> FeatureTable:
-    """Read a CSV or Parquet file with a row per sample; see docs/comparing.md."""
+    """Read a feature table, as docs/comparing.md describes it.
+
+    Parameters
+    ----------
+    path
+        A CSV or Parquet file with a row per sample.
+    columns
+        Which columns hold what, where the table does not show it.
+
+    Returns
+    -------
+    FeatureTable
+        ``rows`` has shape (sample, feature), and ``labels`` shape (sample,).
+    """
     asked = [name.lower() for name in (columns.label, columns.group) if name and not name.isdigit()]
-    sheet = read_sheet(Path(path), (*_CLASS_HEADINGS, *asked))
+    sheet = read_cells(Path(path), (*_CLASS_HEADINGS, *asked))
     ignored = _positions(sheet, columns.ignore)
     group = _position(sheet, columns.group) if columns.group else None
     split, roles = _stored_split(sheet, ignored)
@@ -104,12 +117,14 @@ def read_table(path: str | PathLike[str], columns: Columns = _DEFAULTS) -> Featu
         roles=roles,
         notes=(*sheet.notes, *on_classes, *left_out),
     )
-    return _complete(table, sheet, list(features), skip=columns.skip_incomplete)
+    return _without_gaps(table, sheet, list(features), skip=columns.skip_incomplete)
 
 
 def _position(sheet: TextTable, name: str) -> int:
     found = [n for n, each in enumerate(sheet.names) if each == name.strip()]
-    found = found or [n for n, each in enumerate(sheet.names) if _same(each) == _same(name)]
+    found = found or [
+        n for n, each in enumerate(sheet.names) if _match_key(each) == _match_key(name)
+    ]
     if len(found) > 1:
         raise ImgfeatError(f"{sheet.path} has {len(found)} columns {name!r}. Give a number from 1.")
     if found:
@@ -128,7 +143,7 @@ def _positions(sheet: TextTable, names: Sequence[str]) -> list[int]:
     return [_position(sheet, part.strip()) for part in parts]
 
 
-def _same(text: str) -> str:
+def _match_key(text: str) -> str:
     """A key that is blind to case, spacing, letter width, unseen marks and a full stop."""
     words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return "".join(filter(str.isprintable, words)).removesuffix(".")
@@ -248,14 +263,14 @@ def _usual_spellings(names: Sequence[str], labels: CategoryCodes, where: str) ->
     """For each name, the commonest of those that look like it."""
     counts, usual = np.bincount(labels[labels >= 0]), dict[str, str]()
     for name in (names[place] for place in np.argsort(-counts, kind="stable")):
-        first = usual.setdefault(key := _same(name), name)
+        first = usual.setdefault(key := _match_key(name), name)
         is_code = len(set(filter(str.isalpha, key))) < _LEAST_LETTERS_OF_A_WORD
         if is_code and first != name and first.lower() == name.lower():
             raise ImgfeatError(
                 f"{where} holds {first!r} and {name!r}. Spell them alike if they are one class, "
                 "or give --exact-labels."
             )
-    return [usual[_same(name)] for name in names]
+    return [usual[_match_key(name)] for name in names]
 
 
 def _groups(sheet: TextTable, position: int) -> CategoryCodes:
@@ -266,10 +281,8 @@ def _groups(sheet: TextTable, position: int) -> CategoryCodes:
             f"{sheet.path}, {sheet.place(int(groups.argmin()))}, {sheet.title(position)} is empty. "
             "Name the group in every row."
         )
-    joined: CategoryCodes = np.unique([_same(name) for name in names], return_inverse=True)[1][
-        groups
-    ]
-    return joined
+    _, joined = np.unique([_match_key(name) for name in names], return_inverse=True)
+    return joined.take(groups)
 
 
 def _features(
@@ -314,7 +327,7 @@ def _counts_rows(values: Numbers, names: Sequence[str], position: int) -> bool:
     return bool((np.diff(np.sort(values)) == 1).all() or (np.diff(values) == 1).mean() > 0.8)
 
 
-def _complete(
+def _without_gaps(
     table: FeatureTable, sheet: TextTable, columns: list[int], *, skip: bool
 ) -> FeatureTable:
     gaps = np.isnan(table.rows)
@@ -324,7 +337,7 @@ def _complete(
     row, count = int(is_whole.argmin()), int((~is_whole).sum())
     first = f"{sheet.place(row)}, {sheet.title(columns[gaps[row].argmax()])}"
     if skip and is_whole.any():
-        return table[is_whole].noting(f"Skipped {count} incomplete row(s), first at {first}.")
+        return table[is_whole].with_notes(f"Skipped {count} incomplete row(s), first at {first}.")
     raise ImgfeatError(
         f"{sheet.path}, {first} has no finite number ({count} of {len(gaps)} rows have gaps). "
         "Fill them, --ignore the column, or give --skip-incomplete."

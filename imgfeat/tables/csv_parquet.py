@@ -57,7 +57,7 @@ class _TextRow(NamedTuple):
         return len(self.cells) - self.cells.count("")
 
 
-def read_sheet(path: Path, headings: Sequence[str] = ()) -> TextTable:
+def read_cells(path: Path, headings: Sequence[str] = ()) -> TextTable:
     """``headings`` are lower-case names that mark a row as the header, even among numbers."""
     if not path.is_file():
         raise ImgfeatError(f"{path} is not a file. Give a CSV or Parquet table.")
@@ -99,11 +99,13 @@ def _parquet(path: Path) -> TextTable:
         ) from None
     if not table.num_rows:
         raise ImgfeatError(f"{path} has no rows. Give a table with a row per sample.")
-    names, columns = zip(*chain(*map(_spread, table.column_names, table.columns)), strict=True)
+    names, columns = zip(
+        *chain(*map(_expand_vectors, table.column_names, table.columns)), strict=True
+    )
     return TextTable(path, list(names), list(columns), np.arange(1, table.num_rows + 1))
 
 
-def _spread(name: str, column: Any) -> list[tuple[str, Any]]:
+def _expand_vectors(name: str, column: Any) -> list[tuple[str, Any]]:
     """A column of equally long vectors, such as embeddings, becomes a column for each entry."""
     if isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         lengths = pc.unique(pc.list_value_length(column)).drop_null().to_pylist()
@@ -114,7 +116,7 @@ def _spread(name: str, column: Any) -> list[tuple[str, Any]]:
 
 def _read_delimited(path: Path, text: str, headings: Sequence[str]) -> TextTable:
     start = text[:_BLOCK_CELLS]
-    delimiter = max(_DELIMITERS, key=lambda each: _numbers_found(start, each))
+    delimiter = max(_DELIMITERS, key=lambda each: _count_numbers(start, each))
     rows = _rows(path, text, delimiter)
     head = list(islice(rows, _HEAD_ROWS))
     names, first = _header(path, head, headings)
@@ -137,7 +139,7 @@ def _reader(text: str, delimiter: str, *, strict: bool) -> Any:
     return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def _numbers_found(text: str, delimiter: str) -> int:
+def _count_numbers(text: str, delimiter: str) -> int:
     try:
         cells = chain.from_iterable(islice(_reader(text, delimiter, strict=False), _HEAD_ROWS))
         return sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in cells)
@@ -176,9 +178,7 @@ def _header(path: Path, head: list[_TextRow], headings: Sequence[str]) -> tuple[
     first = next((n for n, count in enumerate(fullest) if 2 * count > len(numeric)), None)
     if first is None:
         first = fullest.index(max(fullest))
-    above = [
-        row for row in head[:first] if row.filled_count > 1 and 3 * row.filled_count >= 2 * width
-    ]
+    above = [row for row in head[:first] if row.filled_count >= max(2, 2 * width / 3)]
     if above:
         return max(above, key=lambda row: (_is_named(row, headings), row.filled_count)).cells, first
     counted = [cell for cell in head[first].cells if cell] == [str(n) for n in range(width)]

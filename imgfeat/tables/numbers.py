@@ -106,10 +106,8 @@ class _Readings:
         if not is_text.any():
             return bool(is_number.any())
         is_quantity = is_number | _matches(self._cells, _WITH_UNIT)
-        if (
-            is_quantity[self._which].sum()
-            < _SHARE_OF_NUMBERS * (is_number | is_text)[self._which].sum()
-        ):
+        filled = (is_number | is_text)[self._which].sum()
+        if is_quantity[self._which].sum() < _SHARE_OF_NUMBERS * filled:
             return False
         name = self._sheet.names[self._position] or self._position + 1
         raise self._error(

@@ -12,35 +12,21 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS, extractor_named
 from imgfeat.extractors.base import Classes, map_rows, require_at_least, require_choice, subsample
 from imgfeat.files.own_folders import is_dataset
+from imgfeat.pipelines.comparing import trials
 from imgfeat.pipelines.comparing.dataset_table import dataset_table
-from imgfeat.pipelines.comparing.table_splits import (
-    TableSplit,
-    TrialResult,
-    held_out,
-    inseparable,
-    per_class,
-    run_repeats,
-    trial,
-)
+from imgfeat.pipelines.comparing.trials import TableSplit, TrialResult, errors, split_units
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.regions import Role
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import (
-    ComparisonReport,
-    Grid,
-    Measurement,
-    Plot,
-    Section,
-    count_noun,
-    require_free,
-)
+from imgfeat.reports.comparison import ComparisonReport, Grid, Plot, Section, require_free
+from imgfeat.reports.text import count_noun
 from imgfeat.tables import Columns, FeatureTable, read_table
 
 _BASELINE = "all columns"
 _USUAL_DIMENSIONS = (2, 5)
 _POOL_PER_DRAW = 10  # a dataset's rows held in memory, for each that a repeat draws
 
-Outcomes = Mapping[tuple[str, int], Sequence[TrialResult]]  # by extractor and dimension
+ResultsByMethod = Mapping[tuple[str, int], Sequence[TrialResult]]  # by extractor and dimension
 
 
 @dataclass(frozen=True)
@@ -69,11 +55,30 @@ def compare(
     progress: Progress | None = None,
     **running: Any,
 ) -> ComparisonReport:
-    """Score every combination on the same splits; with ``output``, write a page with plots."""
+    """Score every combination of extractor, dimension and classifier on the same splits.
+
+    Parameters
+    ----------
+    source
+        A CSV or Parquet file with a row per sample, or a dataset folder.
+    output
+        A folder for the results and a page with plots. Without it, nothing is written.
+    plan, columns
+        What to compare, and how to read the table.
+    progress
+        A function that is given (done, total).
+    running
+        ``workers`` (threads) or ``scheduler`` (the address of a Dask cluster).
+
+    Returns
+    -------
+    ComparisonReport
+        Test errors in %, with classes weighted equally. Fits that failed are its ``failures``.
+    """
     path = Path(source)
     extractors = _select("extractor", plan.extractors, EXTRACTORS)
     classifiers = _select("classifier", plan.classifiers, CLASSIFIERS)
-    table, units = _splittable(_open_table(path, plan, columns), path)
+    table, units = _usable_rows(_open_table(path, plan, columns), path)
     dimensions = _dimensions(plan, table, path)
     splits = [_split(table, units, plan, repeat) for repeat in range(plan.repeats)]
     if output is not None:
@@ -87,31 +92,22 @@ def compare(
             ]
             for method in [(_BASELINE, table.rows.shape[1]), *methods]
         }
-        results: dict[tuple[str, int], list[Any]] = run_repeats(tasks, execution, progress)
+        results: dict[tuple[str, int], list[Any]] = trials.run_repeats(tasks, execution, progress)
     failures = {key: r for key, each in results.items() for r in each if isinstance(r, Failure)}
     outcomes = {key: each for key, each in results.items() if key not in failures}
     if len(outcomes) < 2:
         raise ImgfeatError(
             f"Nothing could be fitted to {path}. {next(iter(failures.values())).message}"
         )
-    drawings = () if output is None else _plots(outcomes, classifiers, splits[0], table)
-    section = Section(
-        "comparison",
-        path.resolve().name,
-        _protocol(table, plan, splits[0]),
-        [_grid(outcomes)],
-        drawings,
-    )
-    settings: dict[str, Any] = asdict(plan) | {"extractors": extractors, "dimensions": dimensions}
-    settings |= {
-        "classifiers": classifiers,
-        "features": table.feature_names,
-        "classes": table.class_names,
-    }
+    section = Section("comparison", path.resolve().name, _protocol(table, plan, splits[0]))
+    section.grids.append(_grid(outcomes))
+    settings = asdict(plan) | {"features": table.feature_names, "classes": table.class_names}
+    settings |= {"extractors": extractors, "dimensions": dimensions, "classifiers": classifiers}
     report = ComparisonReport(
         "Extractors compared", table.notes, [section], settings, [*failures.values()]
     )
     if output is not None:
+        section.plots += _plots(outcomes, classifiers, splits[0], table)
         report.write(Path(output))
     return report
 
@@ -145,26 +141,28 @@ def _dimensions(plan: Plan, table: FeatureTable, path: Path) -> list[int]:
     return dimensions
 
 
-def _splittable(table: FeatureTable, path: Path) -> tuple[FeatureTable, Classes]:
+def _usable_rows(table: FeatureTable, path: Path) -> tuple[FeatureTable, Classes]:
     """The usable rows, whatever their order in the file, and the units that stay whole."""
     if table.roles is not None and table.groups is not None:
         raise ImgfeatError(
             f"{path} has a split of its own. Leave out --group, or --ignore the split."
         )
-    equal = inseparable(table.rows)
+    equal = split_units(table.rows)
     if table.roles is not None:
         leaks = (table.roles == Role.TEST) & np.isin(equal, equal[table.roles == Role.LEARN])
         if leaks.any():
             note = f"Left out {leaks.sum()} test row(s) that repeat a learn row."
-            table, equal = table[~leaks].noting(note), equal[~leaks]
+            table, equal = table[~leaks].with_notes(note), equal[~leaks]
     elif repeated := len(equal) - equal.max() - 1:
-        table = table.noting(f"{repeated} row(s) repeat another's features, and stay on its side.")
+        table = table.with_notes(
+            f"{repeated} row(s) repeat another's features, and stay on its side."
+        )
     table = _without_rare_classes(table[np.lexsort((table.labels, equal))], path)
-    return table, inseparable(table.rows, table.groups)
+    return table, split_units(table.rows, table.groups)
 
 
 def _without_rare_classes(table: FeatureTable, path: Path) -> FeatureTable:
-    units, rare = inseparable(table.rows, table.groups), []
+    units, rare = split_units(table.rows, table.groups), []
     for number, name in enumerate(table.class_names):
         members = table.labels == number
         if table.roles is None:
@@ -180,21 +178,19 @@ def _without_rare_classes(table: FeatureTable, path: Path) -> FeatureTable:
             f"Label more {what}, or give --label if these are not the classes."
         )
     notes = [f"Left out class {listed}: too few {what} to both learn and test."] if rare else []
-    return table.of_classes(kept).noting(*notes)
+    return table.of_classes(kept).with_notes(*notes)
 
 
 def _split(table: FeatureTable, units: Classes, plan: Plan, repeat: int) -> TableSplit:
     rng, known = np.random.default_rng([plan.seed, repeat]), table.labels >= 0
     if table.roles is None:
-        is_test = np.isin(
-            units, units[known][held_out(table.labels[known], units[known], plan.test_share, rng)]
-        )
+        is_held = trials.hold_out(table.labels[known], units[known], plan.test_share, rng)
+        is_test = np.isin(units, units[known][is_held])
         is_learn = ~is_test
     else:
         is_learn, is_test = table.roles == Role.LEARN, table.roles == Role.TEST
-    learn, test = (
-        per_class(table.labels, plan.per_class, rng, s & known) for s in (is_learn, is_test)
-    )
+    learn = trials.per_class(table.labels, plan.per_class, rng, is_learn & known)
+    test = trials.per_class(table.labels, plan.per_class, rng, is_test & known)
     split = TableSplit.of(table.rows, table.labels, learn, test)
     if len(unlabelled := np.flatnonzero(is_learn & ~known)):
         most = plan.per_class * len(table.class_names)
@@ -208,18 +204,14 @@ def _attempt(
     seed %= 2**32
     try:
         extractor = None if name == _BASELINE else extractor_named(name, dimensions, seed)
-        return trial(extractor, split, classifiers, seed)
+        return trials.trial(extractor, split, classifiers, seed)
     except (ImgfeatError, np.linalg.LinAlgError) as error:
         return Failure(name, f"{name} with {dimensions} feature(s): {error}")
 
 
-def _errors(repeats: Sequence[TrialResult], classifier: str) -> Measurement:
-    return Measurement.of(outcome.error(classifier) for outcome in repeats)
-
-
-def _grid(outcomes: Outcomes) -> Grid:
+def _grid(outcomes: ResultsByMethod) -> Grid:
     cells = {
-        f"{name}, {count}": {each: _errors(repeats, each) for each in repeats[0].by_class}
+        f"{name}, {count}": {each: errors(repeats, by=each) for each in repeats[0].by_class}
         for (name, count), repeats in outcomes.items()
     }
     return Grid("test error %", "extractor, features", cells)
@@ -246,7 +238,7 @@ def _protocol(table: FeatureTable, plan: Plan, first: TableSplit) -> str:
 
 
 def _plots(
-    outcomes: Outcomes, classifiers: Sequence[str], first: TableSplit, table: FeatureTable
+    outcomes: ResultsByMethod, classifiers: Sequence[str], first: TableSplit, table: FeatureTable
 ) -> list[Plot]:
     counts: dict[str, list[int]] = {}
     for name, count in outcomes:
@@ -259,17 +251,14 @@ def _plots(
         maps[title] = map_rows(outcomes[name, count][0].layers, first.test), first.test_labels
     curves = {
         classifier: {
-            name: {str(count): _errors(outcomes[name, count], classifier) for count in each}
+            name: {str(count): errors(outcomes[name, count], by=classifier) for count in each}
             for name, each in counts.items()
         }
         for classifier in classifiers
     }
-    caption = "The test rows of the first repeat, as each extractor maps them."
+    maps_caption = "The test rows of the first repeat, as each extractor maps them."
+    curves_caption = "Test error by the number of features, with one standard deviation."
     return [
-        Plot("projections", caption, plots.projections(maps, table.class_names)),
-        Plot(
-            "errors",
-            "Test error by the number of features, with one standard deviation.",
-            plots.curves(curves, x="features", y="error %"),
-        ),
+        Plot("projections", maps_caption, plots.projections(maps, table.class_names)),
+        Plot("errors", curves_caption, plots.curves(curves, x="features", y="error %")),
     ]

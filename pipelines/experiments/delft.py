@@ -1,7 +1,7 @@
 """Thesis 5.3.2, Figure 60: labelled against unlabelled samples, tested on other photographs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,29 +14,13 @@ from imgfeat.extractors.sizing import intrinsic_dimension
 from imgfeat.images import in_memory
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
-from imgfeat.pipelines.comparing.table_splits import RowMask, TableSplit, held_out, per_class
+from imgfeat.pipelines.comparing.trials import RowMask, TableSplit, TrialResult, hold_out, per_class
 from imgfeat.pipelines.experiments import photographs
-from imgfeat.pipelines.experiments.claims import average, lower
-from imgfeat.pipelines.experiments.harness import (
-    THESIS,
-    Experiment,
-    Harness,
-    MissingData,
-    repeat_trials,
-    tabulate,
-)
+from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Part, repeat_trials, tabulate
 from imgfeat.pipelines.experiments.sources import scenes_folder
 from imgfeat.pipelines.scheduling import task
-from imgfeat.reports import plots
-from imgfeat.reports.comparison import (
-    Claim,
-    Grid,
-    GridCells,
-    Measurement,
-    Plot,
-    Section,
-    count_noun,
-)
+from imgfeat.reports.comparison import row_means
+from imgfeat.reports.text import count_noun
 from imgfeat.windows import Window
 
 _PIXELS_PER_IMAGE = 300  # of each class, and as many again from anywhere
@@ -52,7 +36,7 @@ class PixelTable(NamedTuple):
 
 
 def _sample_features(
-    describer: Describer, raster: Raster, labels: LabelSource, numbers: Sequence[int], seed: int
+    describer: Describer, numbers: Sequence[int], raster: Raster, labels: LabelSource, seed: int
 ) -> tuple[Table, Classes]:
     rng, marks = np.random.default_rng(seed), labels.read(Window.whole(raster.shape)).ravel()
     known = per_class(marks.astype(np.intp), _PIXELS_PER_IMAGE, rng, marks > 0)
@@ -61,23 +45,14 @@ def _sample_features(
     return describer.at(in_memory(raster), *np.divmod(places, raster.shape[1])), classes
 
 
-def _pixels(bench: Harness, learn: LabelledImages, *others: LabelledImages) -> PixelTable:
+def _pixels(part: Part, learn: LabelledImages, *others: LabelledImages) -> PixelTable:
     if failures := [failure for each in (learn, *others) for failure in each.failures]:
         raise ImgfeatError(failures[0].message)
     describer = Describer.fitted([example.raster for example in learn.examples], "thesis")
     examples = [example for each in (learn, *others) for example in each.examples]
-    tasks = (
-        task(
-            _sample_features,
-            describer,
-            each.raster,
-            each.labels,
-            learn.legend.numbers,
-            bench.effort.seed + n,
-        )
-        for n, each in enumerate(examples)
-    )
-    rows, classes = zip(*bench.execution.stream(tasks), strict=True)
+    sample = partial(task, _sample_features, describer, learn.legend.numbers)
+    tasks = (sample(e.raster, e.labels, part.effort.seed + n) for n, e in enumerate(examples))
+    rows, classes = zip(*part.execution.stream(tasks), strict=True)
     images = np.repeat(np.arange(len(rows)), [len(each) for each in rows])
     return PixelTable(np.vstack(rows), np.concatenate(classes), images)
 
@@ -91,73 +66,52 @@ def sample_split(
     """
     rng, known = np.random.default_rng(seed), pixels.classes >= 0
     anywhere = np.flatnonzero(~is_test & ~known)
-    centre, scale = centre_and_scale(pixels.rows[anywhere])
     test = per_class(pixels.classes, _TEST_PIXELS, rng, is_test & known)
     learn = per_class(pixels.classes, labelled, rng, ~is_test & known)
-    extra = (pixels.rows[subsample(anywhere, unlabelled, rng)] - centre) / scale
-    split = TableSplit.of(pixels.rows, pixels.classes, learn, test)
-    split = replace(split, learn=(split.learn - centre) / scale, test=(split.test - centre) / scale)
-    return split.with_unlabelled(extra)
-
-
-def _claims(cells: GridCells) -> list[Claim]:
-    none, *_, most = cells.values()
-    fewest, *_, many = none
-    return [
-        lower(
-            "Unlabelled samples help (mean over the curve).",
-            average(most.values()),
-            average(none.values()),
-        ),
-        lower("They help where labels are fewest.", most[fewest], none[fewest]),
-        lower("Labelled samples help more than unlabelled ones.", none[many], most[fewest]),
-    ]
+    extra = pixels.rows[subsample(anywhere, unlabelled, rng)]
+    split = TableSplit.of(pixels.rows, pixels.classes, learn, test).with_unlabelled(extra)
+    return split.standardise(pixels.rows[anywhere])
 
 
 def _figure_60(
-    bench: Harness,
-    key: str,
-    title: str,
-    text: str,
-    pixels: PixelTable,
-    testing: Callable[[int], RowMask],
-) -> Section:
-    tests = {seed: testing(seed) for seed in bench.seeds(10, 30)}
-    network = bench.diabolo(7, [42], [42], targets="means", steps=bench.pick(2000, 5000))
-    cells: dict[str, dict[str, Measurement]] = {}
-    for unlabelled in bench.pick((0, 200, 1000), (0, 100, 300, 1000, 2000)):
+    part: Part, title: str, text: str, pixels: PixelTable, test_rows: Callable[[int], RowMask]
+) -> None:
+    tests = {seed: test_rows(seed) for seed in part.seeds(10, 30)}
+    network = part.diabolo(7, [42], [42], targets="means", steps=part.pick(2000, 5000))
+    results: dict[tuple[str, int], list[TrialResult]] = {}
+    for unlabelled in part.pick((0, 200, 1000), (0, 100, 300, 1000, 2000)):
         tasks = {}
-        for labelled in bench.pick((10, 40, 160), (10, 20, 40, 80, 160, 300)):
+        for labelled in part.pick((10, 40, 160), (10, 20, 40, 80, 160, 300)):
             splits = {s: sample_split(pixels, t, labelled, unlabelled, s) for s, t in tests.items()}
             tasks[f"{unlabelled} unlabelled", labelled] = repeat_trials(network, splits)
-        cells |= tabulate(bench.run(tasks))
-    anywhere = pixels.rows[pixels.classes < 0]
+        results |= part.run(tasks)
+    cells, anywhere = tabulate(results), pixels.rows[pixels.classes < 0]
     centre, scale = centre_and_scale(anywhere)
     size = intrinsic_dimension((anywhere - centre) / scale)
-    picture = plots.curves({"": cells}, x="labelled pixels per class", y="1-NN error %", log_x=True)
-    return Section(
-        key,
+    part.describe(
         title,
         f"{text} {count_noun(len(tests), 'repeat')} of {network.steps} steps. Our two estimates of "
         f"intrinsic dimension are {size.by_distances:.1f} and {size.by_local_pca:.1f}; the mean of "
         "the thesis's two is 7.",
-        [Grid("1-NN error % by labelled pixels per class", "pixels", cells)],
-        [Plot(key, "Figure 60, with one standard deviation.", picture)],
-        _claims(cells),
     )
+    part.table("1-NN error % by labelled pixels per class", "pixels", cells)
+    part.curves("Figure 60, with one standard deviation.", {"": cells}, "labelled pixels per class")
+    none, *_, most = cells.values()
+    fewest, *_, many = none
+    unaided, *_, aided = row_means(cells).values()
+    part.lower("Unlabelled samples help (mean over the curve).", aided, unaided)
+    part.lower("They help where labels are fewest.", most[fewest], none[fewest])
+    part.lower("Labelled samples help more than unlabelled ones.", none[many], most[fewest])
 
 
-def dutch_photographs(bench: Harness) -> Section:
-    try:
-        labelled = photographs.delft()
-    except photographs.PhotographsUnavailable as error:
-        raise MissingData(str(error)) from None
-    pixels = _pixels(bench, labelled)
+def dutch_photographs(part: Part) -> None:
+    labelled = photographs.delft()
+    pixels = _pixels(part, labelled)
     known = pixels.classes >= 0
 
-    def testing(seed: int) -> RowMask:
+    def test_rows(seed: int) -> RowMask:
         images, rng = pixels.images[known], np.random.default_rng(seed)
-        return np.isin(pixels.images, images[held_out(pixels.classes[known], images, 1 / 3, rng)])
+        return np.isin(pixels.images, images[hold_out(pixels.classes[known], images, 1 / 3, rng)])
 
     text = (
         "The thesis's 600 photographs and their regions are not public. In their place stand "
@@ -165,25 +119,25 @@ def dutch_photographs(bench: Harness) -> Section:
         f"Commons, with model-labelled regions of {', '.join(labelled.legend.names)}. Each repeat "
         "tests on a random third or so of them, with every class on both sides."
     )
-    return _figure_60(bench, "photographs", "Dutch photographs", text, pixels, testing)
+    _figure_60(part, "Dutch photographs", text, pixels, test_rows)
 
 
-def scenes(bench: Harness) -> Section:
-    folder = scenes_folder(bench.data)
+def scenes(part: Part) -> None:
+    folder = scenes_folder(part.data)
     learn, test = (
         load_labelled(
             folder / part / "images", folder / part / "labels", classes=folder / "classes.txt"
         )
         for part in ("train", "test")
     )
-    pixels = _pixels(bench, learn, test)
+    pixels = _pixels(part, learn, test)
     is_test = pixels.images >= len(learn.examples)
     text = (
         "The same on the Stanford Background Dataset (Gould, Fulton and Koller 2009), for tighter "
         f"error bars: {len(learn.legend.classes)} classes, strokes in {len(learn.examples)} images "
         f"to learn from, and always the same {len(test.examples)} other images to test on."
     )
-    return _figure_60(bench, "scenes", "Outdoor scenes", text, pixels, lambda seed: is_test)
+    _figure_60(part, "Outdoor scenes", text, pixels, lambda seed: is_test)
 
 
 EXPERIMENT = Experiment(

@@ -1,189 +1,151 @@
 """The curves of thesis 5.2: dimension, neurons, class size, copies, reconstruction and targets."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from dask.delayed import Delayed
 
 from imgfeat.extractors import PCA, Diabolo, Extractor, Fisher
 from imgfeat.extractors.base import map_rows
-from imgfeat.pipelines.experiments.claims import alike, average, difference, lower
-from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, splits_of
-from imgfeat.pipelines.experiments.harness import Harness, errors, repeat_trials, tabulate
+from imgfeat.pipelines.comparing.trials import errors
+from imgfeat.pipelines.experiments.digit_data import digit_sets, splits_of
+from imgfeat.pipelines.experiments.harness import ERROR, Part, repeat_trials, tabulate
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Grid, GridCells, Plot, Section, count_noun
+from imgfeat.reports.comparison import GridCells, average, row_means
+from imgfeat.reports.text import count_noun
 
-_ERROR = "1-NN error %"
 _COPIES = 4
+_REPEATS = 3, 10  # usually, and with --full
 _Tasks = dict[tuple[str, int], list[Delayed]]  # by curve and place on it
 
 
-def _sets(bench: Harness) -> dict[int, Digits]:
-    return digit_sets(bench, 3, 10)
+def _steps(part: Part) -> int:
+    return part.steps(part.pick(2000, 5000))
 
 
-def _steps(bench: Harness) -> int:
-    return bench.steps(bench.pick(2000, 5000))
-
-
-def _effort(bench: Harness, repeats: int) -> str:
-    return f"{count_noun(repeats, 'split')} and {_steps(bench)} steps; the thesis allows 5000."
+def _describe(part: Part, title: str, text: str) -> None:
+    splits = count_noun(len(part.seeds(*_REPEATS)), "split")
+    part.describe(title, f"{text} {splits} and {_steps(part)} steps; the thesis allows 5000.")
 
 
 def _network(
-    bench: Harness, dimensions: int, encoder: Sequence[int], decoder: Sequence[int], **options: Any
+    part: Part, dimensions: int, encoder: Sequence[int], decoder: Sequence[int], **options: Any
 ) -> Diabolo:
     """Hidden layers are given in multiples of the bottleneck, as the thesis names them."""
     sizes = ([factor * dimensions for factor in side] for side in (encoder, decoder))
-    return bench.diabolo(dimensions, *sizes, steps=_steps(bench), **options)
+    return part.diabolo(dimensions, *sizes, steps=_steps(part), **options)
 
 
-def _four_methods(bench: Harness, dimensions: int) -> dict[str, Extractor]:
+def _four_methods(part: Part, dimensions: int) -> dict[str, Extractor]:
     return {
         "PCA": PCA(dimensions),
         "FLD": Fisher(dimensions),
-        "NLPCA 8-1-8": _network(bench, dimensions, [8], [8], targets="inputs"),
-        "NLFLD 8-1-8": _network(bench, dimensions, [8], [8]),
+        "NLPCA 8-1-8": _network(part, dimensions, [8], [8], targets="inputs"),
+        "NLFLD 8-1-8": _network(part, dimensions, [8], [8]),
     }
 
 
-def _curve(name: str, cells: GridCells, x: str, *, log_x: bool = True) -> Plot:
-    picture = plots.curves({"": cells}, x=x, y=_ERROR, log_x=log_x)
-    return Plot(name, f"Error by {x}, with one standard deviation.", picture)
+def _curve(part: Part, cells: GridCells, x: str) -> None:
+    part.table(f"{ERROR} by {x}", "mapping", cells)
+    part.curves(f"Error by {x}, with one standard deviation.", {"": cells}, x)
 
 
-def dimension(bench: Harness) -> Section:
-    splits, tasks = splits_of(_sets(bench)), _Tasks()
-    for count in bench.pick((1, 2, 3, 5, 9), tuple(range(1, 10))):
-        methods = _four_methods(bench, count) | {"linear diabolo": _network(bench, count, [], [])}
-        for layers in bench.pick([], [[2], [4], [8, 8]]):
+def dimension(part: Part) -> None:
+    splits, tasks = splits_of(digit_sets(part, *_REPEATS)), _Tasks()
+    for count in part.pick((1, 2, 3, 5, 9), tuple(range(1, 10))):
+        methods = _four_methods(part, count) | {"linear diabolo": _network(part, count, [], [])}
+        for layers in part.pick([], [[2], [4], [8, 8]]):
             layout = "-".join(map(str, [*layers, 1, *layers]))
-            methods[f"NLPCA {layout}"] = _network(bench, count, layers, layers, targets="inputs")
-            methods[f"NLFLD {layout}"] = _network(bench, count, layers, layers)
+            methods[f"NLPCA {layout}"] = _network(part, count, layers, layers, targets="inputs")
+            methods[f"NLFLD {layout}"] = _network(part, count, layers, layers)
         tasks |= {(name, count): repeat_trials(method, splits) for name, method in methods.items()}
-    cells = tabulate(bench.run(tasks))
-    overall = {name: average(row.values()) for name, row in cells.items()}
-    claims = [
-        lower(
-            "A larger bottleneck does better (NLFLD, 9 and 2).",
-            cells["NLFLD 8-1-8"]["9"],
-            cells["NLFLD 8-1-8"]["2"],
-        ),
-        alike("A linear diabolo is much like FLD.", [overall["FLD"], overall["linear diabolo"]], 2),
-        lower("NLFLD does better than FLD.", overall["NLFLD 8-1-8"], overall["FLD"]),
-        lower("NLPCA does better than PCA.", overall["NLPCA 8-1-8"], overall["PCA"]),
-    ]
-    return Section(
-        "dimension",
+    cells = tabulate(part.run(tasks))
+    _describe(
+        part,
         "Figures 42 to 44: the number of features",
         "8-1-8 means hidden layers of eight times the bottleneck. The linear diabolo has J1 "
         "targets, which stretch the weak Fisher directions most, so even at its optimum it keeps "
-        "other directions than FLD does. Methods are compared by their curve's mean. "
-        f"{_effort(bench, len(splits))}",
-        [Grid(f"{_ERROR} by features", "mapping", cells)],
-        [_curve("dimension", cells, "features", log_x=False)],
-        claims,
+        "other directions than FLD does. Methods are compared by their curve's mean.",
     )
+    _curve(part, cells, "features")
+    overall, nlfld = row_means(cells), cells["NLFLD 8-1-8"]
+    part.lower("A larger bottleneck does better (NLFLD, 9 and 2).", nlfld["9"], nlfld["2"])
+    part.alike("A linear diabolo is much like FLD.", [overall["FLD"], overall["linear diabolo"]], 2)
+    part.lower("NLFLD does better than FLD.", overall["NLFLD 8-1-8"], overall["FLD"])
+    part.lower("NLPCA does better than PCA.", overall["NLPCA 8-1-8"], overall["PCA"])
 
 
-def neurons(bench: Harness) -> Section:
-    splits, factors = splits_of(_sets(bench)), bench.pick((1, 4, 12), (1, 2, 4, 8, 12, 16))
-    panels, gains = {}, {}
+def neurons(part: Part) -> None:
+    splits, panels, gains = splits_of(digit_sets(part, *_REPEATS)), {}, {}
     for count in 5, 2:
-        tasks = {
-            (f"{back}x to reconstruct", forth * count): repeat_trials(
-                _network(bench, count, [forth], [back]), splits
-            )
-            for back in factors
-            for forth in factors
-        }
-        panels[f"{count} features"] = cells = tabulate(bench.run(tasks))
-        few, *_, many = (average(row.values()) for row in cells.values())
-        gains[count] = difference(few, many)
-    picture = plots.curves(panels, x="neurons to extract", y=_ERROR, log_x=True)
-    return Section(
-        "neurons",
-        "Figures 45 and 46: the number of neurons",
-        "NLFLD with one hidden layer on each side; 4x is four times the bottleneck. "
-        f"{_effort(bench, len(splits))}",
-        [
-            Grid(f"{_ERROR} at {name}, by neurons to extract", "neurons", c)
-            for name, c in panels.items()
-        ],
-        [Plot("neurons", "The thesis's two error surfaces, as curves.", picture)],
-        [lower("Neurons to reconstruct gain less at 5 features than at 2.", gains[5], gains[2])],
-    )
+        tasks = _Tasks()
+        for back, forth in product(part.pick((1, 4, 12), (1, 2, 4, 8, 12, 16)), repeat=2):
+            network = _network(part, count, [forth], [back])
+            tasks[f"{back}x to reconstruct", forth * count] = repeat_trials(network, splits)
+        panels[f"{count} features"] = cells = tabulate(part.run(tasks))
+        part.table(f"{ERROR} at {count} features, by neurons to extract", "neurons", cells)
+        few, *_, many = row_means(cells).values()
+        gains[count] = few - many
+    text = "NLFLD with one hidden layer on each side; 4x is four times the bottleneck."
+    _describe(part, "Figures 45 and 46: the number of neurons", text)
+    part.curves("The thesis's two error surfaces, as curves.", panels, "neurons to extract")
+    part.lower("Neurons to reconstruct gain less at 5 features than at 2.", gains[5], gains[2])
 
 
-def class_size(bench: Harness) -> Section:
-    sets, tasks = _sets(bench), _Tasks()
-    for size in bench.pick((5, 15, 50, 150), (5, 10, 15, 25, 50, 100, 150)):
+def class_size(part: Part) -> None:
+    sets, tasks = digit_sets(part, *_REPEATS), _Tasks()
+    for size in part.pick((5, 15, 50, 150), (5, 10, 15, 25, 50, 100, 150)):
         splits = splits_of(sets, size)
-        tasks |= {
-            (name, size): repeat_trials(m, splits) for name, m in _four_methods(bench, 5).items()
-        }
-    cells = tabulate(bench.run(tasks))
-    return Section(
-        "class-size",
+        for name, method in _four_methods(part, 5).items():
+            tasks[name, size] = repeat_trials(method, splits)
+    cells = tabulate(part.run(tasks))
+    _describe(
+        part,
         "Figure 47: the class size",
         "Five features. The mapping and the classifier learn from so many images per class; the "
-        f"32 components still come from all learn rows. {_effort(bench, len(sets))}",
-        [Grid(f"{_ERROR} by images per class", "mapping", cells)],
-        [_curve("class-size", cells, "images per class")],
-        [lower(f"Few images harm {name}.", row["150"], row["5"]) for name, row in cells.items()],
+        "32 components still come from all learn rows.",
     )
+    _curve(part, cells, "images per class")
+    for name, row in cells.items():
+        part.lower(f"Few images harm {name}.", row["150"], row["5"])
 
 
-def copies(bench: Harness) -> Section:
-    sets, tasks, shown = _sets(bench), {}, {}
-    for size in bench.pick((5, 20, 100), (5, 10, 20, 50, 100)):
+def copies(part: Part) -> None:
+    sets, tasks, shown = digit_sets(part, *_REPEATS), {}, {}
+    for size in part.pick((5, 20, 100), (5, 10, 20, 50, 100)):
         for count, ending in (0, ""), (_COPIES, " with copies"):
             splits = splits_of(sets, size, count)
-            for name, method in ("FLD", Fisher(2)), ("NLFLD", _network(bench, 2, [8], [8])):
+            for name, method in ("FLD", Fisher(2)), ("NLFLD", _network(part, 2, [8], [8])):
                 tasks[name + ending, size] = repeat_trials(method, splits)
-    results, first = bench.run(tasks), next(iter(splits.values()))
+    results, first = part.run(tasks), next(iter(splits.values()))
     for (name, _), outcomes in results.items():  # the largest size comes last
         shown[name] = map_rows(outcomes[0].layers, first.test), first.test_labels
-    cells = tabulate(results)
-    overall = {name: average(row.values()) for name, row in cells.items()}
-    gains = {
-        name: difference(overall[name], overall[f"{name} with copies"]) for name in ("FLD", "NLFLD")
-    }
-    maps = plots.projections(shown, [str(digit) for digit in range(first.test_labels.max() + 1)])
-    return Section(
-        "copies",
+    _describe(
+        part,
         "Figures 48 to 52: distorted copies",
         f"Two features; NLFLD is 8-1-8. The mapping also learns from {_COPIES} copies of each "
         "image, turned, scaled and made noisy by 15 degrees, 7.5% and 30%, as in the thesis, "
-        f"which does not say how many. The classifier sees no copies. {_effort(bench, len(sets))}",
-        [Grid(f"{_ERROR} by original images per class", "mapping", cells)],
-        [
-            _curve("copies", cells, "original images per class"),
-            Plot(
-                "copies-features", "The test images' features, from 100 originals per class.", maps
-            ),
-        ],
-        [
-            *(lower(f"Copies help {n}.", overall[f"{n} with copies"], overall[n]) for n in gains),
-            lower("Copies gain less for FLD than for NLFLD.", gains["FLD"], gains["NLFLD"]),
-        ],
+        "which does not say how many. The classifier sees no copies.",
     )
+    _curve(part, cells := tabulate(results), "original images per class")
+    maps = plots.projections(shown, [str(digit) for digit in range(first.test_labels.max() + 1)])
+    part.plot("The test images' features, from 100 originals per class.", maps, "-features")
+    overall, gains = row_means(cells), {}
+    for name in "FLD", "NLFLD":
+        gains[name] = overall[name] - overall[f"{name} with copies"]
+        part.lower(f"Copies help {name}.", overall[f"{name} with copies"], overall[name])
+    part.lower("Copies gain less for FLD than for NLFLD.", gains["FLD"], gains["NLFLD"])
 
 
-def reconstruction(bench: Harness) -> Section:
-    splits = splits_of(_sets(bench))
-    counts, factors = bench.pick((2, 3, 5), (1, 2, 3, 5)), bench.pick((1, 4, 16), (1, 2, 4, 8, 16))
-    tasks = {
-        (f"{count} features", str(factor)): repeat_trials(
-            _network(bench, count, [], [factor]), splits
-        )
-        for count in counts
-        for factor in factors
-    }
-    tasks |= {
-        (f"{count} features", "FLD"): repeat_trials(Fisher(count), splits) for count in counts
-    }
-    cells = tabulate(bench.run(tasks))
+def reconstruction(part: Part) -> None:
+    splits, tasks = splits_of(digit_sets(part, *_REPEATS)), {}
+    factors = part.pick((1, 4, 16), (1, 2, 4, 8, 16))
+    for count in part.pick((2, 3, 5), (1, 2, 3, 5)):
+        methods = {str(factor): _network(part, count, [], [factor]) for factor in factors}
+        for name, method in (*methods.items(), ("FLD", Fisher(count))):
+            tasks[f"{count} features", name] = repeat_trials(method, splits)
+    cells = tabulate(part.run(tasks))
     panels = {
         name: {
             "linear extraction": {str(factor): row[str(factor)] for factor in factors},
@@ -191,60 +153,35 @@ def reconstruction(bench: Harness) -> Section:
         }
         for name, row in cells.items()
     }
+    text = "One hidden layer, after the bottleneck."
+    _describe(part, "Figure 53: linear extraction with non-linear reconstruction", text)
+    part.table(f"{ERROR} by neurons per feature", "bottleneck", cells)
+    part.curves("Error by the size of the reconstructing layer.", panels, "neurons per feature")
     fewest, most, fisher = (average(row[c] for row in cells.values()) for c in ("1", "16", "FLD"))
-    picture = plots.curves(panels, x="neurons per feature", y=_ERROR, log_x=True)
-    return Section(
-        "reconstruction",
-        "Figure 53: linear extraction with non-linear reconstruction",
-        f"One hidden layer, after the bottleneck. {_effort(bench, len(splits))}",
-        [Grid(f"{_ERROR} by neurons per feature", "bottleneck", cells)],
-        [Plot("reconstruction", "Error by the size of the reconstructing layer.", picture)],
-        [
-            lower("With enough neurons it does better than FLD.", most, fisher),
-            lower("With too few, FLD does better.", fisher, fewest),
-        ],
-    )
+    part.lower("With enough neurons it does better than FLD.", most, fisher)
+    part.lower("With too few, FLD does better.", fisher, fewest)
 
 
-def targets(bench: Harness) -> Section:
-    splits = splits_of(_sets(bench))
+def targets(part: Part) -> None:
+    splits = splits_of(digit_sets(part, *_REPEATS))
     kinds = "means", "J1", "J2", "J3", "k-means", "k-centres", "random"
-    tasks = {
-        kind: repeat_trials(_network(bench, 5, [8], [8], targets=kind), splits) for kind in kinds
-    }
-    results = bench.run(tasks | {"none (PCA)": repeat_trials(PCA(5), splits)})
+    tasks = {k: repeat_trials(_network(part, 5, [8], [8], targets=k), splits) for k in kinds}
+    results = part.run(tasks | {"none (PCA)": repeat_trials(PCA(5), splits)})
     cells = {kind: errors(outcomes) for kind, outcomes in results.items()}
-    return Section(
-        "targets",
+    _describe(
+        part,
         "Section 5.2.8: the targets",
         "Five features, 8-1-8. Clustering gives three targets per class, so the bottleneck must "
         "also keep differences within a class; the thesis does not say how many it used. J1 and J2 "
-        f"peak at the same targets. {_effort(bench, len(splits))}",
-        [Grid(_ERROR, "targets", {kind: {"ours": cell} for kind, cell in cells.items()})],
-        claims=[
-            alike(
-                "The criteria J1 to J3 make no real difference.",
-                map(cells.__getitem__, kinds[1:4]),
-                2,
-            ),
-            alike("Clustering changes little.", [cells[k] for k in ("means", *kinds[4:6])], 2),
-            lower(
-                "A random row of the class does better than PCA.",
-                cells["random"],
-                cells["none (PCA)"],
-            ),
-            lower(
-                "One target per class does better than a random row.", cells["J1"], cells["random"]
-            ),
-        ],
+        "peak at the same targets.",
     )
+    part.column(ERROR, "targets", cells)
+    means, j1, j2, j3, k_means, k_centres, random_row, pca = cells.values()
+    part.alike("The criteria J1 to J3 make no real difference.", [j1, j2, j3], 2)
+    part.alike("Clustering changes little.", [means, k_means, k_centres], 2)
+    part.lower("A random row of the class does better than PCA.", random_row, pca)
+    part.lower("One target per class does better than a random row.", j1, random_row)
 
 
-PARTS = {
-    "dimension": dimension,
-    "neurons": neurons,
-    "class-size": class_size,
-    "copies": copies,
-    "reconstruction": reconstruction,
-    "targets": targets,
-}
+_CURVES = dimension, neurons, class_size, copies, reconstruction, targets
+PARTS = {curve.__name__.replace("_", "-"): curve for curve in _CURVES}

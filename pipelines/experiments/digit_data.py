@@ -9,8 +9,8 @@ from imgfeat.extractors import PCA
 from imgfeat.extractors.base import Classes
 from imgfeat.extractors.distortions import with_distorted_copies
 from imgfeat.layers import Table
-from imgfeat.pipelines.comparing.table_splits import TableSplit, held_out, inseparable, per_class
-from imgfeat.pipelines.experiments.harness import Harness
+from imgfeat.pipelines.comparing.trials import TableSplit, hold_out, per_class, split_units
+from imgfeat.pipelines.experiments.harness import Part
 from imgfeat.pipelines.experiments.sources import table_named
 
 _SHAPE = (16, 16)
@@ -35,8 +35,8 @@ class Digits:
     seed: int
 
     @classmethod
-    def held_out(cls, images: Table, labels: Classes, share: float, seed: int) -> Self:
-        is_test = held_out(labels, inseparable(images), share, np.random.default_rng(seed))
+    def of(cls, images: Table, labels: Classes, share: float, seed: int) -> Self:
+        is_test = hold_out(labels, split_units(images), share, np.random.default_rng(seed))
         components = PCA(_COMPONENTS).fit(normalise_digits(images[~is_test]))
         return cls(TableSplit.of(images, labels, ~is_test, is_test), components, seed)
 
@@ -50,9 +50,8 @@ class Digits:
     def split(self, copies: int = 0, **distortion: float) -> TableSplit:
         """As components; distorted ``copies`` of the learn images go to the extractor alone."""
         images = self.images
-        split = replace(
-            images, learn=self._features(images.learn), test=self._features(images.test)
-        )
+        learn, test = map(self._features, (images.learn, images.test))
+        split = replace(images, learn=learn, test=test)
         if not copies:
             return split
         rows, labels = with_distorted_copies(
@@ -66,12 +65,12 @@ class Digits:
         return features
 
 
-def digit_sets(bench: Harness, usual: int, full: int) -> dict[int, Digits]:
+def digit_sets(part: Part, usual: int, full: int) -> dict[int, Digits]:
     """A split for each repeat, by its seed."""
-    table = table_named("nistdigs", bench.data)
+    table = table_named("nistdigs", part.data)
     table = table[table.labels >= 0]
-    seeds = bench.seeds(usual, full)
-    return {seed: Digits.held_out(table.rows, table.labels, _TEST_SHARE, seed) for seed in seeds}
+    seeds = part.seeds(usual, full)
+    return {seed: Digits.of(table.rows, table.labels, _TEST_SHARE, seed) for seed in seeds}
 
 
 def splits_of(

@@ -5,20 +5,13 @@ from itertools import pairwise
 from typing import Any
 
 from imgfeat.extractors import Diabolo, Fisher
-from imgfeat.pipelines.comparing.table_splits import TrialResult, trial
+from imgfeat.pipelines.comparing.trials import TrialResult, errors, trial
 from imgfeat.pipelines.experiments import digit_curves
-from imgfeat.pipelines.experiments.claims import holds, lower, near
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, splits_of
-from imgfeat.pipelines.experiments.harness import (
-    THESIS,
-    Experiment,
-    Harness,
-    errors,
-    repeat_trials,
-    with_seed,
-)
+from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Part, repeat_trials, with_seed
 from imgfeat.pipelines.scheduling import task
-from imgfeat.reports.comparison import Claim, Grid, Measurement, Section, count_noun
+from imgfeat.reports.comparison import Measurement
+from imgfeat.reports.text import count_noun
 
 _STARTS: dict[str, tuple[dict[str, Any], str]] = {
     "FLD start": ({}, "7.9 ± 0.6"),
@@ -33,35 +26,29 @@ _VALIDATION_SHARE = 30 / 150
 _NOISES = (0.3, 0.45, 0.6)
 
 
-def _start_claims(units: str, cells: Mapping[str, Measurement]) -> list[Claim]:
+def _start_claims(part: Part, units: str, cells: Mapping[str, Measurement]) -> None:
     *published, small = cells
-    claims = []
     for name in published:
         figure = float(cells[name].published.split()[0])
         statement = f"{units.title()}: '{name}' gives {figure}%."
-        claims.append(near(statement, cells[name], figure - _LEEWAY, figure + _LEEWAY))
+        part.near(statement, cells[name], figure - _LEEWAY, figure + _LEEWAY)
     for a, b in [*pairwise(published), (published[0], small)]:
-        claims.append(lower(f"{units.title()}: '{a}' does better than '{b}'.", cells[a], cells[b]))
-    return claims
+        part.lower(f"{units.title()}: '{a}' does better than '{b}'.", cells[a], cells[b])
 
 
-def starts(bench: Harness) -> Section:
-    splits = splits_of(digit_sets(bench, 5, 23))
-    results = bench.run(
-        {
-            (name, units): repeat_trials(
-                bench.diabolo(5, [75], [50], standardise=scale, **how), splits
-            )
-            for name, (how, _) in _STARTS.items()
-            for units, scale in _UNITS.items()
-        }
-    )
+def starts(part: Part) -> None:
+    splits = splits_of(digit_sets(part, 5, 23))
+    tasks = {
+        (name, units): repeat_trials(part.diabolo(5, [75], [50], standardise=scale, **how), splits)
+        for name, (how, _) in _STARTS.items()
+        for units, scale in _UNITS.items()
+    }
+    results = part.run(tasks)
     cells = {
         name: {units: errors(results[name, units], published) for units in _UNITS}
         for name, (_, published) in _STARTS.items()
     }
-    return Section(
-        "table1",
+    part.describe(
         "Table 1: the start",
         "A 32-75-5-50-32 network with J1 targets takes 5000 steps of adaptive descent. The FLD "
         "start has noise 0.5 and scaling 1.5; the next two rows have noise 0.01, or scaling 0.03. "
@@ -70,13 +57,10 @@ def starts(bench: Harness) -> Section:
         "its 32 components, and descent depends on their units. So they are tried both scaled by "
         "one factor to a mean variance of 1, as in the rest of this page, and unscaled. "
         f"{count_noun(len(splits), 'split')}; the thesis has 23 runs.",
-        [Grid("1-NN error %", "start", cells)],
-        claims=[
-            claim
-            for units in _UNITS
-            for claim in _start_claims(units, {name: row[units] for name, row in cells.items()})
-        ],
     )
+    part.table("1-NN error %", "start", cells)
+    for units in _UNITS:
+        _start_claims(part, units, {name: row[units] for name, row in cells.items()})
 
 
 def _recipe_trial(digits: Digits, noise: float, steps: int) -> TrialResult:
@@ -84,47 +68,42 @@ def _recipe_trial(digits: Digits, noise: float, steps: int) -> TrialResult:
     return trial(with_seed(network, digits.seed), digits.split(4, rotation_degrees=8, noise=0))
 
 
-def best_recipe(bench: Harness) -> Section:
-    sets, steps = digit_sets(bench, 10, 10), bench.steps(3000)
+def best_recipe(part: Part) -> None:
+    sets, steps = digit_sets(part, 10, 10), part.steps(3000)
     inner = [
-        Digits.held_out(each.images.learn, each.images.learn_labels, _VALIDATION_SHARE, seed)
+        Digits.of(each.images.learn, each.images.learn_labels, _VALIDATION_SHARE, seed)
         for seed, each in sets.items()
     ]
-    validated = bench.run(
+    validated = part.run(
         {noise: [task(_recipe_trial, each, noise, steps) for each in inner] for noise in _NOISES}
     )
     chosen = [min(_NOISES, key=lambda noise: validated[noise][n].error()) for n in range(len(sets))]
     splits, refits = splits_of(sets), zip(sets.values(), chosen, strict=True)
-    results = bench.run(
+    results = part.run(
         {
             "best recipe, 5 features": [task(_recipe_trial, *refit, steps) for refit in refits],
             "FLD, 5 features": repeat_trials(Fisher(5), splits),
             "all 32 components": repeat_trials(None, splits),
         }
     )
-    tested = {name: {"ours": errors(outcomes)} for name, outcomes in results.items()}
-    best = errors(results["best recipe, 5 features"], "7.9")
-    tested["best recipe, 5 features"]["ours"] = best
+    tested = {name: errors(outcomes) for name, outcomes in results.items()}
+    tested["best recipe, 5 features"] = best = errors(results["best recipe, 5 features"], "7.9")
     on_validation = {
-        f"{noise}, chosen {count_noun(chosen.count(noise), 'time')}": {"ours": errors(outcomes)}
+        f"{noise}, chosen {count_noun(chosen.count(noise), 'time')}": errors(outcomes)
         for noise, outcomes in validated.items()
     }
-    aim = holds("Our aim, not the thesis's: half of 7.9%.", best.mean <= 3.95, f"{best.mean:.2f}%.")
-    return Section(
-        "best",
+    part.describe(
         "Our best recipe",
         f"A 32-256-5-64-32 network of rectifiers with class-mean targets takes {steps} steps of "
         "AdamW on noisy inputs, with four copies of each image turned by 8 degrees and scaled by "
         "7.5%. Within each split, a fifth of the learn rows is held out to choose the noise; the "
         "winner is trained again on all learn rows and meets the test rows once. "
         f"{count_noun(len(sets), 'split')}.",
-        [
-            Grid("1-NN error %", "mapping", tested),
-            Grid("1-NN error % on validation rows", "noise", on_validation),
-        ],
-        claims=[aim],
-        figures={"best_5d_error_percent": best.mean, "best_5d_splits": len(sets)},
     )
+    part.column("1-NN error %", "mapping", tested)
+    part.column("1-NN error % on validation rows", "noise", on_validation)
+    part.holds("Our aim, not the thesis's: half of 7.9%.", best.mean <= 3.95, f"{best.mean:.2f}%.")
+    part.section.figures = {"best_5d_error_percent": best.mean, "best_5d_splits": len(sets)}
 
 
 EXPERIMENT = Experiment(

@@ -16,25 +16,23 @@ from imgfeat.extractors.base import Classes, centre_and_scale, map_rows
 from imgfeat.images import thumbnail
 from imgfeat.layers import Layers, Table
 from imgfeat.legend import Labels, Legend
-from imgfeat.pipelines.comparing.table_splits import TableSplit, TrialResult, per_class, score_split
+from imgfeat.pipelines.comparing.trials import (
+    TableSplit,
+    TrialResult,
+    errors,
+    per_class,
+    score_split,
+)
 from imgfeat.pipelines.experiments import photographs
-from imgfeat.pipelines.experiments.claims import average, holds, lower
-from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Harness, errors, with_seed
+from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Part, with_seed
 from imgfeat.pipelines.scheduling import task
 from imgfeat.regions import SETS, Role
 from imgfeat.regions.buffer_zones import group_positions
 from imgfeat.regions.cells import RoleArray
 from imgfeat.regions.thesis import thesis_split
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import (
-    Claim,
-    Grid,
-    GridCells,
-    Measurement,
-    Plot,
-    Section,
-    count_noun,
-)
+from imgfeat.reports.comparison import GridCells, Measurement, row_means
+from imgfeat.reports.text import count_noun
 from imgfeat.windows import Window
 
 _CLASSIFIERS = ("nearest-mean", "mahalanobis", "1-nn")
@@ -99,7 +97,7 @@ class _LenaPixels:
         return self.standardise(regions, chosen), self.classes[chosen]
 
 
-def surviving_split(labels: Labels, erosions: int, seed: int) -> RoleArray:
+def split_regions(labels: Labels, erosions: int, seed: int) -> RoleArray:
     """The thesis's split, in which a class is clustered anew until erosion spares all its sets."""
     roles = np.zeros(labels.shape, np.uint8)
     for number in np.unique(labels[labels > 0]):
@@ -118,19 +116,19 @@ def surviving_split(labels: Labels, erosions: int, seed: int) -> RoleArray:
 
 
 def _regions(pixels: _LenaPixels, labels: Labels, erosions: int, seed: int) -> _LenaRegions:
-    roles, rng = surviving_split(labels, erosions, seed).ravel(), np.random.default_rng(seed)
+    roles, rng = split_regions(labels, erosions, seed).ravel(), np.random.default_rng(seed)
     return _LenaRegions(
         roles, per_class(pixels.classes, _LEARN_PIXELS, rng, roles == Role.LEARN), seed
     )
 
 
-def _extractor(bench: Harness, name: str, classes: int) -> Extractor:
+def _extractor(part: Part, name: str, classes: int) -> Extractor:
     method, dimensions = name.split(", ")[0], int(name[-2])
     if method in ("PCA", "FLD"):
         return PCA(dimensions) if method == "PCA" else Fisher(dimensions)
     targets, groups = ("J1", 1) if method == "NLFLD" else ("inputs", classes)
     hidden, drawn = [6 * dimensions], (_LEARN_PIXELS * groups, _VALIDATION_PIXELS * groups)
-    return bench.diabolo(
+    return part.diabolo(
         dimensions, hidden, hidden, targets=targets, steps=10_000, rounds=100, round_rows=drawn
     )
 
@@ -142,9 +140,8 @@ def _trial(extractor: Extractor, pixels: _LenaPixels, regions: _LenaRegions) -> 
         extractor.fit(*pixels.pool(regions, Role.LEARN), validation=validation)
     else:
         extractor.fit(split.learn, split.learn_labels)
-    return score_split(
-        extractor.layers(), split, {name: classifier_named(name) for name in _CLASSIFIERS}
-    )
+    classifiers = {name: classifier_named(name) for name in _CLASSIFIERS}
+    return score_split(extractor.layers(), split, classifiers)
 
 
 def _table_2(results: Results) -> GridCells:
@@ -166,22 +163,19 @@ def _table_3(results: Results, legend: Legend) -> GridCells:
     }
 
 
-def _claims(table: GridCells) -> list[Claim]:
-    claims = []
+def _claims(part: Part, table: GridCells) -> None:
+    means = row_means(table)
     for size in "2d", "3d":
         for better, worse in ("NLFLD", "FLD"), ("FLD", "PCA"), ("NLPCA", "PCA"):
-            pair = (average(table[f"{name}, {size}"].values()) for name in (better, worse))
-            claims.append(lower(f"{better} does better than {worse} at {size}.", *pair))
+            pair = means[f"{better}, {size}"], means[f"{worse}, {size}"]
+            part.lower(f"{better} does better than {worse} at {size}.", *pair)
     gaps = [cell.mean - float(cell.published) for row in table.values() for cell in row.values()]
     close = sum(abs(gap) <= _LEEWAY for gap in gaps)
     evidence = (
         f"{close} of {len(gaps)} lie within {_LEEWAY:g} points; ours minus theirs runs from "
         f"{min(gaps):+.1f} to {max(gaps):+.1f}."
     )
-    return [
-        *claims,
-        holds("Most errors are near those of Table 2.", 2 * close > len(gaps), evidence),
-    ]
+    part.holds("Most errors are near those of Table 2.", 2 * close > len(gaps), evidence)
 
 
 def _segment(layers: Layers, pixels: _LenaPixels, regions: _LenaRegions) -> Classes:
@@ -204,35 +198,27 @@ def _maps(
     return plots.pictures(shown, legend.names, [entry.colour for entry in legend.classes])
 
 
-def _section(erosions: int, bench: Harness) -> Section:
+def _section(erosions: int, part: Part) -> None:
     labelled = photographs.lena()
     (example,), legend = labelled.examples, labelled.legend
     labels = example.labels.read(Window.whole(example.raster.shape))
     pixels = _LenaPixels.of(example, labels)
-    shared = bench.execution.share(pixels)
-    draws = (task(_regions, shared, labels, erosions, seed) for seed in bench.seeds(16, 100))
-    regions = list(bench.execution.stream(draws))
-    extractors = {name: _extractor(bench, name, len(legend.classes)) for name in _TABLE_2}
-    results = bench.run(
-        {
-            name: [task(_trial, e, shared, each) for each in regions]
-            for name, e in extractors.items()
-        }
-    )
-    key, table = f"{erosions}-erosions", _table_2(results)
-    caption = "Figures 54 to 59: the first repeat, segmented by the Mahalanobis classifier."
-    return Section(
-        key,
+    shared = part.execution.share(pixels)
+    draws = (task(_regions, shared, labels, erosions, seed) for seed in part.seeds(16, 100))
+    regions = list(part.execution.stream(draws))
+    extractors = {name: _extractor(part, name, len(legend.classes)) for name in _TABLE_2}
+    tasks = {name: [task(_trial, e, shared, r) for r in regions] for name, e in extractors.items()}
+    results = part.run(tasks)
+    part.describe(
         f"With {erosions} erosions",
         f"{_EROSIONS[erosions]} {count_noun(len(regions), 'repeat')}. Methods are compared by "
         "their mean over the three classifiers.",
-        [
-            Grid("Table 2, error %", "mapping", table),
-            Grid("Table 3, Mahalanobis error % by class", "mapping", _table_3(results, legend)),
-        ],
-        [Plot(key, caption, _maps(labelled, pixels, regions[0], results))],
-        _claims(table),
     )
+    part.table("Table 2, error %", "mapping", table := _table_2(results))
+    part.table("Table 3, Mahalanobis error % by class", "mapping", _table_3(results, legend))
+    caption = "Figures 54 to 59: the first repeat, segmented by the Mahalanobis classifier."
+    part.plot(caption, _maps(labelled, pixels, regions[0], results))
+    _claims(part, table)
 
 
 _EROSIONS = {

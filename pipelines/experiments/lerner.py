@@ -12,33 +12,19 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import PCA, Extractor, Sammon, extractor_named
 from imgfeat.extractors.base import map_rows
 from imgfeat.layers import Affine, Layers
-from imgfeat.pipelines.comparing.table_splits import (
-    TableSplit,
-    TrialResult,
-    fitted_layers,
-    held_out,
-    inseparable,
-    per_class,
-    score_split,
-)
-from imgfeat.pipelines.experiments.claims import alike, average, holds, lower
-from imgfeat.pipelines.experiments.harness import Experiment, Harness, with_seed
+from imgfeat.pipelines.comparing import trials
+from imgfeat.pipelines.comparing.trials import TableSplit, TrialResult, fit_layers
+from imgfeat.pipelines.experiments.harness import Experiment, Part, with_seed
 from imgfeat.pipelines.experiments.sources import table_named
 from imgfeat.pipelines.scheduling import task
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import (
-    Claim,
-    Grid,
-    GridCells,
-    Measurement,
-    Plot,
-    Section,
-    count_noun,
-)
+from imgfeat.reports.comparison import GridCells, Measurement, row_means
+from imgfeat.reports.text import count_noun
 from imgfeat.tables import FeatureTable
 
 _ROWS_PER_CLASS = 100
 _EPOCHS = 500
+_STARTS = 1, 10  # of the networks on each split: usually, and with --full
 _FIRST_COLUMNS = "first columns"
 
 
@@ -76,11 +62,11 @@ _DATABASES = {
 }
 
 
-def _table(name: str, bench: Harness) -> FeatureTable:
+def _table(name: str, part: Part) -> FeatureTable:
     if name == "iris":
         iris = load_iris()
         return FeatureTable(iris.data, iris.target, (*iris.target_names,), (*iris.feature_names,))
-    table, classes = table_named(name, bench.data), _DATABASES[name].classes
+    table, classes = table_named(name, part.data), _DATABASES[name].classes
     if missing := [each for each in classes if each not in table.class_names]:
         raise ImgfeatError(
             f"{name}.csv has no class {missing[0]!r}. Name them {', '.join(classes)}."
@@ -91,16 +77,16 @@ def _table(name: str, bench: Harness) -> FeatureTable:
 
 def _split(table: FeatureTable, test_share: float, seed: int) -> TableSplit:
     rng = np.random.default_rng(seed)
-    table = table[per_class(table.labels, _ROWS_PER_CLASS, rng)]
-    is_test = held_out(table.labels, inseparable(table.rows), test_share, rng)
+    table = table[trials.per_class(table.labels, _ROWS_PER_CLASS, rng)]
+    is_test = trials.hold_out(table.labels, trials.split_units(table.rows), test_share, rng)
     return TableSplit.of(table.rows, table.labels, ~is_test, is_test).standardise()
 
 
-def _extractors(bench: Harness, dimensions: int) -> dict[str, Extractor]:
-    steps = bench.steps(_EPOCHS)
+def _extractors(part: Part, dimensions: int) -> dict[str, Extractor]:
+    steps = part.steps(_EPOCHS)
     return {
         "PCA": PCA(dimensions),
-        "Sammon": Sammon(dimensions, hidden=2, steps=bench.steps(30)),
+        "Sammon": Sammon(dimensions, hidden=2, steps=part.steps(30)),
         "AANN": extractor_named("linear-diabolo", dimensions).set_params(steps=steps),
         "MLP": extractor_named("mlp", dimensions).set_params(steps=steps),
     }
@@ -111,17 +97,15 @@ def _trial(extractor: Extractor | int, split: TableSplit, steps: int, seed: int)
     if isinstance(extractor, int):
         layers: Layers = (Affine(np.eye(extractor, split.learn.shape[1]), np.zeros(extractor)),)
     else:
-        layers = fitted_layers(with_seed(extractor, seed), split)
-    return score_split(layers, split, {"perceptron": Perceptron(2, steps, random_state=seed)})
+        layers = fit_layers(with_seed(extractor, seed), split)
+    return trials.score_split(
+        layers, split, {"perceptron": Perceptron(2, steps, random_state=seed)}
+    )
 
 
-def _starts(bench: Harness) -> int:
-    return bench.pick(1, 10)
-
-
-def _figure_2(bench: Harness, splits: dict[int, TableSplit], counts: Sequence[int]) -> GridCells:
+def _figure_2(part: Part, splits: dict[int, TableSplit], counts: Sequence[int]) -> GridCells:
     """Errors by method and number of features; each split's is the mean over its starts."""
-    starts, steps = _starts(bench), bench.steps(_EPOCHS)
+    starts, steps = part.pick(*_STARTS), part.steps(_EPOCHS)
     tasks = {
         (name, count): [
             task(_trial, method, split, steps, (seed + start) % 2**32)
@@ -129,73 +113,56 @@ def _figure_2(bench: Harness, splits: dict[int, TableSplit], counts: Sequence[in
             for start in range(starts)
         ]
         for count in counts
-        for name, method in (_extractors(bench, count) | {_FIRST_COLUMNS: count}).items()
+        for name, method in (_extractors(part, count) | {_FIRST_COLUMNS: count}).items()
     }
     cells: dict[str, dict[str, Measurement]] = {}
-    for (name, count), outcomes in bench.run(tasks).items():
+    for (name, count), outcomes in part.run(tasks).items():
         by_split = np.reshape([outcome.error("perceptron") for outcome in outcomes], (-1, starts))
         cells.setdefault(name, {})[str(count)] = Measurement.of(by_split.mean(axis=1))
     return cells
 
 
-def _figure_1(bench: Harness, name: str, table: FeatureTable) -> Plot:
-    split, extractors = _split(table, 0.5, bench.effort.seed), _extractors(bench, 2)
-    extractors["Sammon"].set_params(start="random", steps=bench.steps(100))
-    fits = (
-        task(fitted_layers, with_seed(each, bench.effort.seed), split)
-        for each in extractors.values()
-    )
+def _figure_1(part: Part, table: FeatureTable) -> None:
+    split, extractors = _split(table, 0.5, part.effort.seed), _extractors(part, 2)
+    extractors["Sammon"].set_params(start="random", steps=part.steps(100))
+    fits = (task(fit_layers, with_seed(e, part.effort.seed), split) for e in extractors.values())
     panels = {
         method: (map_rows(layers, split.test), split.test_labels)
-        for method, layers in zip(extractors, bench.execution.stream(fits), strict=True)
+        for method, layers in zip(extractors, part.execution.stream(fits), strict=True)
     }
     caption = "Figure 1: a held-out half of the rows. Here Sammon's network starts at random."
-    return Plot(f"{name}-figure1", caption, plots.projections(panels, table.class_names))
+    part.plot(caption, plots.projections(panels, table.class_names), "-figure1")
 
 
-def _claims(cells: GridCells) -> list[Claim]:
-    mean = {name: average(row.values()) for name, row in cells.items()}
-    others = sorted(("PCA", "Sammon", "AANN"), key=lambda name: mean[name].mean)
-    ranking = ", ".join(f"{name} {mean[name].mean:.1f}" for name in others)
-    return [
-        lower(
-            f"The MLP does better than the best of the others, {others[0]}.",
-            mean["MLP"],
-            mean[others[0]],
-        ),
-        holds("PCA is the best of those others.", others[0] == "PCA", f"{ranking}."),
-        alike("PCA and the AANN differ little.", [mean["PCA"], mean["AANN"]], 2),
-        lower(
-            "The MLP's features do better than as many columns.", mean["MLP"], mean[_FIRST_COLUMNS]
-        ),
-    ]
+def _claims(part: Part, mean: dict[str, Measurement]) -> None:
+    best, *_ = others = sorted(("PCA", "Sammon", "AANN"), key=lambda name: mean[name].mean)
+    ranking, mlp = ", ".join(f"{name} {mean[name].mean:.1f}" for name in others), mean["MLP"]
+    part.lower(f"The MLP does better than the best of the others, {best}.", mlp, mean[best])
+    part.holds("PCA is the best of those others.", best == "PCA", f"{ranking}.")
+    part.alike("PCA and the AANN differ little.", [mean["PCA"], mean["AANN"]], 2)
+    part.lower("The MLP's features do better than as many columns.", mlp, mean[_FIRST_COLUMNS])
 
 
-def _section(name: str, bench: Harness) -> Section:
-    database, table = _DATABASES[name], _table(name, bench)
-    splits = {seed: _split(table, 0.1, seed) for seed in bench.seeds(15, 15)}
-    counts = [n for n in bench.pick((1, 2, 3, 5, 10), range(1, 11)) if n <= database.most_features]
-    cells = _figure_2(bench, splits, counts)
+def _section(name: str, part: Part) -> None:
+    database, table = _DATABASES[name], _table(name, part)
+    splits = {seed: _split(table, 0.1, seed) for seed in part.seeds(15, 15)}
+    counts = [n for n in part.pick((1, 2, 3, 5, 10), range(1, 11)) if n <= database.most_features]
+    cells = _figure_2(part, splits, counts)
+    part.describe(
+        database.title,
+        f"{database.text} {count_noun(len(splits), 'split')}, with "
+        f"{count_noun(part.pick(*_STARTS), 'start')} of the networks on each. Methods are compared "
+        "by their mean error over the curve.",
+    )
+    part.table("error % by features", "extractor", cells)
+    _figure_1(part, table)
     correct = {
-        method: {
-            count: Measurement.of(np.subtract(100, cell.values)) for count, cell in row.items()
-        }
+        method: {n: Measurement.of(np.subtract(100, cell.values)) for n, cell in row.items()}
         for method, row in cells.items()
     }
     picture = plots.curves({"": correct}, x="features", y="correct %")
-    return Section(
-        name,
-        database.title,
-        f"{database.text} {count_noun(len(splits), 'split')}, with "
-        f"{count_noun(_starts(bench), 'start')} of the networks on each. Methods are compared by "
-        "their mean error over the curve.",
-        [Grid("error % by features", "extractor", cells)],
-        [
-            _figure_1(bench, name, table),
-            Plot(f"{name}-figure2", "Figure 2, with one standard deviation.", picture),
-        ],
-        _claims(cells),
-    )
+    part.plot("Figure 2, with one standard deviation.", picture, "-figure2")
+    _claims(part, row_means(cells))
 
 
 EXPERIMENT = Experiment(

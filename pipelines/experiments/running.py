@@ -9,9 +9,10 @@ from typing import Any
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.extractors.base import require_at_least, require_choice
 from imgfeat.pipelines.experiments import delft, digits, lena, lerner, shapes
-from imgfeat.pipelines.experiments.harness import Effort, Experiment, Harness, MissingData
+from imgfeat.pipelines.experiments.harness import Effort, Experiment, MissingData, Part
+from imgfeat.pipelines.experiments.photographs import PhotographsUnavailable
 from imgfeat.pipelines.scheduling import Execution, Progress
-from imgfeat.reports.comparison import ComparisonReport, require_free
+from imgfeat.reports.comparison import ComparisonReport, Section, require_free
 
 EXPERIMENTS: dict[str, Experiment] = {
     "shapes": shapes.EXPERIMENT,
@@ -40,11 +41,32 @@ def reproduce(
     progress: Progress | None = None,
     **running: Any,
 ) -> ComparisonReport:
-    """Run an experiment, or ``only`` some parts. A part without its data becomes a failure."""
+    """Run one of the papers' experiments, and write its report.
+
+    Parameters
+    ----------
+    name, only
+        A key of `EXPERIMENTS`, and which of its parts to run; by default all.
+    output
+        The folder for results.json, plots and a page.
+    effort
+        Repeats, steps and the seed.
+    data
+        A table that the experiment needs, or a folder above it; by default ``$IMGFEAT_DATA``.
+    progress
+        A function that is given (done, total).
+    running
+        ``workers`` (threads) or ``scheduler`` (the address of a Dask cluster).
+
+    Returns
+    -------
+    ComparisonReport
+        A section for each part. A part without its data is among the ``failures``.
+    """
     require_choice("experiment", name, list(EXPERIMENTS))
     experiment = EXPERIMENTS[name]
-    for part in only:
-        require_choice(f"part of {name} called", part, list(experiment.parts))
+    for key in only:
+        require_choice(f"part of {name} called", key, list(experiment.parts))
     require_at_least(
         1, **{n: v for n in ("repeats", "steps") if (v := getattr(effort, n)) is not None}
     )
@@ -53,15 +75,16 @@ def reproduce(
             f"{data} does not exist. Give --data a table, or a folder that holds it."
         )
     require_free(Path(output))
-    parts = [part for part in experiment.parts if part in only or not only]
+    parts = [key for key in experiment.parts if key in only or not only]
     sections, failures = [], []
     with Execution(**running) as execution:
-        bench = Harness(effort, None if data is None else Path(data), execution, progress)
-        for part in parts:
+        for key in parts:
+            part = Part(Section(key), effort, Path(data) if data else None, execution, progress)
             try:
-                sections.append(experiment.parts[part](bench))
-            except MissingData as error:
-                failures.append(Failure(part, str(error)))
+                experiment.parts[key](part)
+                sections.append(part.section)
+            except (MissingData, PhotographsUnavailable) as error:
+                failures.append(Failure(key, str(error)))
     if not sections:
         raise ImgfeatError(" ".join(dict.fromkeys(failure.message for failure in failures)))
     notes = [experiment.about, _READING]

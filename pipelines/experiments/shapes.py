@@ -9,17 +9,18 @@ import numpy as np
 from imgfeat.extractors import PCA, Extractor, Fisher
 from imgfeat.extractors.base import map_rows
 from imgfeat.layers import Table
-from imgfeat.pipelines.comparing.table_splits import TableSplit
-from imgfeat.pipelines.experiments.claims import alike, lower, near
-from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Harness, errors, repeat_trials
+from imgfeat.pipelines.comparing.trials import TableSplit, errors
+from imgfeat.pipelines.experiments.harness import THESIS, Experiment, Part, repeat_trials
 from imgfeat.reports import plots
-from imgfeat.reports.comparison import Claim, Grid, Measurement, Plot, Section, count_noun
+from imgfeat.reports.text import count_noun
 
 Draw = Callable[[int, np.random.Generator], Table]  # so many points per class: (class, point, 2)
-Errors = Mapping[str, Measurement]
 
 _LEARN_POINTS, _TEST_POINTS = 100, 500
 _LEEWAY = 5.0  # points of error around a published figure
+_METHODS = "NLPCA", "NLFLD"
+_NLPCA = "NLPCA 2-8-1-8-2"
+_TRIANGLE = {"NLFLD 2-1-2-2": 14, "NLPCA 2-2-1-2-2": 5, "NLFLD 2-2-1-2-2": 3}
 
 
 class _Problem(NamedTuple):
@@ -27,8 +28,10 @@ class _Problem(NamedTuple):
     text: str
     draw: Draw
     networks: Mapping[str, object]  # by name, the published error or ""
-    claims: Callable[[Errors], Sequence[Claim]] = lambda errors: ()
     linear: tuple[object, object] = ("", "")  # the published errors of PCA and FLD
+    near: Sequence[tuple[str, str, float, float]] = ()  # claims that a mapping errs so much
+    alike: Sequence[tuple[str, str, str]] = ()  # that two mappings err alike
+    lower: Sequence[tuple[str, str, str]] = ()  # that the first mapping errs less
 
 
 def normal_classes(means: object, deviations: object) -> Draw:
@@ -49,69 +52,12 @@ def on_circle(classes: int) -> Draw:
     return normal_classes(5 * np.column_stack([np.cos(angles), np.sin(angles)]), (0.6, 0.6))
 
 
-def _two_classes(e: Errors) -> list[Claim]:
-    return [
-        lower("FLD separates the classes where PCA fails.", e["FLD"], e["PCA"]),
-        lower("NLPCA stays worse than FLD.", e["FLD"], e["NLPCA 2-8-1-8-2"]),
-        lower(
-            "PCA is not the best start for NLPCA here.",
-            e["NLPCA 2-8-1-8-2 minor start"],
-            e["NLPCA 2-8-1-8-2"],
-        ),
-    ]
-
-
-def _highleyman(e: Errors) -> list[Claim]:
-    return [
-        near("PCA errs on about 24%.", e["PCA"], 24 - _LEEWAY, 24 + _LEEWAY),
-        near("FLD errs on about 24%.", e["FLD"], 24 - _LEEWAY, 24 + _LEEWAY),
-        near("NLPCA errs on 11 to 20%.", e["NLPCA 2-8-1-8-2"], 11, 20),
-        near("NLFLD errs on about 7%.", e["NLFLD 2-8-1-8-2"], 7 - _LEEWAY, 7 + _LEEWAY),
-        lower("Non-linear reconstruction improves on FLD.", e["NLFLD 2-1-8-2"], e["FLD"]),
-    ]
-
-
-def _bananas(e: Errors) -> list[Claim]:
-    return [
-        near("PCA errs on about 30%.", e["PCA"], 30 - _LEEWAY, 30 + _LEEWAY),
-        near("FLD errs on about 30%.", e["FLD"], 30 - _LEEWAY, 30 + _LEEWAY),
-        near("NLFLD errs on next to none.", e["NLFLD 2-8-1-2"], 0, _LEEWAY),
-        lower("More neurons do better.", e["NLFLD 2-8-1-2"], e["NLFLD 2-2-1-2"]),
-        lower("NLFLD does better than NLPCA.", e["NLFLD 2-8-1-2"], e["NLPCA 2-8-1-8-2"]),
-    ]
-
-
-def _three_classes(e: Errors) -> list[Claim]:
-    return [
-        alike("A linear diabolo does as well as FLD.", [e["FLD"], e["NLFLD 2-1-2"]], 1),
-        lower("FLD does better than PCA.", e["FLD"], e["PCA"]),
-    ]
-
-
-def _shifted_class(e: Errors) -> list[Claim]:
-    return [
-        lower("A linear diabolo falls short of FLD.", e["FLD"], e["NLFLD 2-1-2"]),
-        lower("Non-linear reconstruction mends that.", e["NLFLD 2-1-2-2"], e["NLFLD 2-1-2"]),
-    ]
-
-
-def _high_triangle(e: Errors) -> list[Claim]:
-    return [
-        near(f"{name} errs on {figure}%.", cell, figure - _LEEWAY, figure + _LEEWAY)
-        for name, cell in e.items()
-        if (figure := int(cell.published or 0))
-    ]
-
-
-def _three_quarters(e: Errors) -> list[Claim]:
-    return [
-        lower(f"More neurons help {name}.", e[f"{name} 2-8-1-8-2"], e[f"{name} 2-2-1-2-2"])
-        for name in ("NLPCA", "NLFLD")
-    ]
+def _about(name: str, figure: int) -> tuple[str, str, float, float]:
+    return f"{name} errs on about {figure}%.", name, figure - _LEEWAY, figure + _LEEWAY
 
 
 def _both(*layouts: str) -> dict[str, object]:
-    return {f"{method} {layout}": "" for layout in layouts for method in ("NLPCA", "NLFLD")}
+    return {f"{method} {layout}": "" for layout in layouts for method in _METHODS}
 
 
 PROBLEMS = {
@@ -119,52 +65,69 @@ PROBLEMS = {
         "5.1.1 Two linearly separable classes",
         "Normal classes at (0, -1) and (0, 1), with standard deviations 3 and 0.3.",
         normal_classes([(0, -1), (0, 1)], (3, 0.3)),
-        {"NLPCA 2-8-1-8-2": "", "NLPCA 2-8-1-8-2 minor start": ""},
-        _two_classes,
+        {_NLPCA: "", f"{_NLPCA} minor start": ""},
+        lower=[
+            ("FLD separates the classes where PCA fails.", "FLD", "PCA"),
+            ("NLPCA stays worse than FLD.", "FLD", _NLPCA),
+            ("PCA is not the best start for NLPCA here.", f"{_NLPCA} minor start", _NLPCA),
+        ],
     ),
     "highleyman": _Problem(
         "5.1.2 Highleyman classes",
         "Normal classes at (1, 1) and (2, 0), with variances (1, 0.25) and (0.01, 4), as a later "
         "release of PRTools makes them.",
         normal_classes([(1, 1), (2, 0)], [(1, 0.5), (0.1, 2)]),
-        {"NLFLD 2-1-8-2": "", "NLPCA 2-8-1-8-2": "11-20", "NLFLD 2-8-1-8-2": 7},
-        _highleyman,
+        {"NLFLD 2-1-8-2": "", _NLPCA: "11-20", "NLFLD 2-8-1-8-2": 7},
         (24, 24),
+        near=[
+            _about("PCA", 24),
+            _about("FLD", 24),
+            ("NLPCA errs on 11 to 20%.", _NLPCA, 11, 20),
+            _about("NLFLD 2-8-1-8-2", 7),
+        ],
+        lower=[("Non-linear reconstruction improves on FLD.", "NLFLD 2-1-8-2", "FLD")],
     ),
     "bananas": _Problem(
         "5.1.3 Banana classes",
         "The arcs of radius 5 that a later release of PRTools makes, with noise of 0.7.",
         bananas,
-        {
-            "NLPCA 2-8-1-8-2": "",
-            "NLFLD 2-2-1-2": "",
-            "NLFLD 2-4-1-2": "",
-            "NLFLD 2-8-1-2": "near 0",
-        },
-        _bananas,
+        {_NLPCA: "", "NLFLD 2-2-1-2": "", "NLFLD 2-4-1-2": "", "NLFLD 2-8-1-2": "near 0"},
         (30, 30),
+        near=[
+            _about("PCA", 30),
+            _about("FLD", 30),
+            ("NLFLD errs on next to none.", "NLFLD 2-8-1-2", 0, _LEEWAY),
+        ],
+        lower=[
+            ("More neurons do better.", "NLFLD 2-8-1-2", "NLFLD 2-2-1-2"),
+            ("NLFLD does better than NLPCA.", "NLFLD 2-8-1-2", _NLPCA),
+        ],
     ),
     "three-classes": _Problem(
         "5.1.4 Three linearly separable classes",
         "Normal classes at (-1, -2), (0, 0) and (1, 2), with standard deviations 3 and 0.3.",
         normal_classes([(-1, -2), (0, 0), (1, 2)], (3, 0.3)),
         {"NLFLD 2-1-2": ""},
-        _three_classes,
+        alike=[("A linear diabolo does as well as FLD.", "FLD", "NLFLD 2-1-2")],
+        lower=[("FLD does better than PCA.", "FLD", "PCA")],
     ),
     "shifted-class": _Problem(
         "5.1.5 Three classes, one of them shifted",
         "The same, with the middle class moved to (-8, 0).",
         normal_classes([(-1, -2), (-8, 0), (1, 2)], (3, 0.3)),
         {"NLFLD 2-1-2": "", "NLFLD 2-1-2-2": ""},
-        _shifted_class,
+        lower=[
+            ("A linear diabolo falls short of FLD.", "FLD", "NLFLD 2-1-2"),
+            ("Non-linear reconstruction mends that.", "NLFLD 2-1-2-2", "NLFLD 2-1-2"),
+        ],
     ),
     "high-triangle": _Problem(
         "5.1.6 High triangle",
         "Round normal classes of unit variance at (-2, 0), (2, 0) and (0, 12).",
         normal_classes([(-2, 0), (2, 0), (0, 12)], (1, 1)),
-        {"NLFLD 2-1-2-2": 14, "NLPCA 2-2-1-2-2": 5, "NLFLD 2-2-1-2-2": 3},
-        _high_triangle,
+        _TRIANGLE,
         ("", 34),
+        near=[_about(*published) for published in {"FLD": 34, **_TRIANGLE}.items()],
     ),
     "half-circle": _Problem(
         "5.1.7 Half circle",
@@ -177,7 +140,7 @@ PROBLEMS = {
         "Six classes of standard deviation 0.6, 45 degrees apart at radius 5.",
         on_circle(6),
         _both("2-2-1-2-2", "2-8-1-8-2"),
-        _three_quarters,
+        lower=[(f"More neurons help {n}.", f"{n} 2-8-1-8-2", f"{n} 2-2-1-2-2") for n in _METHODS],
     ),
     "full-circle": _Problem(
         "5.1.9 Full circle",
@@ -188,14 +151,14 @@ PROBLEMS = {
 }
 
 
-def _network(bench: Harness, name: str) -> Extractor:
+def _network(part: Part, name: str) -> Extractor:
     """A name holds the method, the layers' sizes and perhaps the start."""
     method, layout, *start = name.split()
     hidden = [int(size) for size in layout.split("-")[1:-1]]
     middle = hidden.index(1)
     options = {"start": start[0]} if start else {}
     targets = "inputs" if method == "NLPCA" else "means"
-    return bench.diabolo(1, hidden[:middle], hidden[middle + 1 :], targets=targets, **options)
+    return part.diabolo(1, hidden[:middle], hidden[middle + 1 :], targets=targets, **options)
 
 
 def _split(draw: Draw, seed: int) -> TableSplit:
@@ -206,12 +169,12 @@ def _split(draw: Draw, seed: int) -> TableSplit:
     )
 
 
-def _section(key: str, bench: Harness) -> Section:
+def _section(key: str, part: Part) -> None:
     problem = PROBLEMS[key]
-    splits = {seed: _split(problem.draw, seed) for seed in bench.seeds(6, 25)}
+    splits = {seed: _split(problem.draw, seed) for seed in part.seeds(6, 25)}
     extractors: dict[str, Extractor] = {"PCA": PCA(1), "FLD": Fisher(1)}
-    extractors |= {name: _network(bench, name) for name in problem.networks}
-    results = bench.run({name: repeat_trials(each, splits) for name, each in extractors.items()})
+    extractors |= {name: _network(part, name) for name in problem.networks}
+    results = part.run({name: repeat_trials(each, splits) for name, each in extractors.items()})
     published = [*problem.linear, *problem.networks.values()]
     cells = dict(zip(results, map(errors, results.values(), published), strict=True))
     first = next(iter(splits.values()))
@@ -219,21 +182,16 @@ def _section(key: str, bench: Harness) -> Section:
         f"{name}: {outcomes[0].error():.1f}%": partial(map_rows, outcomes[0].layers)
         for name, outcomes in results.items()
     }
-    picture = plots.contours(panels, first.learn, first.learn_labels)
-    return Section(
-        key,
-        problem.title,
-        f"{problem.text} {count_noun(len(splits), 'repeat')}.",
-        [Grid("1-NN error %", "mapping", {name: {"ours": cell} for name, cell in cells.items()})],
-        [
-            Plot(
-                key,
-                "The first repeat: its learn points, lines of equal feature, and its error.",
-                picture,
-            )
-        ],
-        problem.claims(cells),
-    )
+    part.describe(problem.title, f"{problem.text} {count_noun(len(splits), 'repeat')}.")
+    part.column("1-NN error %", "mapping", cells)
+    caption = "The first repeat: its learn points, lines of equal feature, and its error."
+    part.plot(caption, plots.contours(panels, first.learn, first.learn_labels))
+    for statement, name, low, high in problem.near:
+        part.near(statement, cells[name], low, high)
+    for statement, name, other in problem.alike:
+        part.alike(statement, [cells[name], cells[other]], 1)
+    for statement, name, other in problem.lower:
+        part.lower(statement, cells[name], cells[other])
 
 
 EXPERIMENT = Experiment(

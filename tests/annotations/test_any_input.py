@@ -95,12 +95,25 @@ def _places(node):
 
 
 @pytest.mark.parametrize("kind", DOCUMENTS)
+@settings(max_examples=15)
+@given(place=st.integers(0, 999), value=ANY_JSON)
+def test_json_with_a_key_of_another_program_gives_the_same_labels(image, kind, place, value):
+    path, content = image.with_suffix(".json"), copy.deepcopy(DOCUMENTS[kind])
+    path.write_text(json.dumps(content))
+    plain = read(load_labelled(image, path))
+    records = [content, *(node[key] for node, key in _places(content))]
+    records = [record for record in records if isinstance(record, dict)]
+    records[place % len(records)]["x-other"] = value
+    path.write_text(json.dumps(content))
+    assert plain.any()
+    assert np.array_equal(read(load_labelled(image, path)), plain)
+
+
+@pytest.mark.parametrize("kind", DOCUMENTS)
 @settings(max_examples=120)
 @given(place=st.integers(0, 999), value=ANY_JSON, delete=st.booleans())
 def test_json_with_any_part_changed(image, kind, place, value, delete):
     path, content = image.with_suffix(".json"), copy.deepcopy(DOCUMENTS[kind])
-    path.write_text(json.dumps(content))
-    assert place > 9 or _loads(load_labelled, image, path)
     places = list(_places(content))
     parent, key = places[place % len(places)]
     parent[key] = value
@@ -136,11 +149,15 @@ def test_binary_files_with_any_bytes_changed(image, binary_files, suffix):
     path, rng = image.with_name("labels" + suffix), np.random.default_rng(0)
     path.write_bytes(binary_files[suffix])
     assert _loads(load_labelled, image, path, background="rest")
+    outcomes = set()
     for attempt in range(100):
         content = np.frombuffer(binary_files[suffix], np.uint8).copy()
         content[rng.integers(len(content), size=3)] = rng.integers(256, size=3)
         path.write_bytes(content[: len(content) if attempt % 5 else rng.integers(len(content))])
-        _loads(load_labelled, image, path, background="rest")
+        outcomes.add(_loads(load_labelled, image, path, background="rest"))
+    # Some damage must be noticed, and only the formats with checksums may notice all.
+    assert False in outcomes
+    assert True in outcomes or suffix in (".png", ".zip")
 
 
 LINES = st.sampled_from(
@@ -158,10 +175,35 @@ def test_any_list_of_classes(image, lines, values, background):
     listed = image.with_name("list.txt")
     listed.write_bytes("\n".join(lines).encode())
     mask = picture(image.with_name("mask.png"), bands(*values))
-    _loads(load_labelled, image, mask, classes=listed if lines else None, background=background)
+    loads = _loads(
+        load_labelled, image, mask, classes=listed if lines else None, background=background
+    )
+    if not any(values):
+        assert not loads
+    elif not lines and {1, 2} <= set(values) <= {0, 1, 2}:
+        assert loads
+
+
+@settings(max_examples=30)
+@given(st.lists(st.text("abcé水", min_size=1, max_size=5), min_size=2, max_size=4, unique=True))
+def test_a_plain_list_names_the_values_in_order(image, names):
+    listed = image.with_name("list.txt")
+    listed.write_bytes("\n".join(names).encode())
+    values = bands(*range(1, len(names) + 1))
+    labelled = load_labelled(image, picture(image.with_name("mask.png"), values), classes=listed)
+    assert labelled.legend.names == tuple(names)
+    assert np.array_equal(read(labelled), values)
+
+
+@settings(max_examples=30)
+@given(arrays.integer_dtypes() | arrays.unsigned_integer_dtypes() | arrays.floating_dtypes())
+def test_class_numbers_of_any_type_are_read(dtype):
+    labels = np.arange(12).reshape(3, 4) % 3
+    assert np.array_equal(read(labelled_arrays(np.zeros((3, 4)), labels.astype(dtype))), labels)
 
 
 @settings(max_examples=120)
 @given(arrays.arrays(arrays.scalar_dtypes(), (3, 4)))
 def test_any_array(labels):
-    _loads(labelled_arrays, np.zeros((3, 4)), labels)
+    loads = _loads(labelled_arrays, np.zeros((3, 4)), labels)
+    assert not loads or labels.dtype.kind in "biuf"

@@ -15,7 +15,7 @@ from imgfeat.cli import run
 from imgfeat.errors import ImgfeatError
 from imgfeat.pipelines import comparing
 from imgfeat.pipelines.comparing import Plan, compare
-from imgfeat.pipelines.comparing.table_splits import held_out, inseparable
+from imgfeat.pipelines.comparing.trials import hold_out, split_units
 from imgfeat.pipelines.dataset import build_dataset
 from imgfeat.tables import Columns
 
@@ -39,13 +39,13 @@ def saved(tmp_path):
 @pytest.fixture
 def splits(monkeypatch):
     """The splits on which all columns were tried."""
-    seen, trial = [], comparing.trial
+    seen, trial = [], comparing.trials.trial
 
     def watched(extractor, split, *rest):
         seen.extend([split] * (extractor is None))
         return trial(extractor, split, *rest)
 
-    monkeypatch.setattr(comparing, "trial", watched)
+    monkeypatch.setattr(comparing.trials, "trial", watched)
     return seen
 
 
@@ -179,11 +179,11 @@ def test_a_wrong_call_says_why(saved, capsys, options, message):
 def test_held_out_takes_its_share_of_each_class():
     labels, rng = np.repeat([0, 1, 2], [200, 40, 2]), np.random.default_rng(0)
     for _ in range(20):
-        held = held_out(labels, np.arange(len(labels)), 0.25, rng)
+        held = hold_out(labels, np.arange(len(labels)), 0.25, rng)
         assert np.bincount(labels[held]).tolist() == [50, 10, 1]
 
 
 def test_equal_rows_join_their_groups():
-    units = inseparable(np.array([[0.0], [1], [-0.0], [2], [3]]), np.array([0, 0, 1, 1, 2]))
+    units = split_units(np.array([[0.0], [1], [-0.0], [2], [3]]), np.array([0, 0, 1, 1, 2]))
     assert len(set(units[:4])) == 1
     assert units[4] != units[0]

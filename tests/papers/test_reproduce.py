@@ -9,9 +9,9 @@ from scipy import ndimage, stats
 
 from imgfeat.annotations import labelled_arrays
 from imgfeat.cli import run
-from imgfeat.pipelines.experiments import claims, delft, digits, lena, photographs, shapes
+from imgfeat.pipelines.experiments import delft, digits, lena, photographs, shapes
 from imgfeat.pipelines.experiments.digit_data import Digits, digit_sets, normalise_digits
-from imgfeat.pipelines.experiments.harness import Effort
+from imgfeat.pipelines.experiments.harness import Effort, paired_verdict
 from imgfeat.pipelines.experiments.running import EXPERIMENTS, reproduce
 from imgfeat.regions import Role
 from imgfeat.reports.comparison import Measurement
@@ -109,7 +109,7 @@ def test_the_best_recipe_is_chosen_without_the_test_rows(digit_file, tmp_path, m
 
 
 def test_components_and_copies_come_from_the_learn_rows():
-    split = Digits.held_out(*made_up_digits(), 0.25, seed=0).split(copies=2)
+    split = Digits.of(*made_up_digits(), 0.25, seed=0).split(copies=2)
     assert_allclose(split.learn.mean(axis=0), 0, atol=1e-9)
     assert (split.learn.shape, split.test.shape) == ((90, 32), (30, 32))
     assert_array_equal(split.extra[1], np.tile(split.learn_labels, 2))
@@ -134,7 +134,7 @@ def test_lena_gives_both_tables_and_the_maps(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("erosions", "gap"), [(2, 5), (4, 9)])
 def test_erosion_leaves_every_class_in_every_set(erosions, gap):
     labels = np.repeat(np.array([[1] * 35 + [2] * 45], "u1"), 100, axis=0)
-    roles = lena.surviving_split(labels, erosions, seed=0)
+    roles = lena.split_regions(labels, erosions, seed=0)
     assert all({1, 2, 3} <= set(roles[labels == number].tolist()) for number in (1, 2))
     assert ndimage.distance_transform_cdt(roles != Role.LEARN)[roles == Role.TEST].min() >= gap
 
@@ -188,7 +188,7 @@ def test_a_verdict_follows_the_paired_t_test(shift):
     wanted = "reproduced" if shift > 0 else "not reproduced"
     if stats.ttest_rel(first, second).pvalue > 0.05:
         wanted = "within the spread"
-    assert claims.lower("", Measurement.of(first), Measurement.of(second)).verdict == wanted
+    assert paired_verdict(Measurement.of(first), Measurement.of(second))[0] == wanted
 
 
 def test_five_features_halve_the_published_error(data, tmp_path):

@@ -17,7 +17,7 @@ from imgfeat.annotations.readers.masks import MaskCanvas, colour_code
 from imgfeat.annotations.schema import Byte, Coordinate, JsonRecord, Name, Side, validate_document
 from imgfeat.annotations.shapes import (
     Area,
-    Covered,
+    Coverage,
     Shape,
     check_vertices,
     drawing_of,
@@ -191,7 +191,7 @@ class _Runs:
         box = Window(*map(int, (rows[0], first_col[0], rows[1], last_col[-1] + 1)))
         return cls(ends, height, box)
 
-    def coverage(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Coverage:
         cols, rows = np.ogrid[window.left : window.right, window.top : window.bottom]
         switches = np.searchsorted(self.ends, cols * self.height + rows, "right")
         return np.asarray(switches.T % 2, bool)

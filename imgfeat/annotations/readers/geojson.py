@@ -1,7 +1,6 @@
 """GeoJSON: QuPath's in pixels, and that of a GIS in map coordinates or degrees."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,20 +10,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from imgfeat.annotations import shapes
 from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
 from imgfeat.annotations.placing import check_in_pixels, from_map
 from imgfeat.annotations.schema import Byte, JsonRecord, Line, Name, Position, validate_document
-from imgfeat.annotations.shapes import (
-    Area,
-    Dots,
-    Shape,
-    Stroke,
-    Vertices,
-    check_vertices,
-    drawing_of,
-    largest_first,
-    overlap,
-)
+from imgfeat.annotations.shapes import Area, Dots, Shape, Stroke, Vertices
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
 from imgfeat.windows import Window
@@ -117,7 +107,7 @@ def read(path: Path, document: Any) -> list[Annotation] | None:
     parts = list(_parts(path, file.features, qupath))
     if not parts:
         return [Annotation(path, lambda image: [])]
-    check_vertices(path, sum(len(ring) for part in parts for ring in part.rings))
+    shapes.check_vertices(path, sum(len(ring) for part in parts for ring in part.rings))
     layer = _FeatureLayer(
         path, parts, file.crs.properties.name if file.crs else None, qupath and not file.crs
     )
@@ -209,16 +199,13 @@ class _FeatureLayer:
             check_in_pixels(self.path, pixels, image, self.crs)
         ends = np.cumsum([len(ring) for part in self.parts for ring in part.rings])
         placed = iter(np.split(pixels, ends))
-        by_plane = defaultdict(list)
+        marked = []
         for part in self.parts:
             shape = _shape(part.kind, tuple(next(placed) for _ in part.rings))
-            if overlap(shape.box, Window.whole(image.shape)):
+            if shape.box.intersection(Window.whole(image.shape)):
                 mark = unnamed if part.mark is _NO_CLASS else part.mark
-                by_plane[plane_number(self.path, image, *part.plane)].append((mark, shape))
-        return [
-            drawing_of(self.path, image.shape, largest_first(marked), plane=plane)
-            for plane, marked in by_plane.items()
-        ]
+                marked.append((plane_number(self.path, image, *part.plane), mark, shape))
+        return shapes.drawings_by_plane(self.path, image.shape, marked)
 
 
 def _shape(kind: str, rings: tuple[Vertices, ...]) -> Shape:

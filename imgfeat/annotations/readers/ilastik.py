@@ -10,17 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from imgfeat.annotations.documents import check_bytes
+from imgfeat.annotations.documents import check_bytes, reading_binary
 from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
 from imgfeat.annotations.orientation import upright
 from imgfeat.annotations.shapes import Bitmap, Shape, drawing_of
-from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
 from imgfeat.images.readers.hdf5 import axis_keys, opened_hdf5
 
 _Strokes = dict[tuple[int, int], list[tuple[Mark, Shape]]]
 _DATASET_IN_FILE = re.compile(r"(?<=\.h5)/.*|(?<=\.hdf5)/.*|(?<=\.n5)/.*|(?<=\.zarr)/.*")
-_DAMAGE = (OSError, KeyError, ValueError, TypeError, IndexError, AttributeError, RuntimeError)
 
 
 @dataclass(frozen=True)
@@ -33,16 +31,9 @@ class _Lane:
 
 
 def read(path: Path) -> list[Annotation]:
-    try:
-        with opened_hdf5(path) as project:
-            lanes = list(_lanes(path, project))
-    except ImgfeatError:
-        raise
-    except _DAMAGE as error:
-        raise ImgfeatError(
-            f"{path} is not a readable ilastik pixel classification project ({error!r:.80}). "
-            "Export its labels from ilastik as images."
-        ) from None
+    kind, remedy = "ilastik pixel classification project", "Export its labels as images."
+    with reading_binary(path, kind, remedy), opened_hdf5(path) as project:
+        lanes = list(_lanes(path, project))
     return [
         Annotation(path, partial(_draw, path, lane), lane.image_name, one_of_many=len(lanes) > 1)
         for lane in lanes

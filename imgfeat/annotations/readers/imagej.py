@@ -1,30 +1,17 @@
 """ImageJ ROIs, singly or as the ROI Manager's ZIP. A ROI's class is its name, else its group."""
 
 import re
-import struct
 import zipfile
-import zlib
-from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
-from imgfeat.annotations.documents import check_bytes
+from imgfeat.annotations import shapes
+from imgfeat.annotations.documents import check_bytes, reading_binary
 from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
-from imgfeat.annotations.shapes import (
-    Area,
-    Dots,
-    Oval,
-    Shape,
-    Stroke,
-    Vertices,
-    check_vertices,
-    drawing_of,
-    largest_first,
-    overlap,
-)
+from imgfeat.annotations.shapes import Area, Dots, Oval, Shape, Stroke, Vertices
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
 from imgfeat.windows import Window
@@ -32,27 +19,17 @@ from imgfeat.windows import Window
 _AUTOMATIC_NAME = re.compile(r"\d{3,}(-\d+)+")  # slice, row and column
 _COPY_COUNTER = re.compile(r"(-\d+)+$")  # how the ROI Manager keeps names apart
 _LINES = (ROI_TYPE.LINE, ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.ANGLE)
-_DAMAGE = (
-    *(OSError, ValueError, TypeError, IndexError, EOFError, RuntimeError, OverflowError),
-    *(struct.error, zipfile.BadZipFile, zlib.error),
-)
 
 
 def read(path: Path) -> list[Annotation] | None:
-    try:
+    with reading_binary(path, "ImageJ ROI file", "Save it again from ImageJ."):
         rois = [
             roi
             for roi in map(ImagejRoi.frombytes, _contents(path))
             if roi.subtype not in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.ARROW, ROI_SUBTYPE.IMAGE)
         ]
         lines = [_lines(roi) for roi in rois]
-    except ImgfeatError:
-        raise
-    except _DAMAGE as error:
-        raise ImgfeatError(
-            f"{path} is not a readable ImageJ ROI file ({error!r:.80}). Save it again from ImageJ."
-        ) from None
-    check_vertices(path, sum(len(line) for parts in lines for line in parts))
+    shapes.check_vertices(path, sum(len(line) for parts in lines for line in parts))
     shaped = [(roi, _shape(roi, parts)) for roi, parts in zip(rois, lines, strict=True)]
     return [Annotation(path, partial(_draw, path, shaped))] if rois else None
 
@@ -102,18 +79,14 @@ def _mark(path: Path, roi: ImagejRoi) -> Mark:
 
 
 def _draw(path: Path, rois: list[tuple[ImagejRoi, Shape]], image: ImageFile) -> list[Drawing]:
-    by_plane = defaultdict(list)
     for roi, shape in rois:
-        if not overlap(shape.box, Window.whole(image.shape)):
+        if not shape.box.intersection(Window.whole(image.shape)):
             raise ImgfeatError(
                 f"{path} has a ROI, {roi.name!r}, outside the {image.shape[1]}x{image.shape[0]} "
                 f"pixels of {image.path}. Use the image that it was drawn on."
             )
-        by_plane[_plane(path, roi, image)].append((_mark(path, roi), shape))
-    return [
-        drawing_of(path, image.shape, largest_first(marked), plane=plane)
-        for plane, marked in by_plane.items()
-    ]
+    placed = ((_plane(path, roi, image), _mark(path, roi), shape) for roi, shape in rois)
+    return shapes.drawings_by_plane(path, image.shape, placed)
 
 
 def _plane(path: Path, roi: ImagejRoi, image: ImageFile) -> int:

@@ -10,19 +10,11 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image, ImageDraw
 
+from imgfeat.annotations import shapes
 from imgfeat.annotations.drawing import IGNORED, Annotation, Drawing, Mark
 from imgfeat.annotations.orientation import upright
 from imgfeat.annotations.schema import JsonRecord, Line, Name, Side, validate_document
-from imgfeat.annotations.shapes import (
-    Bitmap,
-    Covered,
-    Shape,
-    Vertices,
-    box_around,
-    check_vertices,
-    drawing_of,
-    overlap,
-)
+from imgfeat.annotations.shapes import Bitmap, Coverage, Shape, Vertices, box_around, drawing_of
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
 from imgfeat.windows import Window
@@ -31,25 +23,13 @@ _LINE_WIDTH, _POINT_RADIUS = 10, 5
 _CELL = 2048
 _FARTHEST = 2**20  # Pillow walks along the whole of an outline, on the canvas or off it
 _POINT_COUNTS = {"rectangle": 2, "circle": 2, "line": 2, "linestrip": 2, "mask": 2}
+_AreaKind = Literal["polygon", "oriented_rectangle", "rectangle", "circle", "mask"]
 
 
 class _LabelMeShape(JsonRecord):
     label: Name
     points: Line
-    shape_type: (
-        Literal[
-            "polygon",
-            "oriented_rectangle",
-            "rectangle",
-            "circle",
-            "line",
-            "linestrip",
-            "point",
-            "points",
-            "mask",
-        ]
-        | None
-    ) = None
+    shape_type: _AreaKind | Literal["line", "linestrip", "point", "points"] | None = None
     mask: str | None = None
 
 
@@ -64,7 +44,7 @@ def read(path: Path, document: Any) -> list[Annotation] | None:
     if not isinstance(document, dict) or "shapes" not in document:
         return None
     file = validate_document(path, document, _LabelMeFile, "LabelMe JSON")
-    check_vertices(path, sum(len(shape.points) for shape in file.shapes))
+    shapes.check_vertices(path, sum(len(shape.points) for shape in file.shapes))
     marked = [
         (IGNORED if shape.label == "__ignore__" else Mark(shape.label), _shape(path, shape))
         for shape in file.shapes
@@ -101,7 +81,7 @@ def _shape(path: Path, shape: _LabelMeShape) -> Shape:
     return _PillowShape("line" if kind in ("line", "linestrip") else "polygon", points)
 
 
-def _embedded_mask(path: Path, shape: _LabelMeShape) -> Covered:
+def _embedded_mask(path: Path, shape: _LabelMeShape) -> Coverage:
     try:
         with Image.open(io.BytesIO(base64.b64decode(shape.mask or "")), formats=["PNG"]) as picture:
             return np.asarray(picture.convert("L")) > 0
@@ -122,13 +102,13 @@ class _PillowShape:
     def box(self) -> Window:
         return box_around(self.points, _LINE_WIDTH if self.kind in ("line", "points") else 1)
 
-    def coverage(self, window: Window) -> Covered:
+    def coverage(self, window: Window) -> Coverage:
         covered = np.zeros(window.shape, bool)
         # Pillow's rounding depends on the origin, so the origins are fixed and not the window's.
         for top in range(window.top - window.top % _CELL, window.bottom, _CELL):
             for left in range(window.left - window.left % _CELL, window.right, _CELL):
                 cell = Window(top, left, top + _CELL, left + _CELL)
-                part = overlap(cell, window) or cell
+                part = cell.intersection(window) or cell
                 inner = part.relative_to(cell)
                 canvas = Image.new("L", (inner.right, inner.bottom))
                 self._paint(ImageDraw.Draw(canvas), left, top)

@@ -17,7 +17,7 @@ from imgfeat.legend import Colour
 from imgfeat.limits import MOST_CLASSES
 from imgfeat.windows import Window, tiles
 
-_SURVEY_SIDE = 2048
+_SCAN_SIDE = 2048
 _COLOURED = 1 << 24  # set in the code of an RGB pixel, whose lower bytes are the colour
 _MOST_VALUES = MOST_CLASSES + 2  # with 0 and 255
 _MANY_VALUES = 16
@@ -127,7 +127,7 @@ def mask_marks(
 ) -> dict[int, Mark]:
     """A mark for each value in the mask. ``lossy`` is None where blur is not to be looked for."""
     found = set[int]()
-    for window in tiles(canvas.shape, _SURVEY_SIDE):
+    for window in tiles(canvas.shape, _SCAN_SIDE):
         codes = canvas.read(window)
         values = _distinct(codes)
         found.update(values[: _MOST_VALUES + 1].tolist())

@@ -16,6 +16,7 @@ from imgfeat.extractors.base import Classes, Extractor, centre_and_scale, map_ro
 from imgfeat.layers import Layers, Table
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.regions.buffer_zones import group_positions
+from imgfeat.reports.comparison import Measurement
 
 Key = TypeVar("Key", bound=Hashable)
 RowMask = NDArray[np.bool_]
@@ -42,9 +43,9 @@ class TableSplit:
     def with_unlabelled(self, rows: Table) -> Self:
         return replace(self, extra=(rows, np.full(len(rows), -1)))
 
-    def standardise(self) -> Self:
-        """Each column scaled to unit variance on the learn rows."""
-        centre, scale = centre_and_scale(self.learn)
+    def standardise(self, reference: Table | None = None) -> Self:
+        """Each column scaled to unit variance on ``reference``, by default the learn rows."""
+        centre, scale = centre_and_scale(self.learn if reference is None else reference)
         extra = self.extra and ((self.extra[0] - centre) / scale, self.extra[1])
         learn, test = (self.learn - centre) / scale, (self.test - centre) / scale
         return replace(self, learn=learn, test=test, extra=extra)
@@ -59,6 +60,11 @@ class TrialResult(NamedTuple):
         return float(np.nanmean(self.by_class[classifier]))
 
 
+def errors(repeats: Sequence[TrialResult], published: object = "", by: str = "1-nn") -> Measurement:
+    """The error of one classifier in each repeat, in %."""
+    return Measurement.of((result.error(by) for result in repeats), published)
+
+
 def trial(
     extractor: Extractor | None,
     split: TableSplit,
@@ -66,11 +72,11 @@ def trial(
     seed: int = 0,
 ) -> TrialResult:
     """Fit the extractor, then score classifiers on its features; ``None`` keeps the columns."""
-    layers = () if extractor is None else fitted_layers(extractor, split)
+    layers = () if extractor is None else fit_layers(extractor, split)
     return score_split(layers, split, {name: classifier_named(name, seed) for name in classifiers})
 
 
-def fitted_layers(extractor: Extractor, split: TableSplit) -> Layers:
+def fit_layers(extractor: Extractor, split: TableSplit) -> Layers:
     rows, labels = split.learn, split.learn_labels
     if split.extra:
         rows, labels = np.vstack([rows, split.extra[0]]), np.append(labels, split.extra[1])
@@ -105,7 +111,7 @@ def run_repeats(
     return results
 
 
-def inseparable(rows: Table, groups: Classes | None = None) -> Classes:
+def split_units(rows: Table, groups: Classes | None = None) -> Classes:
     """A number for each row, shared by equal rows and by the rows of one group.
 
     The numbers do not depend on the order of the rows.
@@ -121,10 +127,20 @@ def inseparable(rows: Table, groups: Classes | None = None) -> Classes:
     return joined
 
 
-def held_out(labels: Classes, units: Classes, share: float, rng: np.random.Generator) -> RowMask:
-    """About ``share`` of each class, by whole units, so that every class lies on both sides.
+def hold_out(labels: Classes, units: Classes, share: float, rng: np.random.Generator) -> RowMask:
+    """Choose test rows by whole units, so that every class lies on both sides.
 
-    A unit with several classes counts for the one that the fewest units hold.
+    Parameters
+    ----------
+    labels, units
+        Each row's class and unit, shape (row,). A unit with several classes counts for the one
+        that the fewest units hold.
+    share
+        About how much of each class to choose, from 0 to 1.
+
+    Returns
+    -------
+    True for the test rows, shape (row,).
     """
     units = np.unique(units, return_inverse=True)[1]
     sizes, counts = np.bincount(units), np.bincount(labels)
@@ -136,9 +152,8 @@ def held_out(labels: Classes, units: Classes, share: float, rng: np.random.Gener
         for members in map(rng.permutation, strata):
             ends = sizes[members].cumsum()
             count = (ends - rng.random() * sizes[members] < share * ends[-1]).sum()
-            is_held[
-                members[: np.clip(count, 1, len(members) - 1) if len(members) > 1 else count]
-            ] = True
+            count = np.clip(count, 1, len(members) - 1) if len(members) > 1 else count
+            is_held[members[:count]] = True
         found = np.bincount(labels[is_held[units]], minlength=len(counts))
         if ((found > 0) & (found < counts)).all():
             return is_held[units]
