@@ -25,13 +25,20 @@ _LEAST_VOTE = 1e-3  # keeps the logarithm finite for a class without neighbours
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A classifier that is wholly described by its layers."""
+    """A classifier that is wholly described by its layers.
+
+    Attributes
+    ----------
+    classes_ : array of shape (class,)
+        The labels that ``fit`` saw, sorted.
+    """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from features ``X`` of shape (row, feature) and classes ``y`` of shape (row,)."""
         rows, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
         self.classes_, classes = np.unique(labels, return_inverse=True)
-        self.layers_ = self._fitted_layers(rows, classes)
+        self.layers_ = self._fit_layers(rows, classes)
         return self
 
     def layers(self) -> Layers:
@@ -40,16 +47,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.layers_
 
     def predict(self, X: ArrayLike) -> NDArray[np.generic]:
+        """The likeliest of ``classes_`` for each row of ``X``, shape (row,)."""
         best = self._scores(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
     def predict_proba(self, X: ArrayLike) -> Table:
+        """Probabilities from 0 to 1, shape (row, class), in the order of ``classes_``."""
         return np.asarray(softmax(self._scores(X), axis=1))
 
     def _scores(self, X: ArrayLike) -> Table:
         return base.map_rows(self.layers(), validate_data(self, X, dtype=base.FLOATS, reset=False))
 
-    def _fitted_layers(self, rows: Table, classes: Classes) -> Layers:
+    def _fit_layers(self, rows: Table, classes: Classes) -> Layers:
         raise NotImplementedError
 
 
@@ -59,7 +68,7 @@ class NearestMean(Classifier):
     Probabilities are those of round normal classes with one common variance.
     """
 
-    def _fitted_layers(self, rows: Table, classes: Classes) -> Layers:
+    def _fit_layers(self, rows: Table, classes: Classes) -> Layers:
         scatter = Scatter.of(rows, classes, balanced=True).regularise(0)
         weights = (scatter.means - scatter.centre) / np.diag(scatter.within).mean()
         return (Affine(weights, -(weights * (scatter.means + scatter.centre)).sum(axis=1) / 2),)
@@ -69,14 +78,18 @@ class NearestMean(Classifier):
 class Mahalanobis(Classifier):
     """The quadratic classifier of normal densities (thesis 4.2).
 
-    ``regularisation`` adds that share of each feature's variance to every class's covariance.
-    ``balanced`` gives the classes equal priors instead of their shares of the rows.
+    Parameters
+    ----------
+    regularisation
+        The share of each feature's variance that is added to every class's covariance.
+    balanced
+        Give the classes equal priors instead of their shares of the rows.
     """
 
     regularisation: float = 1e-4
     balanced: bool = True
 
-    def _fitted_layers(self, rows: Table, classes: Classes) -> Layers:
+    def _fit_layers(self, rows: Table, classes: Classes) -> Layers:
         base.require_at_least(0, regularisation=self.regularisation)
         scatter = Scatter.of(rows, classes, balanced=self.balanced)
         ridge = scatter.regularise(self.regularisation).within - scatter.within
@@ -97,18 +110,25 @@ class Mahalanobis(Classifier):
 
 @dataclass(eq=False, repr=False)
 class NearestNeighbours(Classifier):
-    """The vote of the ``neighbours`` nearest rows (thesis 4.3).
+    """The vote of the nearest rows, by Euclidean distance (thesis 4.3).
 
-    A table longer than ``most_prototypes`` is condensed to that many k-means centres, shared
-    equally among the classes (at least one each). The nearest centre then answers with the votes
-    of all the rows nearest to it, classes weighted equally.
+    Parameters
+    ----------
+    neighbours
+        How many rows vote.
+    most_prototypes
+        A longer table is condensed to so many k-means centres, shared equally among the classes
+        (at least one each). The nearest centre then answers with the votes of all the rows
+        nearest to it, classes weighted equally.
+    random_state
+        The seed of k-means.
     """
 
     neighbours: int = 1
     most_prototypes: int | None = None
     random_state: int | None = 0
 
-    def _fitted_layers(self, rows: Table, classes: Classes) -> Layers:
+    def _fit_layers(self, rows: Table, classes: Classes) -> Layers:
         base.require_at_least(1, neighbours=self.neighbours)
         identity = np.eye(len(self.classes_))
         if self.most_prototypes is None or len(rows) <= self.most_prototypes:
@@ -130,14 +150,26 @@ class NearestNeighbours(Classifier):
 
 @dataclass(eq=False, repr=False)
 class Perceptron(Classifier):
-    """One layer of ``hidden`` logistic units (Lerner et al. 3.3 use two), by cross-entropy."""
+    """One hidden layer of logistic units, trained by AdamW on cross-entropy.
+
+    Parameters
+    ----------
+    hidden
+        Units; Lerner et al. 3.3 use two.
+    steps
+        Minibatches to train on.
+    balanced
+        Give the classes equal priors instead of their shares of the rows.
+    random_state
+        The seed; ``None`` gives another result each time.
+    """
 
     hidden: int = 16
     steps: int = 500
     balanced: bool = True
     random_state: int | None = 0
 
-    def _fitted_layers(self, rows: Table, classes: Classes) -> Layers:
+    def _fit_layers(self, rows: Table, classes: Classes) -> Layers:
         network = Diabolo(
             self.hidden,
             encoder=(),
@@ -156,7 +188,21 @@ class Perceptron(Classifier):
 
 
 def classifier_named(name: str, seed: int = 0, *, most_prototypes: int | None = None) -> Classifier:
-    """One of ``CLASSIFIERS``. ``most_prototypes`` bounds what the neighbour rules keep."""
+    """Make an unfitted classifier.
+
+    Parameters
+    ----------
+    name
+        One of ``CLASSIFIERS``.
+    seed
+        Its ``random_state``, if it has one.
+    most_prototypes
+        The most rows that the neighbour rules keep.
+
+    Returns
+    -------
+    Classifier
+    """
     base.require_choice("classifier", name, CLASSIFIERS)
     return {
         "nearest-mean": NearestMean(),

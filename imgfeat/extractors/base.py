@@ -21,7 +21,10 @@ _BLOCK_ROWS = 4096
 
 
 class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """A transformer whose ``fit`` leaves its whole mapping in ``layers_``."""
+    """A transformer whose ``fit(X, y)`` leaves its whole mapping in ``layers_``.
+
+    ``X`` has shape (row, column), and ``y`` shape (row,), with -1 for unlabelled rows.
+    """
 
     layers_: Layers
 
@@ -31,6 +34,17 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self.layers_
 
     def transform(self, X: ArrayLike) -> Table:
+        """Extract features.
+
+        Parameters
+        ----------
+        X : array of shape (row, column)
+            With the columns, and in the units, that ``fit`` got.
+
+        Returns
+        -------
+        array of shape (row, dimensions)
+        """
         return map_rows(self.layers(), validate_data(self, X, dtype=FLOATS, reset=False))
 
     @property

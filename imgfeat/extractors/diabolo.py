@@ -1,7 +1,7 @@
 """The diabolo network: every variant of the thesis, and the MLP extractor, as one estimator."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
@@ -46,7 +46,7 @@ class _Parts(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Diabolo(Extractor):
+class Diabolo(Schedule, Extractor):
     """A network that squeezes rows through a bottleneck; the bottleneck is the features.
 
     Labelled rows are trained towards a target of their class, and rows labelled -1 towards
@@ -95,6 +95,8 @@ class Diabolo(Extractor):
         Go on from the last fit's weights and scaling.
     device
         A torch device, such as ``cpu`` or ``cuda``.
+    random_state
+        The seed; ``None`` gives another model each time.
 
     Attributes
     ----------
@@ -116,20 +118,8 @@ class Diabolo(Extractor):
     start: Start = "fisher"
     start_spread: float = 1.5
     start_noise: float = 0.5
-    optimiser: Optimiser = "adamw"
-    steps: int = 2000
-    rate: float = 0.01
-    momentum: float = 0.9
-    batch_size: int = 256
-    weight_decay: float = 0.01
-    input_noise: float | Sequence[float] = 0.3
-    input_blend: float = 0.0
     balanced: bool = True
     unlabelled_share: float | None = 0.25
-    patience: int | None = None
-    rounds: int = 1
-    round_rows: tuple[int, int] | None = None
-    validation_share: float = 0.0
     warm_start: bool = False
     device: str = "cpu"
     random_state: int | None = 0
@@ -141,7 +131,20 @@ class Diabolo(Extractor):
         *,
         validation: tuple[ArrayLike, ArrayLike | None] | None = None,
     ) -> Self:
-        """Train on rows ``X`` with labels ``y``; ``validation`` is another such pair."""
+        """Train the network.
+
+        Parameters
+        ----------
+        X : array of shape (row, column)
+        y : array of shape (row,), optional
+            Class numbers or names; -1 marks an unlabelled row.
+        validation : (X, y), optional
+            Rows that choose which weights are kept, and are not learned from.
+
+        Returns
+        -------
+        self
+        """
         self._check_options()
         rng, device = base.generator(self.random_state), Device(self.device)
         warm = self.warm_start and hasattr(self, "layers_")
@@ -177,7 +180,18 @@ class Diabolo(Extractor):
         return tuple(self._parts.head)
 
     def reconstruct(self, features: ArrayLike) -> Table:
-        """The decoder's output for extracted features, in the units of the targets."""
+        """Run the decoder.
+
+        Parameters
+        ----------
+        features : array of shape (row, dimensions)
+            As ``transform`` gives them.
+
+        Returns
+        -------
+        array of shape (row, column)
+            In the units of ``X``; or (row, class) if the targets are ``classes``.
+        """
         check_is_fitted(self, "layers_")
         if not self._parts.decoder:
             raise ImgfeatError("This diabolo has no decoder. Fit it with other targets than none.")
@@ -230,9 +244,9 @@ class Diabolo(Extractor):
         names, classes = base.encode_labels(y)
         if first or (learning and not len(getattr(self, "classes_", ()))):
             self.classes_ = names
-        elif len(strangers := names[~np.isin(names, self.classes_)]):
+        elif len(unknown := names[~np.isin(names, self.classes_)]):
             raise ImgfeatError(
-                f"Class {strangers[0]} is not among the rows first learnt from. "
+                f"Class {unknown[0]} is not among the rows first learnt from. "
                 "Fit afresh with rows of every class."
             )
         elif len(names):
@@ -351,10 +365,9 @@ class Diabolo(Extractor):
         network = DiaboloNetwork(
             learn.device, encoder, _change_basis(decoder, basis, back=False), head
         )
-        schedule = Schedule(**{field.name: getattr(self, field.name) for field in fields(Schedule)})
         loss = Loss(network, outputs, self.cross_entropy)
         with one_thread():
-            self.n_iter_, self.validation_loss_ = schedule.run(loss, learn, validation, rng)
+            self.n_iter_, self.validation_loss_ = self._run_rounds(loss, learn, validation, rng)
         if not np.isfinite(learn.device.get(network.weights)).all():
             raise ImgfeatError(f"Training diverged at rate {self.rate}. Lower the rate.")
         decoder = _change_basis(network.decoder.layers(), basis, back=True)

@@ -22,11 +22,28 @@ def with_distorted_copies(
     noise: float = 0.3,
     seed: int = 0,
 ) -> tuple[Table, NDArray[Any]]:
-    """The rows followed by ``copies`` distorted sets of them, and the labels of all.
+    """Add copies that are turned and scaled about their middle, and have white noise.
 
-    Each row is an image of ``shape`` in C order. A copy is turned and scaled about its middle and
-    gets white noise. The three amounts are standard deviations of normal draws, the noise as a
-    share of the table's own. Beyond its edge an image takes the median of its border.
+    Beyond its edge an image takes the median of its border.
+
+    Parameters
+    ----------
+    rows : array of shape (row, pixel)
+    labels : array of shape (row,)
+    shape
+        Of the image that each row is, in C order.
+    copies
+        Distorted sets of all rows.
+    rotation_degrees, scaling, noise
+        Standard deviations of normal draws: in degrees, as a share of the size, and as a share of
+        the table's own standard deviation.
+    seed
+        Of those draws.
+
+    Returns
+    -------
+    rows, labels
+        Those given, followed by the copies: ``copies + 1`` times as many.
     """
     table, labels = np.asarray(rows, np.float64), np.asarray(labels)
     require_at_least(0, copies=copies, rotation_degrees=rotation_degrees, scaling=scaling)
@@ -40,12 +57,12 @@ def with_distorted_copies(
     added = images[len(table) :]
     for image in added:
         angle, size = np.radians(rng.normal(0, rotation_degrees)), rng.normal(1, scaling)
-        image[:] = _turned_and_scaled(image, angle, size)
+        image[:] = _rotate_and_scale(image, angle, size)
     added += rng.normal(0, noise * table.std(), added.shape)
     return images.reshape(len(images), -1), np.tile(labels, copies + 1)
 
 
-def _turned_and_scaled(image: Table, angle: float, size: float) -> Table:
+def _rotate_and_scale(image: Table, angle: float, size: float) -> Table:
     cos, sin = np.cos(angle), np.sin(angle)
     matrix = np.array([[cos, -sin], [sin, cos]]) / size
     middle = (np.array(image.shape) - 1) / 2

@@ -18,7 +18,18 @@ _MOST_ICA_STEPS = 1000
 
 @dataclass(eq=False, repr=False)
 class PCA(Extractor):
-    """The directions of largest variance (thesis 2.1.1), by scikit-learn."""
+    """The directions of largest variance (thesis 2.1.1), by scikit-learn.
+
+    Parameters
+    ----------
+    dimensions
+        The number of features to extract.
+
+    Attributes
+    ----------
+    explained_variance_ratio_ : array of shape (dimensions,)
+        Shares of the total variance, from 0 to 1.
+    """
 
     dimensions: int = 2
 
@@ -31,7 +42,15 @@ class PCA(Extractor):
 
 @dataclass(eq=False, repr=False)
 class ICA(Extractor):
-    """Independent components of unit variance, by scikit-learn's FastICA."""
+    """Independent components of unit variance, by scikit-learn's FastICA.
+
+    Parameters
+    ----------
+    dimensions
+        The number of features to extract.
+    random_state
+        The seed; ``None`` gives another result each time.
+    """
 
     dimensions: int = 2
     random_state: int | None = 0
@@ -59,9 +78,16 @@ class ICA(Extractor):
 class Fisher(Extractor):
     """Fisher's linear discriminant mapping (thesis 2.2.2); rows labelled -1 are ignored.
 
-    Beyond the k - 1 discriminants of k classes come the principal directions of the rest.
-    ``regularisation`` adds that share of each column's variance to the within-class scatter.
-    ``balanced`` gives the classes equal priors instead of their shares of the rows.
+    Features have unit variance within the classes.
+
+    Parameters
+    ----------
+    dimensions
+        Beyond the k - 1 discriminants of k classes come the principal directions of the rest.
+    regularisation
+        The share of each column's variance that is added to the within-class scatter.
+    balanced
+        Give the classes equal priors instead of their shares of the rows.
     """
 
     dimensions: int = 2

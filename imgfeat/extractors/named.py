@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from imgfeat.extractors import EXTRACTORS
 from imgfeat.extractors.base import Extractor, require_choice
 from imgfeat.extractors.diabolo import Diabolo
 from imgfeat.extractors.linear import ICA, PCA, Fisher
@@ -47,14 +46,28 @@ _DIABOLOS: dict[str, dict[str, Any]] = {
 
 
 def extractor_named(name: str, dimensions: int, seed: int = 0) -> Extractor:
-    """One of ``EXTRACTORS``, unfitted; ``set_params`` changes any of its options."""
-    require_choice("extractor", name, EXTRACTORS)
-    if name in _DIABOLOS:
-        return Diabolo(dimensions, random_state=seed, **_DIABOLOS[name])
-    return {
+    """Make an unfitted extractor; ``set_params`` changes any of its options.
+
+    Parameters
+    ----------
+    name
+        One of ``EXTRACTORS``.
+    dimensions
+        The number of features to extract.
+    seed
+        Its ``random_state``, if it has one.
+
+    Returns
+    -------
+    Extractor
+    """
+    known = {key: Diabolo(dimensions, random_state=seed, **own) for key, own in _DIABOLOS.items()}
+    extractors: dict[str, Extractor] = known | {
         "pca": PCA(dimensions),
         "fisher": Fisher(dimensions),
         "ica": ICA(dimensions, random_state=seed),
         "sammon": Sammon(dimensions, random_state=seed),
         "som": SelfOrganisingMap(dimensions, random_state=seed),
-    }[name]
+    }
+    require_choice("extractor", name, list(extractors))
+    return extractors[name]

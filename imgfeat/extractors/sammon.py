@@ -12,16 +12,30 @@ from sklearn.utils.validation import validate_data
 from imgfeat.extractors import base
 from imgfeat.extractors.base import Extractor
 from imgfeat.extractors.neural.backprop import DiaboloNetwork, network_inputs
-from imgfeat.extractors.neural.classic_optimisers import EarlyStopping, line_search
 from imgfeat.extractors.neural.devices import Device, one_thread
 from imgfeat.extractors.neural.initialisation import random_start
+from imgfeat.extractors.neural.optimisers import EarlyStopping, line_search
 from imgfeat.extractors.scatter import deviations, principal_directions
 from imgfeat.layers import Affine, Table
 
 
 def sammon_stress(rows: ArrayLike, features: ArrayLike) -> float:
-    """Equation (4) of Lerner et al.; pairs of equal rows are left out.
+    """How badly features keep distances: equation (4) of Lerner et al.
 
+    Parameters
+    ----------
+    rows : array of shape (row, column)
+        Pairs of equal rows are left out.
+    features : array of shape (row, feature)
+        In the units of ``rows``.
+
+    Returns
+    -------
+    float
+        Without unit; 0 where every distance is kept.
+
+    Examples
+    --------
     >>> sammon_stress([[0.0], [2.0]], [[0.0], [1.0]])
     0.25
     """
@@ -30,11 +44,27 @@ def sammon_stress(rows: ArrayLike, features: ArrayLike) -> float:
 
 @dataclass(eq=False, repr=False)
 class Sammon(Extractor):
-    """A network trained by L-BFGS to keep the distances between rows.
+    """A network trained by L-BFGS to keep the distances between rows, in their own units.
 
-    The ``hidden`` logistic units (by default twice ``dimensions``, and at least 8) start from
-    the covariance's ``eigenvectors``, or at ``random``; the linear output layer starts at random.
-    Stress is taken over all pairs of at most ``most_rows`` rows, and kept in ``stress_``.
+    Parameters
+    ----------
+    dimensions
+        The number of features to extract.
+    hidden
+        Logistic units; by default twice ``dimensions``, and at least 8.
+    start
+        Of the hidden layer: the covariance's ``eigenvectors``, or ``random`` like the output's.
+    steps
+        The most steps of L-BFGS.
+    most_rows
+        Stress is taken over all pairs of at most so many rows.
+    random_state
+        The seed; ``None`` gives another result each time.
+
+    Attributes
+    ----------
+    stress_ : float
+        :func:`sammon_stress` of those rows.
     """
 
     dimensions: int = 2

@@ -82,8 +82,21 @@ class Scatter:
 def separability(rows: ArrayLike, labels: ArrayLike, criterion: Criterion = "J1") -> float:
     """Criterion (8), (9) or (10) of between-class against within-class scatter.
 
-    J2 is taken in the Fisher subspace, since it is zero with more than k - 1 features.
+    Parameters
+    ----------
+    rows : array of shape (row, column)
+    labels : array of shape (row,)
+        Rows labelled -1 are left out.
+    criterion
+        J1, J2 or J3. J2 is taken in the Fisher subspace: it is zero with over k - 1 features.
 
+    Returns
+    -------
+    float
+        Without unit; larger where the classes lie further apart.
+
+    Examples
+    --------
     >>> round(separability([[0.0], [2.0], [4.0], [6.0]], [0, 0, 1, 1]), 6)
     4.0
     """

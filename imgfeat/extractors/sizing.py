@@ -32,10 +32,22 @@ class IntrinsicDimension(NamedTuple):
 def intrinsic_dimension(
     rows: ArrayLike, *, neighbours: int = 20, seed: int = 0
 ) -> IntrinsicDimension:
-    """Estimates from each row's nearest ``neighbours``; columns should be on comparable scales.
+    """Estimate how many dimensions the rows fill, from each row's nearest neighbours.
 
-    The first is the maximum-likelihood estimate from how the distances to them grow. The second
-    is the mean number of principal components that hold 95% of a neighbourhood's variance.
+    Parameters
+    ----------
+    rows : array of shape (row, column)
+        Columns should be on comparable scales.
+    neighbours
+        The size of a neighbourhood, in rows.
+    seed
+        Chooses the rows of a long table.
+
+    Returns
+    -------
+    IntrinsicDimension
+        The maximum-likelihood estimate from how the distances to the neighbours grow, and the mean
+        number of principal components that hold 95% of a neighbourhood's variance.
     """
     require_at_least(2, neighbours=neighbours)
     rng = np.random.default_rng(seed)
@@ -61,7 +73,17 @@ def intrinsic_dimension(
 def feature_importances(layers: Sequence[Layer], rows: ArrayLike) -> Table:
     """Each column's share of the absolute weight on all paths to the extracted features.
 
-    ``rows`` give the columns' standard deviations, so that their units do not matter.
+    Parameters
+    ----------
+    layers
+        Of a fitted extractor.
+    rows : array of shape (row, column)
+        They give the columns' standard deviations, so that units do not matter.
+
+    Returns
+    -------
+    array of shape (column,)
+        Shares that add up to 1.
     """
     paths = np.ones(layers[-1].outputs)
     for layer in reversed(layers):
@@ -74,5 +96,18 @@ def feature_importances(layers: Sequence[Layer], rows: ArrayLike) -> Table:
 
 
 def ranked_features(layers: Sequence[Layer], rows: ArrayLike) -> NDArray[np.intp]:
-    """Column numbers by falling :func:`feature_importances`: drop from the end."""
+    """Rank the columns by :func:`feature_importances`.
+
+    Parameters
+    ----------
+    layers
+        Of a fitted extractor.
+    rows : array of shape (row, column)
+        They give the columns' standard deviations, so that units do not matter.
+
+    Returns
+    -------
+    integer array of shape (column,)
+        Column numbers, the most important first.
+    """
     return np.argsort(-feature_importances(layers, rows), kind="stable")

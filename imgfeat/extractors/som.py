@@ -20,11 +20,20 @@ _LAST_RADIUS = 0.4  # nodes
 
 @dataclass(eq=False, repr=False)
 class SelfOrganisingMap(Extractor):
-    """A row's features are the grid position of its nearest node.
+    """A row's features are the grid position of its nearest node, counted in nodes.
 
-    The grid has ``side`` nodes along each of its ``dimensions``; by default as many as fit in 256
-    nodes, and at least two. It starts along the principal directions, and the neighbourhood
-    shrinks over ``steps`` passes through at most ``most_rows`` rows.
+    The grid starts along the principal directions, and the neighbourhood shrinks at each step.
+
+    Parameters
+    ----------
+    dimensions
+        Of the grid.
+    side
+        Nodes along each dimension; by default as many as fit in 256 nodes, and at least two.
+    steps, most_rows
+        Passes through the rows, and the most rows in a pass.
+    random_state
+        The seed; ``None`` gives another result each time.
     """
 
     dimensions: int = 2

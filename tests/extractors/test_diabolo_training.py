@@ -10,12 +10,17 @@ from sklearn.datasets import load_iris, make_moons
 from imgfeat.classifiers import NearestNeighbours
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import PCA, THESIS_TRAINING, Diabolo, Fisher
-from imgfeat.extractors.neural.adamw import adamw, minibatches, one_cycle
 from imgfeat.extractors.neural.backprop import DiaboloNetwork, network_inputs
-from imgfeat.extractors.neural.classic_optimisers import EarlyStopping, descend
 from imgfeat.extractors.neural.devices import Device
 from imgfeat.extractors.neural.initialisation import random_start
 from imgfeat.extractors.neural.loss import Loss, TrainingRows
+from imgfeat.extractors.neural.optimisers import (
+    EarlyStopping,
+    adamw,
+    descend,
+    minibatches,
+    one_cycle,
+)
 from imgfeat.layers import Affine, apply_layers
 
 ROWS, LABELS = load_iris(return_X_y=True)

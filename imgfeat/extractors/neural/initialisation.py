@@ -7,9 +7,7 @@ import numpy as np
 
 from imgfeat.layers import Activation, Affine, Table
 
-LayerSizes = Sequence[
-    tuple[int, Activation]
-]  # units and activation of each layer before the output
+LayerSizes = Sequence[tuple[int, Activation]]  # of each layer before the output
 
 _RELU_LIFT = 3.0  # standard deviations that keep a lone rectifier on its slope
 

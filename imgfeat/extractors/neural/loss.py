@@ -49,7 +49,7 @@ class TrainingRows:
         labelled, unlabelled = self.parts(picked)
         share = self.share_unlabelled(len(labelled), len(unlabelled))
         shares = np.append(
-            self.chances(labelled) * (1 - share),
+            self.loss_shares(labelled) * (1 - share),
             np.ones(len(unlabelled)) * share / max(len(unlabelled), 1),
         )
         arrays = np.append(labelled, unlabelled), self.classes[labelled], self.goal_of[labelled]
@@ -67,12 +67,12 @@ class TrainingRows:
             return unlabelled / (labelled + unlabelled)
         return self.unlabelled_share
 
-    def chances(self, labelled: Classes) -> Table:
+    def loss_shares(self, labelled: Classes) -> Table:
         """Each labelled row's share of the labelled loss."""
         classes = self.classes[labelled]
         weights = 1 / np.bincount(classes)[classes] if self.balanced else np.ones(len(classes))
-        chances: Table = weights / weights.sum()
-        return chances
+        shares: Table = weights / weights.sum()
+        return shares
 
 
 @dataclass(frozen=True, eq=False)

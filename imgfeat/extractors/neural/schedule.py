@@ -9,9 +9,14 @@ from typing import Literal
 import numpy as np
 
 from imgfeat.extractors.base import Classes, subsample
-from imgfeat.extractors.neural.adamw import adamw, minibatches
-from imgfeat.extractors.neural.classic_optimisers import EarlyStopping, descend, line_search
 from imgfeat.extractors.neural.loss import Loss, TrainingRows
+from imgfeat.extractors.neural.optimisers import (
+    EarlyStopping,
+    adamw,
+    descend,
+    line_search,
+    minibatches,
+)
 
 Optimiser = Literal["adamw", "adaptive", "momentum", "conjugate", "lbfgs"]
 
@@ -19,24 +24,24 @@ _MOST_IDLE_ROUNDS = 3
 _MINIBATCH_CHECKS = 10  # looks at the validation set per run
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Schedule:
-    """The options of ``Diabolo`` that steer the optimiser."""
+    """The parameters of ``Diabolo`` that steer the optimiser, which are described there."""
 
-    optimiser: Optimiser
-    steps: int
-    rate: float
-    momentum: float
-    batch_size: int
-    weight_decay: float
-    input_noise: float | Sequence[float]
-    input_blend: float
-    patience: int | None
-    rounds: int
-    round_rows: tuple[int, int] | None
-    validation_share: float
+    optimiser: Optimiser = "adamw"
+    steps: int = 2000
+    rate: float = 0.01
+    momentum: float = 0.9
+    batch_size: int = 256
+    weight_decay: float = 0.01
+    input_noise: float | Sequence[float] = 0.3
+    input_blend: float = 0.0
+    patience: int | None = None
+    rounds: int = 1
+    round_rows: tuple[int, int] | None = None
+    validation_share: float = 0.0
 
-    def run(
+    def _run_rounds(
         self,
         loss: Loss,
         learn: TrainingRows,
@@ -46,7 +51,7 @@ class Schedule:
         """Train the loss's network. Gives the steps taken and the last round's validation loss."""
         steps = idle = 0
         for _ in range(self.rounds):
-            learning, checking = self._samples(learn, validation, rng)
+            learning, checking = self._round_samples(learn, validation, rng)
             check = None
             if len(checking):
                 check = partial(loss, (validation or learn).whole(checking), gradient=False)
@@ -69,7 +74,7 @@ class Schedule:
             return 1
         return max(1, min(self.steps // _MINIBATCH_CHECKS, (self.patience or self.steps) // 2))
 
-    def _samples(
+    def _round_samples(
         self, learn: TrainingRows, validation: TrainingRows | None, rng: np.random.Generator
     ) -> tuple[Classes, Classes]:
         """Row numbers to learn from and to validate on, in ``validation`` if there is one."""
@@ -105,15 +110,8 @@ class Schedule:
         if self.optimiser in ("conjugate", "lbfgs"):
             line_search(loss.network, objective, self.optimiser, steps=steps, watch=watch)
             return
-        descend(
-            loss.network,
-            objective,
-            steps=steps,
-            rate=self.rate,
-            momentum=self.momentum,
-            adaptive=self.optimiser == "adaptive",
-            watch=watch,
-        )
+        rule = self.rate, self.momentum, self.optimiser == "adaptive"
+        descend(loss.network, objective, *rule, steps=steps, watch=watch)
 
 
 def _by_class(classes: Classes) -> list[Classes]:
