@@ -1,6 +1,6 @@
 """Sharing out images, strokes or regions between the sets, so that each set has every class."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,57 +26,47 @@ def share_out(
 ) -> RoleArray:
     """A set for each unit, near 60/20/20 of the units and of every class's pixels.
 
-    ``pixels`` is (unit, class). ``settled`` (set, class) counts pixels that already have a set.
     The best of some random deals is improved one move at a time.
+
+    Parameters
+    ----------
+    pixels : array of shape (unit, class)
+        The labelled pixels of each image, stroke or region.
+    rng
+        Draws the deals.
+    settled : array of shape (set, class), optional
+        Pixels that already have a set.
+
+    Returns
+    -------
+    uint8 array of shape (unit,)
+        Values of ``SETS``.
     """
     earlier = np.zeros((len(SETS), pixels.shape[1])) if settled is None else settled
-    totals = pixels.sum(axis=0) + earlier.sum(axis=0)
-    present = totals > 0
-    shares, earlier = pixels[:, present] / totals[present], earlier[:, present] / totals[present]
-    units, classes = np.nonzero(shares)
-    holdings = _Holdings(earlier, units, classes, shares[units, classes])
-    held_out = round(len(shares) * _AIMS[-1])
-    dealt = np.repeat([0, 1, 2], [len(shares) - 2 * held_out, held_out, held_out])
-    draws = (rng.permutation(dealt) for _ in range(_DRAWS))
-    sets = min(
-        draws, key=lambda drawn: float(_cost(_EACH_SET, holdings.shares_by_set(drawn)).sum())
-    )
-    while move := holdings.best_move(sets):
-        sets[move.unit] = move.target
-    roles: RoleArray = np.array(SETS, np.uint8)[sets]
-    return roles
+    totals = np.maximum(pixels.sum(axis=0) + earlier.sum(axis=0), 1)
+    units, classes = np.nonzero(pixels)
+    shares = pixels[units, classes] / totals[classes]
 
-
-class _Move(NamedTuple):
-    target: int
-    unit: int
-
-
-class _Holdings(NamedTuple):
-    """Each unit's share of each class that it holds, as parallel arrays."""
-
-    earlier: _Shares  # (set, class)
-    units: _UnitNumbers
-    classes: _UnitNumbers
-    shares: _Shares
-
-    def shares_by_set(self, sets: _UnitNumbers) -> _Shares:
-        """Shares by (set, class)."""
-        held = self.earlier.copy()
-        np.add.at(held, (sets[self.units], self.classes), self.shares)
+    def by_set(sets: _UnitNumbers) -> _Shares:
+        held: _Shares = earlier / totals
+        np.add.at(held, (sets[units], classes), shares)
         return held
 
-    def best_move(self, sets: _UnitNumbers) -> _Move | None:
-        """The move of one unit that helps most, if any clearly does."""
-        held, own = self.shares_by_set(sets), sets[self.units]
-        here, there = held[own, self.classes], held[:, self.classes]
-        leaving = _cost(own, here - self.shares) - _cost(own, here) + _LEAST_GAIN * self.shares
-        joining = _cost(_EACH_SET, there + self.shares) - _cost(_EACH_SET, there)
-        changes = np.array([np.bincount(self.units, leaving + row, len(sets)) for row in joining])
+    held_out = round(len(pixels) * _AIMS[-1])
+    dealt = np.repeat([0, 1, 2], [len(pixels) - 2 * held_out, held_out, held_out])
+    draws, present = (rng.permutation(dealt) for _ in range(_DRAWS)), np.unique(classes)
+    sets = min(draws, key=lambda drawn: float(_cost(_EACH_SET, by_set(drawn)[:, present]).sum()))
+    while True:
+        held, own = by_set(sets), sets[units]
+        here, there = held[own, classes], held[:, classes]
+        leaving = _cost(own, here - shares) - _cost(own, here) + _LEAST_GAIN * shares
+        joining = _cost(_EACH_SET, there + shares) - _cost(_EACH_SET, there)
+        changes = np.array([np.bincount(units, leaving + row, len(sets)) for row in joining])
         changes[sets, np.arange(len(sets))] = 0
         if changes.min() > -_ROUNDING:
-            return None
-        return _Move(*divmod(int(changes.argmin()), len(sets)))
+            return np.array(SETS, np.uint8).take(sets)
+        target, unit = divmod(int(changes.argmin()), len(sets))
+        sets[unit] = target
 
 
 def _cost(sets: _UnitNumbers, held: _Shares) -> _Shares:

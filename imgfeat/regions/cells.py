@@ -1,6 +1,6 @@
 """Labelled pixels as short lists, so that splitting costs by the labels and not by the image."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from imgfeat.legend import Labels
 from imgfeat.regions.duplicates import Turn
-from imgfeat.windows import Window, tiles
+from imgfeat.windows import Window
 
 CellNumbers = NDArray[np.int64]
 RoleArray = NDArray[np.uint8]
 
-READ_SIDE = 4096
 _STRIP_PIXELS = 2**20
 _LABEL_BITS, _COL_BITS = 8, 28
 
@@ -43,13 +42,6 @@ def pixels_of(labels: Labels, window: Window) -> Iterator[LabelledPixels]:
             yield LabelledPixels(
                 window._replace(top=top, bottom=top + len(strip)), offset, flat[offset]
             )
-
-
-def labelled_pixels(
-    shape: tuple[int, int], read: Callable[[Window], Labels]
-) -> Iterator[LabelledPixels]:
-    for window in tiles(shape, READ_SIDE):
-        yield from pixels_of(read(window), window)
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,10 +19,23 @@ _WORK_FOR_STARTS = 20_000  # points times centres; larger problems get one start
 
 
 def k_centres(points: ArrayLike, k: int, seed: int = 0) -> Indices:
-    """Row numbers of ``k`` centres among ``points`` (point, dimension), by Euclidean distance.
+    """Choose ``k`` of the points as centres, by Euclidean distance.
 
-    There are fewer than ``k`` if there are fewer distinct points.
+    Parameters
+    ----------
+    points : array of shape (point, dimension)
+    k
+        The number of centres; there are fewer if there are fewer distinct points.
+    seed
+        Chooses where the search starts.
 
+    Returns
+    -------
+    integer array of shape (centre,)
+        Row numbers in ``points``.
+
+    Examples
+    --------
     >>> sorted(k_centres([[0], [1], [2], [10], [11], [12]], 2).tolist())
     [1, 4]
     """
@@ -37,7 +50,18 @@ def k_centres(points: ArrayLike, k: int, seed: int = 0) -> Indices:
 
 
 def nearest_centre(points: ArrayLike, centres: ArrayLike) -> Indices:
-    """For each point, the row of the nearest of ``centres``; a tie goes to the first."""
+    """Find each point's nearest centre, by Euclidean distance; a tie goes to the first.
+
+    Parameters
+    ----------
+    points : array of shape (point, dimension)
+    centres : array of shape (centre, dimension)
+
+    Returns
+    -------
+    integer array of shape (point,)
+        Row numbers in ``centres``.
+    """
     return _assign(_columns(points), _columns(centres))[0]
 
 

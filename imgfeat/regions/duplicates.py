@@ -1,17 +1,20 @@
 """Recognising one picture under any name, format, quarter turn or mirroring."""
 
 import hashlib
+from collections.abc import Collection
 from itertools import product
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.images.normalisation import sample_pixels
 from imgfeat.images.raster import Raster
 from imgfeat.windows import Window
 
 _COMPARED_SIDE = 2048
-_GLIMPSE = np.s_[::16, ::16]
+_SPARSE = np.s_[::16, ::16]
 
 
 class Turn(NamedTuple):
@@ -36,23 +39,38 @@ class Turn(NamedTuple):
         return (cols, rows) if self.transposes else (rows, cols)
 
 
-class Likeness(NamedTuple):
+class PictureIdentity(NamedTuple):
     digest: str  # which all copies of a picture share
     turn: Turn  # after which they all lie the same way
 
+    @property
+    def number(self) -> int:
+        """Short enough for a model file, and for JSON readers that hold numbers as doubles."""
+        return int(self.digest[:13], 16)
 
-def likeness(raster: Raster) -> Likeness:
-    """A large image is judged by its size and its middle."""
+
+def identify(raster: Raster) -> PictureIdentity:
+    """What tells a picture from all others. A large image is judged by its size and its middle."""
     rows, cols = map(int, raster.shape)
     top, left = (max(0, (length - _COMPARED_SIDE) // 2) for length in (rows, cols))
     values = raster.read(Window(top, left, rows - top, cols - left)).values
-    if all((part == part[..., :1]).all() for part in (values[_GLIMPSE], values)):
+    if all((part == part[..., :1]).all() for part in (values[_SPARSE], values)):
         values = values[..., :1]  # grey, saved as RGB
     turns = [Turn((rows, cols), *ways) for ways in product((False, True), repeat=3)]
-    # A glimpse nearly always singles out one turn, which saves digesting all eight.
-    glimpses = {t: (t.turned_shape, t.pixels(values)[_GLIMPSE].tobytes()) for t in turns}
-    first = min(glimpses.values())
-    return min(Likeness(_digest(values, t), t) for t in turns if glimpses[t] == first)
+    # A sparse sample nearly always singles out one turn, which saves digesting all eight.
+    samples = {t: (t.turned_shape, t.pixels(values)[_SPARSE].tobytes()) for t in turns}
+    first = min(samples.values())
+    return min(PictureIdentity(_digest(values, t), t) for t in turns if samples[t] == first)
+
+
+def is_among(numbers: Collection[int], raster: Raster, working: Raster) -> bool:
+    """Whether a model's list of its training pictures holds this one.
+
+    ``working`` is the picture at the model's resolution, whose CRC is what 0.1.0 listed.
+    """
+    if any(number >> 32 for number in numbers):
+        return identify(raster).number in numbers
+    return crc32(sample_pixels(working).pixels.tobytes()) in numbers
 
 
 def _digest(values: NDArray[Any], turn: Turn) -> str:

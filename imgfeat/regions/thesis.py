@@ -15,11 +15,27 @@ THESIS_CENTRES = (30, 3, 1)
 def thesis_split(
     labels: Labels, *, erosions: int = 2, seed: int = 0, centres: tuple[int, ...] = THESIS_CENTRES
 ) -> RoleArray:
-    """The ``Role`` of each pixel of a label array; 0 where it is unlabelled.
+    """Split a label array into learn, validation and test regions, class by class.
 
     Each set of each class is eroded all round, 8-connected, and what goes becomes ``BUFFER``.
     The thesis erodes twice, which leaves its 9x9 windows overlapping; four erosions part them.
     Thin or small regions may vanish.
+
+    Parameters
+    ----------
+    labels : uint8 array of shape (row, col)
+        Class numbers; 0 is unlabelled.
+    erosions
+        Pixels taken from the rim of each region.
+    seed
+        Chooses the centres and deals them.
+    centres
+        How many regions of each class learn, validate and test.
+
+    Returns
+    -------
+    uint8 array of shape (row, col)
+        The ``Role`` of each pixel; 0 where it is unlabelled.
     """
     labelled = labels > 0
     roles = np.zeros(labels.shape, np.uint8)

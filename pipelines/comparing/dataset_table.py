@@ -16,10 +16,8 @@ def dataset_table(folder: Path, *, most_per_class: int, seed: int) -> FeatureTab
     """The learn and test rows, thinned at random to about ``most_per_class`` in each set."""
     manifest, rng = read_manifest(folder), np.random.default_rng(seed)
     stored = Counter[tuple[int, int]]()
-    for tally in manifest.tallies:
-        stored.update(
-            {key: min(pixels, manifest.settings.samples) for key, pixels in tally.items()}
-        )
+    for counts in manifest.counts:
+        stored.update({key: min(n, manifest.settings.samples) for key, n in counts.items()})
     chances = np.zeros((256, len(Role) + 1))
     for (label, role), count in stored.items():
         chances[label, role] = most_per_class / count * (role in (Role.LEARN, Role.TEST))

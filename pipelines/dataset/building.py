@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_labelled
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.files.fingerprints import checksum, digest_of
 from imgfeat.files.own_folders import DATASET_FORMAT, is_dataset
 from imgfeat.images.normalisation import sample_pixels
 from imgfeat.options import split_options
@@ -21,22 +22,21 @@ from imgfeat.pipelines.dataset.entries import EntryWriter, LabelledPlane
 from imgfeat.pipelines.dataset.folder import StagingFolder
 from imgfeat.pipelines.dataset.manifest import (
     VERSION,
+    DatasetClass,
     DatasetEntry,
     DatasetManifest,
     Settings,
-    checksum,
-    digest_of,
     read_manifest,
     write_manifest,
 )
 from imgfeat.pipelines.dataset.page import write_dataset_page
-from imgfeat.pipelines.dataset.sets import Sets, assign_sets, whole_image_sets
+from imgfeat.pipelines.dataset.sets import assign_sets, whole_image_sets
 from imgfeat.pipelines.scheduling import Execution, Progress, task
-from imgfeat.pipelines.splitting import ENOUGH_IMAGES, SplitMethod, take_census
+from imgfeat.pipelines.splitting import ENOUGH_IMAGES, SplitMethod, count_labels
 from imgfeat.pipelines.splitting.notes import describe_split, notes_on
 from imgfeat.pipelines.splitting.sampling import nothing_labelled
 
-_MOST_GLANCES = 64
+_MOST_SAMPLED_IMAGES = 64
 _SAMPLES_PER_CLASS, _SAMPLES_PER_IMAGE = 20_000, (50, 2_000)
 
 
@@ -69,20 +69,51 @@ def build_dataset(
     progress: Progress | None = None,
     **shared: Any,
 ) -> Built:
-    """Split labelled images into learn, validation and test sets, and write them to ``output``.
+    """Split labelled images into learn, validation and test sets, and write them as a folder.
 
-    ``images`` and ``labels`` are two paths, with ``classes`` a file; or two arrays or lists of
-    arrays, with ``classes`` a list of names, and then the dataset holds the images as TIFFs.
     If ``output`` is a dataset already, its images keep their sets, only what has changed is
-    computed, and settings left as None stay as they were. ``fresh`` forgets all of that.
-    ``samples`` is the number of Parquet rows per image, class and set.
+    computed, and settings left as None stay as they were.
+
+    Parameters
+    ----------
+    images, labels
+        Two paths; or two arrays or lists of arrays, and then the dataset holds the images as TIFFs.
+        An image has shape (row, col) or (row, col, channel). Its labels have shape (row, col),
+        with 0 for unlabelled pixels.
+    output
+        The dataset's folder.
+    classes
+        A file that names the classes; for arrays, a list of names.
+    background
+        The class that zero or undrawn pixels belong to.
+    split
+        What to hold out: "auto", "images", "strokes" or "thesis".
+    seed
+        Another seed gives another split.
+    bank, samples
+        The filter bank of the Parquet rows, and their number per image, class and set.
+    copy
+        Keep copies of the images in the dataset, in place of their paths.
+    fresh
+        Forget the split and the settings of an existing dataset.
+    channel_axis
+        Of arrays.
+    progress
+        Called with (done, total).
+    **shared
+        ``axes``, ``channels``, ``workers`` and ``scheduler``, as for the command.
+
+    Returns
+    -------
+    Built
+        The folder, its manifest, what was held out, and the images that were skipped.
     """
-    workshop = StagingFolder(Path(output).resolve())
+    staging = StagingFolder(Path(output).resolve())
     asked = {"split": split, "seed": seed, "bank": bank, "samples": samples, "copies": copy}
     reading, running = split_options(shared)
-    with workshop.open(), Execution(**vars(running)) as execution:
-        last = read_manifest(workshop.target) if is_dataset(workshop.target) and not fresh else None
-        settings = _settings(asked | vars(reading), last, workshop.target)
+    with staging.open(), Execution(**vars(running)) as execution:
+        last = read_manifest(staging.target) if is_dataset(staging.target) and not fresh else None
+        settings = _settings(asked | vars(reading), last, staging.target)
         if isinstance(labels, str | PathLike):
             inputs = Path(images).absolute(), Path(labels).absolute()
             labelled = load_labelled(
@@ -92,19 +123,18 @@ def build_dataset(
             labelled = labelled_arrays(
                 images, labels, names=classes, background=background, channel_axis=channel_axis
             )
-            labelled = as_files(labelled, workshop.scratch)
+            labelled = as_files(labelled, staging.scratch)
             settings = settings.model_copy(update={"copies": True, "axes": None, "channels": None})
         if last is None and samples is None:
             fewest, most = _SAMPLES_PER_IMAGE
             share = _SAMPLES_PER_CLASS // len(labelled.examples)
             settings = settings.model_copy(update={"samples": min(max(share, fewest), most)})
-        return _Build(workshop, labelled, settings, last, execution, progress).run()
+        return _Build(staging, labelled, settings, last, execution, progress).run()
 
 
 def _settings(asked: dict[str, Any], last: DatasetManifest | None, folder: Path) -> Settings:
     asked = {name: value for name, value in asked.items() if value is not None}
-    start = {"split": "auto", "seed": 0, "bank": "default", "samples": 1, "copies": False}
-    start = last.settings.model_dump() if last else start | {"axes": None, "channels": None}
+    start = (last.settings if last else Settings()).model_dump()
     for name in ("split", "seed") if last else ():
         if asked.get(name, start[name]) != start[name]:
             raise ImgfeatError(
@@ -120,7 +150,7 @@ def _settings(asked: dict[str, Any], last: DatasetManifest | None, folder: Path)
 
 @dataclass
 class _Build:
-    workshop: StagingFolder
+    staging: StagingFolder
     labelled: LabelledImages
     settings: Settings
     last: DatasetManifest | None
@@ -134,34 +164,44 @@ class _Build:
         self.steps = 0
 
     def run(self) -> Built:
-        target, draft = self.workshop.target, self.workshop.draft
+        target, draft, legend = self.staging.target, self.staging.draft, self.labelled.legend
         sources = self._sources()
         describer = self._describer(sources)
-        sets = assign_sets(
+        split, kept = assign_sets(
             sources, self.last, target, self.settings, describer.reach, self.execution
         )
         stored = json.loads(describer.to_json())
         recipe = digest_of([stored, self.settings.model_dump(exclude={"copies"})])
-        writer = EntryWriter(target, draft, self.labelled.legend, describer, self.settings, recipe)
-        pairs = zip(sources, sets.parts, strict=True)
-        entries: list[DatasetEntry] = self._results(task(writer.write, *pair) for pair in pairs)
+        writer = EntryWriter(target, draft, legend, describer, self.settings, recipe)
+        entries: list[DatasetEntry] = self._results(
+            task(writer.write, source, part, part.example.name in kept)
+            for source, part in zip(sources, split.parts, strict=True)
+        )
         self._check_few_leave(entries)
         if self.settings.copies:
             done = {entry.name for entry in entries}
-            files = {s.path: s for s in sources if s.census.example.name in done}
+            files = {s.path: s for s in sources if s.example.name in done}
             list(self.execution.stream(task(writer.copy_image, s) for s in files.values()))
-        manifest = self._manifest(entries, sets, describer)
-        description, notes = (
-            describe_split(manifest.tallies, sets.unit, sets.gap),
-            self._notes(manifest),
+        former, present = whole_image_sets(self.last), {e.picture_digest for e in entries}
+        manifest = DatasetManifest(
+            format=DATASET_FORMAT,
+            version=VERSION,
+            classes=tuple(DatasetClass(**entry._asdict()) for entry in legend.classes),
+            background=legend.background,
+            settings=self.settings,
+            unit=split.unit,
+            gap_px=split.gap,
+            features=describer.names,
+            describer=stored,
+            images=tuple(entries),
+            former={digest: former[digest] for digest in sorted(former.keys() - present)},
         )
+        description = describe_split(manifest.counts, split.unit, split.gap)
+        notes = self._notes(manifest)
         write_manifest(draft, manifest)
         write_dataset_page(draft, manifest, target.name, description, notes)
-        self.workshop.publish(outdated=_products(target))
-        reused = sum(
-            entry.name in self.earlier and entry.products == self.earlier[entry.name].products
-            for entry in entries
-        )
+        self.staging.publish(outdated=_products(target))
+        reused = sum(e.products == self.earlier[e.name].products for e in entries if e.name in kept)
         return Built(target, manifest, description, notes, reused, tuple(self.failures))
 
     def _results(self, tasks: Iterable[Delayed]) -> list[Any]:
@@ -178,14 +218,11 @@ class _Build:
 
     def _sources(self) -> list[LabelledPlane]:
         examples = self.labelled.examples
-        paths = list({example.path: None for example in examples})
-        sums = dict(
-            zip(paths, self.execution.stream(task(checksum, p) for p in paths), strict=True)
-        )
+        paths = list(dict.fromkeys(example.path for example in examples))
+        checksums = self.execution.stream(task(checksum, path) for path in paths)
+        sums, lasts = dict(zip(paths, checksums, strict=True)), self.earlier
         return self._results(
-            task(
-                _source, e, sums[e.path], self.earlier.get(e.name), self.reads_alike, len(examples)
-            )
+            task(_source, e, sums[e.path], lasts.get(e.name), self.reads_alike, len(examples))
             for e in examples
         )
 
@@ -195,12 +232,10 @@ class _Build:
             try:
                 return Describer.from_json(json.dumps(self.last.describer))
             except ImgfeatError as error:
-                raise ImgfeatError(f"{self.workshop.target}: {error} Add --fresh.") from None
-        some = sorted(sources, key=lambda source: source.picture_digest)[:_MOST_GLANCES]
-        pixel_samples = self.execution.stream(
-            task(sample_pixels, s.census.example.raster) for s in some
-        )
-        return Describer.from_samples(list(pixel_samples), self.settings.bank)
+                raise ImgfeatError(f"{self.staging.target}: {error} Add --fresh.") from None
+        some = sorted(sources, key=lambda source: source.picture_digest)[:_MOST_SAMPLED_IMAGES]
+        samples = self.execution.stream(task(sample_pixels, s.example.raster) for s in some)
+        return Describer.from_samples(list(samples), self.settings.bank)
 
     def _leaving(self, entries: Sequence[DatasetEntry]) -> list[str]:
         """The images of the last build that are not here, under their name or another."""
@@ -215,33 +250,12 @@ class _Build:
             leaving = [e.name for e in self.earlier.values() if e.image.sha256 not in files]
         if 2 * len(leaving) > len(self.earlier):
             raise ImgfeatError(
-                f"{self.workshop.target} holds {len(leaving)} images that these inputs lack, such "
+                f"{self.staging.target} holds {len(leaving)} images that these inputs lack, such "
                 f"as {leaving[0]}. Give old and new images together, or replace it with --fresh."
             )
 
-    def _manifest(
-        self, entries: Sequence[DatasetEntry], sets: Sets, describer: Describer
-    ) -> DatasetManifest:
-        legend, present = self.labelled.legend, {entry.picture_digest for entry in entries}
-        former = whole_image_sets(self.last)
-        return DatasetManifest.model_validate(
-            {
-                "format": DATASET_FORMAT,
-                "version": VERSION,
-                "classes": [entry._asdict() for entry in legend.classes],
-                "background": legend.background,
-                "settings": self.settings,
-                "unit": sets.unit,
-                "gap_px": sets.gap,
-                "features": describer.names,
-                "describer": json.loads(describer.to_json()),
-                "images": entries,
-                "former": {digest: former[digest] for digest in sorted(former.keys() - present)},
-            }
-        )
-
     def _notes(self, manifest: DatasetManifest) -> tuple[str, ...]:
-        notes = notes_on(manifest.tallies, manifest.legend)
+        notes = notes_on(manifest.counts, manifest.legend)
         if leaving := self._leaving(manifest.images):
             more = f" and {len(leaving) - 1} more" if len(leaving) > 1 else ""
             notes += (f"Left out, as no longer among the labelled images: {leaving[0]}{more}.",)
@@ -258,13 +272,13 @@ def _source(
     if any("\ud800" <= letter <= "\udfff" for letter in str(example.path)):
         return Failure(example.name, f"{str(example.path)!a} is not a Unicode name. Rename it.")
     known = last.picture_digest if last and reads_alike and last.image.sha256 == sha256 else None
-    census = take_census(example, images, digest_picture=known is None)
-    if isinstance(census, Failure):
-        return census
-    if not census.counts.any():
+    found = count_labels(example, images, digest_picture=known is None)
+    if isinstance(found, Failure):
+        return found
+    if not found.counts.any():
         return Failure(example.name, f"{example.path} has no labelled pixel. Label some.")
-    census = replace(census, picture_digest=census.picture_digest or known)
-    return LabelledPlane(census, example.path, sha256, last)
+    facts: dict[str, Any] = vars(found) | {"picture_digest": found.picture_digest or known}
+    return LabelledPlane(**facts, path=example.path, sha256=sha256, last=last)
 
 
 def _products(folder: Path) -> set[str]:

@@ -1,51 +1,57 @@
 """Writing one image's files into a dataset: its masks, its samples and its picture."""
 
+import math
 import os
 import shutil
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from imgfeat.annotations import Example
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.files.fingerprints import stamp
-from imgfeat.images import further_files, in_memory, thumbnail
+from imgfeat.files.fingerprints import checksum, digest_of, stamp
+from imgfeat.images import (
+    Geometry,
+    further_files,
+    in_memory,
+    thumbnail,
+    write_label_png,
+    write_label_tiles,
+)
 from imgfeat.images.miniature import PICTURE_SIDE, MiniaturePart, miniature, piece_of, tint_labels
 from imgfeat.images.raster import Raster
 from imgfeat.legend import Labels, Legend
 from imgfeat.pipelines.dataset.folder import link_or_copy
 from imgfeat.pipelines.dataset.manifest import (
+    SET_LEGEND,
     SET_NAMES,
     DatasetEntry,
     DatasetFile,
     SetName,
     Settings,
-    checksum,
-    digest_of,
 )
-from imgfeat.pipelines.dataset.masks import SET_LEGEND, StoredSplit, mask_ending, write_mask
-from imgfeat.pipelines.splitting import ImageSplit, LabelCounts, RoleCounts
+from imgfeat.pipelines.splitting import ImageSplit, LabelCounts, count_roles
 from imgfeat.pipelines.splitting.sampling import draw
 from imgfeat.regions import Role
-from imgfeat.windows import Window
+from imgfeat.windows import Window, tiles
+
+_MOST_PNG_PIXELS = 4096**2  # larger masks are tiled TIFFs
+_WRITTEN_SIDE = 1024
 
 
-@dataclass(frozen=True)
-class LabelledPlane:
+@dataclass(frozen=True, eq=False)
+class LabelledPlane(LabelCounts):
     """A labelled plane as it is now, and its entry in the last build."""
 
-    census: LabelCounts
+    picture_digest: str
     path: Path
     sha256: str
     last: DatasetEntry | None
-
-    @property
-    def picture_digest(self) -> str:
-        assert self.census.picture_digest is not None
-        return self.census.picture_digest
 
 
 @dataclass(frozen=True)
@@ -59,42 +65,37 @@ class EntryWriter:
     settings: Settings
     recipe: str  # a digest of the describer and the settings that shape the files
 
-    def write(
-        self, source: LabelledPlane, part: ImageSplit | StoredSplit
-    ) -> DatasetEntry | Failure:
-        """Make an image's files, or take them from the last build if they are current."""
-        last, recipe = source.last, self._recipe(source)
-        if (
-            isinstance(part, StoredSplit)
-            and last is not None
-            and last.recipe_digest == recipe
-            and all(file.is_intact(self.target) for file in last.products)
-        ):
+    def write(self, source: LabelledPlane, part: ImageSplit, kept: bool) -> DatasetEntry | Failure:
+        """Make an image's files, or take the last build's if its split is kept and they are too."""
+        last, recipe, example = source.last, self._recipe(source), source.example
+        is_current = kept and last and last.recipe_digest == recipe
+        if last and is_current and all(file.is_intact(self.target) for file in last.products):
             for file in last.products:
                 link_or_copy(self.target / file.path, self.draft / file.path)
             return last.model_copy(update={"image": self._image(source)})
-        paths = _paths(source)
+        paths = _paths(example)
         try:
-            counted = part.recount() if isinstance(part, StoredSplit) else part
-            self._write_files(source, counted, [self.draft / path for path in paths])
+            if kept:  # the labels may be numbered otherwise than they were
+                counts = (count_roles(s.label, roles) for s, roles in part.pixels_with_roles())
+                part = replace(part, counts=sum(map(Counter, counts), Counter()))
+            self._write_files(source, part, [self.draft / path for path in paths.values()])
         except ImgfeatError as error:
-            for path in paths:
+            for path in paths.values():
                 (self.draft / path).unlink(missing_ok=True)
-            return Failure(part.name, str(error))
-        labels, split, samples, preview = (DatasetFile.of(self.draft, path) for path in paths)
+            return Failure(example.name, str(error))
+        pixels: dict[SetName, dict[int, int]] = {}
+        for label, role in sorted(part.counts, key=lambda key: key[::-1]):
+            pixels.setdefault(SET_NAMES[role], {})[label] = part.counts[label, role]
         return DatasetEntry(
-            name=part.name,
+            name=example.name,
             image=self._image(source),
-            plane=source.census.example.plane,
-            shape=source.census.example.raster.shape,
-            labels=labels,
-            split=split,
-            samples=samples,
-            preview=preview,
-            pixels=_by_set(counted.tally),
+            plane=example.plane,
+            shape=example.raster.shape,
+            pixels=pixels,
             picture_digest=source.picture_digest,
-            footprint_digest=source.census.footprint_digest,
+            footprint_digest=source.footprint_digest,
             recipe_digest=recipe,
+            **{kind: DatasetFile.of(self.draft, path) for kind, path in paths.items()},
         )
 
     def copy_image(self, source: LabelledPlane) -> None:
@@ -113,22 +114,19 @@ class EntryWriter:
 
     def _image(self, source: LabelledPlane) -> DatasetFile:
         if self.settings.copies:
-            folder = Path(source.census.example.name).parent
+            folder = Path(source.example.name).parent
             path = Path("images", folder, source.path.name)
         else:
             path = _way_to(source.path, self.target)
         return DatasetFile(path=path.as_posix(), sha256=source.sha256)
 
     def _recipe(self, source: LabelledPlane) -> str:
-        census = source.census
-        classes = [entry for entry in self.legend.classes if census.counts[entry.number]]
+        classes = [entry for entry in self.legend.classes if source.counts[entry.number]]
         further = [stamp(path) for path in further_files(source.path)]
-        return digest_of([self.recipe, source.sha256, further, census.labels_digest, classes])
+        return digest_of([self.recipe, source.sha256, further, source.labels_digest, classes])
 
-    def _write_files(
-        self, source: LabelledPlane, part: ImageSplit | StoredSplit, paths: list[Path]
-    ) -> None:
-        example = source.census.example
+    def _write_files(self, source: LabelledPlane, part: ImageSplit, paths: list[Path]) -> None:
+        example = source.example
         raster = in_memory(example.raster)
         for path in paths:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -138,12 +136,16 @@ class EntryWriter:
         def write(path: Path, read: Callable[[Window], Labels], legend: Legend) -> Labels:
             pieces: list[MiniaturePart] = []
 
-            def watched(window: Window) -> Labels:
+            def read_and_note(window: Window) -> Labels:
                 labels = read(window)
                 pieces.append(piece_of(labels, window, raster.shape))
                 return labels
 
-            write_mask(path, raster.shape, watched, legend)
+            if path.suffix == ".png":
+                write_label_png(path, read_and_note(Window.whole(raster.shape)), legend)
+            else:
+                parts = ((w, read_and_note(w)) for w in tiles(raster.shape, _WRITTEN_SIDE))
+                write_label_tiles(path, parts, Geometry(raster.shape), legend)
             return miniature(pieces, raster.shape, rgb.shape)
 
         classes = write(paths[0], example.labels.read, self.legend)
@@ -156,13 +158,11 @@ class EntryWriter:
         ]
         Image.fromarray(np.hstack(panels)).save(paths[3], quality=80, subsampling=0)
 
-    def _write_samples(
-        self, path: Path, raster: Raster, part: ImageSplit | StoredSplit, salt: int
-    ) -> None:
+    def _write_samples(self, path: Path, raster: Raster, part: ImageSplit, salt: int) -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        quota = {key: min(pixels, self.settings.samples) for key, pixels in part.tally.items()}
+        quota = {key: min(pixels, self.settings.samples) for key, pixels in part.counts.items()}
         points = draw(part, 0, quota, (self.settings.seed, salt))
         points = points[points.role != Role.BUFFER]
         features = self.describer.at(raster, points.row, points.col)
@@ -170,7 +170,7 @@ class EntryWriter:
         points, by_feature = points[has_data], np.ascontiguousarray(features[has_data].T)
         names = dict(zip(self.legend.numbers, self.legend.names, strict=True))
         columns = {
-            "image": pa.array([part.name] * len(points), pa.string()),
+            "image": pa.array([part.example.name] * len(points), pa.string()),
             "row": points.row,
             "column": points.col,
             "label": points.label,
@@ -196,17 +196,11 @@ def _way_to(image: Path, folder: Path) -> Path:
     return min(ways, key=lambda way: way.parts.count(".."), default=image)
 
 
-def _paths(source: LabelledPlane) -> list[str]:
-    """Of the labels, the split, the samples and the preview."""
-    example = source.census.example
-    mask = example.name + mask_ending(example.raster.shape)
+def _paths(example: Example) -> dict[str, str]:
+    mask = example.name + (
+        ".png" if math.prod(example.raster.shape) <= _MOST_PNG_PIXELS else ".tif"
+    )
     # Parquet readers skip names that start with "_", as many cameras' do.
     key = digest_of(example.name)[:16]
-    return [f"labels/{mask}", f"splits/{mask}", f"samples/{key}.parquet", f"previews/{key}.jpg"]
-
-
-def _by_set(tally: RoleCounts) -> dict[SetName, dict[int, int]]:
-    pixels: dict[SetName, dict[int, int]] = {}
-    for label, role in sorted(tally, key=lambda key: key[::-1]):
-        pixels.setdefault(SET_NAMES[role], {})[label] = tally[label, role]
-    return pixels
+    masks = {"labels": f"labels/{mask}", "split": f"splits/{mask}"}
+    return masks | {"samples": f"samples/{key}.parquet", "preview": f"previews/{key}.jpg"}

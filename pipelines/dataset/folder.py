@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.locks import take_lock
 from imgfeat.files.own_folders import is_dataset
 
 
@@ -25,23 +24,16 @@ class StagingFolder:
     def open(self) -> Iterator[None]:
         """Keep other builds out, and clear up after one that was killed."""
         self._check_target()
-        self._home.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self._home / "lock", timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise ImgfeatError(f"{self.target} is being built already. Wait for that.") from None
-        try:
-            self._tidy()
-            self._check_target()
-            self.draft.mkdir()
-            yield
-        finally:
+        refusal = ImgfeatError(f"{self.target} is being built already. Wait for that.")
+        with take_lock(self._home / "lock", refusal):
             try:
                 self._tidy()
-                shutil.rmtree(self._home, ignore_errors=True)
+                self._check_target()
+                self.draft.mkdir()
+                yield
             finally:
-                lock.release()
+                self._tidy()
+                shutil.rmtree(self._home, ignore_errors=True)
 
     def publish(self, outdated: Collection[str]) -> None:
         """Swap the draft in. Whatever else was in the folder stays, apart from ``outdated``."""

@@ -1,16 +1,15 @@
 """What a dataset's ``manifest.json`` holds, and the checks made on reading it."""
 
-import hashlib
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Final, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.fingerprints import checksum
 from imgfeat.files.own_folders import DATASET_MANIFEST, is_dataset
-from imgfeat.images import ReadOptions, is_zarr
+from imgfeat.images import ReadOptions
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.limits import MOST_CLASSES, MOST_PIXELS
 from imgfeat.pipelines.splitting import RoleCounts, SplitMethod, Unit
@@ -20,10 +19,18 @@ VERSION: Final = 1
 
 SetName = Literal["learn", "validation", "test", "buffer"]
 SET_NAMES: dict[int, SetName] = {1: "learn", 2: "validation", 3: "test", 4: "buffer"}
+SET_LEGEND = Legend(
+    (
+        LabelClass(Role.LEARN.value, "learn", (0, 114, 178)),
+        LabelClass(Role.VALIDATION.value, "validation", (240, 228, 66)),
+        LabelClass(Role.TEST.value, "test", (213, 60, 0)),
+        LabelClass(Role.BUFFER.value, "buffer", (170, 170, 170)),
+    )
+)
 
 _ColourValue = Annotated[int, Field(ge=0, le=255)]
 _Number = Annotated[int, Field(ge=1, le=255)]
-_SideLength = Annotated[int, Field(ge=1, le=MOST_PIXELS)]
+_PixelCount = Annotated[int, Field(ge=1, le=MOST_PIXELS)]
 _Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 _Text = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 
@@ -56,12 +63,12 @@ class DatasetEntry(_ManifestRecord):
     name: _Text
     image: DatasetFile
     plane: Annotated[int, Field(ge=0)]
-    shape: tuple[_SideLength, _SideLength]
+    shape: tuple[_PixelCount, _PixelCount]
     labels: DatasetFile
     split: DatasetFile
     samples: DatasetFile
     preview: DatasetFile
-    pixels: dict[SetName, dict[_Number, _SideLength]]  # by class number
+    pixels: dict[SetName, dict[_Number, _PixelCount]]  # by class number
     picture_digest: _Digest  # equal for copies of a picture, however they are turned
     footprint_digest: _Digest  # equal while the same pixels are labelled
     recipe_digest: _Digest  # equal while the four files would come out the same
@@ -71,7 +78,7 @@ class DatasetEntry(_ManifestRecord):
         return self.labels, self.split, self.samples, self.preview
 
     @property
-    def tally(self) -> RoleCounts:
+    def counts(self) -> RoleCounts:
         return {
             (number, Role[name.upper()].value): pixels
             for name, by_class in self.pixels.items()
@@ -83,7 +90,7 @@ class DatasetEntry(_ManifestRecord):
         for file in self.products:
             if Path(file.path).anchor or ".." in Path(file.path).parts:
                 raise ValueError(f"{file.path!r} lies outside the dataset")
-        if not self.tally:
+        if not self.counts:
             raise ValueError("an image has no labelled pixels")
         return self
 
@@ -91,13 +98,13 @@ class DatasetEntry(_ManifestRecord):
 class Settings(_ManifestRecord):
     """What a build was asked for; the next build of the same folder starts from these."""
 
-    split: SplitMethod
-    seed: Annotated[int, Field(ge=0, lt=2**32)]
-    bank: _Text
-    samples: _SideLength  # per image, class and set
-    copies: bool
-    axes: _Text | None
-    channels: _Text | None
+    split: SplitMethod = "auto"
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    bank: _Text = "default"
+    samples: _PixelCount = 1  # per image, class and set
+    copies: bool = False
+    axes: _Text | None = None
+    channels: _Text | None = None
 
     @property
     def reading(self) -> ReadOptions:
@@ -111,7 +118,7 @@ class DatasetManifest(_ManifestRecord):
     background: _Number | None
     settings: Settings
     unit: Unit
-    gap_px: _SideLength | None
+    gap_px: _PixelCount | None
     features: tuple[_Text, ...]
     describer: JsonValue
     images: Annotated[tuple[DatasetEntry, ...], Field(min_length=1)]
@@ -124,13 +131,13 @@ class DatasetManifest(_ManifestRecord):
         return Legend(tuple(sorted(classes)), self.background)
 
     @property
-    def tallies(self) -> list[RoleCounts]:
-        return [entry.tally for entry in self.images]
+    def counts(self) -> list[RoleCounts]:
+        return [entry.counts for entry in self.images]
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         numbers = {entry.number for entry in self.classes}
-        used = {number for tally in self.tallies for number, _ in tally} | {self.background}
+        used = {number for counts in self.counts for number, _ in counts} | {self.background}
         if len(numbers) < len(self.classes) or not used <= numbers | {None}:
             raise ValueError("class numbers are repeated or not listed")
         if len({entry.name for entry in self.images}) < len(self.images):
@@ -174,19 +181,3 @@ def write_manifest(folder: Path, manifest: DatasetManifest) -> None:
     (folder / DATASET_MANIFEST).write_text(
         manifest.model_dump_json(indent=1) + "\n", encoding="utf-8"
     )
-
-
-def checksum(path: Path) -> str:
-    """SHA-256 of a file, or of a Zarr store's names and files; "" if neither can be read there."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-        if is_zarr(path):
-            files = {f.relative_to(path).as_posix(): f for f in path.rglob("*") if f.is_file()}
-            return digest_of([(name, checksum(files[name])) for name in sorted(files)])
-    return ""
-
-
-def digest_of(facts: object) -> str:
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()

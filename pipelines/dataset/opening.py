@@ -5,18 +5,42 @@ from functools import cache
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from imgfeat.annotations import Example, LabelledImages
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import open_image
+from imgfeat.files.fingerprints import checksum
+from imgfeat.images import open_image, open_mask
+from imgfeat.legend import Labels
 from imgfeat.pipelines.dataset.manifest import (
     DatasetEntry,
     DatasetManifest,
-    checksum,
     read_manifest,
 )
-from imgfeat.pipelines.dataset.masks import StoredMask, StoredSplit
 from imgfeat.pipelines.scheduling import Execution
+from imgfeat.pipelines.splitting import ImageSplit, Split
 from imgfeat.pipelines.splitting.sampling import Sample, sample_of
+from imgfeat.regions.cells import LabelledPixels, RoleArray
+from imgfeat.windows import Window
+
+
+@dataclass(frozen=True)
+class StoredMask:
+    """A dataset's mask of classes or of roles, as a ``LabelSource``."""
+
+    path: Path
+    shape: tuple[int, int]
+
+    def read(self, window: Window) -> Labels:
+        mask = open_mask(self.path)
+        if (mask.shape, mask.sample_count, mask.dtype) != (self.shape, 1, np.dtype(np.uint8)):
+            raise ImgfeatError(
+                f"{self.path} is not the mask that its manifest describes. Build the dataset again."
+            )
+        return np.array(mask.read(window))
+
+    def at(self, strip: LabelledPixels) -> RoleArray:
+        return self.read(strip.window).ravel()[strip.offset]
 
 
 @dataclass(frozen=True)
@@ -28,21 +52,13 @@ class Dataset:
     def sample(self, *, per_class: int, seed: int, execution: Execution) -> Sample:
         """Points from the stored split; the seed chooses the points, never the sets."""
         entries = {entry.name: entry for entry in self.manifest.images}
-        parts = {}
-        for number, example in enumerate(self.labelled.examples):
-            entry = entries[example.name]
-            mask = StoredMask(self.folder / entry.split.path, entry.shape)
-            parts[number] = StoredSplit(entry.name, example.labels, mask, entry.tally)
-        return sample_of(
-            parts,
-            self.labelled,
-            unit=self.manifest.unit,
-            gap=self.manifest.gap_px,
-            failures=(),
-            per_class=per_class,
-            seed=seed,
-            execution=execution,
-        )
+        parts = [stored_split(self.folder, entries[e.name], e) for e in self.labelled.examples]
+        split = Split(parts, self.manifest.unit, self.manifest.gap_px)
+        return sample_of(split, self.labelled, (), per_class, seed, execution)
+
+
+def stored_split(folder: Path, entry: DatasetEntry, example: Example) -> ImageSplit:
+    return ImageSplit(example, entry.counts, StoredMask(folder / entry.split.path, entry.shape).at)
 
 
 def open_dataset(path: str | PathLike[str]) -> Dataset:

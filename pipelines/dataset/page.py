@@ -1,34 +1,22 @@
 """A dataset's class counts, as text and as a page with a picture of each image's split."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from imgfeat.legend import LabelClass
-from imgfeat.pipelines.dataset.manifest import SET_NAMES, DatasetManifest
-from imgfeat.pipelines.dataset.masks import SET_LEGEND
+from imgfeat.pipelines.dataset.manifest import SET_LEGEND, SET_NAMES, DatasetManifest
 from imgfeat.reports.html import write_page
 from imgfeat.scores import text_table
 
 PAGE = "index.html"
 
 
-class ClassCount(NamedTuple):
-    label: LabelClass
-    images: int
-    pixels: list[int]  # by set, and the buffer
-
-
-def class_counts(manifest: DatasetManifest) -> list[ClassCount]:
-    tallies = manifest.tallies
-    return [
-        ClassCount(
-            label,
-            sum(any((label.number, role) in tally for role in SET_NAMES) for tally in tallies),
-            [sum(tally.get((label.number, role), 0) for tally in tallies) for role in SET_NAMES],
-        )
-        for label in manifest.legend.classes
-    ]
+def class_counts(manifest: DatasetManifest) -> Iterator[tuple[LabelClass, int, list[int]]]:
+    """Each class, the number of images that hold it, and its pixels by set and in the buffer."""
+    counts = manifest.counts
+    for label in manifest.legend.classes:
+        pixels = [[own.get((label.number, role), 0) for role in SET_NAMES] for own in counts]
+        yield label, sum(map(any, pixels)), [sum(column) for column in zip(*pixels, strict=True)]
 
 
 def counts_table(manifest: DatasetManifest) -> str:

@@ -1,47 +1,37 @@
 """Deciding which labelled pixels learn, validate and test. Only labels steer it, never a score."""
 
-from __future__ import annotations
-
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.annotations import Example, LabelSource
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.legend import Labels
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.regions import SETS, Role
 from imgfeat.regions.allocation import share_out
 from imgfeat.regions.buffer_zones import separate
-from imgfeat.regions.cells import (
-    CellNumbers,
-    Cells,
-    LabelledPixels,
-    RoleArray,
-    labelled_pixels,
-    pixels_of,
-)
-from imgfeat.regions.duplicates import Turn, likeness
+from imgfeat.regions.cells import CellNumbers, Cells, LabelledPixels, RoleArray, pixels_of
+from imgfeat.regions.duplicates import Turn, identify
 from imgfeat.regions.strokes import split_strokes
 from imgfeat.regions.thesis import thesis_roles
-from imgfeat.windows import Window
-
-if TYPE_CHECKING:
-    from imgfeat.annotations import Example
+from imgfeat.windows import Window, tiles
 
 SplitMethod = Literal["auto", "images", "strokes", "thesis"]
 Unit = Literal["images", "strokes", "regions"]
 RoleCounts = dict[tuple[int, int], int]  # pixels by (label, role); none is 0
 
 ENOUGH_IMAGES = 5
+_READ_SIDE = 4096
 _MOST_KEPT_PIXELS = 2**22  # over all images; labels beyond this are read again when needed
 _MOST_CELLS = 2**20  # over all images
 _CELLS_PER_IMAGE = (2_000, 2**17)
-_AS_IT_LIES = Turn()
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,30 +45,15 @@ class LabelCounts:
     picture_digest: str | None  # None where no other image could be the same
     kept: tuple[LabelledPixels, ...] | None  # the labelled pixels, if they are few
 
-    def strips(self) -> Iterator[LabelledPixels]:
-        if self.kept is not None:
-            return iter(self.kept)
-        return labelled_pixels(self.example.labels.shape, self.example.labels.read)
-
 
 @dataclass(frozen=True, eq=False)
 class ImageSplit:
-    """One image's share of a split: a single role, or a role for each of its cells."""
+    """An image whose labelled pixels each have a role."""
 
-    census: LabelCounts
-    tally: RoleCounts
-    roles: RoleArray
-    cells: Cells | None = None
-    turn: Turn = _AS_IT_LIES  # from the image to its cells
-
-    @property
-    def name(self) -> str:
-        return self.census.example.name
-
-    def roles_of(self, strip: LabelledPixels) -> RoleArray:
-        if self.cells is None:
-            return np.broadcast_to(self.roles, strip.label.shape)
-        return self.roles[self.cells.holding(strip, self.turn)]
+    example: Example
+    counts: RoleCounts
+    roles_of: Callable[[LabelledPixels], RoleArray]
+    kept: tuple[LabelledPixels, ...] | None = None
 
     def roles_in(self, window: Window, labels: Labels) -> RoleArray:
         """The roles of a window whose labels are given; 0 where there is no label."""
@@ -88,12 +63,12 @@ class ImageSplit:
         return roles
 
     def pixels_with_roles(self) -> Iterator[tuple[LabelledPixels, RoleArray]]:
-        return ((strip, self.roles_of(strip)) for strip in self.census.strips())
+        strips = self.kept or _labelled_pixels(self.example.labels)
+        return ((strip, self.roles_of(strip)) for strip in strips)
 
 
-@dataclass(frozen=True)
-class Split:
-    parts: dict[LabelCounts, ImageSplit]
+class Split(NamedTuple):
+    parts: list[ImageSplit]
     unit: Unit
     gap: int | None  # the least distance between two sets in one image, in pixels
 
@@ -102,41 +77,43 @@ class Split:
 class PreviousSplit:
     """What an earlier split has fixed."""
 
-    tallies: Sequence[RoleCounts] = ()  # of the images that are not split again
+    counts: Sequence[RoleCounts] = ()  # of the images that are not split again
     roles: Mapping[str | None, Role] = field(default_factory=dict)  # by picture digest
     files: int = 0  # that the images lie in, the new ones included
 
 
-def take_census(example: Example, images: int, digest_picture: bool) -> LabelCounts | Failure:
+_Scene = list[LabelCounts]  # the copies of one picture
+
+
+def count_labels(example: Example, images: int, digest_picture: bool) -> LabelCounts | Failure:
     """Count the labels of one of so many images."""
     counts, footprint, labels = np.zeros(256, np.int64), hashlib.sha256(), hashlib.sha256()
     kept, most_kept = [], _MOST_KEPT_PIXELS // images
     try:
-        for strip in labelled_pixels(example.labels.shape, example.labels.read):
+        for strip in _labelled_pixels(example.labels):
             counts += np.bincount(strip.label, minlength=256)
             footprint.update(np.array(strip.window, "<i8").tobytes() + strip.offset.tobytes())
             labels.update(strip.label.tobytes())
             if counts.sum() <= most_kept:
                 kept.append(strip)
-        picture = likeness(example.raster).digest if digest_picture else None
+        picture = identify(example.raster).digest if digest_picture else None
     except ImgfeatError as error:
         return Failure(example.name, str(error))
     few = tuple(kept) if counts.sum() <= most_kept else None
     return LabelCounts(example, counts, footprint.hexdigest(), labels.hexdigest(), picture, few)
 
 
-def censuses_of(examples: Sequence[Example], execution: Execution) -> list[LabelCounts | Failure]:
-    sides = [tuple(sorted(example.raster.shape)) for example in examples]
-    alike = Counter(sides)
+def count_all(examples: Sequence[Example], execution: Execution) -> list[LabelCounts | Failure]:
+    alike = Counter(tuple(sorted(example.raster.shape)) for example in examples)
     tasks = (
-        task(take_census, example, len(examples), alike[own] > 1)
-        for example, own in zip(examples, sides, strict=True)
+        task(count_labels, example, len(examples), alike[tuple(sorted(example.raster.shape))] > 1)
+        for example in examples
     )
     return list(execution.stream(tasks))
 
 
 def split_labels(
-    censuses: Sequence[LabelCounts],
+    images: Sequence[LabelCounts],
     *,
     method: SplitMethod = "auto",
     reach: int,
@@ -144,46 +121,51 @@ def split_labels(
     execution: Execution,
     earlier: PreviousSplit = PreviousSplit(),
 ) -> Split:
-    """Split images that have labelled pixels.
+    """Split images that have labelled pixels, into parts whose order no file name decides.
 
     "auto" holds out whole images if there are enough to score most classes, and else strokes.
     """
-    scenes = _scenes(censuses)
+    copies: dict[object, _Scene] = defaultdict(list)
+    for image in sorted(images, key=lambda c: (c.footprint_digest, c.picture_digest or "")):
+        copies[image.picture_digest or image].append(image)
+    scenes = list(copies.values())
     if method == "images" or (method == "auto" and len(scenes) >= ENOUGH_IMAGES):
-        files = _by_file(scenes)
-        if len(files) < len(scenes) and max(len(files), earlier.files) >= ENOUGH_IMAGES:
-            split = _by_image(scenes, files, seed, earlier)
+        files, singles = _by_file(scenes), [[number] for number in range(len(scenes))]
+        by_file = len(files) < len(scenes) and max(len(files), earlier.files) >= ENOUGH_IMAGES
+        for groups in (files, singles) if by_file else (singles,):
+            split = _by_image(scenes, groups, seed, earlier)
             if method == "images" or _scores_most_classes(split):
                 return split
-        split = _by_image(scenes, [[number] for number in range(len(scenes))], seed, earlier)
-        if method == "images" or _scores_most_classes(split):
-            return split
     return _within_images(scenes, method, reach, seed, execution, earlier)
 
 
-def totals(tallies: Sequence[RoleCounts]) -> CellNumbers:
+def totals(counts: Sequence[RoleCounts]) -> CellNumbers:
     """Pixels by (set, label); the buffer is left out."""
-    counts = np.zeros((len(Role) + 1, 256), np.int64)
-    for tally in tallies:
-        for (label, role), pixels in tally.items():
-            counts[role, label] += pixels
-    return counts[list(SETS)]
+    table = np.zeros((len(Role) + 1, 256), np.int64)
+    for own in counts:
+        for (label, role), pixels in own.items():
+            table[role, label] += pixels
+    return table[list(SETS)]
 
 
-def _scenes(censuses: Sequence[LabelCounts]) -> list[list[LabelCounts]]:
-    """The copies of each picture together, in an order that their file names do not decide."""
-    twins: dict[object, list[LabelCounts]] = defaultdict(list)
-    for census in sorted(censuses, key=lambda c: (c.footprint_digest, c.picture_digest or "")):
-        twins[census.picture_digest or census].append(census)
-    return list(twins.values())
+def count_roles(
+    labels: NDArray[Any], roles: NDArray[Any], pixels: CellNumbers | None = None
+) -> RoleCounts:
+    counts = np.bincount(labels.astype(np.int64) << 8 | roles, pixels)
+    return {(int(key >> 8), int(key & 255)): int(counts[key]) for key in np.flatnonzero(counts)}
 
 
-def _by_file(scenes: list[list[LabelCounts]]) -> list[list[int]]:
+def _labelled_pixels(source: LabelSource) -> Iterator[LabelledPixels]:
+    for window in tiles(source.shape, _READ_SIDE):
+        yield from pixels_of(source.read(window), window)
+
+
+def _by_file(scenes: list[_Scene]) -> list[list[int]]:
     """The scenes that share a file, as the planes of a stack do, which are too alike to part."""
     holders: dict[object, set[int]] = defaultdict(set)
     for number, scene in enumerate(scenes):
-        for census in scene:
-            holders[census.example.path or census].add(number)
+        for image in scene:
+            holders[image.example.path or image].add(number)
     groups = {number: {number} for number in range(len(scenes))}
     for numbers in holders.values():
         joined = set().union(*(groups[number] for number in numbers))
@@ -192,68 +174,70 @@ def _by_file(scenes: list[list[LabelCounts]]) -> list[list[int]]:
 
 
 def _scores_most_classes(split: Split) -> bool:
-    held = totals([part.tally for part in split.parts.values()]) > 0
+    held = totals([part.counts for part in split.parts]) > 0
     classes, covered = held.any(axis=0).sum(), held.all(axis=0).sum()
     return bool(covered >= min(classes, max(2, classes / 2)))
 
 
 def _by_image(
-    scenes: list[list[LabelCounts]], groups: list[list[int]], seed: int, earlier: PreviousSplit
+    scenes: list[_Scene], groups: list[list[int]], seed: int, earlier: PreviousSplit
 ) -> Split:
     """Deal the groups of scenes, apart from those scenes that have a set already."""
     roles = np.array([earlier.roles.get(scene[0].picture_digest, 0) for scene in scenes], np.uint8)
-    pixels = np.array([sum(census.counts for census in scene) for scene in scenes])
-    settled = totals(earlier.tallies) + [pixels[roles == role].sum(axis=0) for role in SETS]
+    pixels = np.array([sum(image.counts for image in scene) for scene in scenes])
+    settled = totals(earlier.counts) + [pixels[roles == role].sum(axis=0) for role in SETS]
     if free := [unit for group in groups if (unit := [n for n in group if not roles[n]])]:
         by_unit = np.array([pixels[unit].sum(axis=0) for unit in free])
         dealt = share_out(by_unit, np.random.default_rng(seed), settled)
         roles[np.concatenate(free)] = dealt.repeat([len(unit) for unit in free])
-    parts = {
-        census: ImageSplit(census, tally_of(np.arange(256), role, census.counts), np.array(role))
-        for scene, role in zip(scenes, roles, strict=True)
-        for census in scene
-    }
+    parts = []
+    for scene, role in zip(scenes, roles, strict=True):
+        for image in scene:
+            counts = count_roles(np.arange(256), role, image.counts)
+            parts.append(ImageSplit(image.example, counts, partial(_one_role, role), image.kept))
     return Split(parts, "images", None)
 
 
 def _within_images(
-    scenes: list[list[LabelCounts]],
+    scenes: list[_Scene],
     method: SplitMethod,
     reach: int,
     seed: int,
     execution: Execution,
     earlier: PreviousSplit,
 ) -> Split:
-    members = [census for scene in scenes for census in scene]
+    members = [image for scene in scenes for image in scene]
     most = int(np.clip(_MOST_CELLS // len(members), *_CELLS_PER_IMAGE))
-    tasks = (task(_cells, census, most, len(scene) > 1) for scene in scenes for census in scene)
+    tasks = (task(_cells, image, most, len(scene) > 1) for scene in scenes for image in scene)
     own = dict(zip(members, execution.stream(tasks), strict=True))
     # Copies of a picture share one grid, so a place has the same set in each of them.
-    grids = [Cells.merge([own[census][0] for census in scene]) for scene in scenes]
+    grids = [Cells.merge([own[image][0] for image in scene]) for scene in scenes]
     unit: Unit = "regions"
     if method == "thesis":
         dealt = execution.stream(task(thesis_roles, g.places, g.labels, seed) for g in grids)
         roles, gap = separate(grids, list(dealt), reach=0)
     else:
-        split = split_strokes(grids, reach=reach, seed=seed, settled=totals(earlier.tallies))
+        split = split_strokes(grids, reach=reach, seed=seed, settled=totals(earlier.counts))
         roles, unit, gap = split.roles, split.unit, split.gap
-    parts = {}
+    parts = []
     for scene, grid, grid_roles in zip(scenes, grids, roles, strict=True):
-        for census in scene:
-            cells, turn = own[census]
+        for image in scene:
+            cells, turn = own[image]
             cell_roles = grid_roles[grid.covering(cells)]
-            tally = tally_of(cells.labels, cell_roles, cells.pixels)
-            parts[census] = ImageSplit(census, tally, cell_roles, cells, turn)
+            counts = count_roles(cells.labels, cell_roles, cells.pixels)
+            roles_of = partial(_roles_of_cells, cells, turn, cell_roles)
+            parts.append(ImageSplit(image.example, counts, roles_of, image.kept))
     return Split(parts, unit, gap)
 
 
-def _cells(census: LabelCounts, most: int, has_twins: bool) -> tuple[Cells, Turn]:
-    turn = likeness(census.example.raster).turn if has_twins else _AS_IT_LIES
-    return Cells.of(census.strips(), most, turn), turn
+def _cells(image: LabelCounts, most: int, has_copies: bool) -> tuple[Cells, Turn]:
+    turn = identify(image.example.raster).turn if has_copies else Turn()
+    return Cells.of(image.kept or _labelled_pixels(image.example.labels), most, turn), turn
 
 
-def tally_of(
-    labels: NDArray[Any], roles: NDArray[Any], pixels: CellNumbers | None = None
-) -> RoleCounts:
-    counts = np.bincount(labels.astype(np.int64) << 8 | roles, pixels)
-    return {(int(key >> 8), int(key & 255)): int(counts[key]) for key in np.flatnonzero(counts)}
+def _one_role(role: int, strip: LabelledPixels) -> RoleArray:
+    return np.broadcast_to(np.uint8(role), strip.label.shape)
+
+
+def _roles_of_cells(cells: Cells, turn: Turn, roles: RoleArray, strip: LabelledPixels) -> RoleArray:
+    return roles[cells.holding(strip, turn)]

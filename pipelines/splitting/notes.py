@@ -9,20 +9,20 @@ from imgfeat.regions import SETS
 _FEW_PIXELS = 50
 
 
-def describe_split(tallies: Sequence[RoleCounts], unit: Unit, gap: int | None) -> str:
+def describe_split(counts: Sequence[RoleCounts], unit: Unit, gap: int | None) -> str:
     """One sentence on what was held out."""
-    _, validation, test = totals(tallies).sum(axis=1)
+    _, validation, test = totals(counts).sum(axis=1)
     if not validation and not test:
         return "Nothing was held out, because the labels are too few to split."
     if unit == "images":
         _, validation, test = (
-            sum(any(role == held for _, role in tally) for tally in tallies) for held in SETS
+            sum(any(role == held for _, role in own) for own in counts) for held in SETS
         )
         return (
-            f"Whole images were held out: {test} of {len(tallies)} for the test "
+            f"Whole images were held out: {test} of {len(counts)} for the test "
             f"and {validation} for validation."
         )
-    labelled = sum(sum(tally.values()) for tally in tallies)
+    labelled = sum(sum(own.values()) for own in counts)
     return (
         f"{'Whole strokes' if unit == 'strokes' else 'k-centres regions'} were held out, "
         f"at least {gap} px from the other sets: {test / labelled:.0%} of the labelled pixels "
@@ -30,10 +30,10 @@ def describe_split(tallies: Sequence[RoleCounts], unit: Unit, gap: int | None) -
     )
 
 
-def notes_on(tallies: Sequence[RoleCounts], legend: Legend) -> tuple[str, ...]:
+def notes_on(counts: Sequence[RoleCounts], legend: Legend) -> tuple[str, ...]:
     """What each class that is too small to split does to the scores."""
-    counts = totals(tallies)
-    by_name = {name: counts[:, number] for number, name, _ in legend.classes}
+    table = totals(counts)
+    by_name = {name: table[:, number] for number, name, _ in legend.classes}
     notes = [_note(name, *pixels) for name, pixels in by_name.items() if pixels.any()]
     if absent := [name for name, pixels in by_name.items() if not pixels.any()]:
         notes.append(f"Never labelled, so neither learned nor scored: {', '.join(absent)}.")

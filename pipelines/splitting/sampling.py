@@ -1,24 +1,20 @@
 """Drawing points from the learn, validation and test sets."""
 
-from __future__ import annotations
-
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.annotations import LabelledImages
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.pipelines.scheduling import Execution, task
-from imgfeat.pipelines.splitting import LabelCounts, RoleCounts, Unit, censuses_of, split_labels
+from imgfeat.pipelines.splitting import ImageSplit, RoleCounts, Split, Unit, count_all, split_labels
 from imgfeat.pipelines.splitting.notes import describe_split, notes_on
 from imgfeat.regions.buffer_zones import group_positions
-from imgfeat.regions.cells import LabelledPixels, RoleArray
-
-if TYPE_CHECKING:
-    from imgfeat.annotations import LabelledImages
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +35,7 @@ class Points:
         return type(self)(*(getattr(self, column.name)[chosen] for column in fields(self)))
 
     @classmethod
-    def concatenate(cls, parts: Sequence[Points]) -> Self:
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
         points = cls(*(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(cls)))
         return points[np.lexsort((points.col, points.row, points.example))]
 
@@ -54,18 +50,6 @@ class Sample:
     gap: int | None = None  # the least distance between two sets in one image, in pixels
 
 
-class SplitImage(Protocol):
-    """An image whose labelled pixels each have a role."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def tally(self) -> RoleCounts: ...
-
-    def pixels_with_roles(self) -> Iterator[tuple[LabelledPixels, RoleArray]]: ...
-
-
 def split_and_sample(
     labelled: LabelledImages, *, reach: int, per_class: int, seed: int, execution: Execution
 ) -> Sample:
@@ -74,23 +58,13 @@ def split_and_sample(
     Where an image holds more than one set, their 9x9 windows never overlap, and neither do
     windows of radius ``reach`` if the labels leave room for that.
     """
-    found = censuses_of(labelled.examples, execution)
+    found = count_all(labelled.examples, execution)
     failures = labelled.failures + tuple(item for item in found if isinstance(item, Failure))
-    numbers = {c: n for n, c in enumerate(found) if isinstance(c, LabelCounts) and c.counts.any()}
-    if not numbers:
+    images = [item for item in found if not isinstance(item, Failure) and item.counts.any()]
+    if not images:
         raise nothing_labelled(failures)
-    split = split_labels(list(numbers), reach=reach, seed=seed, execution=execution)
-    parts = {numbers[census]: part for census, part in split.parts.items()}
-    return sample_of(
-        parts,
-        labelled,
-        unit=split.unit,
-        gap=split.gap,
-        failures=failures,
-        per_class=per_class,
-        seed=seed,
-        execution=execution,
-    )
+    split = split_labels(images, reach=reach, seed=seed, execution=execution)
+    return sample_of(split, labelled, failures, per_class, seed, execution)
 
 
 def nothing_labelled(failures: Sequence[Failure]) -> ImgfeatError:
@@ -100,68 +74,59 @@ def nothing_labelled(failures: Sequence[Failure]) -> ImgfeatError:
 
 
 def sample_of(
-    parts: Mapping[int, SplitImage],
+    split: Split,
     labelled: LabelledImages,
-    *,
-    unit: Unit,
-    gap: int | None,
     failures: tuple[Failure, ...],
     per_class: int,
     seed: int,
     execution: Execution,
 ) -> Sample:
-    """Draw from split images, given by example number. Their order, not the numbers, seeds it."""
+    """Draw from split images. The order of the parts, not that of the examples, seeds it."""
     if per_class < 1:
         raise ImgfeatError(f"per_class must be 1 or more, not {per_class}.")
-    tallies = [part.tally for part in parts.values()]
-    quotas = _quotas(tallies, per_class, np.random.default_rng(seed))
+    counts = [part.counts for part in split.parts]
+    quotas = _quotas(counts, per_class, np.random.default_rng(seed))
+    numbers = {example.name: number for number, example in enumerate(labelled.examples)}
     tasks = (
-        task(draw, part, number, quota, (seed, rank))
-        for rank, ((number, part), quota) in enumerate(zip(parts.items(), quotas, strict=True))
+        task(draw, part, numbers[part.example.name], quota, (seed, rank))
+        for rank, (part, quota) in enumerate(zip(split.parts, quotas, strict=True))
         if quota
     )
     points = Points.concatenate(list(execution.stream(tasks)))
-    notes = notes_on(tallies, labelled.legend)
-    return Sample(points, unit, describe_split(tallies, unit, gap), notes, failures, gap)
+    description = describe_split(counts, split.unit, split.gap)
+    notes = notes_on(counts, labelled.legend)
+    return Sample(points, split.unit, description, notes, failures, split.gap)
 
 
-def draw(part: SplitImage, example: int, quota: RoleCounts, seed: Sequence[int]) -> Points:
+def draw(part: ImageSplit, example: int, quota: RoleCounts, seed: Sequence[int]) -> Points:
     """So many pixels of each label and role, at random, in one pass over the image's labels."""
     rng = np.random.default_rng(seed)
     # Positions in the pass are chosen beforehand, and counted down as strips go by.
-    ahead = {key: rng.choice(part.tally[key], quota[key], replace=False) for key in sorted(quota)}
-    drawn = []
+    ahead = {key: rng.choice(part.counts[key], quota[key], replace=False) for key in sorted(quota)}
+    drawn, dtypes = [], ("i4", "i4", "i4", "u1", "u1", "f4")
     for strip, roles in part.pixels_with_roles():
         for members in group_positions(strip.label.astype(np.uint16) << 8 | roles):
-            label, role = key = int(strip.label[members[0]]), int(roles[members[0]])
-            if key not in ahead:
-                continue
-            here = ahead[key] < len(members)
-            rows, cols = strip.coordinates(members[ahead[key][here]])
-            ahead[key] = ahead[key][~here] - len(members)
-            points = Points(
-                np.full(len(rows), example, np.int32),
-                rows.astype(np.int32),
-                cols.astype(np.int32),
-                np.full(len(rows), label, np.uint8),
-                np.full(len(rows), role, np.uint8),
-                np.full(len(rows), part.tally[key] / quota[key], np.float32),
-            )
-            drawn.append(points)
+            if (key := (int(strip.label[members[0]]), int(roles[members[0]]))) in ahead:
+                here = ahead[key] < len(members)
+                rows, cols = strip.coordinates(members[ahead[key][here]])
+                ahead[key] = ahead[key][~here] - len(members)
+                columns = example, rows, cols, *key, part.counts[key] / quota[key]
+                drawn.append(Points(*map(partial(np.full, len(rows)), columns, dtypes)))
     if any(len(left) for left in ahead.values()):
-        raise ImgfeatError(f"The labels of {part.name} are not as they were counted. Start again.")
+        name = part.example.name
+        raise ImgfeatError(f"The labels of {name} are not as they were counted. Start again.")
     return Points.concatenate(drawn)
 
 
 def _quotas(
-    tallies: Sequence[RoleCounts], per_class: int, rng: np.random.Generator
+    counts: Sequence[RoleCounts], per_class: int, rng: np.random.Generator
 ) -> list[RoleCounts]:
     """Equal shares for the images that hold a class; what one cannot fill goes to the others."""
     holders = defaultdict(list)
-    for position in rng.permutation(len(tallies)):
-        for key, pixels in tallies[position].items():
+    for position in rng.permutation(len(counts)):
+        for key, pixels in counts[position].items():
             holders[key].append((pixels, position))
-    quotas: list[RoleCounts] = [{} for _ in tallies]
+    quotas: list[RoleCounts] = [{} for _ in counts]
     for key, images in holders.items():
         left = per_class
         for served, (pixels, position) in enumerate(

@@ -17,9 +17,10 @@ from imgfeat.cli import run
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import open_image, open_raster
-from imgfeat.pipelines.dataset import build_dataset, is_dataset, masks, open_dataset
+from imgfeat.pipelines import splitting
+from imgfeat.pipelines.dataset import build_dataset, entries, is_dataset, open_dataset
 from imgfeat.pipelines.scheduling import Execution
-from imgfeat.regions import cells
+from imgfeat.windows import Window
 
 
 def sample_from(folder, per_class=10**6, seed=0):
@@ -235,9 +236,9 @@ def test_the_thesis_split_holds_out_few_regions_and_parts_their_windows(tmp_path
 
 def test_large_labels_are_read_and_stored_by_window(tmp_path, monkeypatch):
     add_scenes(tmp_path, [0], shape=(200, 240), dense=True)
-    monkeypatch.setattr(cells, "READ_SIDE", 64)
-    monkeypatch.setattr(masks, "READ_SIDE", 64)
-    monkeypatch.setattr(masks, "_WRITTEN_SIDE", 48)
+    monkeypatch.setattr(splitting, "_READ_SIDE", 64)
+    monkeypatch.setattr(entries, "_MOST_PNG_PIXELS", 64**2)
+    monkeypatch.setattr(entries, "_WRITTEN_SIDE", 48)
     folder = dataset_of(tmp_path).folder
     split, points = tifffile.imread(folder / "splits/0.png.tif"), sample_from(folder).points
     assert (tifffile.imread(folder / "labels/0.png.tif") == mask(tmp_path / "labels/0.png")).all()
@@ -259,7 +260,7 @@ def test_planes_of_a_stack_and_pixels_without_data(tmp_path):
     assert table.row.min() == 30
     assert not table.isna().any().any()
     second = open_dataset(folder).labelled.examples[1]
-    assert second.raster.read(cells.Window(40, 7, 41, 8)).values.item() == stack[1, 40, 7]
+    assert second.raster.read(Window(40, 7, 41, 8)).values.item() == stack[1, 40, 7]
 
 
 def test_the_command_names_a_bad_image_and_keeps_names_as_text(tmp_path, capsys):
@@ -327,7 +328,7 @@ def test_arrays_are_kept_in_the_dataset_exactly(tmp_path, channels, dtype):
     with pytest.raises(ImgfeatError, match="--fresh"):
         build_dataset(image[:, ::-1], labels, tmp_path / "set", **options)
     labelled = open_dataset(tmp_path / "set").labelled
-    values, valid = labelled.examples[0].raster.read(cells.Window.whole(labels.shape))
+    values, valid = labelled.examples[0].raster.read(Window.whole(labels.shape))
     assert (labelled.legend.names, values.dtype, valid) == (("a", "b"), image.dtype, None)
     assert (values == np.moveaxis(image, 0, 2)).all()
     assert [path.name for path in tmp_path.iterdir()] == ["set"]

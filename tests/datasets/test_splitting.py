@@ -80,7 +80,7 @@ def test_no_learn_window_overlaps_a_validation_or_test_window(seed, images, reac
         if coarse:  # as for labels too large to hold: coarse cells, read again by window
             patch.setattr(splitting, "_CELLS_PER_IMAGE", (300, 300))
             patch.setattr(splitting, "_MOST_KEPT_PIXELS", 0)
-            patch.setattr(cells, "READ_SIDE", 70)
+            patch.setattr(splitting, "_READ_SIDE", 70)
             patch.setattr(cells, "_STRIP_PIXELS", 1000)
         sample = sampled(labels, reach=reach, seed=seed)
     points = sample.points
