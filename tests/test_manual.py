@@ -4,11 +4,13 @@ import re
 from pathlib import Path
 
 import pytest
+from manual_inputs import provide_inputs
 
 from imgfeat import limits
 from imgfeat.cli import run
 
 ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "sample_images/README.md"])
 OPTION = r"(?<![\w-])--[a-z][a-z-]*"
 
 
@@ -41,16 +43,20 @@ def test_each_command_is_listed_with_its_options_and_no_others(helps):
         assert set(re.findall(OPTION, sections[command].partition("Shared:")[2])) <= shared
 
 
-def test_the_python_snippets_run_in_order(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "path", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name
+)
+def test_the_python_blocks_of_a_page_run_in_order(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", page("api.md"), re.S)), names)
-    assert names["outcome"].written == 2
-    assert names["rough"].segment(names["image"])[64, [20, 100]].tolist() == [1, 2]
+    blocks, names = re.findall(r"```python\n(.*?)```", path.read_text("utf-8"), re.S), {}
+    exec(provide_inputs("".join(blocks), monkeypatch), names)
+    if path.name == "api.md":
+        assert names["outcome"].written == 2
+        assert names["rough"].segment(names["image"])[64, [20, 100]].tolist() == [1, 2]
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
-    for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "sample_images/README.md"]:
+    for path in PAGES:
         for link in re.findall(r"\]\((?!http)(\S+?)\)", path.read_text(encoding="utf-8")):
             file, _, anchor = link.partition("#")
             target = path.parent / (file or path.name)

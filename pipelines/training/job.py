@@ -13,7 +13,7 @@ from typing import Any
 from dask.delayed import Delayed
 
 from imgfeat.annotations import LabelledImages, labelled_arrays, load_labelled
-from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.errors import Failure, ImgfeatError, ImgfeatWarning
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS
 from imgfeat.extractors.base import require_choice
 from imgfeat.extractors.neural.devices import Device
@@ -98,7 +98,7 @@ def train(
 
 
 def _warn(failure: Failure) -> None:
-    warnings.warn(failure.message, stacklevel=3)
+    warnings.warn(failure.message, ImgfeatWarning, stacklevel=3)
 
 
 def _open_labelled(
