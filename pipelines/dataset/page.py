@@ -6,7 +6,7 @@ from pathlib import Path
 from imgfeat.legend import LabelClass
 from imgfeat.pipelines.dataset.manifest import SET_LEGEND, SET_NAMES, DatasetManifest
 from imgfeat.reports.html import write_page
-from imgfeat.scores import text_table
+from imgfeat.reports.text import text_table
 
 PAGE = "index.html"
 
