@@ -18,6 +18,7 @@ from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.options import RunOptions
 
 Progress = Callable[[int, int], None]  # (done, total); raising inside it cancels the job
 
@@ -75,16 +76,30 @@ class _SerialLibraries:
 _SERIAL_LIBRARIES = _SerialLibraries()
 
 
-class Execution:
+class Runner:
+    """Runs tasks one by one in the calling thread, as a task on a cluster must."""
+
+    def keep(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The result of a call, as an argument for many tasks: on a cluster it stays there."""
+        return function(*arguments)
+
+    def share(self, value: Any) -> Any:
+        """A value as an argument for many tasks, which a cluster is sent only once."""
+        return self.keep(_itself, value)
+
+    def stream(self, tasks: Iterable[Delayed]) -> Generator[Any, None, None]:
+        """Give the results of independent tasks in order, drawing only a few tasks ahead."""
+        yield from map(_run_here, tasks)
+
+
+class Execution(Runner):
     """Runs delayed tasks while open: on ``workers`` threads, or on the cluster at ``scheduler``.
 
     A task that has tasks of its own to run is given ``execution.inner_runner`` for them.
     """
 
     def __init__(self, workers: int | None = None, scheduler: str | None = None) -> None:
-        if workers is not None and workers < 1:
-            raise ImgfeatError(f"workers must be 1 or more, not {workers}.")
-        self._threads: int = workers or CPU_COUNT
+        self._threads: int = RunOptions(workers).workers or CPU_COUNT
         self.scheduler = scheduler
         self.workers = self._threads
         self._client: Any = None
@@ -98,7 +113,7 @@ class Execution:
                 resources.callback(_disconnect, self._client)
                 self._count_workers()
             resources.enter_context(_SERIAL_LIBRARIES)
-            self._pool = ThreadPoolExecutor(self._threads, "imgfeat", self._await_task)
+            self._pool = ThreadPoolExecutor(self._threads, "imgfeat", self._reset_thread)
             resources.callback(self._pool.shutdown, wait=False, cancel_futures=True)
             self._resources = resources.pop_all()
         return self
@@ -107,34 +122,28 @@ class Execution:
         self._resources.close()
 
     @property
-    def inner_runner(self) -> "Runner":
+    def inner_runner(self) -> Runner:
         """What a task runs its own tasks on; threads that are idle take a share of them."""
-        return self if self._client is None else InPlace()
+        return self if self._client is None else Runner()
 
     def compute(self, *tasks: Any) -> tuple[Any, ...]:
         """Run the tasks as one graph, so that what they share is computed once."""
         if self._client is None:
             return tuple(compute(*tasks, scheduler="threads", pool=self._pool))
-        with self._explaining_losses():
+        with self._explain_losses():
             return tuple(compute(*tasks, scheduler=self._client))
 
     def keep(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """The result of a call, as an argument for many tasks: on a cluster it stays there."""
         if self._client is None:
             return function(*arguments)
-        with self._explaining_losses():
+        with self._explain_losses():
             return self._client.persist(task(function, *arguments))
 
-    def share(self, value: Any) -> Any:
-        """A value as an argument for many tasks, which a cluster is sent only once."""
-        return self.keep(_itself, value)
-
     def stream(self, tasks: Iterable[Delayed]) -> Generator[Any, None, None]:
-        """Give the results of independent tasks in order, drawing only a few tasks ahead."""
         running: deque[tuple[Delayed, Any]] = deque()
         abandoned = threading.Event()
         try:
-            with self._explaining_losses():
+            with self._explain_losses():
                 for call in tasks:
                     running.append((call, self._submit(call, abandoned)))
                     while running and (running[0][1].done() or self._is_full(len(running))):
@@ -161,7 +170,7 @@ class Execution:
         return result
 
     @contextmanager
-    def _explaining_losses(self) -> Iterator[None]:
+    def _explain_losses(self) -> Iterator[None]:
         if self._client is None:
             yield
             return
@@ -183,16 +192,16 @@ class Execution:
     def _submit(self, call: Delayed, abandoned: threading.Event) -> Any:
         if self._client is not None:
             return self._client.compute(call)
-        return self._pool.submit(self._run_on_thread, call, abandoned)
+        return self._pool.submit(self._run_on_thread, abandoned, call)
 
-    def _run_on_thread(self, call: Delayed, abandoned: threading.Event) -> Any:
+    def _run_on_thread(self, abandoned: threading.Event, call: Delayed) -> Any:
         self._this_thread.abandoned = abandoned
         try:
             return _run_here(call)
         finally:
-            self._await_task()
+            self._reset_thread()
 
-    def _await_task(self) -> None:
+    def _reset_thread(self) -> None:
         self._this_thread.abandoned = threading.Event()
 
     def _is_full(self, in_flight: int) -> bool:
@@ -209,19 +218,6 @@ class Execution:
             wait([future for future in futures if not future.cancel()])
         elif futures and self._client.status == "running":
             self._client.cancel(futures)
-
-
-class InPlace:
-    """Runs tasks one by one in the calling thread, as a task on a cluster must."""
-
-    def keep(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return function(*arguments)
-
-    def stream(self, tasks: Iterable[Delayed]) -> Generator[Any, None, None]:
-        yield from map(_run_here, tasks)
-
-
-Runner = Execution | InPlace
 
 
 def _itself(value: Any) -> Any:

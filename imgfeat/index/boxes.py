@@ -1,18 +1,13 @@
 """Which regions of an image are indexed, and the means of samples over them."""
 
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.describing import TILE_SIDE
-from imgfeat.windows import Window
-
 STEP = 8  # pixels between samples; each stands for the square below and to the right of it
 SIDES = 32, 64, 128, 256, 512
-_LEAST_TILE_SIDE = 256
 
 GridSamples = NDArray[np.float32]  # (value, row, col)
 Boxes = NDArray[np.int32]  # (region, 4): x, y, width, height
@@ -61,15 +56,6 @@ def _spans(
     corners = np.arange(0, length, STEP)
     shared = np.minimum(corners + STEP, stops[:, None]) - np.maximum(corners, starts[:, None])
     return starts, stops - starts, (shared.clip(0) / (stops - starts)[:, None]).astype(np.float32)
-
-
-def tiles_of(shape: tuple[int, int]) -> list[Window]:
-    """A strip too narrow for regions of its own joins the tile before it."""
-    rows, cols = (
-        list(pairwise([0, *range(TILE_SIDE, length - _LEAST_TILE_SIDE + 1, TILE_SIDE), length]))
-        for length in shape
-    )
-    return [Window(top, left, bottom, right) for top, bottom in rows for left, right in cols]
 
 
 def coverage(inside: NDArray[Any]) -> NDArray[np.float32]:

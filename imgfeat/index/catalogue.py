@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Ids = NDArray[np.int64]
@@ -83,9 +84,8 @@ class Catalogue:
 
     @cached_property
     def file_numbers(self) -> Ids:
-        """For each plane, a number that it shares with the other planes of its file."""
-        numbers: Ids = self._table["path"].combine_chunks().dictionary_encode().indices.to_numpy()
-        return numbers
+        """For each plane, the rank of its file's name, which settles ties between hits."""
+        return np.asarray(pc.rank(self._table["path"], tiebreaker="dense"), np.int64)
 
     @cached_property
     def shares(self) -> NDArray[np.float64]:

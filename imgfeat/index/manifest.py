@@ -66,7 +66,7 @@ class IndexManifest:
     def roots(self) -> list[str]:
         return [name for name, options in self.sources.items() if options]
 
-    def adding(self, source: str, given: ReadOptions) -> "IndexManifest":
+    def with_source(self, source: str, given: ReadOptions) -> "IndexManifest":
         """Options that are not given stay as they were, for the source and for all in it."""
         is_given = given != _AS_STATED
         inherited = self.options_for(source.rpartition("/")[0]) if source.strip("./") else None
@@ -78,7 +78,7 @@ class IndexManifest:
         }
         return replace(self, sources=sources | ({} if options == inherited else {source: options}))
 
-    def removing(self, source: str) -> "IndexManifest":
+    def without_source(self, source: str) -> "IndexManifest":
         sources = {name: own for name, own in self.sources.items() if not holds(source, name)}
         rest = replace(self, sources=sources)
         return replace(self, sources=sources | {source: None}) if rest.options_for(source) else rest

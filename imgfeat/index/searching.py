@@ -63,8 +63,8 @@ def search(
         done = [file for file, own in chosen.items() if len(own) == per_image]
         among = wanted = wanted & ~np.isin(listed.file_numbers, done)
         count *= 4
-    matches = [match for own in chosen.values() for match in own]
-    return sorted(matches, key=lambda match: (-match.score, match.position))[:top]
+    matches = [match for file in sorted(chosen) for match in chosen[file]]
+    return sorted(matches, key=lambda match: -match.score)[:top]
 
 
 def _matches(

@@ -69,7 +69,7 @@ class Snapshot:
     def __init__(self, folder: Path, listed: Catalogue, regions: Any) -> None:
         self._folder, self._regions, self._has_searched = folder, regions, False
         self.catalogue = listed
-        self.is_approximate = _partitioned_for(regions) > 0
+        self.is_approximate = _partitioned_count(regions) > 0
 
     def nearest(
         self, direction: NDArray[np.float32], count: int, among: NDArray[np.bool_] | None = None
@@ -88,7 +88,7 @@ class Snapshot:
                 )
             if self.catalogue.regions[among].sum() <= MOST_EXACT_REGIONS:
                 query = query.bypass_vector_index()
-        with _explaining(self._folder):
+        with _explain_errors(self._folder):
             found = query.to_arrow()
             rows = found["_rowid"].to_numpy()
             places = self._places(rows)
@@ -127,7 +127,7 @@ class Store:
         empty = RegionRows(
             np.empty(0, np.int64), np.empty((0, 4), np.int32), np.empty((0, dimensions), np.float32)
         )
-        with _explaining(self._folder):
+        with _explain_errors(self._folder):
             self._database.create_table("planes", schema=catalogue.SCHEMA)
             self._database.create_table("regions", schema=_as_table(empty).schema)
 
@@ -174,7 +174,7 @@ class Store:
         """Where it is due: merge small files, free deleted rows, renew the approximate index."""
         self.sweep()
         with self._table("planes") as planes, self._table("regions") as regions:
-            count, planned = regions.count_rows(), _partitioned_for(regions)
+            count, planned = regions.count_rows(), _partitioned_count(regions)
             is_large = count > MOST_EXACT_REGIONS
             if planned and not (is_large and count < _RETRAINING_GROWTH * planned):
                 for index in regions.list_indices():
@@ -197,12 +197,12 @@ class Store:
 
     @contextmanager
     def _table(self, name: str) -> Iterator[Any]:
-        with _explaining(self._folder):
+        with _explain_errors(self._folder):
             yield self._database.open_table(name)
 
 
 @contextmanager
-def _explaining(folder: Path) -> Iterator[None]:
+def _explain_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except ImgfeatError:
@@ -215,7 +215,7 @@ def _explaining(folder: Path) -> Iterator[None]:
         ) from error
 
 
-def _partitioned_for(regions: Any) -> int:
+def _partitioned_count(regions: Any) -> int:
     names = (index.name for index in regions.list_indices())
     return sum(int(name[len(_PARTITIONS) :]) for name in names if name.startswith(_PARTITIONS))
 

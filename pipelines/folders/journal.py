@@ -6,7 +6,7 @@ in the folder and a record for each finished image. A later line replaces an ear
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -53,16 +53,16 @@ class Journal:
 
     def claim(self, names: Iterable[str]) -> None:
         self._claimed.update(names)
-        self._append([self._header()])
+        self._append(self._header())
 
     def covers(self, path: str) -> bool:
         """Whether a recorded path lies in a claimed folder, as it does unless it was edited."""
         parts = Path(path).parts
         return len(parts) > 1 and parts[0] in self._claimed and ".." not in parts
 
-    def add(self, records: Iterable[JournalRecord]) -> None:
+    def add(self, record: JournalRecord) -> None:
         """No fsync: an output that a power cut has lost no longer has its recorded stamp."""
-        self._append(records)
+        self._append(record)
 
     def find(self, name: str) -> JournalRecord | None:
         if name not in self._places:
@@ -73,11 +73,10 @@ class Journal:
     def _header(self) -> dict[str, Any]:
         return {"version": VERSION, "claims": sorted(self._claimed)}
 
-    def _append(self, entries: Iterable[JournalRecord | dict[str, Any]]) -> None:
-        place = self._file.seek(0, os.SEEK_END)
-        for entry in entries:
-            self._index(entry[0] if isinstance(entry, JournalRecord) else None, place)
-            place += self._file.write(json.dumps(entry).encode() + b"\n")
+    def _append(self, entry: JournalRecord | dict[str, Any]) -> None:
+        name = entry.name if isinstance(entry, JournalRecord) else None
+        self._index(name, self._file.seek(0, os.SEEK_END))
+        self._file.write(json.dumps(entry).encode() + b"\n")
         self._file.flush()
 
     def _index(self, name: str | None, place: int) -> None:
@@ -103,15 +102,12 @@ class Journal:
         if not line.endswith(b"\n"):  # a kill cut it short
             self._file.write(b"\n")
 
-    def _lines(self) -> Iterator[bytes]:
-        yield json.dumps(self._header()).encode() + b"\n"
-        for place in self._places.values():
-            self._file.seek(place)
-            yield self._file.readline()
-
     def _compact(self) -> None:
         with replacing(self._path) as draft, draft.open("wb") as file:
-            file.writelines(self._lines())
+            file.write(json.dumps(self._header()).encode() + b"\n")
+            for place in self._places.values():
+                self._file.seek(place)
+                file.write(self._file.readline())
             self._file.close()  # Windows replaces no open file
 
 

@@ -9,26 +9,26 @@ from pathlib import Path
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.own_folders import claims_in
-from imgfeat.images import find_images
+from imgfeat.images import ReadOptions, find_images
+from imgfeat.images.source_file import SourceFile, image_stamp
 
 _DRAFT = re.compile(r"\.\w{8,16}\.(draft|old)")
 
 
-def find_inputs(images: Path, out: Path, *, others: Iterable[Path] = ()) -> dict[str, str]:
-    """Paths by relative name, leaving out outputs and the ``others``, such as masks."""
-    real_images, real_out = images.resolve(), out.resolve()
-    found = find_images(images, exclude=out if real_images in real_out.parents else None)
-    if found == [images]:
-        return {images.name or real_images.name: str(images.absolute())}
-    depth, root = len(images.parts), str(images.absolute())
-    names = ("/".join(path.parts[depth:]) for path in found)
-    inputs = {name: f"{root}/{name}" for name in names}
+def find_inputs(
+    images: Path, out: Path, options: ReadOptions, *, others: Iterable[Path] = ()
+) -> list[SourceFile]:
+    """Files by their relative names, leaving out outputs and the ``others``, such as masks."""
+    real_images, depth = images.resolve(), len(images.absolute().parts)
+    found = find_images(images, exclude=out if real_images in out.resolve().parents else None)
+    own_name = images.name or real_images.name
+    paths = {"/".join(path.parts[depth:]) or own_name: path for path in map(Path.absolute, found)}
     for other in others:
         if (real := other.parent.resolve() / other.name).is_relative_to(real_images):
-            inputs.pop(real.relative_to(real_images).as_posix(), None)
-    if not inputs:
+            paths.pop(real.relative_to(real_images).as_posix(), None)
+    if not paths:
         raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
-    return inputs
+    return [SourceFile(name, path, options, image_stamp(path)) for name, path in paths.items()]
 
 
 def check_targets(out: Path, names: Sequence[str], inputs: Iterable[str | Path]) -> None:

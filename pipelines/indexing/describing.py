@@ -1,43 +1,34 @@
 """The tasks that read a collection: a sample to fit on, then the regions of every file."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from math import prod
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.describing import Describer
-from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import in_memory, open_image
-from imgfeat.images.normalisation import (
-    ImageNormalisation,
-    PixelSample,
-    Scaling,
-    learn_scaling,
-    sample_pixels,
-)
+from imgfeat.describing import TILE_SIDE, Describer
+from imgfeat.errors import ImgfeatError
+from imgfeat.images import ImageFile, in_memory
+from imgfeat.images.normalisation import PixelSample, Scaling, learn_scaling
 from imgfeat.images.raster import Raster
 from imgfeat.images.source_file import SourceFile
 from imgfeat.index import fitting
-from imgfeat.index.boxes import Boxes, layout_of, tiles_of
+from imgfeat.index.boxes import Boxes, layout_of
 from imgfeat.index.descriptor import Descriptor, DescriptorInput, Vectors, prepare
 from imgfeat.model import Model
-from imgfeat.pipelines.scheduling import ClusterError, Execution, Runner, task
-from imgfeat.windows import Window
+from imgfeat.pipelines.folders.runner import FileFunction, Part, first_results, sample_middle_plane
+from imgfeat.pipelines.scheduling import Execution, Runner, task
+from imgfeat.windows import Window, tiles
 
-SAMPLE_FILES = 64
-_SAMPLE_REGIONS = 4096
-_MOST_TASK_PIXELS = 2**26  # the regions of larger files come back tile by tile
-_BATCH_FILES, _BATCH_BYTES = 32, 2**20
+_SAMPLE_FILES, _SAMPLE_REGIONS = 64, 4096
+_NARROWEST_TILE = 256  # a narrower strip has too few regions of its own
 _LEAST_DATA = 0.5  # of a region
-
-TaskResult = TypeVar("TaskResult")
 
 
 class RegionBatch(NamedTuple):
@@ -51,205 +42,102 @@ class RegionBatch(NamedTuple):
 
 
 class FileDone(NamedTuple):
-    """Ends the parts of one file."""
+    """Ends the regions of one file."""
 
-    file: SourceFile
     content: str
     shape: tuple[int, int]
     stack: dict[str, int]
-
-
-class FileFailed(NamedTuple):
-    """Ends the parts of one file, and voids them."""
-
-    file: SourceFile
-    failure: Failure
-
-
-Event = RegionBatch | FileDone | FileFailed
-
-
-def _attempt(
-    function: Callable[[SourceFile], TaskResult], file: SourceFile
-) -> TaskResult | FileFailed:
-    try:
-        return function(file)
-    except ClusterError:
-        raise
-    except (ImgfeatError, OSError, MemoryError) as error:
-        return _failure(file, error)
-
-
-def _failure(file: SourceFile, error: Exception) -> FileFailed:
-    is_worded = isinstance(error, ImgfeatError)
-    message = str(error) if is_worded else f"{file.path} could not be read ({error!r})."
-    return FileFailed(file, Failure(str(file.path), message))
 
 
 def fit(
     files: Sequence[SourceFile], model: Model | None, bank: str, device: str, execution: Execution
 ) -> Descriptor:
     """A descriptor for a collection, from files drawn at random."""
-    order = np.random.default_rng(0).permutation(len(files))
-    drawn = [files[at] for at in order]
+    drawn = [files[at] for at in np.random.default_rng(0).permutation(len(files))]
     if model:
         scaling = model.describer.scaling
     else:
-        scaling = _commonest_scaling(_first_results(_glance, drawn, execution))
+        scaling = _commonest_scaling(_sample_files(sample_middle_plane, drawn, execution))
     describer = replace(fitting.describer_for(scaling, bank), device=device)
-    regions = _SAMPLE_REGIONS // min(len(files), SAMPLE_FILES)
-    sampler = partial(_sample, describer, model, regions)
-    return fitting.fit_descriptor(describer, _first_results(sampler, drawn, execution), model)
+    regions = _SAMPLE_REGIONS // min(len(files), _SAMPLE_FILES)
+    sampler = partial(_sample_regions, describer, model, regions)
+    return fitting.fit_descriptor(describer, _sample_files(sampler, drawn, execution), model)
 
 
 def check_any_fits(describer: Describer, files: Sequence[SourceFile], execution: Execution) -> None:
-    _first_results(partial(_survey, describer), files, execution, most=1)
+    """A mistyped option would otherwise be remembered, and make every indexed file fail."""
+    _sample_files(partial(_normalise, describer), files, execution, most=1)
 
 
-def _survey(describer: Describer, file: SourceFile) -> ImageNormalisation:
-    return describer.normalisation_for(in_memory(_spread_planes(file, 1)[0]))
-
-
-def _first_results(
-    function: Callable[[SourceFile], TaskResult],
+def _sample_files(
+    function: FileFunction[SourceFile, Part],
     files: Sequence[SourceFile],
     execution: Execution,
-    most: int = SAMPLE_FILES,
-) -> list[TaskResult]:
-    results: list[TaskResult] = []
-    failed: list[FileFailed] = []
-    with closing(execution.stream(task(_attempt, function, file) for file in files)) as outcomes:
-        for outcome in outcomes:
-            if isinstance(outcome, FileFailed):
-                failed.append(outcome)
-            else:
-                results.append(outcome)
-            if len(results) == most:
-                break
+    most: int = _SAMPLE_FILES,
+) -> list[Part]:
+    results, failures = first_results(function, files, execution, most)
     if not results:
-        others = f" None of the {len(failed):,} images can be used." * (len(failed) > 1)
-        raise ImgfeatError(failed[0].failure.message + others)
+        others = f" None of the {len(failures):,} images can be used." * (len(failures) > 1)
+        raise ImgfeatError(failures[0].message + others)
     return results
 
 
-def _spread_planes(file: SourceFile, most: int) -> list[Raster]:
-    planes = open_image(file.path, file.options).planes
-    count = min(most, len(planes))
-    return [planes[(2 * at + 1) * len(planes) // (2 * count)] for at in range(count)]
+def _normalise(describer: Describer, image: ImageFile, *_: object) -> list[object]:
+    return [describer.normalisation_for(in_memory(image.planes[len(image.planes) // 2]))]
 
 
-def _glance(file: SourceFile) -> PixelSample:
-    return sample_pixels(in_memory(_spread_planes(file, 1)[0]))
-
-
-def _commonest_scaling(pixel_samples: Sequence[PixelSample]) -> Scaling:
+def _commonest_scaling(samples: Sequence[PixelSample]) -> Scaling:
     """Images of another kind than most fail later, one by one."""
 
-    def kind(pixel_sample: PixelSample) -> tuple[Any, ...]:
-        count = pixel_sample.pixels.shape[1]
-        names = (
-            frozenset(map(str.casefold, pixel_sample.channel_names or ())) if count > 1 else None
-        )
-        return pixel_sample.depth, 3 if count == 1 else count, names or None
+    def kind(sample: PixelSample) -> tuple[Any, ...]:
+        count = sample.pixels.shape[1]
+        names = frozenset(map(str.casefold, sample.channel_names or ())) if count > 1 else None
+        return sample.depth, 3 if count == 1 else count, names or None
 
-    commonest = Counter(map(kind, pixel_samples)).most_common(1)[0][0]
-    return learn_scaling(
-        [pixel_sample for pixel_sample in pixel_samples if kind(pixel_sample) == commonest]
-    )
+    commonest = Counter(map(kind, samples)).most_common(1)[0][0]
+    return learn_scaling([sample for sample in samples if kind(sample) == commonest])
 
 
-def _sample(
-    describer: Describer, model: Model | None, count: int, file: SourceFile
-) -> fitting.RegionSample:
-    rasters = _spread_planes(file, count // 64)
-    seed = file.size  # the same wherever the file lies
-    parts = [
-        fitting.sample_regions(
-            describer, prepare(raster, describer, model), count // len(rasters), seed + at
-        )
-        for at, raster in enumerate(rasters)
-    ]
-    sampled = fitting.RegionSample(*map(np.concatenate, zip(*parts, strict=True)))
-    if not len(sampled.features):
+def _sample_regions(
+    describer: Describer,
+    model: Model | None,
+    count: int,
+    image: ImageFile,
+    file: SourceFile,
+    _: Runner,
+) -> Iterator[fitting.RegionSample]:
+    planes, parts = min(count // 64, len(image.planes)), []
+    for at in range(planes):
+        raster = image.planes[(2 * at + 1) * len(image.planes) // (2 * planes)]
+        plane = prepare(raster, describer, model)
+        seed = file.size + at  # the same wherever the file lies
+        parts.append(fitting.sample_regions(describer, plane, count // planes, seed))
+    sample = fitting.RegionSample(*map(np.concatenate, zip(*parts, strict=True)))
+    if not len(sample.features):
         raise ImgfeatError(f"{file.path} holds too little data: it is NaN or transparent.")
-    return sampled
+    yield sample
 
 
 def describe(
-    descriptor: Descriptor, files: Sequence[SourceFile], execution: Execution
-) -> Generator[Event, None, None]:
-    """The parts of each file in turn, each time followed by its end."""
-    shared = execution.share(descriptor)
-    batches = _batches(files, execution.workers)
-    tasks = (task(_describe_batch, shared, batch, execution.inner_runner) for batch in batches)
-    with closing(execution.stream(tasks)) as results:
-        for result in results:
-            for event in result:
-                if isinstance(event, SourceFile):
-                    yield from _describe_large(descriptor, shared, event, execution)
-                else:
-                    yield event
-
-
-def _batches(files: Sequence[SourceFile], workers: int) -> Iterator[list[SourceFile]]:
-    """Small files share a task, as long as that leaves no worker idle."""
-    most = min(_BATCH_FILES, len(files) // (4 * workers) + 1)
-    batch, size = [], 0
-    for file in files:
-        batch.append(file)
-        size += file.size
-        if len(batch) == most or size > _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-def _describe_batch(
-    descriptor: Descriptor, files: list[SourceFile], runner: Runner
-) -> list[Event | SourceFile]:
-    """A file that is too large for one task is given back as it is."""
-
-    def events(file: SourceFile) -> list[Event | SourceFile]:
-        image = open_image(file.path, file.options)
-        if prod(image.shape) * len(image.planes) > _MOST_TASK_PIXELS:
-            return [file]
-        content = file.content()
-        parts = _describe_planes(descriptor, descriptor, image.planes, runner)
-        return [*parts, FileDone(file, content, image.shape, image.stack)]
-
-    outcomes = (_attempt(events, file) for file in files)
-    return [event for each in outcomes for event in (each if isinstance(each, list) else [each])]
-
-
-def _describe_large(
-    descriptor: Descriptor, shared: Any, file: SourceFile, execution: Execution
-) -> Iterator[Event]:
-    try:
-        content, image = file.content(), open_image(file.path, file.options)
-        yield from _describe_planes(descriptor, shared, image.planes, execution)
-        yield FileDone(file, content, image.shape, image.stack)
-    except ClusterError:
-        raise
-    except (ImgfeatError, OSError, MemoryError) as error:
-        yield _failure(file, error)
-
-
-def _describe_planes(
-    descriptor: Descriptor, shared: Any, planes: Sequence[Raster], runner: Runner
-) -> Iterator[RegionBatch]:
-    shape = descriptor.working_shape(planes[0])
-    windows = tiles_of(shape)
+    descriptor: Descriptor, image: ImageFile, file: SourceFile, runner: Runner
+) -> Iterator[RegionBatch | FileDone]:
+    """The regions of a file, tile by tile, and then its end."""
+    shape, planes = descriptor.working_shape(image.planes[0]), image.planes
+    windows = list(tiles(shape, TILE_SIDE, min_edge=_NARROWEST_TILE - 1))
     if len(windows) == len(planes) == 1:
         yield _describe_tile(descriptor, planes[0], 0, windows[0])
-        return
+    else:
+        yield from _describe_tiles(descriptor, planes, windows, runner)
+    yield FileDone(file.content(), image.shape, image.stack)
 
-    def tasks() -> Iterator[Any]:
-        for number, raster in enumerate(planes):
-            plane = runner.keep(Descriptor.prepare, shared, raster) if windows[1:] else raster
-            yield from (task(_describe_tile, shared, plane, number, each) for each in windows)
 
-    with closing(runner.stream(tasks())) as parts:
+def _describe_tiles(
+    descriptor: Descriptor, planes: Sequence[Raster], windows: list[Window], runner: Runner
+) -> Iterator[RegionBatch]:
+    shared = runner.share(descriptor)
+    kept = (runner.keep(Descriptor.prepare, shared, p) if windows[1:] else p for p in planes)
+    tasks = (task(_describe_tile, shared, p, n, at) for n, p in enumerate(kept) for at in windows)
+    with closing(runner.stream(tasks)) as parts:
         for number in range(len(planes)):
             total: Any = 0
             for part in islice(parts, len(windows)):
@@ -257,9 +145,8 @@ def _describe_planes(
                 yield part
             if windows[1:] and total[-1]:
                 whole = np.array([[0, 0, *planes[0].shape[::-1]]], np.int32)
-                yield RegionBatch(
-                    number, whole, descriptor.vectors(total[None]), part.counts * 0, total
-                )
+                vector = descriptor.vectors(total[None])
+                yield RegionBatch(number, whole, vector, part.counts * 0, total)
 
 
 def _describe_tile(

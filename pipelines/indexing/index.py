@@ -10,25 +10,24 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from filelock import FileLock, Timeout
-
-from imgfeat import limits
 from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.files.fingerprints import checksum
+from imgfeat.files.locks import take_lock
 from imgfeat.images import IMAGE_SUFFIXES, ReadOptions
 from imgfeat.images.source_file import SourceFile
 from imgfeat.index.manifest import GENERATION, MANIFEST, IndexManifest, holds, read_manifest
 from imgfeat.index.query import Box, Hit, Region
 from imgfeat.index.source_files import Changes, digest, list_files
+from imgfeat.options import split_options
+from imgfeat.pipelines.scheduling import Execution, Progress
 
 if TYPE_CHECKING:
     from imgfeat.model import Model
     from imgfeat.pipelines.indexing.reading import IndexReader, Info
     from imgfeat.pipelines.indexing.writing import IndexWriter
-    from imgfeat.pipelines.scheduling import Progress
 
 _LOCK = ".writer.lock"
 _READ_ATTEMPTS = 8
@@ -40,9 +39,14 @@ Answer = TypeVar("Answer")
 class Index:
     """The index in a folder, which the first `add` makes. Keep one open for quick queries.
 
-    Any number of threads and processes can query it while one writes. ``progress`` counts files;
-    raising inside it cancels a job, and the same call later carries on from about there.
-    ``device`` is where torch runs, for the dino bank.
+    Any number of threads and processes can query it while one writes.
+
+    Parameters
+    ----------
+    path
+        The index's own folder.
+    device
+        Where torch runs, for the dino bank.
     """
 
     def __init__(self, path: Path | str, *, device: str = "cpu") -> None:
@@ -55,22 +59,35 @@ class Index:
         *,
         model: Model | Path | str | None = None,
         bank: str | None = None,
-        axes: str | None = None,
-        channels: str | None = None,
-        workers: int | None = None,
-        scheduler: str | None = None,
         progress: Progress | None = None,
+        **shared: Any,
     ) -> Changes:
         """Index the new and changed images of a folder, or one file.
 
-        ``model`` and ``bank`` are fixed by the first call; `rebuild` changes them.
-        ``axes`` and ``channels`` are remembered for these images.
+        Parameters
+        ----------
+        images
+            An image, or a folder that is searched recursively.
+        model, bank
+            A model or its file, and the filters: default, thesis or dino. The first call fixes
+            both, and `rebuild` changes them.
+        progress
+            Called with the files done and their total. Raising inside it cancels the job, and
+            the same call later carries on from about there.
+        **shared
+            Fields of `ReadOptions`, which are remembered for these images, and of `RunOptions`.
+
+        Returns
+        -------
+        Changes
+            Numbers of files. One that cannot be read is among the ``failures``.
         """
+        reading, running = split_options(shared)
         if not Path(images).exists():
             raise ImgfeatError(f"{images} does not exist. Check the path.")
         with self._writing(creating=True) as before:
             source = before.stored_path(Path(images))
-            manifest = before.adding(source, ReadOptions(axes, channels))
+            manifest = before.with_source(source, reading)
             if not (files := list_files(manifest, source, self.path)):
                 raise ImgfeatError(f"{images} holds no images. Give a folder of them, or a file.")
             state = digest(files)
@@ -78,15 +95,15 @@ class Index:
             if is_same and manifest.settled.get(source) == state and _is_own(model, manifest):
                 return Changes(unchanged=len(files))
 
-            from imgfeat.pipelines.indexing import writing
-            from imgfeat.pipelines.scheduling import Execution
+            from imgfeat.index.descriptor_file import load_descriptor
+            from imgfeat.pipelines.indexing import describing, writing
 
-            model = writing.as_model(model)
-            with Execution(workers, scheduler) as execution:
+            with Execution(**vars(running)) as execution:
                 if manifest.generation:
                     writing.check_same(self.path, manifest, model, bank)
                     if manifest != before:
-                        writing.check_any_fits(self.path, manifest, files, execution)
+                        own = load_descriptor(manifest, self.path / manifest.generation, "cpu")
+                        describing.check_any_fits(own.describer, files, execution)
                 else:
                     manifest = writing.begin_generation(
                         self.path, manifest, files, model, bank, self.device, execution
@@ -95,20 +112,21 @@ class Index:
                 writer.update(files, execution, progress)
             return writer.finish({source: state})
 
-    def sync(
-        self,
-        *,
-        workers: int | None = None,
-        scheduler: str | None = None,
-        progress: Progress | None = None,
-    ) -> Changes:
+    def sync(self, *, progress: Progress | None = None, **running: Any) -> Changes:
         """Drop the files that are gone, and index what is new or changed in the added folders.
 
         A whole folder that is missing may only be unplugged, so it is kept and reported.
-        """
-        from imgfeat.pipelines.scheduling import Execution
 
-        with self._writing() as manifest, Execution(workers, scheduler) as execution:
+        Parameters
+        ----------
+        progress, **running
+            As for `add`; the keywords are fields of `RunOptions`.
+
+        Returns
+        -------
+        Changes
+        """
+        with self._writing() as manifest, Execution(**running) as execution:
             files, missing = self._collection(manifest)
             writer = self._writer(manifest)
             absent = writer.listed.keys() - {file.name for file in files}
@@ -118,7 +136,17 @@ class Index:
         return replace(changes, failures=(*missing.values(), *changes.failures))
 
     def remove(self, *paths: Path | str) -> Changes:
-        """Take files or folders out until they are added again. No image is deleted."""
+        """Take files or folders out until they are added again. No image is deleted.
+
+        Parameters
+        ----------
+        *paths
+            Images or folders. One that the index does not hold is among the ``failures``.
+
+        Returns
+        -------
+        Changes
+        """
         with self._writing() as manifest:
             from imgfeat.index.store import Store
 
@@ -129,7 +157,7 @@ class Index:
                 held = [source] if source in listed else [n for n in listed if holds(source, n)]
                 if held or source in manifest.roots:
                     names.update(held)
-                    manifest = manifest.removing(source)
+                    manifest = manifest.without_source(source)
                 else:
                     message = f"{path} is not in {self.path}. See `imgfeat index info`."
                     failures.append(Failure(str(path), message))
@@ -142,24 +170,31 @@ class Index:
         *,
         model: Model | Path | str | None = None,
         bank: str | None = None,
-        workers: int | None = None,
-        scheduler: str | None = None,
         progress: Progress | None = None,
+        **running: Any,
     ) -> Changes:
         """Describe every image afresh, with a new model or with the index's own.
 
         Queries get the old index until the new one is complete.
+
+        Parameters
+        ----------
+        model, bank, progress, **running
+            As for `add`; the keywords are fields of `RunOptions`.
+
+        Returns
+        -------
+        Changes
         """
         from imgfeat.pipelines.indexing import writing
-        from imgfeat.pipelines.scheduling import Execution
 
-        with self._writing() as manifest, Execution(workers, scheduler) as execution:
+        with self._writing() as manifest, Execution(**running) as execution:
             files, missing = self._collection(manifest)
             if missing or not files:
                 empty = f"{self.path} has no images to rebuild from. Use `imgfeat index add`."
                 raise ImgfeatError(next((each.message for each in missing.values()), empty))
             bank = bank or (manifest.bank if model is None else None)
-            model = writing.as_model(model) or writing.own_model(self.path, manifest)
+            model = model or writing.own_model(self.path, manifest)
             writing.drop_other_generations(self.path, manifest)
             manifest = writing.begin_generation(
                 self.path, manifest, files, model, bank, self.device, execution
@@ -184,8 +219,7 @@ class Index:
         top: int | None = None,
         per_image: int = 1,
         anywhere: bool = False,
-        axes: str | None = None,
-        channels: str | None = None,
+        **reading: Any,
     ) -> list[Hit]:
         """The images that hold the most similar regions, best first, each with its best box.
 
@@ -202,11 +236,18 @@ class Index:
             every image that qualifies for ``where`` alone.
         anywhere
             Favour no height in the picture, in an index of upright photographs.
+        **reading
+            Fields of `ReadOptions` for the examples; by default, those of the indexed images.
+
+        Returns
+        -------
+        list of Hit
+            Each with a ``path``, a ``box`` (x, y, width, height) in pixels and a ``score``.
         """
         if image is None and any(part is not None for part in (box, mask, plane)):
             raise ImgfeatError("A box, mask or plane needs the image that it lies in. Give one.")
         liked = ([] if image is None else [Region(image, box, mask, plane)]) + _regions(like)
-        unliked, given = _regions(unlike), ReadOptions(axes, channels)
+        unliked, given = _regions(unlike), ReadOptions(**reading)
         if not liked and (unliked or where is None):
             raise ImgfeatError("There is nothing to look for. Give an image, --like or --where.")
         if top is None:
@@ -220,6 +261,7 @@ class Index:
         )
 
     def info(self) -> Info:
+        """Counts, class shares from 0 to 1, size in bytes and sources."""
         return self._read(lambda reader: reader.info())
 
     def write_sheet(
@@ -230,13 +272,22 @@ class Index:
         like: Sequence[Any] = (),
         unlike: Sequence[Any] = (),
         where: str | None = None,
-        axes: str | None = None,
-        channels: str | None = None,
+        **reading: Any,
     ) -> None:
-        """Write one HTML page that shows a query and its hits, with their boxes drawn."""
+        """Write one HTML page that shows a query and its hits, with their boxes drawn.
+
+        Parameters
+        ----------
+        target
+            The page, whose name ends in ``.html``.
+        hits
+            What `query` gave.
+        like, unlike, where, **reading
+            The query to show above them, as for `query`.
+        """
         from imgfeat.index.contact_sheet import write_sheet
 
-        reader, given = self._read(lambda reader: reader), ReadOptions(axes, channels)
+        reader, given = self._read(lambda reader: reader), ReadOptions(**reading)
         examples = _regions(like), _regions(unlike)
         write_sheet(Path(target), hits, *examples, where, given, reader.options_for)
 
@@ -265,27 +316,21 @@ class Index:
     def _writing(self, *, creating: bool = False) -> Iterator[IndexManifest]:
         existed = self.path.exists()
         if creating and not (self.path / MANIFEST).exists():
-            self._make_folder()
+            self._check_is_free()
         else:
             read_manifest(self.path)
-        lock = FileLock(self.path / _LOCK, timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise ImgfeatError(
-                f"Another run is writing to {self.path}. Wait for it to end, and try again."
-            ) from None
-        try:
-            is_new = not (self.path / MANIFEST).exists()
-            yield IndexManifest(str(self.path.resolve())) if is_new else read_manifest(self.path)
-        finally:
-            if not existed and not (self.path / MANIFEST).exists():
-                with suppress(OSError):  # a first call that failed leaves nothing behind
-                    (self.path / _LOCK).unlink()
-                    self.path.rmdir()
-            lock.release()
+        busy = f"Another run is writing to {self.path}. Wait for it to end, and try again."
+        with take_lock(self.path / _LOCK, ImgfeatError(busy)):
+            try:
+                empty = IndexManifest(str(self.path.resolve()))
+                yield read_manifest(self.path) if (self.path / MANIFEST).exists() else empty
+            finally:
+                if not existed and not (self.path / MANIFEST).exists():
+                    with suppress(OSError):  # a first call that failed leaves nothing behind
+                        (self.path / _LOCK).unlink()
+                        self.path.rmdir()
 
-    def _make_folder(self) -> None:
+    def _check_is_free(self) -> None:
         names = os.listdir(self.path) if self.path.is_dir() else []  # noqa: PTH208
         is_own = (
             name.startswith(".") or name == MANIFEST or GENERATION.fullmatch(name) for name in names
@@ -295,7 +340,6 @@ class Index:
                 f"{self.path} holds other things and no index. Name a new folder for the index "
                 "first, and the images second."
             )
-        self.path.mkdir(parents=True, exist_ok=True)
 
     def _collection(self, manifest: IndexManifest) -> tuple[list[SourceFile], dict[str, Failure]]:
         """The files of every source, and the sources that are out of reach."""
@@ -327,11 +371,9 @@ class Index:
 
 def _is_own(model: Model | Path | str | None, manifest: IndexManifest) -> bool:
     """Whether a model is surely the index's own, found without loading it."""
-    if not isinstance(model, str | os.PathLike):
-        return model is None or model.fingerprint == manifest.model
-    path = Path(model)
-    is_readable = path.is_file() and path.stat().st_size <= limits.MOST_MODEL_BYTES
-    return is_readable and sha256(path.read_bytes()).hexdigest() == manifest.model
+    if isinstance(model, str | os.PathLike):
+        return bool(manifest.model) and checksum(Path(model)) == manifest.model
+    return model is None or model.fingerprint == manifest.model
 
 
 def _regions(examples: Any) -> list[Region]:

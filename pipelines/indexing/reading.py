@@ -85,7 +85,7 @@ class IndexReader:
         # A whole image may be a cutting, of which nobody knows how high it lay.
         anywhere = anywhere or any(region.is_whole for region in (*like, *unlike))
         weights = scorer(*(self.vectors(each, given, anywhere=anywhere) for each in (like, unlike)))
-        among = self._holding(condition) if condition else None
+        among = self._planes_where(condition) if condition else None
         return self.hits(search(self.snapshot, weights, top=top, per_image=per_image, among=among))
 
     def hits(self, matches: Sequence[Match]) -> list[Hit]:
@@ -128,15 +128,15 @@ class IndexReader:
             )
         return parse_condition(where, self.names)
 
-    def _holding(self, condition: Condition) -> NDArray[np.bool_]:
+    def _planes_where(self, condition: Condition) -> NDArray[np.bool_]:
         shares = self.snapshot.catalogue.shares
         return condition.holds(shares) & shares.any(axis=1)
 
     def _by_share(self, condition: Condition, top: int, per_image: int) -> list[Match]:
-        listed, holding = self.snapshot.catalogue, self._holding(condition)
+        listed, holding = self.snapshot.catalogue, self._planes_where(condition)
         scores, taken = condition.scores(listed.shares), Counter[int]()
         kept: list[int] = []
-        for at in np.argsort(-scores, kind="stable").tolist():
+        for at in np.lexsort([listed.file_numbers, -scores]).tolist():
             if holding[at] and len(kept) < top and taken[listed.file_numbers[at]] < per_image:
                 taken[listed.file_numbers[at]] += 1
                 kept.append(at)

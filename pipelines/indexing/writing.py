@@ -3,9 +3,10 @@
 import os
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -15,66 +16,60 @@ import numpy as np
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images.source_file import SourceFile
 from imgfeat.index.catalogue import IndexedPlane
-from imgfeat.index.descriptor import Descriptor
 from imgfeat.index.descriptor_file import MODEL, load_descriptor, save_descriptor
 from imgfeat.index.fitting import bank_name_for
 from imgfeat.index.manifest import GENERATION, IndexManifest
 from imgfeat.index.source_files import Changes
 from imgfeat.index.store import RegionRows, Store
 from imgfeat.model import Model
-from imgfeat.model import file as model_file
+from imgfeat.model.file import load
+from imgfeat.pipelines.folders.runner import process_files
 from imgfeat.pipelines.indexing import describing
-from imgfeat.pipelines.indexing.describing import FileDone, FileFailed, RegionBatch
+from imgfeat.pipelines.indexing.describing import FileDone, RegionBatch
 from imgfeat.pipelines.scheduling import Execution, Progress
 
 COMMIT_SECONDS = 5.0  # the most work that a killed run loses
 _COMMIT_REGIONS = 2**17
+_MOST_TASK_PIXELS = 2**26  # the regions of larger files come back tile by tile
 _FEW_FILES, _OUTGROWN = 16, 8
 
 
-def as_model(model: Model | Path | str | None) -> Model | None:
-    return model if model is None or isinstance(model, Model) else model_file.load(model)
-
-
-def own_model(folder: Path, manifest: IndexManifest) -> Model | None:
-    return as_model(folder / manifest.generation / MODEL if manifest.model else None)
+def own_model(folder: Path, manifest: IndexManifest) -> Path | None:
+    return folder / manifest.generation / MODEL if manifest.model else None
 
 
 def check_same(
-    folder: Path, manifest: IndexManifest, model: Model | None, bank: str | None
+    folder: Path, manifest: IndexManifest, model: Model | Path | str | None, bank: str | None
 ) -> None:
     """Vectors of two models or two banks cannot be compared."""
-    if model and model.fingerprint != getattr(own_model(folder, manifest), "fingerprint", None):
-        made = "with another model" if manifest.model else "with no model"
-        option, value = "--model", "MODEL"
+    given, own = (_as_model(each) for each in (model, model and own_model(folder, manifest)))
+    if given and not (own and own.fingerprint == given.fingerprint):
+        made, option, value = "another model" if own else "no model", "--model", "MODEL"
     elif bank and bank != manifest.bank:
-        made, option, value = f"with the bank {manifest.bank}", "--bank", bank
+        made, option, value = f"the bank {manifest.bank}", "--bank", bank
     else:
         return
     raise ImgfeatError(
-        f"{folder} was made {made}, and vectors of two kinds cannot be mixed. Leave out "
+        f"{folder} was made with {made}, and vectors of two kinds cannot be mixed. Leave out "
         f"{option}, or run `imgfeat index rebuild {folder} {option} {value}`."
     )
 
 
-def check_any_fits(
-    folder: Path, manifest: IndexManifest, files: Sequence[SourceFile], execution: Execution
-) -> None:
-    """A mistyped option would otherwise be remembered, and make every indexed file fail."""
-    describer = load_descriptor(manifest, folder / manifest.generation, "cpu").describer
-    describing.check_any_fits(describer, files, execution)
+def _as_model(model: Model | Path | str | None) -> Model | None:
+    return model if model is None or isinstance(model, Model) else load(model)
 
 
 def begin_generation(
     folder: Path,
     manifest: IndexManifest,
     files: Sequence[SourceFile],
-    model: Model | None,
+    model: Model | Path | str | None,
     bank: str | None,
     device: str,
     execution: Execution,
 ) -> IndexManifest:
     """A new descriptor and empty tables, which count for nothing until the manifest is saved."""
+    model = _as_model(model)
     bank = bank or bank_name_for(model)
     descriptor = describing.fit(files, model, bank, device, execution)
     generation = f"data-{os.urandom(6).hex()}"
@@ -103,7 +98,7 @@ class IndexWriter:
     ) -> None:
         self._folder, self._manifest, self._is_live = folder, manifest, is_live
         self._data, self._device = folder / manifest.generation, device
-        self._announce()
+        self._publish()
         self._store = Store(self._data)
         self._catalogue = self._store.sweep()
         self.listed = self._catalogue.files()
@@ -112,7 +107,7 @@ class IndexWriter:
         self._added: list[IndexedPlane] = []
         self._dropped: list[int] = []
         self._waiting, self._committed_at = 0, monotonic()
-        self._tally: Counter[str] = Counter()
+        self._file_counts: Counter[str] = Counter()
         self._failures: list[Failure] = []
         self._notes: list[str] = []
         # Of the file in hand, by plane.
@@ -122,24 +117,30 @@ class IndexWriter:
     def drop(self, names: Iterable[str]) -> None:
         for name in list(names):
             self._dropped += self.listed.pop(name).ids
-            self._tally["removed"] += 1
+            self._file_counts["removed"] += 1
 
     def update(
         self, files: Sequence[SourceFile], execution: Execution, progress: Progress | None
     ) -> None:
         """Describe the files that are new or changed."""
         due = [file for file in files if not self._is_current(file)]
-        self._tally["unchanged"] += (done := len(files) - len(due))
+        self._file_counts["unchanged"] += (done := len(files) - len(due))
         if not due:
             return
         descriptor = load_descriptor(self._manifest, self._data, self._device)
-        self._note_growth(descriptor, len(self.listed.keys() | {file.name for file in due}))
-        with closing(describing.describe(descriptor, due, execution)) as events:
-            for event in events:
-                if isinstance(event, RegionBatch):
-                    self._take(event)
+        first, held = descriptor.sample_size, self.listed.keys() | {file.name for file in due}
+        if first < _FEW_FILES and len(held) > _OUTGROWN * first:
+            self._notes.append(
+                f"This index learned how regions differ from its first {first} image(s). "
+                "`imgfeat index rebuild` learns from them all, and finds better matches."
+            )
+        describe = partial(describing.describe, descriptor)
+        with closing(process_files(describe, due, execution, _MOST_TASK_PIXELS)) as parts:
+            for file, part in parts:
+                if isinstance(part, RegionBatch):
+                    self._add_regions(part)
                 else:
-                    self._end(event)
+                    self._end_file(file, part)
                     done += 1
                 is_late = monotonic() - self._committed_at > COMMIT_SECONDS
                 if is_late or self._waiting >= _COMMIT_REGIONS:
@@ -148,7 +149,7 @@ class IndexWriter:
                     progress(done, len(files))
 
     def check_most_were_done(self) -> None:
-        if len(self._failures) > self._tally["added"]:
+        if len(self._failures) > self._file_counts["added"]:
             first = self._failures[0].message
             raise ImgfeatError(f"Most images failed, so {self._folder} stays as it was. {first}")
 
@@ -159,7 +160,8 @@ class IndexWriter:
         settled = self._manifest.settled | ({} if self._failures else states)
         replace(self._manifest, settled=settled).save(self._folder)
         drop_other_generations(self._folder, self._manifest)
-        return Changes(**self._tally, failures=tuple(self._failures), notes=tuple(self._notes))
+        failures = tuple(sorted(self._failures, key=lambda failure: failure.name))
+        return Changes(**self._file_counts, failures=failures, notes=tuple(self._notes))
 
     def _is_current(self, file: SourceFile) -> bool:
         """A file that was only copied or touched keeps its regions, under its new origin."""
@@ -174,58 +176,39 @@ class IndexWriter:
                 return True
         return False
 
-    def _announce(self) -> None:
+    def _publish(self) -> None:
         if self._is_live:
             self._manifest.save(self._folder)
 
-    def _note_growth(self, descriptor: Descriptor, files: int) -> None:
-        if descriptor.sample_size < _FEW_FILES and files > _OUTGROWN * descriptor.sample_size:
-            self._notes.append(
-                f"This index learned how regions differ from its first {descriptor.sample_size} "
-                "image(s). `imgfeat index rebuild` learns from them all, and finds better matches."
-            )
-
-    def _take(self, part: RegionBatch) -> None:
+    def _add_regions(self, part: RegionBatch) -> None:
         ids = np.full(len(part.boxes), self._next_id + part.plane, np.int64)
         self._regions.append(RegionRows(ids, part.boxes, part.vectors))
         self._waiting += len(ids)
         self._sizes[part.plane] += len(ids)
         self._counts[part.plane] += part.counts
 
-    def _end(self, event: FileDone | FileFailed) -> None:
+    def _end_file(self, file: SourceFile, end: FileDone | Failure) -> None:
         """What the index held of a file goes in any case, since the file is no longer like that."""
-        file = event.file
         earlier = self.listed.pop(file.name).ids if file.name in self.listed else ()
         self._dropped += earlier
-        if isinstance(event, FileFailed):
-            self._failures.append(event.failure)
+        if isinstance(end, Failure):
+            self._failures.append(Failure(str(file.path), end.message))
         else:
-            self._tally["replaced" if earlier else "added"] += 1
-            self._added += self._planes_of(event)
+            self._file_counts["replaced" if earlier else "added"] += 1
+            for at, position in enumerate(np.ndindex(*end.stack.values())):
+                place = dict(zip(end.stack, position, strict=True))
+                shares = (self._counts[at] / max(self._counts[at].sum(), 1)).tolist()
+                source = self._next_id + at, file.name, file.origin, end.content, place
+                self._added.append(IndexedPlane(*source, *end.shape, self._sizes[at], shares))
         self._next_id += len(self._sizes)
         self._counts.clear()
         self._sizes.clear()
-
-    def _planes_of(self, described: FileDone) -> Iterator[IndexedPlane]:
-        file, content, (rows, cols), stack = described
-        for at, place in enumerate(np.ndindex(*stack.values())):
-            yield IndexedPlane(
-                id=self._next_id + at,
-                path=file.name,
-                origin=file.origin,
-                content=content,
-                place=dict(zip(stack, place, strict=True)),
-                rows=rows,
-                cols=cols,
-                regions=self._sizes[at],
-                shares=(self._counts[at] / max(self._counts[at].sum(), 1)).tolist(),
-            )
 
     def _commit(self) -> None:
         if self._waiting:
             self._store.append(RegionRows(*map(np.concatenate, zip(*self._regions, strict=True))))
         if self._added or self._dropped:
             self._store.commit(self._added, self._dropped)
-            self._announce()
+            self._publish()
         self._regions, self._added, self._dropped = [], [], []
         self._waiting, self._committed_at = 0, monotonic()

@@ -1,17 +1,18 @@
 """Folders of images to folders of label maps."""
 
 from pathlib import Path
+from typing import Any
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import ReadOptions
 from imgfeat.model import Model
 from imgfeat.model.file import load
+from imgfeat.options import split_options
+from imgfeat.pipelines.folders.outputs import FolderRun, Outcome
 from imgfeat.pipelines.folders.overwrite_checks import find_inputs
-from imgfeat.pipelines.folders.runner import FolderRun, Outcome
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.pipelines.segmenting.job import SegmentJob
 from imgfeat.pipelines.segmenting.masks import Masks
-from imgfeat.pipelines.segmenting.report import REPORT, SegmentReport
+from imgfeat.pipelines.segmenting.report import REPORT, write_report
 from imgfeat.pipelines.segmenting.summary import PLANES, SUMMARY, write_summary
 from imgfeat.pipelines.segmenting.tiling import check_tiling
 
@@ -30,23 +31,54 @@ def segment(
     min_area: int = 0,
     mask: Path | str | None = None,
     scale: float | None = None,
-    axes: str | None = None,
-    channels: str | None = None,
     zarr: bool = False,
     tile: int | None = None,
     device: str = "cpu",
-    workers: int | None = None,
-    scheduler: str | None = None,
     progress: Progress | None = None,
+    **shared: Any,
 ) -> Outcome:
     """Write a label map for each image under ``out``, with a summary and a report.
 
-    The options are those of ``imgfeat segment``. Outputs that are current are left as they are.
-    An image that cannot be done is one of the outcome's ``failures``, and stops no other.
-    ``progress`` counts images, or the tiles of a single large one; raising inside it cancels
-    the run, and the next run carries on from there. ``device`` is passed to `load`, so a `Model`
-    keeps its own.
+    Outputs that are current are left as they are.
+
+    Parameters
+    ----------
+    model
+        A model or its file.
+    images
+        An image, or a folder that is searched recursively.
+    out
+        The folder for the outputs, each of which has its input's relative path and size.
+    overlay
+        Also write each image tinted with its classes.
+    probabilities, uncertainty
+        Also write float32 images from 0 to 1, with a channel for each class or with one.
+    objects
+        Also measure and outline the objects.
+    min_area
+        Regions of fewer input pixels take the class around them.
+    mask
+        A picture or shapes that mark the pixels to keep, or a folder with one for each image.
+    scale
+        The fraction of the width and height to work at; by default, the model's pixel size.
+    zarr
+        Write OME-Zarr, not PNG or TIFF.
+    tile
+        The side of a task's tile in pixels. It does not change the results.
+    device
+        Where torch runs. It is passed to `load`, so a `Model` keeps its own.
+    progress
+        Called with the images done and their total, or the tiles of a single large one. Raising
+        inside it cancels the run, and the next run carries on from there.
+    **shared
+        Fields of `ReadOptions` and `RunOptions`, such as ``channels`` and ``workers``.
+
+    Returns
+    -------
+    Outcome
+        Numbers of images. One that cannot be done is among the ``failures``, and stops no other.
     """
+    reading, running = split_options(shared)
     check_tiling(tile, scale)
     if min_area < 0:
         raise ImgfeatError(f"--min-area {min_area} is negative. Give an area in pixels.")
@@ -60,16 +92,14 @@ def segment(
         "objects": objects,
     }
     products = ("labels", *(product for product, wanted in extras.items() if wanted))
-    reading, out = ReadOptions(axes, channels), Path(out).absolute()
+    out = Path(out).absolute()
     job = SegmentJob(model, out, products, reading, masks, min_area, scale, tile, zarr)
     reads += masks.paths if masks else []
-    inputs = find_inputs(Path(images), out, others=reads)
-    run = FolderRun(job, inputs, progress)
+    run = FolderRun(job, find_inputs(Path(images), out, reading, others=reads), progress)
     with (
-        Execution(workers, scheduler) as execution,
+        Execution(**vars(running)) as execution,
         run.run_all(execution, files=(SUMMARY, PLANES, REPORT), reads=reads) as outcome,
     ):
-        report = SegmentReport(job, outcome)
-        write_summary(out, model.legend, report.watching(run.records()))
-        report.write(inputs, execution)
+        write_summary(out, model.legend, run.records())
+        write_report(run, outcome, model.legend, execution)
     return outcome

@@ -1,9 +1,9 @@
 """Each pixel's filter responses, or a model's embedding, as images with named channels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,22 +12,30 @@ import numpy as np
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, open_image, write_channel_tiles
-from imgfeat.images.normalisation import ImageNormalisation, PixelSample, depth_of, sample_pixels
+from imgfeat.images.normalisation import ImageNormalisation, depth_of
 from imgfeat.images.raster import Raster
+from imgfeat.images.source_file import SourceFile
 from imgfeat.layers import Layers
 from imgfeat.model import Model
 from imgfeat.model.file import load
 from imgfeat.model.prepared import Rescaled, working_scale
 from imgfeat.options import split_options
 from imgfeat.pipelines.folders.naming import with_ending
+from imgfeat.pipelines.folders.outputs import (
+    FolderRun,
+    ImageOutputs,
+    InputFile,
+    Outcome,
+    TileProgress,
+)
 from imgfeat.pipelines.folders.overwrite_checks import find_inputs
-from imgfeat.pipelines.folders.runner import FolderRun, InputFile, Outcome
+from imgfeat.pipelines.folders.runner import first_results, sample_middle_plane
 from imgfeat.pipelines.scheduling import Execution, Progress, Runner, task
-from imgfeat.pipelines.segmenting.tiling import check_tiling, even_tiles, float_ending, tile_side
-from imgfeat.pipelines.segmenting.writers import OutputTile
+from imgfeat.pipelines.segmenting.tiling import check_tiling, float_ending, task_windows
+from imgfeat.pipelines.segmenting.writers import OutputTile, feeding
 from imgfeat.windows import Window
 
-_GLANCES = 16
+_SAMPLE_FILES = 16
 
 
 def write_features(
@@ -47,6 +55,23 @@ def write_features(
 
     Without a model, images with the same channels and bit depth share one intensity scaling,
     taken from a few of them, so that their features can be compared.
+
+    Parameters
+    ----------
+    images
+        An image, or a folder that is searched recursively.
+    out
+        The output folder. Each image has its input's size, a named channel for each feature,
+        and NaN where there is no data.
+    bank, model
+        The filters (default, thesis or dino), or a model or its file; not both.
+    scale, zarr, tile, device, progress, **shared
+        As for `segment`.
+
+    Returns
+    -------
+    Outcome
+        Numbers of images. One that cannot be done is among the ``failures``, and stops no other.
     """
     reading, running = split_options(shared)
     check_tiling(tile, scale)
@@ -55,9 +80,9 @@ def write_features(
     if not (model is None or isinstance(model, Model)):
         model = load(model, device=device)
     out = Path(out).absolute()
-    inputs, bank = find_inputs(Path(images), out), bank or "default"
+    inputs, bank = find_inputs(Path(images), out, reading), bank or "default"
     with Execution(**vars(running)) as execution:
-        describers = {} if model else _fit(inputs.values(), reading, bank, device, execution)
+        describers = {} if model else _fit(inputs, bank, device, execution)
         job = _FeaturesJob(out, reading, model, bank, describers, scale, tile, zarr)
         with FolderRun(job, inputs, progress).run_all(execution) as outcome:
             return outcome
@@ -68,29 +93,20 @@ def _kind(raster: Raster) -> str:
 
 
 def _fit(
-    paths: Iterable[str], reading: ReadOptions, bank: str, device: str, execution: Execution
+    files: list[SourceFile], bank: str, device: str, execution: Execution
 ) -> dict[str, Describer]:
     """A describer for each kind of image."""
-    kinds: dict[str, list[str]] = {}
-    for path in paths:
+    kinds: dict[str, list[SourceFile]] = {}
+    for file in files:
         with suppress(ImgfeatError):  # it is reported when its turn comes
-            kinds.setdefault(_kind(open_image(Path(path), reading).planes[0]), []).append(path)
+            kinds.setdefault(_kind(open_image(file.path, file.options).planes[0]), []).append(file)
     describers = {}
     for kind, members in kinds.items():
-        tasks = (task(_glance, path, reading) for path in members[:: -(-len(members) // _GLANCES)])
-        if pixel_samples := [
-            pixel_sample for pixel_sample in execution.stream(tasks) if pixel_sample
-        ]:
-            describers[kind] = replace(Describer.from_samples(pixel_samples, bank), device=device)
+        spread = members[:: -(-len(members) // _SAMPLE_FILES)]
+        samples, _ = first_results(sample_middle_plane, spread, execution, _SAMPLE_FILES)
+        if samples := [sample for sample in samples if len(sample.pixels)]:
+            describers[kind] = replace(Describer.from_samples(samples, bank), device=device)
     return describers
-
-
-def _glance(path: str, reading: ReadOptions) -> PixelSample | None:
-    with suppress(ImgfeatError):
-        planes = open_image(Path(path), reading).planes
-        pixel_sample = sample_pixels(planes[len(planes) // 2])
-        return pixel_sample if len(pixel_sample.pixels) else None
-    return None
 
 
 class _FeaturePlane(NamedTuple):
@@ -138,27 +154,23 @@ class _FeaturesJob:
         return repr((fingerprint, self.bank, describers, self.reading, self.scale, self.zarr))
 
     def run(
-        self, image: ImageFile, entry: InputFile, runner: Runner, progress: Progress | None
-    ) -> tuple[list[str], None]:
+        self, image: ImageFile, file: InputFile, runner: Runner
+    ) -> Iterator[TileProgress | ImageOutputs]:
         describer, layers, names = self._extractor(image)
         pixel_size_um = self.model.pixel_size_um if self.model else None
         scale = working_scale(image.planes[0], pixel_size_um, self.scale)
-        windows = even_tiles(image.shape, tile_side(self.tile, scale, len(names)))
+        windows = task_windows(image.shape, self.tile, scale, len(names))
         planes = (
             runner.keep(_prepare, describer, layers, raster, scale) for raster in image.planes
         )
         tasks = (task(_describe, plane, window) for plane in planes for window in windows)
-
-        def reported(tiles: Iterable[OutputTile]) -> Iterable[OutputTile]:
+        path = f"features/{with_ending(file.stem, float_ending(image, self.zarr))}"
+        write = partial(write_channel_tiles, self.out / path, geometry=image.geometry, names=names)
+        with feeding(write) as feed, closing(runner.stream(tasks)) as tiles:
             for done, tile in enumerate(tiles, 1):
-                if progress is not None:
-                    progress(done, len(windows) * len(image.planes))
-                yield tile
-
-        path = f"features/{with_ending(entry.stem, float_ending(image, self.zarr))}"
-        with closing(runner.stream(tasks)) as tiles:
-            write_channel_tiles(self.out / path, reported(tiles), image.geometry, names)
-        return [path], None
+                feed(tile)
+                yield TileProgress(done, len(windows) * len(image.planes))
+        yield ImageOutputs([path], None)
 
     def _extractor(self, image: ImageFile) -> tuple[Describer, Layers, tuple[str, ...]]:
         if self.model is not None:

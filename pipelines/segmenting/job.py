@@ -1,6 +1,6 @@
 """One image, from its file to its label map and whatever else was asked for."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,7 +11,6 @@ import numpy as np
 
 from imgfeat.images import (
     ImageFile,
-    ReadOptions,
     write_channel_tiles,
     write_label_png,
     write_label_tiles,
@@ -20,11 +19,13 @@ from imgfeat.images import (
 )
 from imgfeat.model import Model
 from imgfeat.model.prepared import working_scale
+from imgfeat.options import ReadOptions
 from imgfeat.pipelines.folders.naming import with_ending
-from imgfeat.pipelines.folders.runner import InputFile
-from imgfeat.pipelines.scheduling import Progress, Runner, task
+from imgfeat.pipelines.folders.outputs import ImageOutputs, InputFile, TileProgress
+from imgfeat.pipelines.folders.runner import MOST_WHOLE_PIXELS
+from imgfeat.pipelines.scheduling import Runner, task
 from imgfeat.pipelines.segmenting.masks import Masks
-from imgfeat.pipelines.segmenting.statistics import ImageStatistics, StatisticsAccumulator
+from imgfeat.pipelines.segmenting.statistics import StatisticsAccumulator
 from imgfeat.pipelines.segmenting.tiles import (
     PlaneOptions,
     TileResult,
@@ -33,20 +34,13 @@ from imgfeat.pipelines.segmenting.tiles import (
     prepare_plane,
     segment_tile,
 )
-from imgfeat.pipelines.segmenting.tiling import (
-    MOST_WHOLE_PIXELS,
-    even_tiles,
-    fits_png,
-    float_ending,
-    tile_side,
-    wants_zarr,
-)
+from imgfeat.pipelines.segmenting.tiling import fits_png, float_ending, task_windows, wants_zarr
 from imgfeat.pipelines.segmenting.writers import (
     OutputTile,
     TileWriter,
     assemble,
     feeding,
-    label_sheet,
+    label_buffer,
 )
 from imgfeat.windows import Window
 
@@ -74,41 +68,41 @@ class SegmentJob:
         return repr((self.model.fingerprint, self.reading, self.min_area, self.scale, self.zarr))
 
     def run(
-        self, image: ImageFile, entry: InputFile, runner: Runner, progress: Progress | None
-    ) -> tuple[list[str], ImageStatistics]:
+        self, image: ImageFile, file: InputFile, runner: Runner
+    ) -> Iterator[TileProgress | ImageOutputs]:
         scale = working_scale(image.planes[0], self.model.pixel_size_um, self.scale)
-        recipe = PlaneOptions(self.model, self.products, scale, self.min_area)
+        options = PlaneOptions(self.model, self.products, scale, self.min_area)
         floats = len(self.model.legend.classes) if "probabilities" in self.products else 0
-        windows = even_tiles(image.shape, tile_side(self.tile, scale, floats))
-        masks = self.masks.planes(entry.name, image) if self.masks else [None] * len(image.planes)
-        tally = StatisticsAccumulator(image, self.model.legend)
+        windows = task_windows(image.shape, self.tile, scale, floats)
+        masks = self.masks.planes(file.name, image) if self.masks else [None] * len(image.planes)
+        statistics = StatisticsAccumulator(image, self.model.legend)
         planes = [
-            (recipe, raster, mask, tally.preview_step(number))
+            (options, raster, mask, statistics.preview_step(number))
             for number, (raster, mask) in enumerate(zip(image.planes, masks, strict=True))
         ]
-        paths, writers = self._writers(image, entry.stem)
+        paths, writers = self._writers(image, file.stem)
         if len(planes) == len(windows) == 1:  # most files: spared the cost of tasks and threads
-            piece = segment_tile(prepare_plane(*planes[0]), windows[0])
-            tally.add(0, piece)
+            result = segment_tile(prepare_plane(*planes[0]), windows[0])
+            statistics.add(0, result)
             for product, write in writers.items():
-                write([(piece.window, piece.arrays[product])])
-            return paths, tally.findings(scale)
+                write([(result.window, result.arrays[product])])
+            yield ImageOutputs(paths, statistics.findings(scale))
+            return
         passes = 2 if self.min_area > 1 and len(windows) > 1 else 1
         with ExitStack() as stack:
-            sinks = {key: stack.enter_context(feeding(write)) for key, write in writers.items()}
-            pieces = stack.enter_context(closing(self._pieces(planes, windows, runner)))
-            for done, piece in enumerate(pieces):
-                tally.add(done // (passes * len(windows)), piece)
-                for product, array in piece.arrays.items():
-                    sinks[product]((piece.window, array))
-                if progress is not None:
-                    progress(done + 1, passes * len(windows) * len(planes))
-        return paths, tally.findings(scale)
+            feeds = {key: stack.enter_context(feeding(write)) for key, write in writers.items()}
+            results = stack.enter_context(closing(self._tile_results(planes, windows, runner)))
+            for done, result in enumerate(results):
+                statistics.add(done // (passes * len(windows)), result)
+                for product, array in result.arrays.items():
+                    feeds[product]((result.window, array))
+                yield TileProgress(done + 1, passes * len(windows) * len(planes))
+        yield ImageOutputs(paths, statistics.findings(scale))
 
-    def _pieces(
+    def _tile_results(
         self, planes: Sequence[tuple[Any, ...]], windows: list[Window], runner: Runner
     ) -> Generator[TileResult, None, None]:
-        """Plane after plane; with specks to drop, each tile's labels follow in a second piece."""
+        """Plane after plane; with specks to drop, each tile's labels follow in a second result."""
         if len(windows) == 1:
             tasks = (
                 task(segment_tile, task(prepare_plane, *plane), windows[0]) for plane in planes
@@ -124,15 +118,15 @@ class SegmentJob:
         from imgfeat.objects.small_objects import drop_specks
 
         for plane in kept:
-            with label_sheet(windows[-1][2:], self.out / "labels") as sheet:
+            with label_buffer(windows[-1][2:], self.out / "labels") as buffer:
                 with closing(
                     runner.stream(task(predict_tile, plane, at) for at in windows)
-                ) as pieces:
-                    for piece in pieces:
-                        sheet[piece.window.slices] = piece.arrays.pop("labels")
-                        yield piece._replace(counts=None)
-                drop_specks(sheet, min_area_px=self.min_area)
-                tasks = (task(add_products, plane, at, sheet[at.slices].copy()) for at in windows)
+                ) as results:
+                    for result in results:
+                        buffer[result.window.slices] = result.arrays.pop("labels")
+                        yield result._replace(counts=None)
+                drop_specks(buffer, min_area_px=self.min_area)
+                tasks = (task(add_products, plane, at, buffer[at.slices].copy()) for at in windows)
                 yield from runner.stream(tasks)
 
     def _writers(self, image: ImageFile, stem: str) -> tuple[list[str], dict[str, TileWriter]]:
@@ -187,9 +181,9 @@ class SegmentJob:
         positions = np.ndindex(*image.stack.values())
         with (
             writing_objects(table, outlines, self.model.legend, image.geometry) as objects,
-            label_sheet(image.shape, table.parent) as sheet,
+            label_buffer(image.shape, table.parent) as buffer,
         ):
             for window, labels in tiles:
-                sheet[window.slices] = labels
+                buffer[window.slices] = labels
                 if window[2:] == image.shape:
-                    objects.add(sheet, dict(zip(image.stack, next(positions), strict=True)))
+                    objects.add(buffer, dict(zip(image.stack, next(positions), strict=True)))

@@ -1,9 +1,8 @@
 """report.html: what a run found, what failed, and which images to label next."""
 
 import heapq
-import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -12,10 +11,11 @@ import numpy as np
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import open_image, open_mask
+from imgfeat.images.source_file import SourceFile
+from imgfeat.legend import Legend
 from imgfeat.pipelines.folders.journal import JournalRecord
-from imgfeat.pipelines.folders.runner import Outcome
+from imgfeat.pipelines.folders.outputs import FolderRun, Outcome
 from imgfeat.pipelines.scheduling import Execution, task
-from imgfeat.pipelines.segmenting.job import SegmentJob
 from imgfeat.pipelines.segmenting.statistics import ImageStatistics, picture, shown_plane
 from imgfeat.pipelines.segmenting.summary import labels_path
 from imgfeat.reports.html import write_page
@@ -27,85 +27,60 @@ _RANKED = 4
 _FAILURES_LISTED = 100
 
 
-class _Shown(NamedTuple):
+class _ReportRow(NamedTuple):
     name: str
-    labels: str
+    link: str
     found: ImageStatistics
 
-    @property
-    def link(self) -> str:
-        return quote(os.fsencode(self.labels))
-
-
-class SegmentReport:
-    """Watches the records go by and keeps only the few that it will show."""
-
-    def __init__(self, job: SegmentJob, outcome: Outcome) -> None:
-        self._job, self._outcome = job, outcome
-        places = np.linspace(0, outcome.done - 1, min(outcome.done, _ON_THE_SHEET))
-        self._sheet_places = set(places.round().astype(int).tolist())
-        self._sheet: list[_Shown] = []
-        self._ranked: dict[str, list[tuple[float, int, _Shown]]] = {
-            "uncertainty": [],
-            "novelty": [],
-        }
-        self._counts = [0] * len(job.model.legend.classes)
-        self._lowest, self._highest = [math.inf] * len(self._counts), [0.0] * len(self._counts)
-        self._resampled = 0
-
-    def watching(self, records: Iterable[JournalRecord]) -> Iterator[JournalRecord]:
-        for place, record in enumerate(records):
-            found = ImageStatistics(*record.findings)
-            shown = _Shown(record.name, labels_path(record), found)
-            if place in self._sheet_places:
-                self._sheet.append(shown)
-            self._resampled += found.scale != 1
-            if found.uncertainty is not None:
-                self._count([sum(by_plane) for by_plane in zip(*found.counts, strict=True)])
-                for measure, heap in self._ranked.items():
-                    push = heapq.heappush if len(heap) < _RANKED else heapq.heappushpop
-                    push(heap, (getattr(found, measure), -place, shown))
-            yield record
-
-    def _count(self, counts: list[int]) -> None:
-        pixels = sum(counts)
-        for index, count in enumerate(counts):
-            self._counts[index] += count
-            self._lowest[index] = min(self._lowest[index], count / pixels)
-            self._highest[index] = max(self._highest[index], count / pixels)
-
-    def write(self, inputs: Mapping[str, str], execution: Execution) -> None:
-        ranked = {
-            measure: [shown for *_, shown in sorted(heap, reverse=True)]
-            for measure, heap in self._ranked.items()
-        }
-        everything = [*self._sheet, *ranked["uncertainty"], *ranked["novelty"]]
-        pictures = {shown.name: shown.found.picture for shown in everything}
-        wanted = {shown.name: shown.labels for shown in everything if not shown.found.picture}
-        job = execution.share(self._job)
-        tasks = (task(_picture, job, inputs[name], labels) for name, labels in wanted.items())
-        pictures.update(zip(wanted, execution.stream(tasks), strict=True))
-        pixels, classes = sum(self._counts), self._job.model.legend.classes
-        shares = [count / max(pixels, 1) for count in self._counts]
-        rows = zip(classes, shares, self._lowest, self._highest, strict=True)
-        write_page(
-            self._job.out / REPORT,
-            "segment_report.html",
-            outcome=self._outcome,
-            failures=self._outcome.failures[:_FAILURES_LISTED],
-            resampled=self._resampled,
-            classes=list(rows) if pixels else [],
-            sheet=self._sheet,
-            ranked=ranked,
-            pictures=pictures,
+    @classmethod
+    def of(cls, record: JournalRecord) -> "_ReportRow":
+        """Small, as every image's is held at once."""
+        found = ImageStatistics(*record.findings)
+        found = found._replace(
+            counts=[list(map(sum, zip(*found.counts, strict=True)))], picture=None
         )
+        return cls(record.name, quote(os.fsencode(labels_path(record))), found)
 
 
-def _picture(job: SegmentJob, path: str, labels: str) -> str | None:
+def write_report(run: FolderRun, outcome: Outcome, legend: Legend, execution: Execution) -> None:
+    rows = list(map(_ReportRow.of, run.records()))
+    with_data = [row for row in rows if row.found.uncertainty is not None]
+    ranked = {
+        measure: heapq.nlargest(_RANKED, with_data, attrgetter(f"found.{measure}"))
+        for measure in ("uncertainty", "novelty")
+    }
+    places = np.linspace(0, len(rows) - 1, min(len(rows), _ON_THE_SHEET))
+    sheet = [rows[round(place)] for place in places]
+    names = {row.name for row in (*sheet, *ranked["uncertainty"], *ranked["novelty"])}
+    shown = [file for file in run.files if file.name in names]
+    tasks = (task(_picture, file, run.record(file.name), outcome.out, legend) for file in shown)
+    write_page(
+        outcome.out / REPORT,
+        "segment_report.html",
+        outcome=outcome,
+        failures=outcome.failures[:_FAILURES_LISTED],
+        resampled=sum(row.found.scale != 1 for row in rows),
+        classes=_class_rows(with_data, legend) if with_data else [],
+        sheet=sheet,
+        ranked=ranked,
+        pictures=dict(zip((file.name for file in shown), execution.stream(tasks), strict=True)),
+    )
+
+
+def _class_rows(rows: list[_ReportRow], legend: Legend) -> list[tuple[object, ...]]:
+    """Each class with its share of all pixels, and its least and greatest share of an image."""
+    counts = np.array([row.found.counts[0] for row in rows])
+    shares, overall = counts / counts.sum(axis=1, keepdims=True), counts.sum(axis=0) / counts.sum()
+    return list(zip(legend.classes, overall, shares.min(axis=0), shares.max(axis=0), strict=True))
+
+
+def _picture(file: SourceFile, record: JournalRecord, out: Path, legend: Legend) -> str | None:
+    if gathered := ImageStatistics(*record.findings).picture:
+        return gathered
     try:
-        image = open_image(Path(path), job.reading)
+        image = open_image(file.path, file.options)
         plane = shown_plane(image)
-        stored = open_mask(job.out / labels).planes[plane].read(Window.whole(image.shape))
-        return picture(image.planes[plane], stored, job.model.legend)
+        labels = open_mask(out / labels_path(record)).planes[plane].read(Window.whole(image.shape))
+        return picture(image.planes[plane], labels, legend)
     except ImgfeatError:  # it has been moved since, which spoils nothing but the picture
         return None

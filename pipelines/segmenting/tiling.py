@@ -1,19 +1,18 @@
 """How an image is cut into tasks, and the form that its outputs take."""
 
 import math
-from itertools import pairwise, product
 
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
 from imgfeat.model.prepared import MOST_ENLARGEMENT
-from imgfeat.windows import Window
+from imgfeat.pipelines.folders.runner import MOST_WHOLE_PIXELS
+from imgfeat.windows import Window, tiles
 
 SMALLEST_TILE = 16
 _LARGEST_SIDE = 4096
 _SMALLEST_SIDE = 128
 _TILE_BYTES = 2**25  # of a task's results, several of which wait for each worker
-MOST_WHOLE_PIXELS = 2**26  # more are neither held in memory nor written as PNG
 
 
 def check_tiling(tile: int | None, scale: float | None) -> None:
@@ -26,26 +25,13 @@ def check_tiling(tile: int | None, scale: float | None) -> None:
         )
 
 
-def tile_side(tile: int | None, scale: float, float_planes: int) -> int:
-    """In the input's pixels, so that a task has about the same work at any scale."""
-    if tile is not None:
-        return tile
+def task_windows(
+    shape: tuple[int, int], side: int | None, scale: float, float_planes: int
+) -> list[Window]:
+    """Tiles of about the same work at any scale; a sliver, mostly halo, joins its neighbour."""
     wanted = min(TILE_SIDE / scale, math.sqrt(_TILE_BYTES / (1 + 4 * float_planes)))
-    return min(max(2 ** int(math.log2(wanted * 1.01)), _SMALLEST_SIDE), _LARGEST_SIDE)
-
-
-def even_tiles(shape: tuple[int, int], side: int) -> list[Window]:
-    """Tiles row by row; a sliver at the edge, which would be mostly halo, joins its neighbour.
-
-    >>> [tile.shape for tile in even_tiles((11, 25), 10)]
-    [(11, 10), (11, 10), (11, 5)]
-    """
-    rows, cols = (
-        pairwise([*range(0, max(length - side // 3, 1), side), length]) for length in shape
-    )
-    return [
-        Window(top, left, bottom, right) for (top, bottom), (left, right) in product(rows, cols)
-    ]
+    side = side or min(max(2 ** int(math.log2(wanted * 1.01)), _SMALLEST_SIDE), _LARGEST_SIDE)
+    return list(tiles(shape, side, min_edge=side // 3))
 
 
 def wants_zarr(image: ImageFile, asked: bool) -> bool:

@@ -2,8 +2,10 @@
 
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Queue
 from tempfile import TemporaryDirectory
@@ -12,50 +14,42 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.pipelines.segmenting.tiling import MOST_WHOLE_PIXELS
+from imgfeat.pipelines.folders.runner import MOST_WHOLE_PIXELS
 from imgfeat.windows import Window
 
 OutputTile = tuple[Window, NDArray[Any]]
 TileWriter = Callable[[Iterable[OutputTile]], None]
 
 _WAITING_TILES = 2
-_SHEET_CHUNK = (128, 1024)  # whole chunks for both tiles and the bands in which regions are found
-
-
-class _Abandoned(Exception):
-    """The tiles stopped early, so the writer must leave no file."""
+_BUFFER_CHUNK = (128, 1024)  # whole chunks for both tiles and the bands in which regions are found
 
 
 @contextmanager
 def feeding(writer: TileWriter) -> Iterator[Callable[[OutputTile], None]]:
     """Give a function that hands a tile to the writer, which draws them in a thread of its own."""
-    queue: Queue[OutputTile | bool] = Queue(
-        _WAITING_TILES
-    )  # a bool ends it, and says if all is well
+    queue: Queue[OutputTile | bool] = Queue(_WAITING_TILES)  # a bool ends it: is all well?
     errors: list[BaseException] = []
-    ended = threading.Event()
 
     def tiles() -> Iterator[OutputTile]:
         while not isinstance(tile := queue.get(), bool):
             yield tile
-        ended.set()
         if not tile:
-            raise _Abandoned
+            raise CancelledError  # so that the writer leaves no file
 
-    def write() -> None:
+    def write(drawn: Iterator[OutputTile]) -> None:
         try:
-            writer(tiles())
+            writer(tile for tile in drawn)
         except BaseException as error:
             errors.append(error)
-        while not (ended.is_set() or isinstance(queue.get(), bool)):
-            pass  # so that whoever pushes is never left waiting
+        with suppress(CancelledError):
+            deque(drawn, maxlen=0)  # so that whoever pushes is never left waiting
 
     def push(tile: OutputTile) -> None:
         if errors:
             raise errors[0]
         queue.put(tile)
 
-    thread = threading.Thread(target=write, name="imgfeat-writer", daemon=True)
+    thread = threading.Thread(target=write, args=[tiles()], name="imgfeat-writer", daemon=True)
     thread.start()
     is_complete = False
     try:
@@ -73,15 +67,14 @@ def assemble(tiles: Iterable[OutputTile], shape: tuple[int, int]) -> NDArray[Any
     whole = None
     for window, tile in tiles:
         if whole is None:
-            whole = tile if window.shape == shape else np.empty(shape + tile.shape[2:], tile.dtype)
-        if whole is not tile:
-            whole[window.slices] = tile
+            whole = np.empty(shape + tile.shape[2:], tile.dtype)
+        whole[window.slices] = tile
     assert whole is not None
     return whole
 
 
 @contextmanager
-def label_sheet(shape: tuple[int, int], folder: Path) -> Iterator[Any]:
+def label_buffer(shape: tuple[int, int], folder: Path) -> Iterator[Any]:
     """An array for one plane's labels: in memory, or compressed in ``folder`` if it is large."""
     if math.prod(shape) <= MOST_WHOLE_PIXELS:
         yield np.empty(shape, np.uint8)
@@ -91,4 +84,4 @@ def label_sheet(shape: tuple[int, int], folder: Path) -> Iterator[Any]:
     # Named as a draft, so that the next run clears it away after a kill.
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", suffix=".draft", dir=folder) as scratch:
-        yield zarr.create_array(scratch, shape=shape, chunks=_SHEET_CHUNK, dtype=np.uint8)
+        yield zarr.create_array(scratch, shape=shape, chunks=_BUFFER_CHUNK, dtype=np.uint8)

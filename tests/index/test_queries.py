@@ -12,7 +12,7 @@ import imgfeat
 from imgfeat.cli import run
 from imgfeat.errors import ImgfeatError
 from imgfeat.index import store
-from imgfeat.index.boxes import STEP, layout_of, tiles_of
+from imgfeat.index.boxes import STEP, layout_of
 from imgfeat.index.searching import search
 from imgfeat.pipelines.indexing import Index, Region
 
@@ -258,11 +258,6 @@ def test_region_means_are_those_of_the_pixels_in_their_boxes(shape):
     np.testing.assert_allclose(layout.means(samples), expected, rtol=1e-4)
     assert len(np.unique(layout.boxes, axis=0)) == len(layout.boxes)
     assert (layout.boxes[:, :2] + layout.boxes[:, 2:]).max(axis=0).tolist() == [*shape[::-1]]
-
-
-def test_tiles_cover_an_image_once_and_leave_no_slivers():
-    windows = tiles_of((1030, 2400))
-    assert [window.shape for window in windows] == [(1030, 1024), (1030, 1024), (1030, 352)]
 
 
 def test_a_large_index_turns_approximate_and_back(images, tmp_path, monkeypatch):

@@ -17,7 +17,8 @@ from imgfeat.cli import run
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.index import store
-from imgfeat.pipelines.indexing import Changes, Index, describing, writing
+from imgfeat.pipelines.folders import runner
+from imgfeat.pipelines.indexing import Changes, Index, writing
 
 NAMES = ["0.png", "1.png", "2.png", "deep/3.png", "deep/4.png"]
 QUERY = scene(0)[0]
@@ -289,7 +290,7 @@ def test_a_large_file_is_read_by_window_and_gives_the_same_regions(tmp_path, mon
     tifffile.imwrite(path := tmp_path / "wide.tif", pixels, tile=(64, 64))
     whole, windowed = Index(tmp_path / "whole"), Index(tmp_path / "windowed")
     whole.add(path, model=linear_model())
-    monkeypatch.setattr(describing, "_MOST_TASK_PIXELS", 1000)
+    monkeypatch.setattr(writing, "_MOST_TASK_PIXELS", 1000)
     monkeypatch.setattr("imgfeat.images.planes._SMALL_BYTES", 0)
     monkeypatch.setattr(writing, "COMMIT_SECONDS", 0)
     windowed.add(path, model=linear_model())
@@ -305,7 +306,7 @@ def test_a_large_file_that_fails_part_way_leaves_nothing(index, images, monkeypa
         path := images / "0.tif", scene(0, (64, 4000))[0], tile=(64, 64), compression=8
     )
     path.write_bytes(path.read_bytes()[:-9000] + bytes(9000))
-    monkeypatch.setattr(describing, "_MOST_TASK_PIXELS", 100_000)
+    monkeypatch.setattr(writing, "_MOST_TASK_PIXELS", 100_000)
     monkeypatch.setattr("imgfeat.images.planes._SMALL_BYTES", 0)
     monkeypatch.setattr(writing, "COMMIT_SECONDS", 0)
     changes = index.add(save_scenes(images, ["z.png"]))
@@ -325,7 +326,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_index(tmp_path, monkeypat
     images = save_scenes(tmp_path / "in", [f"{number}.png" for number in range(40)], (40, 40))
     save(images / "wide.png", scene(0, (40, 1400))[0])
     (images / "broken.png").write_text("no picture")
-    monkeypatch.setattr(describing, "_BATCH_FILES", 1)
+    monkeypatch.setattr(runner, "_BATCH_FILES", 1)
     local, remote, killed = Index(tmp_path / "local"), Index(tmp_path / "remote"), []
     with distributed.LocalCluster(
         n_workers=2,
