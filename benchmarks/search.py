@@ -19,6 +19,7 @@ import imgfeat
 from benchmarks.measuring import Bench, command, seconds_of
 from imgfeat.images import ReadOptions
 from imgfeat.index.manifest import read_manifest
+from imgfeat.index.query import Query
 from imgfeat.index.searching import scorer, search
 from imgfeat.pipelines.indexing import Index, Region
 from imgfeat.pipelines.indexing.reading import IndexReader
@@ -125,12 +126,8 @@ def _query_figures(db: Path, scenes: Path) -> dict[str, float]:
     weights = [scorer(vector[None], vectors[:0]) for vector in vectors]
     snapshot = reader.snapshot
     search_ms, found = _warm(lambda each: search(snapshot, each, top=_TOP), weights)
-    whole_ms, _ = _warm(
-        lambda each: reader.find(
-            [each], [], None, ReadOptions(), top=_TOP, per_image=1, anywhere=False
-        ),
-        examples,
-    )
+    queries = [Query([each], [], None, ReadOptions()) for each in examples]
+    whole_ms, _ = _warm(lambda each: reader.find(each, _TOP), queries)
     peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
 
     planes, _, table = map(np.concatenate, zip(*snapshot.batches(), strict=True))

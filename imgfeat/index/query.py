@@ -4,9 +4,10 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.options import ReadOptions
 
 Box = tuple[int, int, int, int]  # x, y, width, height
 
@@ -43,6 +44,13 @@ class Region:
     @property
     def is_whole(self) -> bool:
         return self.box is None and self.mask is None
+
+
+class Query(NamedTuple):
+    like: list[Region]
+    unlike: list[Region]
+    where: str | None
+    options: ReadOptions  # for reading the examples
 
 
 def parse_box(text: str) -> Box:

@@ -1,6 +1,7 @@
 """From example vectors to the best boxes of the best files."""
 
 from collections import defaultdict
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 
 from imgfeat.index.descriptor import Vectors
 from imgfeat.index.query import Box
-from imgfeat.index.store import NearestRegions, Snapshot
+from imgfeat.index.store import Snapshot
+from imgfeat.windows import Window
 
 _CANDIDATES_PER_HIT = 32
 _RIDGE = 0.3
@@ -53,7 +55,12 @@ def search(
     count = min(_CANDIDATES_PER_HIT * top, int(listed.regions.sum()) + 1)
     while wanted.any():
         found = snapshot.nearest(weights / length, count, among)
-        for match in _matches(snapshot, found, length, wanted, per_image):
+        positions = listed.positions(found.planes)
+        kept = np.flatnonzero((positions >= 0) & wanted[positions])
+        if per_image == 1:
+            kept = kept[np.sort(np.unique(positions[kept], return_index=True)[1])]
+        boxes, scores = found.boxes[kept].tolist(), (found.cosines[kept] * length).tolist()
+        for match in map(Match, positions[kept].tolist(), map(tuple, boxes), scores):
             own = chosen[int(listed.file_numbers[match.position])]
             if len(own) < per_image and not any(_overlap(match, other) for other in own):
                 own.append(match)
@@ -67,24 +74,8 @@ def search(
     return sorted(matches, key=lambda match: -match.score)[:top]
 
 
-def _matches(
-    snapshot: Snapshot,
-    found: NearestRegions,
-    length: float,
-    wanted: NDArray[np.bool_],
-    per_image: int,
-) -> list[Match]:
-    positions = snapshot.catalogue.positions(found.planes)
-    kept = np.flatnonzero((positions >= 0) & wanted[positions])
-    if per_image == 1:
-        kept = kept[np.sort(np.unique(positions[kept], return_index=True)[1])]
-    boxes, scores = found.boxes[kept].tolist(), (found.cosines[kept] * length).tolist()
-    return list(map(Match, positions[kept].tolist(), map(tuple, boxes), scores))
-
-
 def _overlap(one: Match, other: Match) -> bool:
-    (x, y, width, height), (left, top, across, down) = one.box, other.box
-    shared_width = max(min(x + width, left + across) - max(x, left), 0)
-    shared = shared_width * max(min(y + height, top + down) - max(y, top), 0)
-    is_same_plane = one.position == other.position
-    return is_same_plane and shared > _MOST_OVERLAP * min(width * height, across * down)
+    first, second = (Window(y, x, y + rows, x + cols) for x, y, cols, rows in (one.box, other.box))
+    shared = first.intersection(second) if one.position == other.position else None
+    least = min(prod(first.shape), prod(second.shape))
+    return shared is not None and prod(shared.shape) > _MOST_OVERLAP * least

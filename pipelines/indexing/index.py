@@ -19,7 +19,7 @@ from imgfeat.files.locks import take_lock
 from imgfeat.images import IMAGE_SUFFIXES, ReadOptions
 from imgfeat.images.source_file import SourceFile
 from imgfeat.index.manifest import GENERATION, MANIFEST, IndexManifest, holds, read_manifest
-from imgfeat.index.query import Box, Hit, Region
+from imgfeat.index.query import Box, Hit, Query, Region
 from imgfeat.index.source_files import Changes, digest, list_files
 from imgfeat.options import split_options
 from imgfeat.pipelines.scheduling import Execution, Progress
@@ -199,9 +199,7 @@ class Index:
             manifest = writing.begin_generation(
                 self.path, manifest, files, model, bank, self.device, execution
             )
-            writer = writing.IndexWriter(
-                self.path, replace(manifest, settled={}), self.device, is_live=False
-            )
+            writer = self._writer(manifest, live=False)
             writer.update(files, execution, progress)
             writer.check_most_were_done()
             return writer.finish({})
@@ -247,18 +245,14 @@ class Index:
         if image is None and any(part is not None for part in (box, mask, plane)):
             raise ImgfeatError("A box, mask or plane needs the image that it lies in. Give one.")
         liked = ([] if image is None else [Region(image, box, mask, plane)]) + _regions(like)
-        unliked, given = _regions(unlike), ReadOptions(**reading)
-        if not liked and (unliked or where is None):
+        query = Query(liked, _regions(unlike), where, ReadOptions(**reading))
+        if not liked and (query.unlike or where is None):
             raise ImgfeatError("There is nothing to look for. Give an image, --like or --where.")
         if top is None:
             top = _USUAL_HITS if liked else sys.maxsize
         if min(top, per_image) < 1:
             raise ImgfeatError(f"top is {top} and per_image is {per_image}. Give 1 or more.")
-        return self._read(
-            lambda reader: reader.find(
-                liked, unliked, where, given, top=top, per_image=per_image, anywhere=anywhere
-            )
-        )
+        return self._read(lambda reader: reader.find(query, top, per_image, anywhere))
 
     def info(self) -> Info:
         """Counts, class shares from 0 to 1, size in bytes and sources."""
@@ -357,7 +351,7 @@ class Index:
                 missing[source] = Failure(str(path), message)
         return list(files.values()), missing
 
-    def _writer(self, manifest: IndexManifest, source: str | None = None) -> IndexWriter:
+    def _writer(self, manifest: IndexManifest, source: str = "", live: bool = True) -> IndexWriter:
         """What is about to change no longer counts as settled, even if this run is killed."""
         from imgfeat.pipelines.indexing.writing import IndexWriter
 
@@ -366,7 +360,7 @@ class Index:
             for name, state in manifest.settled.items()
             if source and not (holds(name, source) or holds(source, name))
         }
-        return IndexWriter(self.path, replace(manifest, settled=settled), self.device, is_live=True)
+        return IndexWriter(self.path, replace(manifest, settled=settled), self.device, is_live=live)
 
 
 def _is_own(model: Model | Path | str | None, manifest: IndexManifest) -> bool:

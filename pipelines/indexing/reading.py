@@ -15,7 +15,7 @@ from imgfeat.images import ReadOptions
 from imgfeat.index.descriptor import Vectors
 from imgfeat.index.descriptor_file import load_descriptor
 from imgfeat.index.manifest import FORMAT_VERSION, IndexManifest
-from imgfeat.index.query import Hit, Region
+from imgfeat.index.query import Hit, Query, Region
 from imgfeat.index.query_vector import describe_region
 from imgfeat.index.searching import Match, scorer, search
 from imgfeat.index.store import Store
@@ -63,22 +63,10 @@ class IndexReader:
             vectors[at] = self.descriptor.at_any_height(vector) if anywhere else vector
         return vectors
 
-    def find(
-        self,
-        like: Sequence[Region],
-        unlike: Sequence[Region],
-        where: str | None,
-        given: ReadOptions,
-        *,
-        top: int,
-        per_image: int,
-        anywhere: bool,
-    ) -> list[Hit]:
-        listed = self.snapshot.catalogue
-        if not len(listed):
-            raise ImgfeatError(
-                f"The index {self.folder} is empty. Fill it with `imgfeat index add`."
-            )
+    def find(self, query: Query, top: int, per_image: int = 1, anywhere: bool = False) -> list[Hit]:
+        like, unlike, where, given = query
+        if not len(self.snapshot.catalogue):
+            raise ImgfeatError(f"{self.folder} is empty. Fill it with `imgfeat index add`.")
         condition = None if where is None else self._condition(where)
         if condition and not like:
             return self.hits(self._by_share(condition, top, per_image))
@@ -104,7 +92,6 @@ class IndexReader:
     def info(self) -> Info:
         listed = self.snapshot.catalogue
         areas = listed.pixels @ listed.shares if len(listed) else np.zeros(len(self.names))
-        files = (Path(top, name) for top, _, names in os.walk(self.folder) for name in names)
         return Info(
             FORMAT_VERSION,
             len(np.unique(listed.file_numbers)),
@@ -117,7 +104,7 @@ class IndexReader:
             bool(self.descriptor.height_weight),
             dict(zip(self.names, (areas / max(areas.sum(), 1)).tolist(), strict=True)),
             [str(self.manifest.locate(name)) for name in self.manifest.roots],
-            sum(map(_size, files)),
+            sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file()),
         )
 
     def _condition(self, where: str) -> Condition:
@@ -144,10 +131,3 @@ class IndexReader:
             Match(at, (0, 0, plane.cols, plane.rows), float(scores[at]))
             for at, plane in zip(kept, listed.planes(kept), strict=True)
         ]
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:  # a writer has just tidied it away
-        return 0
