@@ -39,7 +39,7 @@ def _points(positions: Any) -> Vertices:
 
 
 Line = Annotated[Vertices, PlainValidator(_points)]
-Position = Annotated[Vertices, PlainValidator(lambda position: _points([position]))]
+Vertex = Annotated[Vertices, PlainValidator(lambda position: _points([position]))]
 
 
 class JsonRecord(BaseModel):

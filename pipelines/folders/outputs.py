@@ -9,7 +9,6 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from imgfeat import __version__
 from imgfeat.errors import Failure
 from imgfeat.files.fingerprints import stamp
 from imgfeat.files.own_folders import claims_in
@@ -20,6 +19,7 @@ from imgfeat.pipelines.folders.naming import output_stems, stem_key
 from imgfeat.pipelines.folders.overwrite_checks import check_targets, remove, remove_drafts
 from imgfeat.pipelines.folders.runner import process_files
 from imgfeat.pipelines.scheduling import Execution, Progress, Runner
+from imgfeat.version import __version__
 
 
 @dataclass(frozen=True, slots=True)

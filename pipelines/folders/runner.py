@@ -27,16 +27,16 @@ _MOST_TINY_PIXELS = 2**13
 _TINY_TURN = threading.Lock()
 
 File = TypeVar("File", bound=SourceFile)
-Part = TypeVar("Part")
-FileFunction = Callable[[ImageFile, File, Runner], Iterable[Part]]
+FileResult = TypeVar("FileResult")
+FileFunction = Callable[[ImageFile, File, Runner], Iterable[FileResult]]
 
 
 def process_files(
-    function: FileFunction[File, Part],
+    function: FileFunction[File, FileResult],
     files: Sequence[File],
     execution: Execution,
     most_pixels: float = MOST_WHOLE_PIXELS,
-) -> Generator[tuple[File, Part | Failure], None, None]:
+) -> Generator[tuple[File, FileResult | Failure], None, None]:
     """Give all that ``function`` yields for each file, file after file, in no fixed order.
 
     A `Failure` ends and voids a file's parts. Small files share a task. Images of more than
@@ -60,11 +60,11 @@ def process_files(
 
 
 def first_results(
-    function: FileFunction[File, Part], files: Sequence[File], execution: Execution, most: int
-) -> tuple[list[Part], list[Failure]]:
+    function: FileFunction[File, FileResult], files: Sequence[File], execution: Execution, most: int
+) -> tuple[list[FileResult], list[Failure]]:
     """The first ``most`` parts, in the order of the files, and the failures on the way."""
     tasks = (task(_run_batch, function, [file], Runner(), math.inf) for file in files)
-    parts: list[Part] = []
+    parts: list[FileResult] = []
     failures: list[Failure] = []
     with closing(execution.stream(tasks)) as results:
         for _, part in chain.from_iterable(result[0] for result in results):
@@ -112,8 +112,8 @@ def _is_tiny(file: SourceFile) -> bool:
 
 
 def _attempt(
-    function: FileFunction[File, Part], file: File, runner: Runner, most_pixels: float
-) -> Iterator[tuple[File, Part | Failure]]:
+    function: FileFunction[File, FileResult], file: File, runner: Runner, most_pixels: float
+) -> Iterator[tuple[File, FileResult | Failure]]:
     """Nothing for an image that is too large."""
     try:
         image = open_image(file.path, file.options)

@@ -22,7 +22,12 @@ from imgfeat.index import fitting
 from imgfeat.index.boxes import Boxes, layout_of
 from imgfeat.index.descriptor import Descriptor, DescriptorInput, Vectors, prepare
 from imgfeat.model import Model
-from imgfeat.pipelines.folders.runner import FileFunction, Part, first_results, sample_middle_plane
+from imgfeat.pipelines.folders.runner import (
+    FileFunction,
+    FileResult,
+    first_results,
+    sample_middle_plane,
+)
 from imgfeat.pipelines.scheduling import Execution, Runner, task
 from imgfeat.windows import Window, tiles
 
@@ -70,11 +75,11 @@ def check_any_fits(describer: Describer, files: Sequence[SourceFile], execution:
 
 
 def _sample_files(
-    function: FileFunction[SourceFile, Part],
+    function: FileFunction[SourceFile, FileResult],
     files: Sequence[SourceFile],
     execution: Execution,
     most: int = _SAMPLE_FILES,
-) -> list[Part]:
+) -> list[FileResult]:
     results, failures = first_results(function, files, execution, most)
     if not results:
         others = f" None of the {len(failures):,} images can be used." * (len(failures) > 1)

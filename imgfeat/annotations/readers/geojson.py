@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 from imgfeat.annotations import shapes
 from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
 from imgfeat.annotations.placing import check_in_pixels, from_map
-from imgfeat.annotations.schema import Byte, JsonRecord, Line, Name, Position, validate_document
+from imgfeat.annotations.schema import Byte, JsonRecord, Line, Name, Vertex, validate_document
 from imgfeat.annotations.shapes import Area, Dots, Shape, Stroke, Vertices
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
@@ -34,7 +34,7 @@ class _JsonGeometry(JsonRecord):
 
 class _Point(_JsonGeometry):
     type: Literal["Point"]
-    coordinates: Position
+    coordinates: Vertex
 
 
 class _LineString(_JsonGeometry):
