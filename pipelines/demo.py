@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from imgfeat.annotations import LabelledImages, load_labelled
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import find_images, open_mask, open_raster, overlay, thumbnail, write_png
-from imgfeat.images.display import Rgb
-from imgfeat.legend import Labels
+from imgfeat.images.thumbnails import resize_labels
 from imgfeat.pipelines.experiments import photographs
 from imgfeat.pipelines.scheduling import Progress
 from imgfeat.pipelines.segmenting import segment
@@ -93,13 +91,9 @@ def _rows(subject: Subject, out: Path) -> Iterator[_DemoRow]:
         raster = open_raster(path)
         rgb, whole = thumbnail(raster, _PICTURE_SIDE), Window.whole(raster.shape)
         example = examples.get(path.name)
-        drawn = overlay(rgb, _shrunk(example.labels.read(whole), rgb), legend) if example else rgb
+        strokes = example.labels.read(whole) if example else np.zeros((1, 1), np.uint8)
+        drawn = overlay(rgb, resize_labels(strokes, rgb.shape), legend)
         mapped = open_mask(out / subject.name / "labels" / f"{path.stem}.png")
-        labels = _shrunk(mapped.read(whole), rgb)
+        labels = resize_labels(mapped.read(whole), rgb.shape)
         pictures = drawn, overlay(rgb, labels, legend), legend.palette[labels]
         yield _DemoRow(path.name, example is not None, *map(inline_picture, pictures))
-
-
-def _shrunk(labels: Labels, like: Rgb) -> Labels:
-    size = like.shape[1], like.shape[0]
-    return np.asarray(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))

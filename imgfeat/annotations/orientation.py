@@ -43,7 +43,7 @@ def upright(
     """
     shape, raster = drawing.canvas.shape, image.planes[0]
     if isinstance(raster, PlaneRaster) and (as_stored or shape != image.shape):
-        pixels = raster.channels.stored
+        pixels = raster.stored
         if shape == pixels.geometry.shape:
             stored = replace(
                 pixels, name=str(source), pixels=_AsPixels(drawing.canvas), geometry=Geometry(shape)

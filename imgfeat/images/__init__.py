@@ -1,7 +1,7 @@
 """Finding, reading, showing and writing images."""
 
-from imgfeat.images.display import Display, overlay, thumbnail
-from imgfeat.images.finding import IMAGE_SUFFIXES, find_images, further_files, is_zarr
+from imgfeat.files.own_folders import is_zarr
+from imgfeat.images.finding import find_images, further_files
 from imgfeat.images.geometry import Geometry, Georeference
 from imgfeat.images.opening import (
     ImageFile,
@@ -13,7 +13,10 @@ from imgfeat.images.opening import (
     open_raster,
 )
 from imgfeat.images.planes import in_memory
+from imgfeat.images.readers.png import encode_png
+from imgfeat.images.readers.registry import IMAGE_SUFFIXES
 from imgfeat.images.resampling import resample
+from imgfeat.images.thumbnails import Display, overlay, thumbnail
 from imgfeat.images.writers import (
     write_channel_tiles,
     write_label_png,
@@ -21,7 +24,6 @@ from imgfeat.images.writers import (
     write_png,
     write_rgb_tiles,
 )
-from imgfeat.images.writers.png import encode_png
 from imgfeat.options import ReadOptions
 
 __all__ = [

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.readers.stored import Samples
+from imgfeat.images.geometry import Geometry, Georeference
+from imgfeat.images.readers.stored import Samples, StoredImage
 from imgfeat.windows import Window
 
 UNSTATED = "I"
@@ -88,6 +89,18 @@ class ArrayPixels:
     @property
     def _stack_axes(self) -> list[int]:
         return [at for at, axis in enumerate(self.axes) if axis not in _SAMPLE_AXES + "YX"]
+
+    def as_image(
+        self,
+        name: object,
+        spacing: dict[str, float] | None = None,
+        georeference: Georeference | None = None,
+        **stated: Any,
+    ) -> StoredImage:
+        """``stated`` are further fields of the `StoredImage`."""
+        geometry = Geometry(self.shape, self.stack, spacing or {}, georeference)
+        dtype, count = self.array.dtype, self.sample_count
+        return StoredImage(str(name), self, geometry, dtype, count, by_window=True, **stated)
 
     def read(self, plane: int, window: Window, samples: Samples) -> NDArray[Any]:
         key = [slice(0, size) for size in self.array.shape]

@@ -1,40 +1,45 @@
 """Finding the images in a folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.files.own_folders import claims_in, is_dataset, is_index
-from imgfeat.images.readers.world_files import map_files
+from imgfeat.files.own_folders import claims_in, is_dataset, is_index, is_zarr
+from imgfeat.images.readers.georeferencing import map_files
+from imgfeat.images.readers.registry import IMAGE_SUFFIXES
 
-IMAGE_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif"),
-    *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs", ".h5", ".hdf5"),
-)
 # Found too, unless an export of the same name lies beside them: they are TIFFs under another name,
 # or else get an error, which is better than being passed over without a word.
 _OTHER_SUFFIXES = (
     *(".heic", ".heif", ".avif", ".jp2", ".jxl", ".pgm", ".ppm", ".dcm", ".dm3", ".dm4", ".mrc"),
     *(".czi", ".nd2", ".lif", ".oib", ".oir", ".vsi", ".ims", ".lsm", ".ndpi", ".qptiff", ".scn"),
 )
-_ZARR_MARKERS = {"zarr.json", ".zgroup", ".zarray"}
 _SIDECAR_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
-
-
-def is_zarr(folder: Path) -> bool:
-    return any((folder / marker).is_file() for marker in _ZARR_MARKERS)
 
 
 def find_images(
     root: Path, *, exclude: Path | None = None, also: tuple[str, ...] = ()
 ) -> list[Path]:
-    """Every image under ``root``, sorted; a file or a Zarr store gives itself.
+    """Find every image in a folder and its subfolders.
 
-    Hidden and sidecar files are left out, as are the folder ``exclude`` and the datasets, indexes
-    and outputs that imgfeat has written there. An OME-TIFF of several files gives its first.
-    Links are followed, except those that lead back to a folder above them.
-    ``also`` are the suffixes, in lower case, of other files to find.
+    Hidden and sidecar files are left out, as are the datasets, indexes and outputs that imgfeat
+    has written there. An OME-TIFF of several files gives its first. Links are followed, except
+    those that lead back to a folder above them.
+
+    Parameters
+    ----------
+    root
+        The folder; a file or a Zarr store gives itself.
+    exclude
+        A folder to leave out.
+    also
+        The suffixes, in lower case, of other files to find.
+
+    Returns
+    -------
+    list of Path
+        Sorted, each under ``root``.
     """
     root = Path(root)
     if not root.exists():
@@ -52,7 +57,7 @@ def find_images(
         raise ImgfeatError(
             f"{error.filename} cannot be listed: {error.strerror}. Check its permissions."
         ) from error
-    return _one_for_each_set(found)
+    return list(_one_for_each_set(found))
 
 
 def _identity(folder: Path) -> tuple[int, int]:
@@ -85,27 +90,32 @@ def _search(
 
 
 def further_files(image: Path) -> list[Path]:
-    """What an image is read from besides itself: its world file, and the rest of its OME set."""
-    if not _is_ome_tiff(image):
-        return map_files(image)
+    """What an image is read from besides itself.
+
+    Parameters
+    ----------
+    image
+        A path that `find_images` gives.
+
+    Returns
+    -------
+    list of Path
+        Its world file and CRS file, and the rest of its OME-TIFF set.
+    """
+    return map_files(image) + _companions(image)
+
+
+def _companions(path: Path) -> list[Path]:
+    if ".ome.t" not in path.name.lower():
+        return []
     from imgfeat.images.readers.tiff import companions
 
-    return map_files(image) + sorted(companions(image))
+    return sorted(companions(path))
 
 
-def _is_ome_tiff(path: Path) -> bool:
-    return ".ome.t" in path.name.lower()
-
-
-def _one_for_each_set(found: list[Path]) -> list[Path]:
-    candidates = list(filter(_is_ome_tiff, found))
-    if len(candidates) < 2:
-        return found
+def _one_for_each_set(found: Iterable[Path]) -> Iterator[Path]:
     covered: set[Path] = set()
-    surplus = set()
-    for path in candidates:
-        if covered and path.resolve() in covered:
-            surplus.add(path)
-        else:
-            covered.update(further_files(path))
-    return [path for path in found if path not in surplus]
+    for path in found:
+        if not (covered and path.resolve() in covered):
+            covered.update(_companions(path))
+            yield path

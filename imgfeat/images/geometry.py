@@ -11,29 +11,16 @@ MapTransform = tuple[float, float, float, float, float, float]
 TiffTag = tuple[int, int, int, Any]  # code, type, count, value
 
 _MICROMETRES = {
-    spelling: size
-    for size, spellings in {
-        1e-6: "pm picometer",
-        1e-4: "å angstrom",
-        1e-3: "nm nanometer nanometre",
-        1.0: "um µm μm \\u00b5m micron microns micrometer micrometre",
-        1e3: "mm millimeter millimetre",
-        1e4: "cm centimeter centimetre",
-        1e6: "m meter metre",
-        1e9: "km kilometer kilometre",
-    }.items()
-    for spelling in spellings.split()
+    1e-6: "pm picometer",
+    1e-4: "å angstrom",
+    1e-3: "nm nanometer nanometre",
+    1.0: "um µm μm \\u00b5m micron microns micrometer micrometre",
+    1e3: "mm millimeter millimetre",
+    1e4: "cm centimeter centimetre",
+    1e6: "m meter metre",
+    1e9: "km kilometer kilometre",
 }
-_SECONDS = {
-    spelling: size
-    for size, spellings in {
-        1e-3: "ms msec millisecond",
-        1.0: "s sec second",
-        60.0: "min minute",
-        3600.0: "h hr hour",
-    }.items()
-    for spelling in spellings.split()
-}
+_SECONDS = {1e-3: "ms msec millisecond", 1.0: "s sec second", 60: "min minute", 3600: "h hr hour"}
 
 
 def spacing_from(steps: dict[str, tuple[Any, Any]]) -> dict[str, float]:
@@ -44,7 +31,8 @@ def spacing_from(steps: dict[str, tuple[Any, Any]]) -> dict[str, float]:
     """
     spacing = {}
     for axis, (step, unit) in steps.items():
-        size = (_SECONDS if axis == "T" else _MICROMETRES).get(str(unit).lower())
+        units = (_SECONDS if axis == "T" else _MICROMETRES).items()
+        size = next((size for size, names in units if str(unit).lower() in names.split()), None)
         if size and step is not None and 0 < float(step) < math.inf:
             spacing[axis] = float(step) * size
     return spacing
@@ -59,14 +47,23 @@ def is_invertible(transform: MapTransform) -> bool:
 class Georeference:
     """The place of an image on a map.
 
-    ``transform`` is (a, b, c, d, e, f) in rasterio's order: map x = a col + b row + c and
-    map y = d col + e row + f, where (0, 0) is the outer corner of the top left pixel.
+    Parameters
+    ----------
+    transform
+        (a, b, c, d, e, f) in rasterio's order: map x = a col + b row + c and
+        map y = d col + e row + f, where (0, 0) is the outer corner of the top left pixel.
+    epsg
+        The code of the coordinate reference system, if it has one.
+    metres_per_unit
+        On the ground; None for degrees or an unknown unit.
+    crs_tags
+        The GeoTIFF keys, which define a CRS that has no code too.
     """
 
     transform: MapTransform
     epsg: int | None = None
-    metres_per_unit: float | None = None  # on the ground; None for degrees or an unknown unit
-    crs_tags: tuple[TiffTag, ...] = ()  # the GeoTIFF keys, which define a CRS that has no code too
+    metres_per_unit: float | None = None
+    crs_tags: tuple[TiffTag, ...] = ()
 
     @property
     def crs(self) -> str | None:
@@ -94,11 +91,23 @@ class Georeference:
 
 @dataclass(frozen=True)
 class Geometry:
-    """What an output takes over from its input."""
+    """What an output takes over from its input.
+
+    Parameters
+    ----------
+    shape
+        The rows and columns of a plane.
+    stack
+        Sizes by axis: T, Z, or I where the file does not say; empty for one plane.
+    spacing
+        Steps by axis, as far as they are known: X, Y and Z in micrometres, T in seconds.
+    georeference
+        The place on a map.
+    """
 
     shape: tuple[int, int]
-    stack: dict[str, int] = field(default_factory=dict)  # T, Z, or I where the file does not say
-    spacing: dict[str, float] = field(default_factory=dict)  # X, Y, Z in micrometres; T in seconds
+    stack: dict[str, int] = field(default_factory=dict)
+    spacing: dict[str, float] = field(default_factory=dict)
     georeference: Georeference | None = None
 
     @property

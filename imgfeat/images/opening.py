@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,20 +12,14 @@ from numpy.typing import NDArray
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.axes import ArrayPixels
-from imgfeat.images.finding import is_zarr
 from imgfeat.images.geometry import Geometry, Georeference
-from imgfeat.images.planes import ChannelSelection, PlaneRaster
+from imgfeat.images.planes import PlaneRaster
 from imgfeat.images.raster import Raster
-from imgfeat.images.readers.decode_errors import decoding
+from imgfeat.images.readers.registry import read_header
 from imgfeat.images.readers.stored import StoredImage
-from imgfeat.images.readers.world_files import placed_by_world_file
-from imgfeat.images.writers import png
 from imgfeat.options import ReadOptions
 from imgfeat.windows import Window
 
-_TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
-_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_PICTURE_SIGNATURES = {b"\xff\xd8\xff": "Jpeg", b"RIFF": "WebP", b"BM": "Bmp", b"GIF8": "Gif"}
 _AS_STATED = ReadOptions()
 
 
@@ -50,7 +44,19 @@ class _OpenedFile:
 
 @dataclass(frozen=True)
 class ImageFile(_OpenedFile):
-    planes: Sequence[Raster]  # in C order over the stack
+    """An opened image.
+
+    Attributes
+    ----------
+    path
+        As it was given.
+    geometry
+        The upright size, stack axes, spacing and georeference.
+    planes
+        In C order over the stack.
+    """
+
+    planes: Sequence[Raster]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +76,14 @@ class MaskPlane:
         Palette indices are not expanded, one bit gives 0 and 1, and alpha is one more sample.
         """
         values = self.stored.read(self.plane, window)
-        dtype = np.uint8 if values.dtype.kind == "b" else values.dtype.newbyteorder("=")
-        return np.ascontiguousarray(values[..., 0] if values.shape[2] == 1 else values, dtype)
+        values = values[..., 0] if values.shape[2] == 1 else values
+        return np.ascontiguousarray(values, self.stored.native_dtype)
 
 
 @dataclass(frozen=True, eq=False)
 class MaskFile(_OpenedFile):
+    """An opened label image, with a ``path`` and ``geometry`` as in `ImageFile`."""
+
     planes: Sequence[MaskPlane]  # in C order over the stack
     dtype: np.dtype[Any]
     sample_count: int  # alpha included
@@ -90,67 +98,65 @@ class MaskFile(_OpenedFile):
         return self.planes[0].read(window)
 
 
-def _open_stored(path: Path, axes: str | None) -> StoredImage:
-    stored = _open_by_content(path, axes)
-    placed = None if stored.geometry.georeference else placed_by_world_file(path, stored.geometry)
-    return replace(stored, geometry=placed, orientation=1) if placed else stored  # as in a GIS
-
-
-def _open_by_content(path: Path, axes: str | None) -> StoredImage:
-    """The content decides the format, as files are often misnamed."""
-    with decoding(path):
-        if path.is_dir():
-            if not is_zarr(path):
-                raise ImgfeatError(f"{path} is a folder and no Zarr store. Give an image in it.")
-            from imgfeat.images.readers.ome_zarr import open_zarr
-
-            return open_zarr(path, axes)
-        with path.open("rb") as file:
-            start = file.read(len(png.SIGNATURE))
-            if start == png.SIGNATURE:
-                return png.open_png(path, file)
-            for signature, kind in _PICTURE_SIGNATURES.items():
-                if start.startswith(signature):
-                    from imgfeat.images.readers.pillow import open_picture
-
-                    return open_picture(path, file, kind)
-        if start.startswith(_TIFF_SIGNATURES):
-            from imgfeat.images.readers.tiff import open_tiff
-
-            return open_tiff(path, axes)
-        if start == _HDF5_SIGNATURE:
-            from imgfeat.images.readers.hdf5 import open_hdf5
-
-            return open_hdf5(path, axes)
-    cause = "is not a PNG, JPEG, TIFF, WebP, BMP, GIF or HDF5 image" if start else "is empty"
-    raise ImgfeatError(f"{path} {cause}. Export it again, as PNG or TIFF.")
-
-
 def open_image(path: Path, options: ReadOptions = _AS_STATED) -> ImageFile:
-    """Read an image's description; its pixels are decoded when a plane is read."""
+    """Read an image's description; its pixels are decoded when a plane is read.
+
+    Parameters
+    ----------
+    path
+        A file or Zarr store, as `find_images` gives.
+    options
+        The axes and channels to read.
+
+    Returns
+    -------
+    ImageFile
+        Any thread may read its planes, and they pickle without pixels.
+    """
     path = Path(path)
-    stored = _open_stored(path, options.axes)
-    channels = ChannelSelection(stored, options.channels)
-    planes = tuple(PlaneRaster(channels, at) for at in range(stored.geometry.plane_count))
-    return ImageFile(path, stored.upright, planes)
+    stored = read_header(path, options.axes)
+    first = PlaneRaster(stored, options.channels)
+    return ImageFile(path, stored.upright, tuple(map(first.at, range(stored.geometry.plane_count))))
 
 
 def open_raster(path: Path, options: ReadOptions = _AS_STATED) -> Raster:
-    """The only plane of an image."""
+    """Open an image of one plane; a stack is refused.
+
+    Parameters
+    ----------
+    path, options
+        As for `open_image`.
+
+    Returns
+    -------
+    Raster
+        The plane.
+    """
     image = open_image(path, options)
     _refuse_stack(image)
     return image.planes[0]
 
 
 def open_mask(path: Path, options: ReadOptions = _AS_STATED) -> MaskFile:
-    """Open a label image, whose values are read as they are stored; only ``axes`` applies."""
+    """Open a label image, whose values are read as they are stored.
+
+    Parameters
+    ----------
+    path, options
+        As for `open_image`; no channels are chosen.
+
+    Returns
+    -------
+    MaskFile
+        Its planes, palette and no-data value.
+    """
     path = Path(path)
-    stored = _open_stored(path, options.axes)
+    stored = read_header(path, options.axes)
     return MaskFile(
         path,
         stored.upright,
         tuple(MaskPlane(stored, at) for at in range(stored.geometry.plane_count)),
-        np.dtype(np.uint8) if stored.dtype.kind == "b" else stored.dtype.newbyteorder("="),
+        stored.native_dtype,
         stored.sample_count,
         stored.alpha,
         None if stored.palette is None else stored.palette[:, :3],
@@ -169,46 +175,39 @@ def _refuse_stack(image: _OpenedFile) -> None:
 
 
 def as_raster(image: Any, *, channel_axis: int = -1) -> Raster:
-    """A path, a Raster, or a NumPy, Dask or Zarr array of two axes, or three with channels.
+    """Take a file or an array as one plane.
 
-    Every channel of an array is data, none is alpha; NaN marks pixels that hold none.
+    Parameters
+    ----------
+    image
+        A path, a Raster, or a NumPy, Dask or Zarr array of two axes, or three with channels.
+        Every channel of an array is data, none is alpha; NaN or a mask marks pixels that hold none.
+    channel_axis
+        Where an array of three axes has its channels.
+
+    Returns
+    -------
+    Raster
+        Reads an array by window, without copying it.
     """
     if isinstance(image, str | os.PathLike):
         return open_raster(Path(image))
     if hasattr(image, "channel_count") and hasattr(image, "read"):
-        raster: Raster = image
-        return raster
-    if isinstance(image, np.ma.MaskedArray):
-        coverage = ArrayPixels(~np.ma.getmaskarray(image), _array_axes(image.shape, channel_axis))
-        return _array_raster(image.data, channel_axis, coverage)
-    is_array = isinstance(getattr(image, "dtype", None), np.dtype)
-    return _array_raster(image if is_array else np.asarray(image), channel_axis, None)
-
-
-def _array_axes(shape: tuple[int, ...], channel_axis: int) -> str:
-    if len(shape) not in (2, 3) or not -3 <= channel_axis < 3:
+        return cast("Raster", image)
+    array = image if isinstance(getattr(image, "dtype", None), np.dtype) else np.asarray(image)
+    name = f"The array of shape {array.shape}"
+    if len(array.shape) not in (2, 3) or not -3 <= channel_axis < 3:
         raise ImgfeatError(
-            f"An array of shape {shape} with channel_axis={channel_axis} is not an image. "
+            f"{name} with channel_axis={channel_axis} is not an image. "
             "Give rows and columns, and at most one axis of channels."
         )
-    return "YX" if len(shape) == 2 else ("CYX", "YCX", "YXC")[channel_axis]
-
-
-def _array_raster(array: Any, channel_axis: int, coverage: ArrayPixels | None) -> Raster:
-    pixels = ArrayPixels(array, _array_axes(array.shape, channel_axis))
-    name = f"The array of shape {array.shape}"
+    axes = "YX" if len(array.shape) == 2 else ("CYX", "YCX", "YXC")[channel_axis]
+    is_masked = isinstance(array, np.ma.MaskedArray)
+    pixels = ArrayPixels(array.data if is_masked else array, axes)
     if pixels.sample_count > limits.MOST_CHANNELS:
         raise ImgfeatError(
             f"{name} has {pixels.sample_count:,} channels; the limit is {limits.MOST_CHANNELS}. "
             "Give the right channel_axis."
         )
-    stored = StoredImage(
-        name,
-        pixels,
-        Geometry(pixels.shape),
-        array.dtype,
-        pixels.sample_count,
-        by_window=True,
-        coverage=coverage,
-    )
-    return PlaneRaster(ChannelSelection(stored, None))
+    coverage = ArrayPixels(~np.ma.getmaskarray(array), axes) if is_masked else None
+    return PlaneRaster(pixels.as_image(name, coverage=coverage), None)

@@ -1,7 +1,8 @@
 """Stored samples as the channels of an upright picture."""
 
+import math
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.geometry import Geometry
-from imgfeat.images.raster import Patch, Raster
+from imgfeat.images.raster import HeldRaster, Patch, Raster
 from imgfeat.images.readers.decode_errors import decoding
 from imgfeat.images.readers.stored import StoredImage
 from imgfeat.windows import Window
@@ -19,11 +20,13 @@ from imgfeat.windows import Window
 _SMALL_BYTES = 2**26
 
 
-class ChannelSelection:
-    """Which channels of a file are used, and how they come from its samples."""
+class PlaneRaster:
+    """The chosen channels of one plane of a file or an array. It keeps no decoded pixels."""
 
     def __init__(self, stored: StoredImage, choice: str | None) -> None:
-        self.stored = stored
+        self.stored, self.choice, self.plane = stored, choice, 0
+        self.name, self.shape = stored.plane_name(0), stored.upright.shape
+        self.pixel_size_um = stored.geometry.pixel_size_um
         self._colours = _colour_table(stored)
         self._own = tuple(at for at in range(stored.sample_count) if at != stored.alpha)
         count = 3 if stored.model == "cmyk" else len(self._own)
@@ -37,12 +40,17 @@ class ChannelSelection:
                 f"{limits.MOST_CHANNELS}. Select some with --channels, or correct --axes."
             )
         self._is_all = tuple(self.chosen) == tuple(range(count))
-        self.names = tuple(names[at] for at in self.chosen) if names else None
-        is_byte = self._colours is not None or stored.dtype.kind == "b"
-        self.dtype = np.dtype(np.uint8) if is_byte else stored.dtype.newbyteorder("=")
+        self.channel_count = len(self.chosen)
+        self.channel_names = tuple(names[at] for at in self.chosen) if names else None
+        self.dtype = stored.native_dtype if self._colours is None else np.dtype(np.uint8)
 
-    def read(self, plane: int, window: Window) -> Patch:
-        stored = self.stored
+    def at(self, plane: int) -> "PlaneRaster":
+        other = copy(self)
+        other.plane, other.name = plane, self.stored.plane_name(plane)
+        return other
+
+    def read(self, window: Window) -> Patch:
+        stored, plane = self.stored, self.plane
         # Whether a pixel holds data can depend on channels that were not chosen.
         needs_all = stored.model != "plain" or any(
             mark is not None for mark in (stored.alpha, stored.no_data, stored.clear_colour)
@@ -139,89 +147,36 @@ def _choose(name: str, choice: str, count: int, names: tuple[str, ...] | None) -
     return tuple(chosen)
 
 
-@dataclass(frozen=True, eq=False)
-class PlaneRaster:
-    """One plane of a file or an array. It keeps no decoded pixels."""
-
-    channels: ChannelSelection
-    plane: int = 0
-
-    @property
-    def name(self) -> str:
-        return self.channels.stored.plane_name(self.plane)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.channels.stored.upright.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.channels.dtype
-
-    @property
-    def channel_count(self) -> int:
-        return len(self.channels.chosen)
-
-    @property
-    def channel_names(self) -> tuple[str, ...] | None:
-        return self.channels.names
-
-    @property
-    def pixel_size_um(self) -> float | None:
-        return self.channels.stored.geometry.pixel_size_um
-
-    def read(self, window: Window) -> Patch:
-        return self.channels.read(self.plane, window)
-
-    def overview(self, longest_side: int) -> "PlaneRaster":
-        """The coarsest level of the file's pyramid that is still this large, or else itself."""
-        stored = self.channels.stored
-        for open_level in reversed(stored.overviews):
-            with decoding(stored.name):
-                level = open_level()
-            is_alike = (level.stack, level.sample_count) == (
-                stored.geometry.stack,
-                stored.sample_count,
-            )
-            if is_alike and max(level.shape) >= longest_side:
-                channels, geometry = copy(self.channels), Geometry(level.shape, level.stack)
-                channels.stored = replace(stored, pixels=level, geometry=geometry, coverage=None)
-                return PlaneRaster(channels, self.plane)
-        return self
-
-
-class DerivedRaster:
-    """Describes itself as its source does."""
-
-    def __init__(self, source: Raster) -> None:
-        self.name = source.name
-        self.shape = source.shape
-        self.dtype = source.dtype
-        self.channel_count = source.channel_count
-        self.channel_names = source.channel_names
-        self.pixel_size_um = source.pixel_size_um
-
-
-class HeldRaster(DerivedRaster):
-    def __init__(self, source: Raster) -> None:
-        super().__init__(source)
-        self._whole = source.read(Window.whole(source.shape))
-
-    def read(self, window: Window) -> Patch:
-        values, valid = self._whole
-        if valid is not None:
-            valid = np.ascontiguousarray(valid[window.slices])
-        return Patch(
-            np.ascontiguousarray(values[window.slices]),
-            None if valid is None or valid.all() else valid,
-        )
+def overview(raster: Raster, longest_side: int) -> Raster:
+    """The coarsest level of the file's pyramid that is still this large, or else the raster."""
+    if not isinstance(raster, PlaneRaster):
+        return raster
+    stored, count = raster.stored, raster.stored.sample_count
+    for open_level in reversed(stored.overviews):
+        with decoding(stored.name):
+            level = open_level()
+        is_alike = level.stack == stored.geometry.stack and level.sample_count == count
+        if is_alike and max(level.shape) >= longest_side:
+            geometry = Geometry(level.shape, level.stack)
+            coarse = replace(stored, pixels=level, geometry=geometry, coverage=None)
+            return PlaneRaster(coarse, raster.choice).at(raster.plane)
+    return raster
 
 
 def in_memory(raster: Raster) -> Raster:
-    """Decode once and hold the pixels, unless the image is large and can be read by window."""
-    if isinstance(raster, HeldRaster):
-        return raster
-    rows, cols = raster.shape
-    is_small = rows * cols * raster.channel_count * raster.dtype.itemsize <= _SMALL_BYTES
-    is_whole = isinstance(raster, PlaneRaster) and not raster.channels.stored.by_window
-    return HeldRaster(raster) if is_small or is_whole else raster
+    """Decode once and hold the pixels, unless the image is large and can be read by window.
+
+    Parameters
+    ----------
+    raster
+        An image that is to be read many times.
+
+    Returns
+    -------
+    Raster
+        The same image.
+    """
+    byte_count = math.prod(raster.shape) * raster.channel_count * raster.dtype.itemsize
+    is_whole = isinstance(raster, PlaneRaster) and not raster.stored.by_window
+    should_hold = (byte_count <= _SMALL_BYTES or is_whole) and not isinstance(raster, HeldRaster)
+    return HeldRaster(raster) if should_hold else raster

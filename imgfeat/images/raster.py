@@ -21,26 +21,51 @@ class Raster(Protocol):
     It pickles without its pixels when it is backed by a file, so workers can be sent one.
     """
 
-    @property
-    def name(self) -> str:
-        """What error messages call it."""
-
-    @property
-    def shape(self) -> tuple[int, int]: ...
-
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-
-    @property
-    def channel_count(self) -> int:
-        """Channels, not counting alpha."""
-
-    @property
-    def channel_names(self) -> tuple[str, ...] | None:
-        """The names that the file gives its channels, if it does."""
-
-    @property
-    def pixel_size_um(self) -> float | None: ...
+    name: str  # what error messages call it
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    channel_count: int  # not counting alpha
+    channel_names: tuple[str, ...] | None  # as the file gives them, if it does
+    pixel_size_um: float | None
 
     def read(self, window: Window) -> Patch:
         """NaN, no-data and transparent pixels are not valid, and their values mean nothing."""
+
+
+class DerivedRaster:
+    """Describes itself as its source does."""
+
+    def __init__(self, source: Raster) -> None:
+        self.name = source.name
+        self.shape = source.shape
+        self.dtype = source.dtype
+        self.channel_count = source.channel_count
+        self.channel_names = source.channel_names
+        self.pixel_size_um = source.pixel_size_um
+
+
+class HeldRaster(DerivedRaster):
+    """A raster whose pixels are in memory."""
+
+    def __init__(self, source: Raster) -> None:
+        super().__init__(source)
+        self._whole = source.read(Window.whole(source.shape))
+
+    def read(self, window: Window) -> Patch:
+        values, valid = self._whole
+        valid = None if valid is None else np.ascontiguousarray(valid[window.slices])
+        is_full = valid is None or valid.all()
+        return Patch(np.ascontiguousarray(values[window.slices]), None if is_full else valid)
+
+
+class Crop(DerivedRaster):
+    """A window of a raster's first channels."""
+
+    def __init__(self, source: Raster, window: Window, most_channels: int) -> None:
+        super().__init__(source)
+        self._source, self._corner, self.shape = source, window[:2], window.shape
+        self.channel_count = min(source.channel_count, most_channels)
+
+    def read(self, window: Window) -> Patch:
+        values, valid = self._source.read(window.shifted(*self._corner))
+        return Patch(values[..., : self.channel_count], valid)

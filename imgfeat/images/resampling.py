@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.planes import DerivedRaster
-from imgfeat.images.raster import Patch, Raster
+from imgfeat.images.raster import DerivedRaster, Patch, Raster
 from imgfeat.windows import Window, tiles
 
 _SOURCE_SIDE = 512  # of the pieces that are read at one time
@@ -24,11 +23,11 @@ class _Taps(NamedTuple):
     weights: NDArray[np.float32]
 
 
-def _taps(start: int, stop: int, size: int, source_size: int) -> _Taps:
+def _taps(span: slice, size: int, source_size: int) -> _Taps:
     """A triangle as wide as the coarser of the two pixels, as in Pillow's bilinear filter."""
     step = source_size / size
     radius = max(step, 1.0)
-    centres = (np.arange(start, stop)[:, None] + 0.5) * step - 0.5
+    centres = (np.arange(span.start, span.stop)[:, None] + 0.5) * step - 0.5
     places = np.floor(centres - radius).astype(np.intp) + 1 + np.arange(math.ceil(2 * radius))
     weights = np.maximum(1 - np.abs(places - centres) / radius, 0)
     weights[(places < 0) | (places >= source_size)] = 0
@@ -59,11 +58,8 @@ class _Resampled(DerivedRaster):
         values = np.empty((*window.shape, self.channel_count), self.dtype)
         valid = np.ones(window.shape, np.bool_)
         for piece in tiles(window.shape, math.ceil(_SOURCE_SIDE * min(self._scale, 1))):
-            top, left = window.top, window.left
-            down = _taps(top + piece.top, top + piece.bottom, self.shape[0], self._source.shape[0])
-            across = _taps(
-                left + piece.left, left + piece.right, self.shape[1], self._source.shape[1]
-            )
+            spans = piece.shifted(window.top, window.left).slices
+            down, across = map(_taps, spans, self.shape, self._source.shape)
             patch = self._source.read(Window(down.low, across.low, down.high, across.high))
             if patch.valid is None:
                 blended = _blend(patch.values, down, across)
@@ -78,11 +74,32 @@ class _Resampled(DerivedRaster):
 
 
 def resample(raster: Raster, scale: float) -> Raster:
-    """The image with ``round(side * scale)`` pixels a side over the same extent, anti-aliased.
+    """The image at another resolution, anti-aliased, and the same in any tiling.
 
-    The type is kept. Pixels that hold no data add nothing to their neighbours.
+    Parameters
+    ----------
+    raster
+        The image. Pixels that hold no data add nothing to their neighbours.
+    scale
+        Below 1 shrinks.
+
+    Returns
+    -------
+    Raster
+        Of the same type and extent, with ``round(side * scale)`` pixels a side.
     """
     if not (scale > 0 and math.prod(raster.shape) * scale * scale <= limits.MOST_PIXELS):
         raise ImgfeatError(f"{raster.name} cannot be scaled by {scale}. Give a scale nearer to 1.")
     rows, cols = (max(round(side * scale), 1) for side in raster.shape)
-    return raster if (rows, cols) == raster.shape else _Resampled(raster, (rows, cols))
+    return resize(raster, (rows, cols))
+
+
+def resize(raster: Raster, shape: tuple[int, int]) -> Raster:
+    return raster if shape == raster.shape else _Resampled(raster, shape)
+
+
+def scale_window(window: Window, shape: tuple[int, int], other: tuple[int, int]) -> Window:
+    """The window that covers the same part of the image at another resolution."""
+    top, left = (at * new // old for at, new, old in zip(window[:2], other, shape, strict=True))
+    bottom, right = (-(-at * n // old) for at, n, old in zip(window[2:], other, shape, strict=True))
+    return Window(top, left, bottom, right)

@@ -10,7 +10,7 @@ import numpy as np
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions
-from imgfeat.images.previews import preview
+from imgfeat.images.thumbnails import thumbnail
 from imgfeat.index.query import Hit, Region
 from imgfeat.index.query_vector import bounds_of, marks_of, raster_of
 from imgfeat.reports.html import inline_picture, write_page
@@ -62,7 +62,7 @@ def _card(region: Region, options: ReadOptions) -> Card:
         raster = raster_of(region.image, region.plane, options)
         bounds = bounds_of(region, raster)
         view = _view(bounds, raster.shape)
-        picture = preview(raster, view, _PICTURE_SIDE)
+        picture = thumbnail(raster, _PICTURE_SIDE, view)
     except (ImgfeatError, OSError) as error:
         return Card(Path(path).name, path, place, None, None, str(error))
     if region.mask is not None and view.shape[0] * view.shape[1] <= _MOST_MASK_PIXELS:

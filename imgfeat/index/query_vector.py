@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions, as_raster, open_image, open_mask
-from imgfeat.images.previews import scale_window
 from imgfeat.images.raster import Raster
+from imgfeat.images.resampling import scale_window
 from imgfeat.index.boxes import STEP, coverage
 from imgfeat.index.descriptor import Descriptor, Vectors
 from imgfeat.index.query import Region

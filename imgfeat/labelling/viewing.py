@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
 from typing import NamedTuple
 
 import cv2
@@ -11,20 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import Display
-from imgfeat.images.display import Rgb
-from imgfeat.images.normalisation import sample_pixels
-from imgfeat.images.previews import overview, preview, scale_window
+from imgfeat.images import Display, thumbnail
+from imgfeat.images.planes import overview
 from imgfeat.images.raster import Patch, Raster
+from imgfeat.images.resampling import scale_window
+from imgfeat.images.thumbnails import MOST_SHOWN_CHANNELS, Rgb, channel_ranges
 from imgfeat.labelling.collection import ImageCollection, PlaneId
-from imgfeat.windows import Window
+from imgfeat.windows import Window, tiles
 
 TILE_SIDE = 512
-MOST_SHOWN_CHANNELS, USUALLY_SHOWN_CHANNELS = 6, 3
+USUALLY_SHOWN_CHANNELS = 3
 _TILES_KEPT = 64
 _MOST_THUMBNAIL_PIXELS = 2**26
 _MIDDLE_SIDE = 4096
-_SHOWN_PERCENTILES = 0.2, 99.8
 
 
 class ChannelRange(NamedTuple):
@@ -71,15 +69,7 @@ class Viewer:
         count = raster.channel_count
         usual = {1: ("grey",), 3: ("red", "green", "blue")}.get(count)
         names = raster.channel_names or usual or [f"channel {n + 1}" for n in range(count)]
-        if _is_picture(raster) or not len(pixels := sample_pixels(raster).pixels):
-            return [ChannelRange(name, 0, 255, 0, 255) for name in names]
-        if count == 3 and not raster.channel_names:  # one range keeps a photograph's colours true
-            pixels = np.tile(pixels.reshape(-1, 1), 3)
-        black, white = np.percentile(pixels, _SHOWN_PERCENTILES, axis=0)
-        lowest, highest = pixels.min(axis=0), pixels.max(axis=0)
-        highest = np.where(highest > lowest, highest, lowest + 1)
-        limits = np.column_stack([lowest, highest, black, np.where(white > black, white, highest)])
-        return [ChannelRange(name, *row) for name, row in zip(names, limits.tolist(), strict=True)]
+        return [ChannelRange(n, *row) for n, row in zip(names, channel_ranges(raster), strict=True)]
 
     def thumbnail(self, image: str, longest_side: int) -> Rgb:
         """Of a huge image with no pyramid, only the middle, as a list would take minutes."""
@@ -102,9 +92,9 @@ class Viewer:
         inside = window.intersection(Window.whole(raster.shape))
         if inside is None:
             raise ImgfeatError(f"That box lies outside {raster.name}.")
-        shown = self.channels(place)[:USUALLY_SHOWN_CHANNELS]
-        ranges = None if _is_picture(raster) else tuple((each.black, each.white) for each in shown)
-        return preview(raster, inside, longest_side, Display(ranges))
+        return thumbnail(
+            raster, longest_side, inside, Display.fitted(raster, USUALLY_SHOWN_CHANNELS)
+        )
 
     def _window(self, place: PlaneId, level: int, row: int, col: int) -> Window | None:
         side = TILE_SIDE << level
@@ -125,19 +115,19 @@ class Viewer:
         if not level:
             values, valid = self._collection.held(place).read(window)
             return Patch(values.take(channels, axis=2), valid)
-        shape = _shrunk_shape(window.shape, level)
+        shape = -(-window.shape[0] >> level), -(-window.shape[1] >> level)
         if stored := self._stored(place, level):
             whole = self._collection.raster(place).shape
             values, valid = stored.read(scale_window(window, whole, stored.shape))
-            means = _resize(_with_holes(Patch(values.take(channels, axis=2), valid)), shape)
+            finer = _with_holes(Patch(values.take(channels, axis=2), valid))
         else:
-            means = np.empty((*shape, len(channels)), np.float32)
-            for down, across in product((0, 1), repeat=2):
-                finer = level - 1, 2 * row + down, 2 * col + across
-                if self._window(place, *finer):
-                    half = _halve(_with_holes(self._values(place, channels, *finer)))
-                    top, left = down * TILE_SIDE // 2, across * TILE_SIDE // 2
-                    means[top : top + half.shape[0], left : left + half.shape[1]] = half
+            finer = np.empty((2 * shape[0], 2 * shape[1], len(channels)), np.float32)
+            for part in tiles(finer.shape, TILE_SIDE):
+                at = 2 * row + part.top // TILE_SIDE, 2 * col + part.left // TILE_SIDE
+                values = _with_holes(self._values(place, channels, level - 1, *at))
+                odd = [(0, length % 2) for length in values.shape[:2]]
+                finer[part.slices] = np.pad(values, [*odd, (0, 0)], "edge")
+        means = np.atleast_3d(cv2.resize(finer, shape[::-1]))
         holes = np.isnan(means[..., 0])
         return Patch(means, ~holes if holes.any() else None)
 
@@ -148,28 +138,9 @@ class Viewer:
         return None if coarse.shape == finer.shape else coarse
 
 
-def _is_picture(raster: Raster) -> bool:
-    return raster.dtype == np.uint8 and raster.channel_count in (1, 3)
-
-
-def _shrunk_shape(shape: tuple[int, ...], level: int) -> tuple[int, int]:
-    return -(-shape[0] >> level), -(-shape[1] >> level)
-
-
 def _with_holes(patch: Patch) -> NDArray[np.float32]:
     """NaN where there is no data, which then spreads to every mean that it is part of."""
     values = patch.values.astype(np.float32)
     if patch.valid is not None:
         values[~patch.valid] = np.nan
     return values
-
-
-def _halve(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    rows, cols = values.shape[:2]
-    if rows % 2 or cols % 2:
-        values = np.pad(values, ((0, rows % 2), (0, cols % 2), (0, 0)), "edge")
-    return _resize(values, _shrunk_shape(values.shape, 1))
-
-
-def _resize(values: NDArray[np.float32], shape: tuple[int, int]) -> NDArray[np.float32]:
-    return np.atleast_3d(np.asarray(cv2.resize(values, shape[::-1]), np.float32))

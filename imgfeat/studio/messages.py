@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, Json, model_validator
 
 from imgfeat.annotations.shapes import Area, Shape, Stroke
+from imgfeat.images.thumbnails import MOST_SHOWN_CHANNELS
 from imgfeat.labelling.collection import PlaneId
-from imgfeat.labelling.viewing import MOST_SHOWN_CHANNELS, DisplaySettings
+from imgfeat.labelling.viewing import DisplaySettings
 from imgfeat.limits import MOST_CHANNELS, MOST_CLASSES
 from imgfeat.pipelines.studio_session.session import Which
 

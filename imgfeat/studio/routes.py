@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import encode_png
-from imgfeat.images.display import Rgb
+from imgfeat.images.thumbnails import Rgb
 from imgfeat.labelling.label_files import check_names, colour_of
 from imgfeat.labelling.labels_folder import SaveError
 from imgfeat.labelling.painting import LabelPlane, Painting

@@ -23,8 +23,8 @@ from imgfeat.images import (
     write_label_png,
     write_label_tiles,
 )
-from imgfeat.images.miniature import PICTURE_SIDE, MiniaturePart, miniature, piece_of, tint_labels
 from imgfeat.images.raster import Raster
+from imgfeat.images.thumbnails import PICTURE_SIDE, MiniaturePart, miniature, piece_of, tint_labels
 from imgfeat.legend import Labels, Legend
 from imgfeat.pipelines.dataset.folder import link_or_copy
 from imgfeat.pipelines.dataset.manifest import (

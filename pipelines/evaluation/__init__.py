@@ -15,9 +15,9 @@ from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_l
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import resample, thumbnail
-from imgfeat.images.miniature import PICTURE_SIDE, MiniaturePart, miniature, piece_of
 from imgfeat.images.normalisation import sample_pixels
 from imgfeat.images.raster import Raster
+from imgfeat.images.thumbnails import PICTURE_SIDE, MiniaturePart, miniature, piece_of
 from imgfeat.legend import Labels, Legend
 from imgfeat.model import Model
 from imgfeat.model.file import load

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import Failure
 from imgfeat.images import overlay
-from imgfeat.images.miniature import tint_labels
+from imgfeat.images.thumbnails import tint_labels
 from imgfeat.legend import LabelClass, Labels, Legend
 from imgfeat.scores import Confusion, Scores, percent, text_table
 

@@ -3,14 +3,15 @@
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from imgfeat.images import ImageFile, as_raster, overlay, thumbnail
 from imgfeat.images.raster import Raster
+from imgfeat.images.thumbnails import resize_labels
 from imgfeat.legend import Labels, Legend
-from imgfeat.pipelines.segmenting.tiles import PREVIEW_CHANNELS, TileResult
+from imgfeat.pipelines.segmenting.tiles import TileResult
 from imgfeat.reports.html import inline_picture
+from imgfeat.windows import Window
 
 PICTURE_SIDE = 320
 # The report reads a smaller image again if it shows it; a larger one is sampled as it goes by.
@@ -33,17 +34,14 @@ class StatisticsAccumulator:
     """Adds up the pieces of one image."""
 
     def __init__(self, image: ImageFile, legend: Legend) -> None:
-        self._image, self._legend = image, legend
+        self._image = image
         self._numbers = list(legend.numbers)
         self._counts = np.zeros((len(image.planes), len(legend.classes)), np.int64)
         self._doubt = self._novelty = self._judged = 0.0
         self._step = 0
         if math.prod(image.shape) > _MOST_PIXELS_READ_TWICE:
             self._step = max(image.shape) // (2 * PICTURE_SIDE)
-            shape, raster = [-(-side // self._step) for side in image.shape], image.planes[0]
-            channels = min(raster.channel_count, PREVIEW_CHANNELS)
-            self._pixels = np.ma.zeros((*shape, channels), raster.dtype)
-            self._labels = np.zeros(shape, np.uint8)
+            self._rgb = np.zeros((*(-(-side // self._step) for side in image.shape), 3), np.uint8)
 
     def preview_step(self, plane: int) -> int:
         return self._step if plane == shown_plane(self._image) else 0
@@ -55,13 +53,7 @@ class StatisticsAccumulator:
         if piece.counts is not None:
             self._counts[plane] += piece.counts[self._numbers]
         if piece.preview is not None:
-            (values, valid), labels = piece.preview
-            top, left = -(-piece.window.top // self._step), -(-piece.window.left // self._step)
-            place = np.s_[top : top + labels.shape[0], left : left + labels.shape[1]]
-            self._pixels[place], self._labels[place] = values, labels
-            if valid is not None:
-                missing = np.broadcast_to(~valid[..., None], values.shape)
-                self._pixels[place] = np.ma.masked_array(values, missing)
+            self._rgb[Window(*(-(-at // self._step) for at in piece.window)).slices] = piece.preview
 
     def findings(self, scale: float) -> ImageStatistics:
         image, pixels = self._image, int(self._counts.sum())
@@ -74,7 +66,7 @@ class StatisticsAccumulator:
             self._counts.tolist(),
             round(self._doubt / pixels, 4) if pixels else None,
             round(self._novelty / self._judged, 3) if pixels else None,
-            picture(as_raster(self._pixels), self._labels, self._legend) if self._step else None,
+            inline_picture(thumbnail(as_raster(self._rgb), PICTURE_SIDE)) if self._step else None,
         )
 
 
@@ -85,5 +77,4 @@ def shown_plane(image: ImageFile) -> int:
 def picture(raster: Raster, labels: Labels, legend: Legend) -> str:
     """A small overlay, as an address for a page."""
     rgb = thumbnail(raster, PICTURE_SIDE)
-    small = cv2.resize(labels, rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    return inline_picture(overlay(rgb, np.asarray(small, np.uint8), legend))
+    return inline_picture(overlay(rgb, resize_labels(labels, rgb.shape), legend))

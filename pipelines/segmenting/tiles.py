@@ -16,7 +16,6 @@ from imgfeat.model.prepared import Rescaled
 from imgfeat.pipelines.segmenting.masks import PlaneMask
 from imgfeat.windows import Window
 
-PREVIEW_CHANNELS = 6  # no picture shows more
 _EXACT_IN_FLOAT32 = 2**24
 
 
@@ -48,7 +47,7 @@ class TileResult(NamedTuple):
     doubt: float = 0.0
     novelty: float = 0.0
     judged: int = 0  # the pixels that novelty is summed over
-    preview: tuple[Patch, Labels] | None = None
+    preview: NDArray[np.uint8] | None = None
 
 
 def prepare_plane(
@@ -56,7 +55,9 @@ def prepare_plane(
 ) -> PreparedPlane:
     image = Rescaled.of(raster, recipe.scale)
     normalisation = recipe.model.normalisation_for(image.working)
-    display = Display.fitted(image.source) if "overlays" in recipe.products else None
+    display = (
+        Display.fitted(image.source) if "overlays" in recipe.products or preview_step else None
+    )
     return PreparedPlane(recipe, image, normalisation, mask, display, preview_step)
 
 
@@ -117,16 +118,15 @@ def add_products(
     arrays, preview, legend = {"labels": labels}, None, plane.recipe.model.legend
     if "objects" in plane.recipe.products:
         arrays["objects"] = labels
-    if plane.display or plane.preview_step:
+    if plane.display:
         patch = plane.image.source.read(window)
-        if plane.display:
+        if "overlays" in plane.recipe.products:
             arrays["overlays"] = overlay(plane.display(patch), labels, legend)
         if step := plane.preview_step:
             every = np.s_[-window.top % step :: step, -window.left % step :: step]
-            valid = None if patch.valid is None else patch.valid[every].copy()
+            few = Patch(patch.values[every], None if patch.valid is None else patch.valid[every])
             preview = (
-                Patch(patch.values[every][..., :PREVIEW_CHANNELS].copy(), valid),
-                labels[every].copy(),
+                overlay(plane.display(few), labels[every], legend) if few.values.size else None
             )
     return TileResult(
         window, arrays, _count_labels(labels) if counts is None else counts, preview=preview

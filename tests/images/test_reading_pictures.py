@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import as_raster, find_images, in_memory, open_mask, open_raster
-from imgfeat.images.writers import png
+from imgfeat.images.readers import png
 from imgfeat.windows import Window, tiles
 
 LOSSLESS = {"png": {}, "tif": {}, "bmp": {}, "webp": {"lossless": True}}

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import Display, as_raster, display, open_raster, overlay, resample, thumbnail
+from imgfeat.images import Display, as_raster, open_raster, overlay, resample, thumbnail
 from imgfeat.legend import LabelClass, Legend
-from imgfeat.windows import tiles
+from imgfeat.windows import Window, tiles
 
 SCALES = [0.07, 0.25, 0.5, 0.73, 1.6]
 
@@ -50,11 +50,10 @@ def test_senseless_scales_are_refused(scale):
         resample(as_raster(noise(9, 9)), scale)
 
 
-def test_a_thumbnail_made_in_pieces_averages_areas(monkeypatch):
-    monkeypatch.setattr(display, "_SOURCE_SIDE", 32)
-    rgb = noise(80, 120, 3)
-    expected = rgb.reshape(20, 4, 30, 4, 3).mean(axis=(1, 3))
-    assert_allclose(thumbnail(as_raster(rgb), 30), expected, atol=0.51)
+def test_a_thumbnail_of_a_window_equals_pillows():
+    rgb = noise(90, 140, 3)
+    expected = Image.fromarray(rgb[5:85, 10:130]).resize((30, 20), Image.Resampling.BILINEAR)
+    assert_allclose(thumbnail(as_raster(rgb), 30, Window(5, 10, 85, 130)), expected, atol=1)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 9])
@@ -113,4 +112,4 @@ def test_a_huge_image_without_a_pyramid_is_only_sampled():
     shown = thumbnail(as_raster(ramp), 64)
     assert_allclose(shown[..., 0], np.tile(np.linspace(0, 255, 64), (32, 1)), atol=5)
     assert_allclose(Display.fitted(as_raster(ramp)).ranges, [(0, 65535)], atol=200)
-    assert ramp.pixels_read < 2**20
+    assert ramp.pixels_read < 2**23

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,22 +20,6 @@ _SHARED_BYTES = 2**27
 _FILES_ALWAYS_KEPT = 2  # an image and its labels, however large
 _MOST_FILES = 32
 _LEAST_BLOCK_SIDE = 256
-
-
-class Version(NamedTuple):
-    """A file as it is now; a rewritten file has another version."""
-
-    path: Path
-    size: int
-    changed_ns: int
-    inode: int
-
-    @classmethod
-    def of(cls, path: Path) -> "Version":
-        status = path.stat()
-        return cls(
-            path, status.st_size, status.st_ctime_ns ^ status.st_mtime_ns << 1, status.st_ino
-        )
 
 
 def overlaps(
@@ -57,7 +41,7 @@ def overlaps(
         yield sum(steps), in_block, within_box
 
 
-class _Slot:
+class _CachedBlock:
     def __init__(self) -> None:
         self.lock = Lock()
         self.block: NDArray[Any] | None = None
@@ -69,13 +53,13 @@ class BlockCache:
 
     def __init__(self) -> None:
         self.byte_count = 0
-        self.room = 0
-        self._slots: OrderedDict[Hashable, _Slot] = OrderedDict()
+        self.capacity = 0
+        self._slots: OrderedDict[Hashable, _CachedBlock] = OrderedDict()
 
     def fetch(self, key: Hashable, decode: Callable[[], NDArray[Any]]) -> NDArray[Any]:
         """The block, decoded by one thread while others that want it wait."""
         with _lock:
-            slot = self._slots.setdefault(key, _Slot())
+            slot = self._slots.setdefault(key, _CachedBlock())
             self._slots.move_to_end(key)
         with slot.lock:
             if slot.block is None:
@@ -84,38 +68,38 @@ class BlockCache:
                 self._account(key, slot, slot.block.nbytes)
             return slot.block
 
-    def _account(self, key: Hashable, slot: _Slot, byte_count: int) -> None:
+    def _account(self, key: Hashable, slot: _CachedBlock, byte_count: int) -> None:
         with _lock:
             if self._slots.get(key) is slot:
                 slot.byte_count = byte_count
                 self.byte_count += byte_count
-            while self.byte_count > self.room and len(self._slots) > 1:
+            while self.byte_count > self.capacity and len(self._slots) > 1:
                 self.byte_count -= self._slots.popitem(last=False)[1].byte_count
 
 
 _lock = Lock()
-_shelves: OrderedDict[Hashable, BlockCache] = OrderedDict()
+_caches: OrderedDict[Hashable, BlockCache] = OrderedDict()
 
 
-def shelf_for(owner: Hashable, room: int) -> BlockCache:
-    """The owner's shelf, with room for at least this many bytes."""
+def cache_for(owner: Hashable, capacity: int) -> BlockCache:
+    """The owner's cache, holding at least this many bytes."""
     with _lock:
-        shelf = _shelves.setdefault(owner, BlockCache())
-        shelf.room = max(shelf.room, room)
-        _shelves.move_to_end(owner)
-        while len(_shelves) > _FILES_ALWAYS_KEPT and (
-            len(_shelves) > _MOST_FILES
-            or sum(kept.byte_count for kept in _shelves.values()) > _SHARED_BYTES
+        cache = _caches.setdefault(owner, BlockCache())
+        cache.capacity = max(cache.capacity, capacity)
+        _caches.move_to_end(owner)
+        while len(_caches) > _FILES_ALWAYS_KEPT and (
+            len(_caches) > _MOST_FILES
+            or sum(kept.byte_count for kept in _caches.values()) > _SHARED_BYTES
         ):
-            _shelves.popitem(last=False)
-        return shelf
+            _caches.popitem(last=False)
+        return cache
 
 
 class CachedArray:
     """Reads whole chunks, small ones several at a time, and keeps them for the next window."""
 
     def __init__(self, path: Path, array: Any, axes: str) -> None:
-        self.shape = array.shape
+        self.shape, self.dtype = array.shape, array.dtype
         self._path, self._array = path, array
         self._token = os.urandom(16)  # tells the cache that a pickled copy is the same array
         self._block = [
@@ -127,11 +111,11 @@ class CachedArray:
 
     def __getitem__(self, key: tuple[slice, ...]) -> NDArray[Any]:
         shape = [part.stop - part.start for part in key]
-        check_decoded_size(self._path, math.prod(shape) * self._array.dtype.itemsize)
-        out = np.empty(shape, self._array.dtype)
-        shelf = shelf_for(self._token, MOST_TILE_BYTES)
+        check_decoded_size(self._path, math.prod(shape) * self.dtype.itemsize)
+        out = np.empty(shape, self.dtype)
+        cache = cache_for(self._token, MOST_TILE_BYTES)
         for number, in_block, in_box in overlaps(key, self._block, self._grid):
-            out[in_box] = shelf.fetch(number, partial(self._decode, number))[in_block]
+            out[in_box] = cache.fetch(number, partial(self._decode, number))[in_block]
         return out
 
     def _decode(self, number: int) -> NDArray[Any]:

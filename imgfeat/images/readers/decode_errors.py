@@ -1,4 +1,4 @@
-"""Turning a decoder's complaints, raised or logged, into one error."""
+"""Turning a decoder's errors, raised or logged, into one error."""
 
 import logging
 import re
@@ -14,7 +14,7 @@ _MAP_AND_NAME_TAGS = 33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113, 508
 _logged: ContextVar[list[str]] = ContextVar("logged")
 
 
-class _Listener(logging.Handler):
+class _ErrorCollector(logging.Handler):
     """tifffile logs a broken chain of pages, and goes on with the pages that it found."""
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -29,7 +29,7 @@ def _is_needed(tag_code: int) -> bool:
     return tag_code < 700 or tag_code in _MAP_AND_NAME_TAGS
 
 
-logging.getLogger("tifffile").addHandler(_Listener())
+logging.getLogger("tifffile").addHandler(_ErrorCollector())
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 # Pillow warns of faulty EXIF blocks, which cameras often write and which spoil no pixel.
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
@@ -43,8 +43,8 @@ def damage_error(name: object, cause: object) -> ImgfeatError:
 @contextmanager
 def decoding(name: object) -> Iterator[None]:
     """Blame the file for whatever goes wrong inside; decoders raise errors of every kind."""
-    complaints: list[str] = []
-    token = _logged.set(complaints)
+    errors: list[str] = []
+    token = _logged.set(errors)
     try:
         yield
     except (ImgfeatError, NameError):
@@ -63,8 +63,8 @@ def decoding(name: object) -> Iterator[None]:
         raise damage_error(name, str(error) or type(error).__name__) from error
     finally:
         _logged.reset(token)
-    if complaints:
-        raise damage_error(name, complaints[0])
+    if errors:
+        raise damage_error(name, errors[0])
 
 
 def check_decoded_size(name: object, byte_count: int) -> None:

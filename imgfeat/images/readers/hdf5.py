@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.axes import ArrayPixels, axes_named, settle_axes, unnamed_axes
-from imgfeat.images.geometry import Geometry
 from imgfeat.images.readers.block_cache import CachedArray
 from imgfeat.images.readers.stored import StoredImage
 
@@ -47,7 +46,7 @@ class _Hdf5Array:
             return np.asarray(file[self.key][box])
 
 
-def open_hdf5(path: Path, given_axes: str | None) -> StoredImage:
+def open_file(path: Path, given_axes: str | None) -> StoredImage:
     with opened_hdf5(path) as file:
         found = _only_image(path, file)
         if tags := found.attrs.get("axistags"):
@@ -56,11 +55,7 @@ def open_hdf5(path: Path, given_axes: str | None) -> StoredImage:
             axes = settle_axes(str(path), found.shape, unnamed_axes(found.shape), given_axes)
         chunks = found.chunks or (1,) * found.ndim
         dataset = _Hdf5Array(path.absolute(), found.name, found.shape, chunks, found.dtype)
-    pixels = ArrayPixels(CachedArray(path, dataset, axes), axes)
-    geometry = Geometry(pixels.shape, pixels.stack)
-    return StoredImage(
-        str(path), pixels, geometry, dataset.dtype, pixels.sample_count, by_window=True
-    )
+    return ArrayPixels(CachedArray(path, dataset, axes), axes).as_image(path)
 
 
 def _only_image(path: Path, file: Any) -> Any:

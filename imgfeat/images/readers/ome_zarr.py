@@ -1,7 +1,6 @@
 """OME-Zarr 0.4 and 0.5 at full resolution, and bare Zarr arrays."""
 
 import math
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,14 @@ import zarr
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.axes import ArrayPixels, axes_named, settle_axes, unnamed_axes
-from imgfeat.images.geometry import Geometry, Georeference, spacing_from
+from imgfeat.images.geometry import Georeference, spacing_from
 from imgfeat.images.readers.block_cache import CachedArray
 from imgfeat.images.readers.stored import StoredImage
 
 _AXIS_TYPES = {"channel": "C", "time": "T"}
 
 
-def open_zarr(path: Path, given_axes: str | None) -> StoredImage:
+def open_file(path: Path, given_axes: str | None) -> StoredImage:
     node = zarr.open(path.absolute(), mode="r")
     if isinstance(node, zarr.Array):
         stated = getattr(node.metadata, "dimension_names", None) or ()
@@ -25,10 +24,11 @@ def open_zarr(path: Path, given_axes: str | None) -> StoredImage:
             axes = axes_named(path, node.shape, stated)
         else:
             axes = settle_axes(str(path), node.shape, unnamed_axes(node.shape), given_axes)
-        return _stored_image(path, node, axes, {}, {})
-    if "bioformats2raw.layout" in _ome(node) and "multiscales" not in _ome(node):
-        return open_zarr(path / "0", given_axes)
-    ome = _ome(node)
+        return _pixels(path, node, axes).as_image(path)
+    attributes: dict[str, Any] = dict(node.attrs)
+    ome = attributes.get("ome", attributes)
+    if "bioformats2raw.layout" in ome and "multiscales" not in ome:
+        return open_file(path / "0", given_axes)
     if not ome.get("multiscales"):
         raise ImgfeatError(
             f"{path} is a Zarr group with no OME image. Give the path of one inside it."
@@ -51,18 +51,18 @@ def open_zarr(path: Path, given_axes: str | None) -> StoredImage:
         axis: (math.prod(scale[at] for scale in scales), entry.get("unit"))
         for at, (axis, entry) in enumerate(zip(axes, entries, strict=True))
     }
-    stored = _stored_image(path, array, axes, spacing_from(steps), ome | dict(node.attrs))
-    overviews = (partial(_overview, path.absolute(), each["path"], axes) for each in coarser)
-    return replace(stored, overviews=tuple(overviews))
+    channels = ome.get("omero", {}).get("channels", ())
+    return _pixels(path, array, axes).as_image(
+        path,
+        spacing_from(steps),
+        _georeference(attributes),
+        channel_names=tuple(str(channel.get("label") or "") for channel in channels),
+        overviews=tuple(partial(_overview, path.absolute(), one["path"], axes) for one in coarser),
+    )
 
 
 def _overview(path: Path, key: str, axes: str) -> ArrayPixels:
     return _pixels(path, zarr.open_group(path, mode="r")[key], axes)
-
-
-def _ome(group: zarr.Group) -> dict[str, Any]:
-    attributes: dict[str, Any] = dict(group.attrs)
-    return dict(attributes.get("ome", attributes))
 
 
 def _pixels(path: Path, array: Any, axes: str) -> ArrayPixels:
@@ -70,22 +70,6 @@ def _pixels(path: Path, array: Any, axes: str) -> ArrayPixels:
     if any(getattr(codec, "codec_id", None) == "pickle" for codec in codecs):
         raise ImgfeatError(f"{path} is pickled, so reading it could run code. Save it with Blosc.")
     return ArrayPixels(CachedArray(path, array, axes), axes)
-
-
-def _stored_image(
-    path: Path, array: Any, axes: str, spacing: dict[str, float], attributes: dict[str, Any]
-) -> StoredImage:
-    pixels = _pixels(path, array, axes)
-    channels = attributes.get("omero", {}).get("channels", ())
-    return StoredImage(
-        str(path),
-        pixels,
-        Geometry(pixels.shape, pixels.stack, spacing, _georeference(attributes)),
-        array.dtype,
-        pixels.sample_count,
-        by_window=True,
-        channel_names=tuple(str(channel.get("label") or "") for channel in channels),
-    )
 
 
 def _georeference(attributes: dict[str, Any]) -> Georeference | None:

@@ -2,7 +2,6 @@
 
 import math
 import struct
-from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from io import BytesIO
@@ -15,25 +14,24 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from imgfeat.images.geometry import Geometry
-from imgfeat.images.readers.stored import StoredImage
-from imgfeat.images.readers.whole import WholePixels
+from imgfeat.images.readers.stored import StoredImage, WholePixels
 
 _ORIENTATION = 274
 _END_OF_IMAGE = b"\xff\xd9"
 # The best that each coding can do. WebP has no such bound, but its sides have a low one.
-_MOST_PIXELS_PER_BYTE = {"Jpeg": 512, "Bmp": 512, "Gif": 4096, "WebP": math.inf}
+_MOST_PIXELS_PER_BYTE = {"JPEG": 512, "BMP": 512, "GIF": 4096, "WEBP": math.inf}
+_PLUGINS = {b"\xff": "Jpeg", b"R": "WebP", b"B": "Bmp", b"G": "Gif"}  # by first byte
 
 
-def open_picture(path: Path, file: BinaryIO, kind: str) -> StoredImage:
-    """``kind`` is Pillow's name for the format: Jpeg, WebP, Bmp or Gif."""
-    image = _header(file, kind)
+def open_file(path: Path, axes: str | None) -> StoredImage:
+    with path.open("rb") as file:
+        image, scan_start = _header(file), file.tell()
     cols, rows = image.size
     count = len(image.getbands())
-    decode = partial(_decode_with_pillow, kind=kind)
-    if rows * cols > path.stat().st_size * _MOST_PIXELS_PER_BYTE[kind]:
+    if rows * cols > path.stat().st_size * _MOST_PIXELS_PER_BYTE[str(image.format)]:
         raise ValueError(f"the file is too small to hold {cols} x {rows} pixels")
-    if kind == "Jpeg":
-        decode = partial(_decode_jpeg, scan_start=file.tell(), cmyk=image.mode == "CMYK")
+    decode_jpeg = partial(_decode_jpeg, scan_start=scan_start, cmyk=image.mode == "CMYK")
+    decode = decode_jpeg if image.format == "JPEG" else _decode_with_pillow
     clear = image.info.get("transparency")
     return StoredImage(
         str(path),
@@ -41,7 +39,7 @@ def open_picture(path: Path, file: BinaryIO, kind: str) -> StoredImage:
         Geometry((rows, cols)),
         np.dtype(np.uint8),
         count,
-        orientation=orientation_in(image.getexif) if "exif" in image.info else 1,
+        orientation=read_orientation(image.info) if "exif" in image.info else 1,
         bits=1 if image.mode == "1" else None,
         model="palette" if image.mode == "P" else "cmyk" if image.mode == "CMYK" else "plain",
         palette=_palette(image, clear) if image.mode == "P" else None,
@@ -50,16 +48,19 @@ def open_picture(path: Path, file: BinaryIO, kind: str) -> StoredImage:
     )
 
 
-def orientation_in(exif: Callable[[], Image.Exif]) -> int:
+def read_orientation(info: dict[Any, Any]) -> int:
     """As in a viewer, a picture whose EXIF block is unreadable stays as it is stored."""
+    holder = Image.Image()
+    holder.info = info
     try:
-        return int(exif().get(_ORIENTATION, 1))
+        return int(holder.getexif().get(_ORIENTATION, 1))
     except (SyntaxError, ValueError, TypeError, struct.error):
         return 1
 
 
-def _header(file: BinaryIO, kind: str) -> Image.Image:
+def _header(file: BinaryIO) -> Image.Image:
     # Image.open would apply Pillow's own limit on pixels, which real mosaics exceed.
+    kind = _PLUGINS[file.read(1)]
     file.seek(0)
     image: Image.Image = getattr(import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")(file)
     return image
@@ -69,15 +70,12 @@ def _palette(image: Image.Image, clear: int | None) -> NDArray[np.uint8]:
     swatch = Image.new("P", (1, 1))
     swatch.putpalette(image.palette or b"")
     palette = np.array(swatch.getpalette(), np.uint8).reshape(-1, 3)
-    if clear is None:
-        return palette
-    return np.column_stack([palette, np.where(np.arange(len(palette)) == clear, 0, 255)]).astype(
-        np.uint8
-    )
+    alpha = (np.arange(len(palette)) != clear) * np.uint8(255)
+    return palette if clear is None else np.column_stack([palette, alpha])
 
 
-def _decode_with_pillow(encoded: bytes, kind: str) -> NDArray[Any]:
-    return np.asarray(_header(BytesIO(encoded), kind)).astype(np.uint8, copy=False)
+def _decode_with_pillow(encoded: bytes) -> NDArray[Any]:
+    return np.asarray(_header(BytesIO(encoded))).astype(np.uint8, copy=False)
 
 
 def _decode_jpeg(encoded: bytes, scan_start: int, cmyk: bool) -> NDArray[Any]:
@@ -86,7 +84,7 @@ def _decode_jpeg(encoded: bytes, scan_start: int, cmyk: bool) -> NDArray[Any]:
     if end < 0:
         raise ValueError("the file ends before the picture does")
     if cmyk:
-        return _decode_with_pillow(encoded, "Jpeg")
+        return _decode_with_pillow(encoded)
     values = imagecodecs.jpeg8_decode(encoded)
     if (values[-1, -1] == 128).all():
         # Further bytes change the picture only if the decoder had run out of them.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -9,27 +10,44 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.fingerprints import stamp
 from imgfeat.images.geometry import Geometry
+from imgfeat.images.readers.block_cache import cache_for
 from imgfeat.images.readers.decode_errors import check_decoded_size, decoding
 from imgfeat.windows import Window
 
 Samples = tuple[int, ...] | None  # which to read; None is all of them
 
-# By EXIF orientation: mirror the stored rows, mirror the stored columns, then transpose.
-_TURNS = {
-    2: (False, True, False),
-    3: (True, True, False),
-    4: (True, False, False),
-    5: (False, False, True),
-    6: (True, False, True),
-    7: (True, True, True),
-    8: (False, True, True),
-}
+# The EXIF orientations that mirror the stored rows, mirror the stored columns, and then transpose.
+_EXIF_STEPS = (3, 4, 6, 7), (2, 3, 7, 8), (5, 6, 7, 8)
 
 
 class StoredPixels(Protocol):
     def read(self, plane: int, window: Window, samples: Samples) -> NDArray[Any]:
         """Shape (row, col, sample), not yet turned upright."""
+
+
+@dataclass(frozen=True)
+class WholePixels:
+    """Of a format that can only be decoded whole."""
+
+    path: Path
+    shape: tuple[int, int, int]
+    decode: Callable[[bytes], NDArray[Any]]
+
+    def read(self, plane: int, window: Window, samples: Samples) -> NDArray[Any]:
+        if window.shape == self.shape[:2]:
+            values = self._decode_once()
+        else:
+            cache = cache_for((self.path, stamp(self.path, is_input=True)), 0)
+            values = cache.fetch(0, self._decode_once)[window.slices]
+        return values if samples is None else values.take(samples, axis=2)
+
+    def _decode_once(self) -> NDArray[Any]:
+        values = np.atleast_3d(self.decode(self.path.read_bytes()))
+        if values.shape != self.shape:
+            raise ImgfeatError(f"{self.path} changed while it was being read. Run again.")
+        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +86,11 @@ class StoredImage:
                     f"{self.name} declares {count:,} {what}; the limit is {limit:,}. Split it."
                 )
         if not self.by_window:
-            check_decoded_size(self.name, rows * cols * self.pixel_bytes)
+            check_decoded_size(self.name, rows * cols * self.sample_count * self.dtype.itemsize)
 
     @property
-    def pixel_bytes(self) -> int:
-        return self.sample_count * self.dtype.itemsize
+    def native_dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint8) if self.dtype.kind == "b" else self.dtype.newbyteorder("=")
 
     @property
     def upright(self) -> Geometry:
@@ -99,7 +117,7 @@ class StoredImage:
     ) -> NDArray[Any]:
         """A window of the upright image, (row, col, sample); it may be a strided view."""
         rows, cols = self.geometry.shape
-        mirror_rows, mirror_cols, transpose = _TURNS.get(self.orientation, (False, False, False))
+        mirror_rows, mirror_cols, transpose = (self.orientation in some for some in _EXIF_STEPS)
         top, left, bottom, right = map(int, window)
         if transpose:
             top, left, bottom, right = left, top, right, bottom

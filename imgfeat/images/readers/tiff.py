@@ -15,11 +15,10 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.fingerprints import stamp
 from imgfeat.images.axes import UNSTATED, ArrayPixels, settle_axes
-from imgfeat.images.geometry import Geometry
-from imgfeat.images.readers.block_cache import Version
 from imgfeat.images.readers.decode_errors import decoding
-from imgfeat.images.readers.geotiff import read_georeference
+from imgfeat.images.readers.georeferencing import read_georeference
 from imgfeat.images.readers.stored import Samples, StoredImage
 from imgfeat.images.readers.tiff_metadata import ome_page_count, read_channel_names, read_spacing
 from imgfeat.images.readers.tiff_pixels import Page, TiffArray
@@ -42,15 +41,15 @@ class _TiffPixels:
     is_coverage: bool = False
 
     def read(self, plane: int, window: Window, samples: Samples) -> NDArray[Any]:
-        stored = _parse(Version.of(self.path), self.axes)
+        stored = _parse(self.path, stamp(self.path, is_input=True), self.axes)
         source = stored.coverage if self.is_coverage else stored.pixels
         if source is None or stored.geometry.shape != self.shape:
             raise ImgfeatError(f"{self.path} changed while it was being read. Run again.")
         return source.read(plane, window, samples)
 
 
-def open_tiff(path: Path, axes: str | None) -> StoredImage:
-    stored = _parse(Version.of(path.absolute()), axes)
+def open_file(path: Path, axes: str | None) -> StoredImage:
+    stored = _parse(path.absolute(), stamp(path, is_input=True), axes)
     pixels = _TiffPixels(path.absolute(), axes, stored.geometry.shape)
     coverage = replace(pixels, is_coverage=True) if stored.coverage else None
     return replace(stored, name=str(path), pixels=pixels, coverage=coverage)
@@ -62,7 +61,7 @@ def companions(path: Path) -> set[Path]:
         description = str(tifffile.tiffcomment(path))
         named = set(re.findall(r'(?:FileName|MetadataFile)="([^"]*)"', description))
         if named - {path.name}:
-            pixels = _parse(Version.of(path.absolute()), None).pixels
+            pixels = _parse(path.absolute(), stamp(path, is_input=True), None).pixels
             assert isinstance(pixels, ArrayPixels)
             return {home.resolve() for home in pixels.array.paths} - {path.resolve()}
     return set()
@@ -74,8 +73,8 @@ def _overview(path: Path, axes: str | None, fill: float, level: int) -> ArrayPix
 
 
 @lru_cache(maxsize=32)
-def _parse(version: Version, given_axes: str | None) -> StoredImage:
-    path = version.path
+def _parse(path: Path, version: str, given_axes: str | None) -> StoredImage:
+    """``version`` only tells the cache that the file has changed."""
     with tifffile.TiffFile(path) as tiff:
         if not tiff.pages:
             raise ValueError("it has no pages")
@@ -92,13 +91,11 @@ def _parse(version: Version, given_axes: str | None) -> StoredImage:
             )
         place = read_georeference(page.tags, pixels.shape)
         palette = _palette(page)
-        stored = StoredImage(
-            str(path),
-            pixels,
-            Geometry(pixels.shape, pixels.stack, read_spacing(tiff, page, place), place),
-            pixels.array.dtype,
-            pixels.sample_count,
-            by_window=True,
+        return pixels.as_image(
+            path,
+            read_spacing(tiff, page, place),
+            place,
+            alpha=_alpha(page, pixels),
             orientation=1 if place else int(page.tags.valueof(_ORIENTATION, 1)),
             bits=page.bitspersample if page.bitspersample in range(1, 16) else None,
             model=_model(tiff, page, pixels, palette),
@@ -111,7 +108,6 @@ def _parse(version: Version, given_axes: str | None) -> StoredImage:
                 for level in range(1, len(tiff.series[0].levels))
             ),
         )
-        return replace(stored, alpha=_alpha(page, pixels))
 
 
 def _has_stale_shape(page: tifffile.TiffPage) -> bool:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.readers.block_cache import MOST_TILE_BYTES, overlaps, shelf_for
+from imgfeat.images.readers.block_cache import MOST_TILE_BYTES, cache_for, overlaps
 from imgfeat.images.readers.decode_errors import check_decoded_size
 
 _BOUNDED_CODINGS = 1, 5, 7, 8, 32773, 32946  # none, LZW, JPEG, PackBits and two codes for deflate
@@ -51,7 +51,9 @@ class TiffArray:
         self.pages_per_plane = 1
         self._is_lzw = layout.compression == tifffile.COMPRESSION.LZW
         self._bits, self._fill_order = layout.bitspersample, layout.fillorder
-        self._decode = (_uncompressed_page(layout) if self._is_lzw else layout).decode
+        plain = copy(layout)  # for what `_expand_lzw` gives
+        plain.compression, plain.fillorder = tifffile.COMPRESSION.NONE, tifffile.FILLORDER.MSB2LSB
+        self._decode = (plain if self._is_lzw else layout).decode
         self._jpeg_header = layout.jpegheader
         self._extent = layout.shaped
         self._axes = "P" + layout.axes[1:] if layout.axes[0] == "S" else layout.axes
@@ -144,13 +146,13 @@ class TiffArray:
         band = self.pages_per_plane * self._grid[0] * block_rows * self._grid[3] * self._block_bytes
         limit = MOST_TILE_BYTES if self._is_tiled else limits.MOST_DECODED_BYTES
         is_whole = out.shape[2:4] == self._extent[2:4]
-        shelf = None if is_whole else shelf_for(self, min(2 * band, limit))
+        cache = None if is_whole else cache_for(self, min(2 * band, limit))
         for index, in_block, in_box in overlaps(box, self._block, self._grid):
             if not page.byte_counts[index]:
                 out[in_box] = self._fill
                 continue
             decode = partial(self._decode_segment, file, page, index)
-            out[in_box] = (shelf.fetch((number, index), decode) if shelf else decode())[in_block]
+            out[in_box] = (cache.fetch((number, index), decode) if cache else decode())[in_block]
 
     def _decode_segment(self, file: BinaryIO, page: Page, index: int) -> NDArray[Any]:
         file.seek(page.offsets[index])
@@ -173,12 +175,6 @@ class TiffArray:
             rows = min(rows, self._extent[2] - index % self._grid[2] * rows)
         pixel_bits = sum(self._bits) if isinstance(self._bits, tuple) else self._bits * samples
         return int(depth * rows * -(-cols * pixel_bits // 8))
-
-
-def _uncompressed_page(layout: tifffile.TiffPage) -> tifffile.TiffPage:
-    plain = copy(layout)
-    plain.compression, plain.fillorder = tifffile.COMPRESSION.NONE, tifffile.FILLORDER.MSB2LSB
-    return plain
 
 
 def _expand_lzw(encoded: bytes, size: int, fill_order: int) -> bytes:

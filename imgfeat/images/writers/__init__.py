@@ -15,42 +15,86 @@ from numpy.typing import NDArray
 
 from imgfeat.files.atomic import replacing
 from imgfeat.images.geometry import Geometry
+from imgfeat.images.readers.png import encode_png
 from imgfeat.images.writers.blocks import OutputImage, Tiles
-from imgfeat.images.writers.png import encode_png
 from imgfeat.legend import Labels, Legend
 
 
 def write_label_png(path: Path, labels: Labels, legend: Legend) -> None:
-    """A palette PNG: the values are the label numbers, and viewers show the class colours."""
+    """Write a palette PNG: the values are the label numbers, and viewers show the class colours.
+
+    Parameters
+    ----------
+    path
+        The file to write.
+    labels
+        uint8 of shape (row, col).
+    legend
+        Gives the colours.
+    """
     with replacing(path) as draft:
         draft.write_bytes(encode_png(labels, legend.palette))
 
 
 def write_png(path: Path, pixels: NDArray[np.uint8]) -> None:
-    """A grey (row, col), or an RGB or RGBA (row, col, sample) picture."""
+    """Write a picture as PNG.
+
+    Parameters
+    ----------
+    path
+        The file to write.
+    pixels
+        uint8: grey (row, col), or RGB or RGBA (row, col, sample).
+    """
     with replacing(path) as draft:
         draft.write_bytes(encode_png(pixels))
 
 
 def write_label_tiles(path: Path, tiles: Tiles, geometry: Geometry, legend: Legend) -> None:
-    """Labels from uint8 (row, col) tiles, compressed and with the class colours."""
+    """Write labels, compressed and with the class colours.
+
+    Parameters
+    ----------
+    path
+        OME-Zarr if it ends in ``.zarr``, and otherwise a TIFF.
+    tiles
+        Pairs of a window and uint8 of shape (row, col), which cover one plane after another.
+    geometry
+        The size, stack axes, spacing and georeference to write.
+    legend
+        Gives the colours and names.
+    """
     _write(path, tiles, OutputImage(geometry, np.dtype(np.uint8), 1, legend=legend))
 
 
 def write_rgb_tiles(path: Path, tiles: Tiles, geometry: Geometry) -> None:
-    """A picture from uint8 (row, col, 3) tiles; a TIFF holds them as JPEG."""
+    """Write a picture; a TIFF holds it as JPEG.
+
+    Parameters
+    ----------
+    path, geometry
+        As for `write_label_tiles`.
+    tiles
+        Pairs of a window and uint8 of shape (row, col, 3).
+    """
     _write(path, tiles, OutputImage(geometry, np.dtype(np.uint8), 3))
 
 
 def write_channel_tiles(path: Path, tiles: Tiles, geometry: Geometry, names: Sequence[str]) -> None:
-    """Named channels from float32 (channel, row, col) tiles; NaN is no data.
+    """Write named channels. A TIFF is an OME-TIFF, or, if georeferenced, a GeoTIFF of bands.
 
-    The TIFF is an OME-TIFF, or, if it is georeferenced, a GeoTIFF with a named band for each.
+    Parameters
+    ----------
+    path, geometry
+        As for `write_label_tiles`.
+    tiles
+        Pairs of a window and float32 of shape (channel, row, col); NaN is no data.
+    names
+        One for each channel.
     """
     channels_last = ((window, np.moveaxis(np.asarray(tile), 0, 2)) for window, tile in tiles)
-    _write(
-        path, channels_last, OutputImage(geometry, np.dtype(np.float32), len(names), tuple(names))
-    )
+    output = OutputImage(geometry, np.dtype(np.float32), len(names), tuple(names))
+    _write(path, channels_last, output)
 
 
 def _write(path: Path, tiles: Tiles, output: OutputImage) -> None:

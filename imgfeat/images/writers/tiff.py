@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from imgfeat.files.atomic import replacing
 from imgfeat.images.geometry import TiffTag
-from imgfeat.images.readers.geotiff import georeference_tags
+from imgfeat.images.readers.georeferencing import georeference_tags
 from imgfeat.images.readers.tiff import GDAL_NO_DATA
 from imgfeat.images.readers.tiff_metadata import GDAL_METADATA
 from imgfeat.images.writers.blocks import OutputImage, Tiles, blocks, ome_stack
@@ -34,9 +35,13 @@ def write_tiff(path: Path, tiles: Tiles, output: OutputImage) -> None:
     ):
         extents = _spool(tiles, output, spool)
         is_big = spool.tell() + extents.nbytes > _LARGEST_CLASSIC_BYTES
-        layout = _layout(output)
+
+        def read_back(start: int, length: int) -> bytes:
+            spool.seek(start)
+            return spool.read(length)
+
         with tifffile.TiffWriter(draft, bigtiff=is_big, ome=False, shaped=False) as writer:
-            writer.write(_replay(spool, extents), **layout)
+            writer.write(starmap(read_back, extents), **_layout(output))
 
 
 def _spool(tiles: Tiles, output: OutputImage, spool: IO[bytes]) -> NDArray[np.int64]:
@@ -68,12 +73,6 @@ def _encode(part: NDArray[Any], output: OutputImage) -> bytes | bytearray:
         return imagecodecs.zlibng_encode(tile.tobytes(), level=1)
     # Pictures are only looked at, and deflate would take four times as long.
     return imagecodecs.jpeg8_encode(tile, level=_JPEG_QUALITY, subsampling="444")
-
-
-def _replay(spool: IO[bytes], extents: NDArray[np.int64]) -> Iterator[bytes]:
-    for start, length in extents:
-        spool.seek(start)
-        yield spool.read(length)
 
 
 def _layout(output: OutputImage) -> dict[str, Any]:

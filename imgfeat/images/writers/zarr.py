@@ -9,7 +9,7 @@ import zarr
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
-from imgfeat.images.finding import is_zarr
+from imgfeat.files.own_folders import is_zarr
 from imgfeat.images.writers.blocks import OutputImage, Tiles, blocks, ome_stack
 
 _SIDE = 512

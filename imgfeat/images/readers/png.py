@@ -12,19 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.images.geometry import Geometry
-from imgfeat.images.readers.stored import StoredImage
-from imgfeat.images.readers.whole import WholePixels
+from imgfeat.images.readers.stored import StoredImage, WholePixels
 
-SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER = struct.Struct(">IIBBBBB")  # cols, rows, bits, colour type, two zeros, interlacing
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
 _BEST_DEFLATE_RATIO = 1032
 
 
-def open_png(path: Path, file: BinaryIO) -> StoredImage:
+def open_file(path: Path, axes: str | None) -> StoredImage:
     file_size = path.stat().st_size
-    chunks = dict(_chunks(file, (b"IHDR", b"PLTE", b"tRNS", b"eXIf"), file_size))
+    with path.open("rb") as file:
+        chunks = dict(_chunks(file, (b"IHDR", b"PLTE", b"tRNS", b"eXIf"), file_size))
     cols, rows, bits, colour, *_ = _HEADER.unpack(chunks[b"IHDR"])
     count = _SAMPLES[colour]
     clear = chunks.get(b"tRNS")
@@ -47,7 +47,7 @@ def open_png(path: Path, file: BinaryIO) -> StoredImage:
 
 
 def _chunks(file: BinaryIO, wanted: tuple[bytes, ...], size: int) -> Iterator[tuple[bytes, bytes]]:
-    file.seek(len(SIGNATURE))
+    file.seek(len(_SIGNATURE))
     while True:
         start = file.read(8)
         length, kind = int.from_bytes(start[:4]), start[4:]
@@ -69,23 +69,16 @@ def _checksum(kind: bytes, body: bytes | bytearray) -> bytes:
 
 
 def _assemble(*chunks: tuple[bytes, bytes | bytearray]) -> bytes:
-    parts: list[bytes | bytearray] = [SIGNATURE]
+    parts: list[bytes | bytearray] = [_SIGNATURE]
     for kind, body in (*chunks, (b"IEND", b"")):
         parts += len(body).to_bytes(4), kind, body, _checksum(kind, body)
     return b"".join(parts)
 
 
 def _orientation(block: bytes) -> int:
-    from PIL.Image import Exif
+    from imgfeat.images.readers.pillow import read_orientation
 
-    from imgfeat.images.readers.pillow import orientation_in
-
-    def exif() -> Exif:
-        tags = Exif()
-        tags.load(block)
-        return tags
-
-    return orientation_in(exif)
+    return read_orientation({"exif": block})
 
 
 def _palette(colours: bytes, opacities: bytes | None) -> NDArray[np.uint8]:
@@ -110,9 +103,19 @@ def _decode(encoded: bytes) -> NDArray[Any]:
 
 
 def encode_png(pixels: NDArray[np.uint8], palette: NDArray[np.uint8] | None = None) -> bytes:
-    """A PNG of grey (row, col), of RGB or RGBA (row, col, sample), or of indices into a palette.
+    """Encode a PNG. libpng and Pillow take several times as long.
 
-    libpng and Pillow take several times as long, and every image of a folder is written.
+    Parameters
+    ----------
+    pixels
+        uint8: grey or palette indices (row, col), or RGB or RGBA (row, col, sample).
+    palette
+        uint8 of shape (index, 3).
+
+    Returns
+    -------
+    bytes
+        The file's content.
     """
     rows, cols, count = np.atleast_3d(pixels).shape
     colour = _PALETTE if palette is not None else {1: _GREY, 3: _RGB, 4: _RGBA}[count]

@@ -1,10 +1,15 @@
-"""GeoTIFF tags, to and from a Georeference."""
+"""Places on a map, as GeoTIFF tags and world files state them."""
 
 import math
+import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
-from imgfeat.images.geometry import Georeference, MapTransform, TiffTag, is_invertible
+from imgfeat.errors import ImgfeatError
+from imgfeat.images.geometry import Geometry, Georeference, MapTransform, TiffTag, is_invertible
+from imgfeat.images.readers.decode_errors import decoding
 
 _SCALE, _TIE_POINTS, _MATRIX = 33550, 33922, 34264
 _KEYS, _KEY_NUMBERS, _KEY_TEXT = 34735, 34736, 34737
@@ -101,3 +106,54 @@ def _keys_for(epsg: int | None) -> tuple[TiffTag, ...]:
     in_degrees = epsg // 1000 == 4  # the range that GeoTIFF sets aside for geographic systems
     model, key = (_GEOGRAPHIC, _GEOGRAPHIC_CRS) if in_degrees else (_PROJECTED, _PROJECTED_CRS)
     return ((_KEYS, _SHORT, 12, (1, 1, 0, 2, _MODEL, 0, 1, model, key, 0, 1, epsg)),)
+
+
+def read_world_file(image: Path, geometry: Geometry) -> Geometry | None:
+    """For ``a.jpg``, what ``a.jgw``, ``a.jpgw`` or ``a.wld`` says; None if there is none."""
+    if not (files := map_files(image)):
+        return None
+    epsg = _epsg(files[1]) if files[1:] else None
+    place = georeference_in(epsg, _world_file_transform(files[0]), geometry.shape)
+    return replace(geometry, spacing=place.spacing, georeference=place)
+
+
+def map_files(image: Path) -> list[Path]:
+    """The world file and then the file that states the CRS, as far as they are there."""
+    suffix = image.suffix
+    world_file = _beside(image, f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w", ".wld")
+    return world_file and world_file + _beside(image, f"{suffix}.aux.xml", ".prj")
+
+
+def _beside(image: Path, *endings: str) -> list[Path]:
+    """The first that exists, if any. This runs for every image, and pathlib is slow."""
+    stem = str(image).removesuffix(image.suffix)
+    names = (stem + spelt for ending in endings for spelt in (ending.lower(), ending.upper()))
+    return [Path(name) for name in filter(os.path.isfile, names)][:1] if image.suffix else []
+
+
+def _world_file_transform(path: Path) -> MapTransform:
+    try:
+        words = path.read_text(encoding="utf-8-sig").replace(",", ".").split()
+        a, d, b, e, x, y = map(float, words)
+        transform = a, b, x - (a + b) / 2, d, e, y - (d + e) / 2  # x and y are a pixel's centre
+        if is_invertible(transform):
+            return transform
+    except ValueError:
+        pass
+    raise ImgfeatError(
+        f"{path} is not a world file of six numbers, one on each line. Correct or remove it."
+    )
+
+
+def _epsg(path: Path) -> int | None:
+    """The file spells the CRS out, and finding its code takes the EPSG database."""
+    try:
+        from rasterio import Env
+        from rasterio.crs import CRS
+    except ImportError:
+        return None
+    with decoding(path), Env():
+        text = path.read_text(encoding="utf-8-sig")
+        if path.suffix.lower() == ".xml":
+            text = ElementTree.fromstring(text).findtext("SRS", "")
+        return CRS.from_wkt(text).to_epsg() if text.strip() else None
