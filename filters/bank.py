@@ -1,6 +1,6 @@
 """Banks: which filters read which planes at which resolutions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,21 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.filters.colour import plane_names
-from imgfeat.filters.custom import filter_named
 from imgfeat.filters.families.window import RADIUS
 from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
 from imgfeat.filters.simd.responses import FAMILIES, READY_MADE
+from imgfeat.filters.sources import BUILT_IN_SOURCES, source_named
 
 DEFAULT_LEVELS = 5
 _COARSEST_GRID = 6
-DINO_FEATURES = 384
-DINO_WEIGHTS = {
-    "name": "facebook/dinov2-small",
-    "sha256": "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
-}
-SUPPLIED_GRID = 3
-# Features that depend on the whole image, and that the caller supplies.
-SUPPLIED = {"row": ("row",), "dino": tuple(f"dino({index})" for index in range(DINO_FEATURES))}
+WHOLE_IMAGE_GRID = 3
 
 
 class BankEntry(NamedTuple):
@@ -39,17 +32,22 @@ class BankEntry(NamedTuple):
 
     @property
     def names(self) -> tuple[str, ...]:
-        if self.filter in FAMILIES:
-            return FAMILIES[self.filter].names
-        return SUPPLIED.get(self.filter) or filter_named(self.filter).names
+        return (FAMILIES.get(self.filter) or source_named(self.filter)).names
+
+    @property
+    def halo(self) -> int | None:
+        """In samples of its level; None for features that depend on the whole image."""
+        return RADIUS if self.filter in FAMILIES else source_named(self.filter).halo
+
+    @property
+    def weights(self) -> Mapping[str, str] | None:
+        """The name and checksum of its pretrained weights, if it has any."""
+        return None if self.filter in FAMILIES else source_named(self.filter).weights
 
     @property
     def reach(self) -> int:
         """Filter, pyramid blur and interpolation together, in pixels."""
-        if self.filter in SUPPLIED:
-            return (1 << self.grid) - 1
-        halo = RADIUS if self.filter in FAMILIES else filter_named(self.filter).halo
-        return (halo << self.level) + 2 * ((1 << self.level) - 1) + (1 << self.grid) - 1
+        return ((self.halo or 0) << self.level) + 2 * ((1 << self.level) - 1) + (1 << self.grid) - 1
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Bank:
     def __post_init__(self) -> None:
         planes = len(plane_names(self.channels))
         for entry in self.entries:
-            sparsest = _COARSEST_GRID if entry.filter in SUPPLIED else MOST_SKIPPED_LEVELS
+            sparsest = _COARSEST_GRID if entry.halo is None else MOST_SKIPPED_LEVELS
             if not (
                 all(type(number) is int for number in entry[1:])
                 and 0 <= entry.plane < (planes if entry.filter in FAMILIES else 1)
@@ -79,7 +77,7 @@ class Bank:
         planes = plane_names(self.channels)
         return tuple(
             (f"{planes[entry.plane]}." if entry.filter in FAMILIES else "")
-            + (name if entry.filter in SUPPLIED else f"{name}@{1 << entry.level}")
+            + (name if entry.halo is None else f"{name}@{1 << entry.level}")
             for entry in self.entries
             for name in entry.names
         )
@@ -125,7 +123,7 @@ class Bank:
 
     @cached_property
     def steps(self) -> NDArray[np.int64]:
-        """The table for `feature_row`; the stacks of `unfused` follow the pyramid's."""
+        """The table for `feature_row`; the stacks of `unfused_entries` follow the pyramid's."""
         rows = []
         for entry in self.entries:
             if entry.filter in FAMILIES:
@@ -138,11 +136,7 @@ class Bank:
 
     @property
     def is_pretrained(self) -> bool:
-        return any(entry.filter == "dino" for entry in self.entries)
-
-    @cached_property
-    def supplied(self) -> "Bank":
-        return self.keeping(lambda entry: entry.filter in SUPPLIED)
+        return any(entry.weights for entry in self.entries)
 
     def keeping(self, wanted: Callable[[BankEntry], bool]) -> "Bank":
         return replace(self, entries=tuple(filter(wanted, self.entries)))
@@ -187,9 +181,9 @@ def bank_named(name: str, channels: Sequence[str], *, levels: int = DEFAULT_LEVE
             for family, plane in [*filters, ("shape", 0)]
         ]
     for addition in dict.fromkeys(additions):
-        if addition in FAMILIES or addition in SUPPLIED:
+        if addition in FAMILIES or addition in BUILT_IN_SOURCES:
             raise LookupError(f"{addition!r} is built in; give your own filter another name")
         entries += [BankEntry(addition, 0, level, level) for level in range(levels)]
     if base == "dino":
-        entries.append(BankEntry("dino", grid=SUPPLIED_GRID))
+        entries.append(BankEntry("dino", grid=WHOLE_IMAGE_GRID))
     return Bank(tuple(channels), tuple(entries))

@@ -3,18 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from imgfeat.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from imgfeat.errors import ImgfeatError as ImgfeatError
     from imgfeat.model import Model as Model
-    from imgfeat.model.file import load as load
+    from imgfeat.model import load as load
     from imgfeat.pipelines.dataset import build_dataset as build_dataset
     from imgfeat.pipelines.evaluation import evaluate as evaluate
     from imgfeat.pipelines.indexing import Index as Index
     from imgfeat.pipelines.segmenting import segment as segment
     from imgfeat.pipelines.segmenting.features import write_features as write_features
     from imgfeat.pipelines.training import train as train
-
-__version__ = "0.1.0"
 
 # Loaded on first use, so that segmenting never pays for importing torch.
 _HOMES = {
@@ -23,7 +23,7 @@ _HOMES = {
     "Model": "imgfeat.model",
     "build_dataset": "imgfeat.pipelines.dataset",
     "evaluate": "imgfeat.pipelines.evaluation",
-    "load": "imgfeat.model.file",
+    "load": "imgfeat.model",
     "segment": "imgfeat.pipelines.segmenting",
     "train": "imgfeat.pipelines.training",
     "write_features": "imgfeat.pipelines.segmenting.features",

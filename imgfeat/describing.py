@@ -1,17 +1,18 @@
 """From an image's pixels to features, for training and prediction alike."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.engine.packed_network import PackedNetwork, pack
-from imgfeat.engine.tile import Tile, read_tile
+from imgfeat.engine.tile import Tile, read_tile, require_points_inside
 from imgfeat.errors import ImgfeatError
-from imgfeat.filters.bank import Bank, bank_named
+from imgfeat.filters.bank import Bank, BankEntry, bank_named
 from imgfeat.images.normalisation import (
     ImageNormalisation,
     PixelSample,
@@ -24,6 +25,7 @@ from imgfeat.layers import Layers
 from imgfeat.windows import Window, tiles
 
 TILE_SIDE = 1024
+DAMAGE = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,15 @@ class Describer:
 
     @classmethod
     def fitted(cls, rasters: Sequence[Raster], bank: str = "default") -> Self:
+        """A describer whose scaling gives these images mean 0 and deviation 1.
+
+        Parameters
+        ----------
+        rasters
+            Images with the same channels and bit depth.
+        bank
+            ``default``, ``thesis`` or ``dino``, then any number of ``+FILTER``.
+        """
         return cls.from_samples([sample_pixels(raster) for raster in rasters], bank)
 
     @classmethod
@@ -61,16 +72,29 @@ class Describer:
         """How many pixels away a pixel can still change a feature."""
         return self.bank.reach
 
+    def to_fields(self) -> dict[str, Any]:
+        """Plain values, as models, datasets and indexes store them."""
+        fields = {"filters": self.bank.entries, "scaling": asdict(self.scaling)}
+        weights = [entry.weights for entry in self.bank.entries if entry.weights]
+        return fields | {"weights": weights[0]} if weights else fields
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Self:
+        scaling = Scaling.from_fields(fields["scaling"])
+        bank = Bank(scaling.channels, tuple(BankEntry(*entry) for entry in fields["filters"]))
+        if any(entry.weights not in (None, fields.get("weights")) for entry in bank.entries):
+            raise ValueError("unknown weights")
+        return cls(bank, scaling)
+
     def to_json(self) -> str:
-        from imgfeat.model.file import describer_to_json
+        return json.dumps(self.to_fields())
 
-        return describer_to_json(self)
-
-    @staticmethod
-    def from_json(text: str) -> "Describer":
-        from imgfeat.model.file import describer_from_json
-
-        return describer_from_json(text)
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        try:
+            return cls.from_fields(json.loads(text))
+        except DAMAGE as error:
+            raise ImgfeatError(f"The stored filter bank cannot be used: {error}.") from error
 
     def normalisation_for(self, raster: Raster) -> ImageNormalisation:
         """Check that an image fits, and settle its scaling once for all its tiles."""
@@ -103,11 +127,24 @@ class Describer:
         cols: NDArray[np.integer],
         normalisation: ImageNormalisation | None = None,
     ) -> NDArray[np.float32]:
-        """Features of shape (point, feature); NaN where there is no data."""
+        """The features of some pixels.
+
+        Parameters
+        ----------
+        raster
+            The image.
+        rows, cols
+            The pixels' places, each of shape (point,).
+        normalisation
+            From `normalisation_for`, to save settling it again.
+
+        Returns
+        -------
+        float32 of shape (point, feature), in the order of `names`; NaN where there is no data.
+        """
         normalisation = normalisation or self.normalisation_for(raster)
         rows, cols = np.asarray(rows, np.int64), np.asarray(cols, np.int64)
-        if ((rows < 0) | (rows >= raster.shape[0]) | (cols < 0) | (cols >= raster.shape[1])).any():
-            raise ImgfeatError(f"A point lies outside {raster.name}, of shape {raster.shape}.")
+        require_points_inside(rows, cols, raster.shape, raster.name)
         features = np.empty((len(rows), len(self.names)), np.float32)
         for group, window in nearby_groups(rows, cols):
             tile = self.tile(raster, window, normalisation)
@@ -125,9 +162,24 @@ class Describer:
     ) -> NDArray[np.float32]:
         """The features, or ``layers`` of them, at every ``stride``-th pixel from a window's corner.
 
-        The shape is (output, row, col), with NaN where there is no data. It is quickest when the
-        stride and the corner are multiples of ``2 ** bank.finest_grid``.
+        Parameters
+        ----------
+        raster, normalisation
+            As for `at`.
+        window
+            In pixels, within the image.
+        layers
+            A fitted extractor's, applied to each pixel's features.
+        stride
+            In pixels. It is quickest when it and the corner are multiples of the finest grid.
+
+        Returns
+        -------
+        float32 of shape (output, row, col); NaN where there is no data.
         """
+        window.require_inside(raster.shape, raster.name)
+        if stride < 1:
+            raise ImgfeatError(f"The stride must be 1 or more, not {stride}.")
         normalisation = normalisation or self.normalisation_for(raster)
         network = packed_network(self.bank, tuple(layers))
         places = stride | window.top | window.left | 1 << self.bank.finest_grid

@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.errors import ImgfeatError
+
 Table = NDArray[np.floating[Any]]  # (sample, feature)
 Activation = Literal["identity", "relu", "tanh", "logistic", "square", "log"]
 
@@ -29,6 +31,11 @@ class Affine:
     activation: Activation = "identity"
 
     @property
+    def is_sound(self) -> bool:
+        fits = self.weights.ndim == 2 and self.bias.shape == self.weights.shape[:1]
+        return fits and self.activation in ACTIVATIONS
+
+    @property
     def inputs(self) -> int:
         return int(self.weights.shape[1])
 
@@ -49,6 +56,11 @@ class Prototypes:
     neighbours: int = 1
 
     @property
+    def is_sound(self) -> bool:
+        fits = self.points.ndim == self.values.ndim == 2 and len(self.points) == len(self.values)
+        return fits and type(self.neighbours) is int and 1 <= self.neighbours <= len(self.points)
+
+    @property
     def inputs(self) -> int:
         return int(self.points.shape[1])
 
@@ -66,6 +78,15 @@ class Prototypes:
 
 Layer = Affine | Prototypes
 Layers = tuple[Layer, ...]
+
+
+def output_width(layers: Sequence[Layer], inputs: int) -> int:
+    """How many values come out; raises `ImgfeatError` unless each layer fits the one before."""
+    for number, layer in enumerate(layers, 1):
+        if not (layer.is_sound and layer.inputs == inputs and layer.outputs):
+            raise ImgfeatError(f"Layer {number} does not fit the {inputs} values that reach it.")
+        inputs = layer.outputs
+    return inputs
 
 
 def apply_layers(layers: Sequence[Layer], rows: Table) -> Table:

@@ -182,7 +182,7 @@ def _in_every_lane(code: Any, scalar: Any) -> Lanes:
     return Lanes(code, code.insert_element(_FLOATS(None), scalar, _INT32(0))).pick([0] * LANES)
 
 
-class Running:
+class Accumulator:
     """A value that is carried through a run-time loop."""
 
     def __init__(self, start: Lanes) -> None:

@@ -9,8 +9,8 @@ from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError
 
-from imgfeat import __version__
 from imgfeat.errors import ImgfeatError
+from imgfeat.version import __version__
 
 # Each command's module is imported only when it is called, which keeps start-up short.
 _COMMANDS = {

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.errors import ImgfeatError
 from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
 from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PLANE_PITCH, PlaneStack, address_of
 from imgfeat.filters.simd.compiling import kernel
-from imgfeat.filters.simd.lanes import LANES, Floats, Int, Running, floats_at, vector_code
+from imgfeat.filters.simd.lanes import LANES, Accumulator, Floats, Int, floats_at, vector_code
 from imgfeat.legend import Labels
 from imgfeat.windows import Window
 
@@ -16,7 +17,7 @@ from imgfeat.windows import Window
 class Decision(NamedTuple):
     labels: Labels
     counts: NDArray[np.int64]  # pixels of each class
-    doubt: float  # the sum of uncertainty
+    uncertainty_sum: float
     probabilities: NDArray[np.float32]  # (class, row, col); empty unless asked for
     uncertainty: NDArray[np.float32]  # 1 minus the best class's lead; empty unless asked for
 
@@ -31,18 +32,31 @@ def decide(
     uncertainty: bool,
 ) -> Decision:
     """Interpolate ``scores`` over a window, given in pixels from their first sample."""
-    count, (rows, cols) = len(numbers), window.shape
+    count, *spanned = scores.planes.shape
+    window.require_inside(tuple((side - 1 << grid) + 1 for side in spanned), "the scores")
+    if count != len(numbers):
+        raise ImgfeatError(f"There are scores of {count} classes, but {len(numbers)} numbers.")
+    rows, cols = window.shape
     labels = np.empty((rows, cols), np.uint8)
-    chances = np.empty((count * probabilities, rows, cols), np.float32)
-    doubts = np.empty((rows * uncertainty, cols), np.float32)
+    by_class = np.empty((count * probabilities, rows, cols), np.float32)
+    uncertainties = np.empty((rows * uncertainty, cols), np.float32)
     spare = PlaneStack.in_buffer("decided_row", count + 2, 1, cols + LANES)
     tallies = np.zeros((count + 1, LANES), np.float32)
     counts = np.zeros(count + 1)
     addresses = address_of(numbers), address_of(tallies)
     _decide(
-        scores.layout, (grid, *window), addresses, spare.layout, labels, counts, chances, doubts
+        scores.layout,
+        (grid, *window),
+        addresses,
+        spare.layout,
+        labels,
+        counts,
+        by_class,
+        uncertainties,
     )
-    return Decision(labels, counts[:-1].astype(np.int64), float(counts[-1]), chances, doubts)
+    return Decision(
+        labels, counts[:-1].astype(np.int64), float(counts[-1]), by_class, uncertainties
+    )
 
 
 @vector_code
@@ -68,7 +82,7 @@ def _best_classes(
         rightness = [lane / 2**level % 1 for lane in range(LANES)]
         with grid.equals(level):
             for col in cols.steps(LANES):
-                best, second, label = (Running(lowness.like(-1)) for _ in range(3))
+                best, second, label = (Accumulator(lowness.like(-1)) for _ in range(3))
                 for index in count.steps():
                     offset = index * plane_pitch + (col >> level)
                     chance = (upper + offset).load()

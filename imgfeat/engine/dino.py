@@ -15,17 +15,15 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.extractors.neural.devices import Device, one_thread
-from imgfeat.filters.bank import DINO_FEATURES, DINO_WEIGHTS
-from imgfeat.filters.pyramid import samples
-from imgfeat.images.normalisation import ImageNormalisation, Scaling
-from imgfeat.images.raster import Raster
-from imgfeat.windows import Window
+from imgfeat.filters.sources import TileContext, grid_shape
 
+DINO_WEIGHTS = {
+    "name": "facebook/dinov2-small",
+    "sha256": "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+}
 _PATCH = 14  # as the network sees it
 _PATCH_IN_IMAGE = 12
 _LONGEST_BLOCK = 384
@@ -46,25 +44,18 @@ class _BlockSpan(NamedTuple):
     places: NDArray[np.int64]
 
 
-def dino_planes(
-    scaling: Scaling,
-    raster: Raster,
-    normalisation: ImageNormalisation,
-    window: Window,
-    grid: int,
-    device: str,
-) -> NDArray[np.float32]:
-    """Shape (feature, row, col), at every ``2**grid``-th pixel from the window's corner."""
-    planes = np.empty((DINO_FEATURES, *(samples(side, grid) for side in window.shape)), np.float32)
-    for down in _spans(window.top, planes.shape[1], grid, raster.shape[0]):
-        for across in _spans(window.left, planes.shape[2], grid, raster.shape[1]):
-            block = Window(down.start, across.start, down.stop, across.stop)
-            patches = _patch_features(
-                _picture(scaling, raster, normalisation, block), Device(device)
-            )
-            rows, cols = _blending(down, patches.shape[1]), _blending(across, patches.shape[2])
-            planes[:, down.wanted, across.wanted] = rows @ patches.astype(np.float32) @ cols.T
-    return planes
+class DinoSource:
+    names, halo, weights = tuple(f"dino({index})" for index in range(384)), None, DINO_WEIGHTS
+
+    def planes(self, tile: TileContext, level: int, grid: int) -> NDArray[np.float32]:
+        planes = np.empty((len(self.names), *grid_shape(tile.window, grid)), np.float32)
+        for down in _spans(tile.window[0], planes.shape[1], grid, tile.image_shape[0]):
+            for across in _spans(tile.window[1], planes.shape[2], grid, tile.image_shape[1]):
+                picture = tile.picture((down.start, across.start, down.stop, across.stop))
+                patches = _patch_features(picture, tile.device).astype(np.float32)
+                rows, cols = _blending(down, patches.shape[1]), _blending(across, patches.shape[2])
+                planes[:, down.wanted, across.wanted] = rows @ patches @ cols.T
+        return planes
 
 
 def _spans(first: int, count: int, grid: int, length: int) -> Iterator[_BlockSpan]:
@@ -85,24 +76,10 @@ def _blending(span: _BlockSpan, patches: int) -> NDArray[np.float32]:
     return np.asarray(np.maximum(1 - distances, 0), np.float32)
 
 
-def _picture(
-    scaling: Scaling, raster: Raster, normalisation: ImageNormalisation, block: Window
-) -> NDArray[np.float32]:
-    """RGB from 0 to 1. Other images are shown grey, three deviations either side of their mean."""
-    patch = raster.read(block)
-    values = scaling.select(raster.name, patch, normalisation)
-    if scaling.depth == "8-bit" and (scaling.is_rgb or values.shape[2] == 1):
-        shown = values / np.float32(255)
-    else:
-        scaled = (values - np.array(scaling.means)) / scaling.deviations
-        scaled = scaled if scaling.is_rgb else scaled.mean(axis=2, keepdims=True)
-        shown = (scaled / 6 + 0.5).clip(0, 1)
-    if patch.valid is not None:
-        shown[~patch.valid] = 0.5
-    return np.broadcast_to(shown, (*block.shape, 3)).astype(np.float32)
+def _patch_features(picture: NDArray[np.float32], name: str) -> NDArray[np.float16]:
+    from imgfeat.extractors.neural.devices import Device, one_thread  # torch is slow to import
 
-
-def _patch_features(picture: NDArray[np.float32], device: Device) -> NDArray[np.float16]:
+    device = Device(name)
     key = sha256(repr((device.name, picture.shape)).encode() + picture.tobytes()).digest()
     with _lock:
         network = _network(device.name)
@@ -114,7 +91,7 @@ def _patch_features(picture: NDArray[np.float32], device: Device) -> NDArray[np.
     pixels = device.put(((resized - _IMAGENET_MEANS) / _IMAGENET_DEVIATIONS).transpose(2, 0, 1))
     with one_thread():
         tokens = network(pixels[None]).last_hidden_state[0, 1:]
-    features = tokens.T.reshape(-1, rows, cols).to("cpu", torch.float16).numpy()
+    features = tokens.T.reshape(-1, rows, cols).half().cpu().numpy()
     with _lock:
         _recent[key] = features
         while len(_recent) * features.nbytes > _CACHE_BYTES:

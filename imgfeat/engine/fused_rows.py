@@ -23,7 +23,7 @@ from imgfeat.engine.packed_network import (
 from imgfeat.filters.bank import Bank
 from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PLANE_PITCH, address_of, buffer, pitch_for
 from imgfeat.filters.simd.compiling import kernel
-from imgfeat.filters.simd.lanes import LANES, Floats, Int, Lanes, Running, vector_code
+from imgfeat.filters.simd.lanes import LANES, Accumulator, Floats, Int, Lanes, vector_code
 from imgfeat.filters.simd.responses import feature_row
 from imgfeat.windows import Window
 
@@ -81,7 +81,7 @@ def _first_layer(
     gap: Int,
 ) -> None:
     for first in outputs.steps(GROUP):
-        starts = [Running(bias.spread()) for _ in range(GROUP)]
+        starts = [Accumulator(bias.spread()) for _ in range(GROUP)]
         with coarse_gap.equals(0):
             for output, start in enumerate(starts):
                 start.now = (bias + first + output).spread()

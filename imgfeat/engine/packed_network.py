@@ -8,8 +8,16 @@ from numpy.typing import NDArray
 
 from imgfeat.filters.bank import Bank
 from imgfeat.filters.simd.compiling import subroutine
-from imgfeat.filters.simd.lanes import LANES, Floats, Int, Lanes, Running, floats_at, vector_code
-from imgfeat.layers import Activation, Affine, Layers, Table, fold_layers
+from imgfeat.filters.simd.lanes import (
+    LANES,
+    Accumulator,
+    Floats,
+    Int,
+    Lanes,
+    floats_at,
+    vector_code,
+)
+from imgfeat.layers import Activation, Affine, Layers, Table, fold_layers, output_width
 
 GROUP = 6  # outputs summed at once: twelve accumulators keep two multiply-add units busy
 _ACTIVATIONS = get_args(Activation)
@@ -30,6 +38,7 @@ class PackedNetwork:
     its features are computed, and only the sums are interpolated.
     """
 
+    bank: Bank
     first: NDArray[np.int64]  # a stage for each grid
     later: NDArray[np.int64]
     numbers: NDArray[np.float32]
@@ -42,6 +51,7 @@ def whole_groups(outputs: int) -> int:
 
 
 def pack(bank: Bank, layers: Layers, *, softmax: bool = False) -> PackedNetwork:
+    output_width(layers, len(bank.names))
     layers = fold_layers(layers)
     head = layers[0] if layers else None
     if isinstance(head, Affine):
@@ -81,6 +91,7 @@ def pack(bank: Bank, layers: Layers, *, softmax: bool = False) -> PackedNetwork:
     if softmax:
         later.append([outputs, outputs, 0, 0, _SOFTMAX, 0, 0])
     return PackedNetwork(
+        bank,
         np.array(first, np.int64),
         np.array(later, np.int64).reshape(-1, NEIGHBOURS + 1),
         np.concatenate(numbers).astype(np.float32),
@@ -92,7 +103,7 @@ def pack(bank: Bank, layers: Layers, *, softmax: bool = False) -> PackedNetwork:
 def weighted_sums(
     starts: list[Lanes], source: Floats, gap: Int, inputs: Int, weights: Floats
 ) -> list[Lanes]:
-    sums = [Running(start) for start in starts]
+    sums = [Accumulator(start) for start in starts]
     for index in inputs.steps():
         values = (source + gap * index).load()
         for output, running in enumerate(sums):
@@ -142,10 +153,10 @@ def _activate(kind: Int, values: Floats, count: Int) -> None:
 
 @vector_code
 def _softmax(scores: Floats, count: Int, out: Floats) -> None:
-    highest = Running(scores.load())
+    highest = Accumulator(scores.load())
     for index in count.steps():
         highest.now = highest.now.maximum((scores + index * LANES).load())
-    whole = Running(highest.now.like(0))
+    whole = Accumulator(highest.now.like(0))
     for index in count.steps():
         odds = ((scores + index * LANES).load() - highest.now).exp()
         (out + index * LANES).store(odds)
@@ -164,9 +175,9 @@ def _nearest(
     for rank in neighbours.steps():
         (ranks + rank * (2 * LANES)).store(zero + np.inf)
         (ranks + rank * (2 * LANES) + LANES).store(zero)
-    counted = Running(zero)
+    counted = Accumulator(zero)
     for point in count.steps():
-        distance, number = Running(zero), Running(counted.now)
+        distance, number = Accumulator(zero), Accumulator(counted.now)
         for index in inputs.steps():
             gap = (source + index * LANES).load() - (points + point * inputs + index).spread()
             distance.now += gap * gap

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.errors import ImgfeatError
 from imgfeat.filters.simd.buffers import (
     ADDRESS,
     COLS,
@@ -16,9 +17,9 @@ from imgfeat.filters.simd.buffers import (
     address_of,
 )
 from imgfeat.filters.simd.compiling import kernel
-from imgfeat.filters.simd.lanes import LANES, Floats, Int, Running, floats_at, vector_code
+from imgfeat.filters.simd.lanes import LANES, Accumulator, Floats, Int, floats_at, vector_code
 
-WIDEST_GAP = 32
+_WIDEST_GAP, _MOST_GAPS = 32, 16
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,15 @@ class Smoothing:
     gaps: tuple[int, ...] = ()
     edge: float = 0.0
     power: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not (
+            all(type(gap) is int and 1 <= gap <= _WIDEST_GAP for gap in self.gaps)
+            and len(self.gaps) <= _MOST_GAPS
+            and 0 <= self.edge <= 1e6
+            and 0.1 <= self.power <= 10
+        ):
+            raise ImgfeatError(f"{self} is out of range.")
 
     @property
     def reach(self) -> int:
@@ -82,7 +92,7 @@ def _mix(
         insides = place - gap.spread() + 1, cols.spread() - gap.spread() - place
         weights = []
         for offset, inside in zip((guide_before, guide_after), insides, strict=True):
-            distance = Running(place.like(0))
+            distance = Accumulator(place.like(0))
             for plane in guide_planes.steps():
                 here = guide + plane * guide_pitch + col
                 step = (here + offset).load() - here.load()
@@ -102,7 +112,7 @@ def _mix(
 @vector_code
 def _calibrate(row: Floats, plane_pitch: Int, count: Int, cols: Int, power: Floats) -> None:
     for col in cols.steps(LANES):
-        whole = Running(power.spread().like(0))
+        whole = Accumulator(power.spread().like(0))
         for plane in count.steps():
             here = row + plane * plane_pitch + col
             here.store((here.load().maximum(1e-12).log() * power.spread()).exp())

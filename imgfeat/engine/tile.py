@@ -7,20 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.engine import no_data
+from imgfeat.engine.dino import DinoSource
 from imgfeat.engine.fused_rows import stream
 from imgfeat.engine.packed_network import PackedNetwork
 from imgfeat.errors import ImgfeatError
-from imgfeat.filters.bank import Bank, BankEntry
-from imgfeat.filters.custom import filter_named
+from imgfeat.filters.bank import Bank
 from imgfeat.filters.pyramid import Pyramid, build_pyramid, samples
 from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PlaneStack, address_of
 from imgfeat.filters.simd.lanes import LANES
 from imgfeat.filters.simd.points import features_at
+from imgfeat.filters.sources import BUILT_IN_SOURCES, Edges, FilterError, grid_shape, source_named
 from imgfeat.images.normalisation import ImageNormalisation, Scaling
 from imgfeat.images.raster import Raster
 from imgfeat.windows import Window
 
 _COMPILED_TYPES = (np.uint8, np.uint16, np.float32)
+BUILT_IN_SOURCES["dino"] = DinoSource()
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Tile:
     ) -> NDArray[np.float32]:
         """Shape (point, feature), for places in the image; NaN where there is no data."""
         rows, cols = rows - self.window.top, cols - self.window.left
+        require_points_inside(rows, cols, self.window.shape, "the tile")
         features = features_at(self.bank, self.stacks, rows, cols)
         if self.valid is not None:
             features[~self.valid[rows, cols]] = np.nan
@@ -52,6 +55,9 @@ class Tile:
         return Window(top >> grid, left >> grid, samples(bottom, grid), samples(right, grid))
 
     def run(self, network: PackedNetwork, grid: int, region: Window) -> PlaneStack:
+        region.require_inside(grid_shape(self.window, grid), "the tile")
+        if network.bank != self.bank or not 0 <= grid <= self.bank.finest_grid:
+            raise ImgfeatError("This network was packed for another bank or grid.")
         out = PlaneStack.in_buffer("outputs", network.outputs, *region.shape)
         stream(self.bank, network, self.stacks, grid, region, out.layout)
         return out
@@ -61,6 +67,15 @@ class Tile:
         layout = self.pyramid.stacks[grid].copy()
         layout[ADDRESS] += region.top * layout[PITCH] + region.left
         return cast(NDArray[np.int64], layout)
+
+
+def require_points_inside(
+    rows: NDArray[Any], cols: NDArray[Any], shape: tuple[int, int], name: str
+) -> None:
+    if rows.ndim != 1 or rows.shape != cols.shape:
+        raise ImgfeatError(f"Give two flat lists of one length, not {rows.shape}, {cols.shape}.")
+    if ((rows < 0) | (rows >= shape[0]) | (cols < 0) | (cols >= shape[1])).any():
+        raise ImgfeatError(f"A point lies outside {name}, of shape {shape}.")
 
 
 class TilePixels(NamedTuple):
@@ -81,6 +96,7 @@ def read_around(
     spread: int = 0,
 ) -> TilePixels:
     """Read enough to give every feature inside ``wanted`` its value in the whole image."""
+    wanted.require_inside(raster.shape, raster.name)
     window = _surroundings(wanted, bank.reach, bank, raster.shape)
     patch = raster.read(window)
     if patch.valid is not None and window != Window.whole(raster.shape):
@@ -88,6 +104,14 @@ def read_around(
             wanted, no_data.REACHES_READ * (bank.reach + spread), bank, raster.shape
         )
         patch = raster.read(window)
+    counts = {len(bank.channels), *map(len, normalisation)}
+    if (
+        patch.values.shape != (*window.shape, raster.channel_count)
+        or (patch.valid is not None and patch.valid.shape != window.shape)
+        or counts != {len(scaling.channels)}
+        or max(normalisation.channels) >= raster.channel_count
+    ):
+        raise ImgfeatError(f"{raster.name} has other pixels than its shape or normalisation says.")
     values, offsets = scaling.select(raster.name, patch, normalisation), normalisation.offsets
     if values.dtype not in _COMPILED_TYPES:
         # Centred first, as float32 would round away small differences between large values.
@@ -120,13 +144,12 @@ def read_tile(
         levels=bank.levels,
     )
     stacks, unfused = pyramid.stacks, []
+    context = _Context(window, raster.shape, pyramid, device, scaling, raster, normalisation)
     for entry in bank.unfused_entries:
-        if entry.filter == "dino":
-            from imgfeat.engine.dino import dino_planes
-
-            planes = dino_planes(scaling, raster, normalisation, window, entry.grid, device)
-        else:
-            planes = _unfused_planes(entry, pyramid, window, raster.shape)
+        try:
+            planes = source_named(entry.filter).planes(context, entry.level, entry.grid)
+        except FilterError as error:
+            raise ImgfeatError(str(error)) from error
         _, rows, cols = planes.shape
         unfused.append(np.concatenate([planes.ravel(), np.zeros(LANES)], dtype=np.float32))
         stacks = np.vstack([stacks, (address_of(unfused[-1]), cols, rows * cols, rows, cols)])
@@ -139,22 +162,26 @@ def _surroundings(wanted: Window, reach: int, bank: Bank, shape: tuple[int, int]
     return Window(top >> grid << grid, left >> grid << grid, bottom, right)
 
 
-def _unfused_planes(
-    entry: BankEntry, pyramid: Pyramid, window: Window, shape: tuple[int, int]
-) -> NDArray[np.floating]:
-    rows, cols = (samples(length, entry.grid) for length in window.shape)
-    if entry.filter == "row":
-        heights = (window.top + (np.arange(rows) << entry.grid) + 0.5) / shape[0]
-        return np.broadcast_to(heights[:, None], (1, rows, cols))
-    custom, step = filter_named(entry.filter), 1 << (entry.grid - entry.level)
-    planes = pyramid.planes(entry.level)
-    responses = custom(planes)
-    if responses.shape != (len(custom.names), *planes.shape[1:]):
-        raise ImgfeatError(
-            f"Filter {entry.filter!r} gave shape {responses.shape} for planes {planes.shape}. "
-            "It must give one plane of the same size for each of its names."
-        )
-    if not np.isfinite(responses).all():
-        raise ImgfeatError(f"Filter {entry.filter!r} gave NaN or infinity. It must give numbers.")
-    beyond = np.pad(responses, ((0, 0), (0, step), (0, step)), "edge")
-    return beyond[:, : rows * step : step, : cols * step : step]
+@dataclass
+class _Context:
+    window: Edges
+    image_shape: tuple[int, int]
+    pyramid: Pyramid
+    device: str
+    scaling: Scaling
+    raster: Raster
+    normalisation: ImageNormalisation
+
+    def picture(self, block: Edges) -> NDArray[np.float32]:
+        """All but 8-bit pictures are shown three deviations either side of their mean."""
+        scaling, patch = self.scaling, self.raster.read(Window(*block))
+        values = scaling.select(self.raster.name, patch, self.normalisation)
+        if scaling.depth == "8-bit" and (scaling.is_rgb or values.shape[2] == 1):
+            shown = values / np.float32(255)
+        else:
+            scaled = (values - np.array(scaling.means)) / scaling.deviations
+            scaled = scaled if scaling.is_rgb else scaled.mean(axis=2, keepdims=True)
+            shown = (scaled / 6 + 0.5).clip(0, 1)
+        if patch.valid is not None:
+            shown[~patch.valid] = 0.5
+        return np.broadcast_to(shown, (*values.shape[:2], 3)).astype(np.float32)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat import limits
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.colour import GREY, RGB
 from imgfeat.images.raster import Patch, Raster
@@ -16,6 +17,7 @@ _SAMPLE_PIXELS = 96**2
 _SAMPLE_WINDOW = 256
 _SAMPLE_WINDOWS_A_SIDE = 6
 FARTHEST = 1e6  # in deviations; keeps sums of squares finite
+_FLOAT32_RANGE = 1e37
 _LEAST_FARTHEST, _RARE_SHARE = 20, 0.001
 _OUTLYING_SHARE, _ROOM_BEYOND_BULK = 0.01, 3
 # An image with less contrast than this, relative to the training images, may simply be empty:
@@ -86,6 +88,23 @@ class Scaling:
     typical_contrast: float  # within one image, in deviations
     per_image: bool = False
     farthest: float = FARTHEST  # scaled values are clipped here, which tames hot pixels
+
+    @classmethod
+    def from_fields(cls, stored: dict[str, Any]) -> Self:
+        lists: Any = {key: tuple(stored[key]) for key in ("channels", "means", "deviations")}
+        self = cls(**stored | lists)
+        spreads = (*self.deviations, self.typical_contrast)
+        if not (
+            1 <= len(self.channels) <= limits.MOST_CHANNELS
+            and len(self.channels) == len(self.means) == len(self.deviations)
+            and all(isinstance(name, str) for name in self.channels)
+            and self.depth in ("8-bit", "16-bit", "32-bit", "64-bit", "float")
+            and 1 <= self.farthest <= FARTHEST
+            and all(abs(mean) < _FLOAT32_RANGE for mean in self.means)
+            and all(1 / _FLOAT32_RANGE < spread < _FLOAT32_RANGE for spread in spreads)
+        ):
+            raise ValueError("bad scaling")
+        return self
 
     @property
     def is_rgb(self) -> bool:

@@ -5,19 +5,18 @@ sees in it, and how high in the picture it lies. The first keeps what the classe
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
 from imgfeat.images import resample
-from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
 from imgfeat.index.boxes import STEP, GridSamples
 from imgfeat.layers import Affine, Table, apply_layers
 from imgfeat.model import Model
-from imgfeat.model.prepared import Rescaled, working_scale
+from imgfeat.model.prepared import PreparedImage, working_scale
 from imgfeat.windows import Window
 
 Vectors = NDArray[np.float32]  # (region, dimension), each of length 1
@@ -27,13 +26,6 @@ Vectors = NDArray[np.float32]  # (region, dimension), each of length 1
 _ORDINARY = 0.5
 _CLASS_WEIGHT = 1.2
 _HEIGHT_RADIANS = 2.5  # from the top of a picture to its bottom
-
-
-class DescriptorInput(NamedTuple):
-    """One plane, checked, decoded and scaled once for all its tiles."""
-
-    image: Rescaled
-    normalisation: ImageNormalisation
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +46,7 @@ class Descriptor:
         looks = (self.projection, *self.squeeze)[-1].outputs
         return looks + 1 + self.class_count + 2 * bool(self.height_weight)
 
-    def prepare(self, raster: Raster) -> DescriptorInput:
+    def prepare(self, raster: Raster) -> PreparedImage:
         return prepare(raster, self.describer, self.model)
 
     def working_shape(self, raster: Raster) -> tuple[int, int]:
@@ -62,17 +54,13 @@ class Descriptor:
         return resample(raster, _scale(raster, self.model)).shape
 
     def samples(
-        self, plane: DescriptorInput, window: Window
+        self, plane: PreparedImage, window: Window
     ) -> tuple[GridSamples, NDArray[np.int64]]:
         """Looks, class probabilities, height and 1 at each sample, all 0 where there is no data.
 
         The window's corner lies on a sample. Its pixels are also counted by class.
         """
-        raster, normalisation, count = (
-            plane.image.working,
-            plane.normalisation,
-            self.projection.outputs,
-        )
+        raster, normalisation, count = plane.working, plane.normalisation, self.projection.outputs
         rows, cols = (np.arange(span.start, span.stop, STEP) for span in window.slices)
         samples = np.empty((count + self.class_count + 2, len(rows), len(cols)), np.float32)
         counts = np.zeros(self.class_count, np.int64)
@@ -110,9 +98,8 @@ class Descriptor:
         return vectors
 
 
-def prepare(raster: Raster, describer: Describer, model: Model | None) -> DescriptorInput:
-    image = Rescaled.of(raster, _scale(raster, model))
-    return DescriptorInput(image, describer.normalisation_for(image.working))
+def prepare(raster: Raster, describer: Describer, model: Model | None) -> PreparedImage:
+    return PreparedImage.of(describer, raster, _scale(raster, model))
 
 
 def _scale(raster: Raster, model: Model | None) -> float:

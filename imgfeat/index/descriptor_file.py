@@ -14,7 +14,7 @@ from imgfeat.files.fingerprints import checksum
 from imgfeat.index.descriptor import Descriptor
 from imgfeat.index.manifest import IndexManifest
 from imgfeat.layers import Affine
-from imgfeat.model import file as model_file
+from imgfeat.model import load
 
 MODEL, DESCRIPTOR = "model.imgfeat", "descriptor.safetensors"
 
@@ -53,7 +53,7 @@ def load_descriptor(manifest: IndexManifest, folder: Path, device: str) -> Descr
             for number, kind in enumerate(header["activations"])
         )
     describer = replace(Describer.from_json(header["describer"]), device=device)
-    model = model_file.load(folder / MODEL, device=device) if manifest.model else None
+    model = load(folder / MODEL, device=device) if manifest.model else None
     # The kernels trust these sizes.
     if projection.weights.shape != (*projection.bias.shape, len(describer.names)) or (
         model and model.describer.scaling != describer.scaling

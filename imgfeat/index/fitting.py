@@ -11,9 +11,10 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, bank_named
 from imgfeat.images.normalisation import Scaling
 from imgfeat.index.boxes import SIDES, STEP
-from imgfeat.index.descriptor import Descriptor, DescriptorInput, unit_looks
+from imgfeat.index.descriptor import Descriptor, unit_looks
 from imgfeat.layers import Affine, Table, apply_layers, fold_layers
 from imgfeat.model import Model
+from imgfeat.model.prepared import PreparedImage
 
 _LEVELS = 4
 _LEVEL_FADING = 0.6  # coarse levels tell more of a region's surroundings than of the region
@@ -49,10 +50,10 @@ def bank_name_for(model: Model | None) -> str:
 
 
 def sample_regions(
-    describer: Describer, plane: DescriptorInput, count: int, seed: int
+    describer: Describer, plane: PreparedImage, count: int, seed: int
 ) -> RegionSample:
     """The mean features of regions at random places, in a few blocks if the image is large."""
-    raster, rng = plane.image.working, np.random.default_rng(seed)
+    raster, rng = plane.working, np.random.default_rng(seed)
     shape, side = np.array(raster.shape), SIDES[0]
     block = np.minimum(shape, SIDES[-1])
     blocks = int(min(np.ceil(shape.prod() / block.prod()), max(count // 64, 1)))
@@ -90,7 +91,7 @@ def fit_descriptor(
 
 
 def _pretrained_columns(bank: Bank) -> NDArray[np.bool_]:
-    return np.array([entry.filter == "dino" for entry in bank.entries])[bank.owners]
+    return np.array([bool(entry.weights) for entry in bank.entries])[bank.owners]
 
 
 def _principal(rows: Table, weights: Table, count: int, whitening: float) -> Affine:

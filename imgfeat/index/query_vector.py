@@ -99,7 +99,7 @@ def describe_region(descriptor: Descriptor, region: Region, options: ReadOptions
     raster = raster_of(region.image, region.plane, options)
     bounds, marks = bounds_of(region, raster), marks_of(region, raster)
     plane = descriptor.prepare(raster)
-    shape = plane.image.working.shape
+    shape = plane.working.shape
     top, left, bottom, right = scale_window(bounds, raster.shape, shape)
     top, left, sums = top // STEP * STEP, left // STEP * STEP, []
     for part in tiles((bottom - top, right - left), TILE_SIDE):

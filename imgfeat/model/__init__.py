@@ -1,6 +1,6 @@
 """A trained model: everything that turns an image into a map."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
@@ -12,15 +12,18 @@ from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
 from imgfeat.engine.argmax import decide
-from imgfeat.engine.packed_network import PackedNetwork, pack
+from imgfeat.engine.scoring import PixelScorer, Scorer
 from imgfeat.engine.smoothing import Smoothing
-from imgfeat.engine.tile import Tile
-from imgfeat.filters.simd.buffers import PlaneStack
+from imgfeat.errors import ImgfeatError
+from imgfeat.files.atomic import replacing
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
-from imgfeat.layers import Layers
+from imgfeat.layers import Layers, output_width
 from imgfeat.legend import Labels, Legend
+from imgfeat.model import file
 from imgfeat.model.novelty import FeatureStatistics
+from imgfeat.model.prepared import PreparedImage, working_scale
+from imgfeat.model.whole_image import WholeImageMap
 from imgfeat.windows import Window
 
 
@@ -32,7 +35,7 @@ class Prediction(NamedTuple):
     probabilities: NDArray[np.float32] | None  # (class, row, col), in the legend's order
     uncertainty: NDArray[np.float32] | None  # 1 minus the best class's lead over the second
     doubt: float  # uncertainty, summed over the pixels
-    novelty: float  # summed likewise; its mean is about 1 on the training images
+    novelty: float  # summed over the pixels; its mean is about 1 on the training images
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,58 +51,77 @@ class Model:
     pixel_size_um: float | None = None
     training: Mapping[str, Any] = field(default_factory=dict)  # what was chosen, and the scores
 
+    def __post_init__(self) -> None:
+        features = len(self.describer.names)
+        scores = output_width(self.encoder + self.classifier, features)
+        if not self.encoder or scores != len(self.legend.classes):
+            raise ImgfeatError(f"The layers give {scores} scores for {self.legend.names}.")
+        if not self.typical.means.shape == self.typical.deviations.shape == (features,):
+            raise ImgfeatError(f"The statistics are not those of {features} features.")
+
     def segment(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
-        """Label numbers as uint8, shape (row, col), for a path or a NumPy or Dask array.
+        """Label every pixel of an image.
 
-        A Dask array gives a lazy Dask array. A file that holds a stack keeps its leading axes.
+        Parameters
+        ----------
+        image
+            A path, or a NumPy, Dask or Zarr array of shape (row, col) or (row, col, channel).
+        channel_axis
+            Where an array has its channels.
+        workers
+            Threads; by default, one for each core.
+
+        Returns
+        -------
+        uint8 label numbers of shape (row, col), 0 where there is no data. A Dask array gives a
+        lazy Dask array, and a file that holds a stack keeps its leading axes.
         """
-
-        def labels(raster: Raster, window: Window, normalisation: ImageNormalisation) -> Labels:
-            return self.predict(raster, window, normalisation).labels
-
-        return self._map(labels, (), np.uint8(0), image, channel_axis, workers)
+        mapper = WholeImageMap(self.prepare, lambda at, box: at.predict(box).labels, np.uint8(0))
+        return mapper(image, channel_axis, workers)
 
     def probabilities(
         self, image: Any, *, channel_axis: int = -1, workers: int | None = None
     ) -> Any:
-        """Float32 of shape (row, col, class), in the order of ``legend.classes``."""
-
-        def chances(raster: Raster, window: Window, normalisation: ImageNormalisation) -> Any:
-            return self.predict(raster, window, normalisation, probabilities=True).probabilities
-
-        count = len(self.legend.classes)
-        return self._map(chances, (count,), np.float32(0), image, channel_axis, workers)
+        """As `segment`, but float32 of shape (row, col, class), in the legend's order."""
+        return WholeImageMap(
+            self.prepare,
+            lambda at, box: at.predict(box, probabilities=True).probabilities,
+            np.float32(0),
+            (len(self.legend.classes),),
+        )(image, channel_axis, workers)
 
     def uncertainty(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
-        """Float32 of shape (row, col): 0 where one class is certain, 1 where two are level."""
-
-        def doubts(raster: Raster, window: Window, normalisation: ImageNormalisation) -> Any:
-            return self.predict(raster, window, normalisation, uncertainty=True).uncertainty
-
-        return self._map(doubts, (), np.float32(0), image, channel_axis, workers)
+        """As `segment`, but float32: 0 where one class is certain, 1 where two are level."""
+        return WholeImageMap(
+            self.prepare,
+            lambda at, box: at.predict(box, uncertainty=True).uncertainty,
+            np.float32(0),
+        )(image, channel_axis, workers)
 
     def embed(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
-        """The extractor's features as float32, shape (row, col, feature); NaN at no data."""
-
-        def embedding(
-            raster: Raster, window: Window, normalisation: ImageNormalisation
-        ) -> NDArray[np.float32]:
-            return self.describer.run(raster, window, normalisation, layers=self.encoder)
-
-        count = self.encoder[-1].outputs
-        return self._map(embedding, (count,), np.float32(np.nan), image, channel_axis, workers)
+        """As `segment`, but the extractor's float32 (row, col, feature); NaN at no data."""
+        return WholeImageMap(
+            self.prepare,
+            lambda at, box: at.features(box, self.encoder),
+            np.float32(np.nan),
+            (self.encoder[-1].outputs,),
+        )(image, channel_axis, workers)
 
     def save(self, path: Path | str) -> None:
-        from imgfeat.model.file import save
-
-        save(self, Path(path))
+        """Write the model file, whole or not at all. Only an earlier model is ever replaced."""
+        file.check_target(Path(path))
+        with replacing(Path(path)) as draft:
+            draft.write_bytes(file.to_bytes(self))
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for models that are saved as the same bytes."""
-        from imgfeat.model.file import to_bytes
+        return sha256(file.to_bytes(self)).hexdigest()
 
-        return sha256(to_bytes(self)).hexdigest()
+    def prepare(self, raster: Raster, scale: float | None = None) -> "ModelInput":
+        """Check an image, and bring it to the model's pixel size or by the factor ``scale``."""
+        scale = working_scale(raster, self.pixel_size_um, scale)
+        return ModelInput.of(self.describer, raster, scale, self)
 
     def normalisation_for(self, raster: Raster) -> ImageNormalisation:
         return self.describer.normalisation_for(raster)
@@ -114,17 +136,18 @@ class Model:
         uncertainty: bool = False,
     ) -> Prediction:
         """Read a window with the surroundings it needs; the result is the same in any tiling."""
-        tile, region, scores = self._scores(raster, window, normalisation)
-        grid = self.describer.bank.finest_grid
-        guide_planes = 3 if self.describer.scaling.is_rgb else tile.pyramid.plane_count
-        scores = self.smoothing(scores, tile.guide(grid, region), guide_planes)
+        window.require_inside(raster.shape, raster.name)
+        spread = self._scorer.spread
+        wanted = window.with_margin(spread, raster.shape)
+        tile = self.describer.tile(raster, wanted, normalisation, spread=spread)
+        scores, grid, region = self._scorer.scores(tile, wanted)
         inside = window.relative_to(tile.window)
         valid = None if tile.valid is None else tile.valid[inside.slices]
-        labels, by_class, doubt, chances, doubts = decide(
+        labels, by_class, uncertainty_sum, by_pixel, uncertainties = decide(
             scores,
             grid,
             inside.relative_to(Window(*(side << grid for side in region))),
-            self._numbers,
+            np.array(self.legend.numbers, np.float32),
             probabilities=probabilities,
             uncertainty=uncertainty or valid is not None,
         )
@@ -132,47 +155,57 @@ class Model:
         if valid is None:
             counts[list(self.legend.numbers)] = by_class
         else:
-            for result in (labels, chances, doubts):
+            for result in (labels, by_pixel, uncertainties):
                 np.copyto(result, 0, where=~valid)
-            counts[:], doubt = np.bincount(labels.ravel(), minlength=256), float(doubts.sum())
+            counts[:], uncertainty_sum = (
+                np.bincount(labels.ravel(), minlength=256),
+                float(uncertainties.sum()),
+            )
         return Prediction(
             labels,
             counts,
-            chances if probabilities else None,
-            doubts if uncertainty else None,
-            doubt,
+            by_pixel if probabilities else None,
+            uncertainties if uncertainty else None,
+            uncertainty_sum,
             self.typical.novelty(tile, window, raster.shape),
         )
 
-    def _scores(
-        self, raster: Raster, window: Window, normalisation: ImageNormalisation
-    ) -> tuple[Tile, Window, PlaneStack]:
-        """Unsmoothed probabilities on the finest grid around a window, in the thread's buffers."""
-        grid = self.describer.bank.finest_grid
-        spread = (self.smoothing.reach + bool(grid)) << grid
-        wanted = window.with_margin(spread, raster.shape)
-        tile = self.describer.tile(raster, wanted, normalisation, spread=spread)
-        region = tile.covering(wanted, grid)
-        return tile, region, tile.run(self._network, grid, region)
-
     @cached_property
-    def _network(self) -> PackedNetwork:
-        return pack(self.describer.bank, self.encoder + self.classifier, softmax=True)
+    def _scorer(self) -> Scorer:
+        return PixelScorer(self.describer.bank, self.encoder + self.classifier, self.smoothing)
 
-    @cached_property
-    def _numbers(self) -> NDArray[np.float32]:
-        return np.array(self.legend.numbers, np.float32)
 
-    def _map(
-        self,
-        function: Callable[[Raster, Window, ImageNormalisation], NDArray[Any]],
-        depth: tuple[int, ...],
-        no_data: np.generic,
-        image: Any,
-        channel_axis: int,
-        workers: int | None,
-    ) -> Any:
-        from imgfeat.model.whole_image import Mapper
+@dataclass(frozen=True)
+class ModelInput(PreparedImage):
+    """Made by `Model.prepare`."""
 
-        mapper = Mapper(function, self.normalisation_for, depth, no_data, self.pixel_size_um)
-        return mapper(image, channel_axis, workers)
+    model: Model
+
+    def predict(
+        self, window: Window, *, probabilities: bool = False, uncertainty: bool = False
+    ) -> Prediction:
+        """The maps are in the source's pixels; the counts and sums are in the working image's."""
+        found = self.model.predict(
+            self.working,
+            self._working_window(window),
+            self.normalisation,
+            probabilities=probabilities,
+            uncertainty=uncertainty,
+        )
+        maps = {key: at for key, at in found._asdict().items() if key != "counts" and np.ndim(at)}
+        restored: dict[str, Any] = {key: self._restore(at, window) for key, at in maps.items()}
+        return found._replace(**restored)
+
+
+def load(path: Path | str, *, device: str = "cpu") -> Model:
+    """Open a model that `Model.save` or ``imgfeat train`` wrote.
+
+    Parameters
+    ----------
+    path
+        The model file, of this release or an earlier one.
+    device
+        Where pretrained features are computed, such as ``cuda``.
+    """
+    with file.reading(Path(path), device) as fields:
+        return Model(**fields)

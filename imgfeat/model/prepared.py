@@ -1,13 +1,17 @@
-"""Working at another resolution, with results at the image's own."""
+"""An image made ready once for all its windows: decoded, resampled, checked and normalised."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import in_memory, resample
+from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
+from imgfeat.layers import Layers
 from imgfeat.windows import Window
 
 _SAME_SIZE_RATIO = 1.05  # calibrations differ by this much, and resampling would only blur
@@ -31,31 +35,42 @@ def working_scale(raster: Raster, pixel_size_um: float | None, scale: float | No
     return 1.0 if 1 / _SAME_SIZE_RATIO <= ratio <= _SAME_SIZE_RATIO else ratio
 
 
-class Rescaled(NamedTuple):
-    """An image, decoded once, and the same image as the model is to see it."""
+@dataclass(frozen=True)
+class PreparedImage:
+    """Windows and results are in the source's pixels, whatever the working resolution."""
 
+    describer: Describer
     source: Raster
-    working: Raster
+    working: Raster  # the same image as the describer is to see it
+    normalisation: ImageNormalisation
 
     @classmethod
-    def of(cls, raster: Raster, scale: float) -> "Rescaled":
+    def of(cls, describer: Describer, raster: Raster, scale: float = 1, *more: Any) -> Self:
         source = in_memory(raster)
         working = resample(source, scale)
-        is_small = working.shape[0] * working.shape[1] <= _HELD_PIXELS
-        return cls(source, in_memory(working) if is_small else working)
+        if working.shape[0] * working.shape[1] <= _HELD_PIXELS:
+            working = in_memory(working)
+        return cls(describer, source, working, describer.normalisation_for(working), *more)
 
     @property
     def is_resampled(self) -> bool:
         return self.working.shape != self.source.shape
 
-    def working_window(self, window: Window) -> Window:
+    def features(self, window: Window, layers: Layers = ()) -> NDArray[np.float32]:
+        """The features, or ``layers`` of them, as (output, row, col); NaN at no data."""
+        wanted = self._working_window(window)
+        found = self.describer.run(self.working, wanted, self.normalisation, layers=layers)
+        return self._restore(found, window, no_data=np.nan)
+
+    def _working_window(self, window: Window) -> Window:
         """The part of the working image that a window of the source takes its results from."""
+        window.require_inside(self.source.shape, self.source.name)
         if not self.is_resampled:
             return window
         rows, cols = self._nearest(window)
         return Window(int(rows[0]), int(cols[0]), int(rows[-1]) + 1, int(cols[-1]) + 1)
 
-    def restore(self, result: NDArray[Any], window: Window, *, no_data: float = 0) -> NDArray[Any]:
+    def _restore(self, result: NDArray[Any], window: Window, *, no_data: float = 0) -> NDArray[Any]:
         """Results (..., row, col) of the working window, at each of the source window's pixels."""
         if not self.is_resampled:
             return result

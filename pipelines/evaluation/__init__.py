@@ -6,7 +6,6 @@ from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +14,16 @@ from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_l
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import resample, thumbnail
-from imgfeat.images.normalisation import sample_pixels
 from imgfeat.images.raster import Raster
 from imgfeat.images.thumbnails import PICTURE_SIDE, MiniaturePart, miniature, piece_of
 from imgfeat.legend import Labels, Legend
-from imgfeat.model import Model
-from imgfeat.model.file import load
-from imgfeat.model.prepared import Rescaled, working_scale
+from imgfeat.model import Model, load
+from imgfeat.model.prepared import working_scale
 from imgfeat.options import split_options
 from imgfeat.pipelines.evaluation.report import Evaluation, ImageScore, Worst
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.segmenting.tiling import check_tiling
+from imgfeat.regions.duplicates import is_among
 from imgfeat.scores import confusion
 from imgfeat.windows import Window, tiles
 
@@ -49,22 +47,16 @@ class _Predictor:
 
     def labels(self, raster: Raster, block: Window, boxes: list[Window]) -> Labels:
         """What `segment` gives in some boxes of a block, and 0 around them."""
-        labels, model = np.zeros(block.shape, np.uint8), self.model
+        labels = np.zeros(block.shape, np.uint8)
         if boxes:
-            image = Rescaled.of(raster, working_scale(raster, model.pixel_size_um, self.scale))
-            normalisation = model.normalisation_for(image.working)
+            image = self.model.prepare(raster, self.scale)
             for box in boxes:
-                window = box.relative_to(Window(-block.top, -block.left, 0, 0))
-                prediction = model.predict(
-                    image.working, image.working_window(window), normalisation
-                )
-                labels[box.slices] = image.restore(prediction.labels, window)
+                labels[box.slices] = image.predict(box.shifted(block.top, block.left)).labels
         return labels
 
     def was_trained_on(self, raster: Raster) -> bool:
-        """Training notes a checksum of each labelled image, at the model's own resolution."""
         working = resample(raster, working_scale(raster, self.model.pixel_size_um))
-        return crc32(sample_pixels(working).pixels.tobytes()) in self.model.training.get("seen", ())
+        return is_among(self.model.training.get("seen", ()), raster, working)
 
 
 def evaluate(
@@ -118,7 +110,7 @@ def evaluate(
 
 @dataclass(frozen=True)
 class _Comparer:
-    reader: Any  # a _Reader, or its place on the cluster
+    reader: Any  # a _Predictor, or its place on the cluster
     execution: Execution
 
     def score(

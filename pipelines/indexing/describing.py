@@ -20,8 +20,9 @@ from imgfeat.images.raster import Raster
 from imgfeat.images.source_file import SourceFile
 from imgfeat.index import fitting
 from imgfeat.index.boxes import Boxes, layout_of
-from imgfeat.index.descriptor import Descriptor, DescriptorInput, Vectors, prepare
+from imgfeat.index.descriptor import Descriptor, Vectors, prepare
 from imgfeat.model import Model
+from imgfeat.model.prepared import PreparedImage
 from imgfeat.pipelines.folders.runner import (
     FileFunction,
     FileResult,
@@ -155,13 +156,13 @@ def _describe_tiles(
 
 
 def _describe_tile(
-    descriptor: Descriptor, plane: DescriptorInput | Raster, number: int, window: Window
+    descriptor: Descriptor, plane: PreparedImage | Raster, number: int, window: Window
 ) -> RegionBatch:
-    plane = plane if isinstance(plane, DescriptorInput) else descriptor.prepare(plane)
+    plane = plane if isinstance(plane, PreparedImage) else descriptor.prepare(plane)
     samples, counts = descriptor.samples(plane, window)
     layout = layout_of(window.shape)
     means = layout.means(samples)
-    source, working = plane.image.source.shape, plane.image.working.shape
+    source, working = plane.source.shape, plane.working.shape
     kept = means[:, -1] >= _LEAST_DATA
     kept[-1] |= window.shape == working and means[-1, -1] > 0
     boxes = layout.boxes[kept] + np.array([window.left, window.top, 0, 0], np.int32)

@@ -21,8 +21,7 @@ from imgfeat.index.fitting import bank_name_for
 from imgfeat.index.manifest import GENERATION, IndexManifest
 from imgfeat.index.source_files import Changes
 from imgfeat.index.store import RegionRows, Store
-from imgfeat.model import Model
-from imgfeat.model.file import load
+from imgfeat.model import Model, load
 from imgfeat.pipelines.folders.runner import process_files
 from imgfeat.pipelines.indexing import describing
 from imgfeat.pipelines.indexing.describing import FileDone, RegionBatch

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.model import Model
-from imgfeat.model.file import load
+from imgfeat.model import Model, load
 from imgfeat.options import split_options
 from imgfeat.pipelines.folders.outputs import FolderRun, Outcome
 from imgfeat.pipelines.folders.overwrite_checks import find_inputs

@@ -5,20 +5,17 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
-
-import numpy as np
+from typing import Any, ClassVar
 
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, open_image, write_channel_tiles
-from imgfeat.images.normalisation import ImageNormalisation, depth_of
+from imgfeat.images.normalisation import depth_of
 from imgfeat.images.raster import Raster
 from imgfeat.images.source_file import SourceFile
 from imgfeat.layers import Layers
-from imgfeat.model import Model
-from imgfeat.model.file import load
-from imgfeat.model.prepared import Rescaled, working_scale
+from imgfeat.model import Model, load
+from imgfeat.model.prepared import PreparedImage, working_scale
 from imgfeat.options import split_options
 from imgfeat.pipelines.folders.naming import with_ending
 from imgfeat.pipelines.folders.outputs import (
@@ -109,24 +106,8 @@ def _fit(
     return describers
 
 
-class _FeaturePlane(NamedTuple):
-    describer: Describer
-    layers: Layers
-    image: Rescaled
-    normalisation: ImageNormalisation
-
-
-def _prepare(describer: Describer, layers: Layers, raster: Raster, scale: float) -> _FeaturePlane:
-    image = Rescaled.of(raster, scale)
-    return _FeaturePlane(describer, layers, image, describer.normalisation_for(image.working))
-
-
-def _describe(plane: _FeaturePlane, window: Window) -> OutputTile:
-    describer, layers, image, normalisation = plane
-    features = describer.run(
-        image.working, image.working_window(window), normalisation, layers=layers
-    )
-    return window, image.restore(features, window, no_data=np.nan)
+def _describe(image: PreparedImage, window: Window, layers: Layers) -> OutputTile:
+    return window, image.features(window, layers)
 
 
 @dataclass(frozen=True)
@@ -160,10 +141,8 @@ class _FeaturesJob:
         pixel_size_um = self.model.pixel_size_um if self.model else None
         scale = working_scale(image.planes[0], pixel_size_um, self.scale)
         windows = task_windows(image.shape, self.tile, scale, len(names))
-        planes = (
-            runner.keep(_prepare, describer, layers, raster, scale) for raster in image.planes
-        )
-        tasks = (task(_describe, plane, window) for plane in planes for window in windows)
+        planes = (runner.keep(PreparedImage.of, describer, each, scale) for each in image.planes)
+        tasks = (task(_describe, plane, window, layers) for plane in planes for window in windows)
         path = f"features/{with_ending(file.stem, float_ending(image, self.zarr))}"
         write = partial(write_channel_tiles, self.out / path, geometry=image.geometry, names=names)
         with feeding(write) as feed, closing(runner.stream(tasks)) as tiles:

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.images import Display, overlay
-from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Patch, Raster
 from imgfeat.legend import Labels
-from imgfeat.model import Model, Prediction
-from imgfeat.model.prepared import Rescaled
+from imgfeat.model import Model, ModelInput, Prediction
 from imgfeat.pipelines.segmenting.masks import PlaneMask
 from imgfeat.windows import Window
 
@@ -33,8 +31,7 @@ class PreparedPlane(NamedTuple):
     """What the tiles of one plane share."""
 
     recipe: PlaneOptions
-    image: Rescaled
-    normalisation: ImageNormalisation
+    image: ModelInput
     mask: PlaneMask | None
     display: Display | None
     preview_step: int  # 0 unless the report's picture is to be gathered from this plane's tiles
@@ -53,12 +50,11 @@ class TileResult(NamedTuple):
 def prepare_plane(
     recipe: PlaneOptions, raster: Raster, mask: PlaneMask | None, preview_step: int
 ) -> PreparedPlane:
-    image = Rescaled.of(raster, recipe.scale)
-    normalisation = recipe.model.normalisation_for(image.working)
+    image = recipe.model.prepare(raster, recipe.scale)
     display = (
         Display.fitted(image.source) if "overlays" in recipe.products or preview_step else None
     )
-    return PreparedPlane(recipe, image, normalisation, mask, display, preview_step)
+    return PreparedPlane(recipe, image, mask, display, preview_step)
 
 
 def segment_tile(plane: PreparedPlane, window: Window) -> TileResult:
@@ -84,17 +80,15 @@ def predict_tile(plane: PreparedPlane, window: Window) -> TileResult:
         kept = None
     is_altered = image.is_resampled or kept is not None
     if kept is not None and not kept.any():
-        prediction = _nothing(plane, image.working_window(window).shape)
+        prediction = _nothing(plane, window.shape)
     else:
-        prediction = plane.recipe.model.predict(
-            image.working,
-            image.working_window(window),
-            plane.normalisation,
+        prediction = image.predict(
+            window,
             probabilities="probabilities" in products,
             uncertainty="uncertainty" in products or is_altered,
         )
     arrays = {
-        product: image.restore(array, window)
+        product: array
         for product in ("labels", "probabilities", "uncertainty")
         if (array := getattr(prediction, product)) is not None
     }
@@ -142,11 +136,11 @@ def _count_labels(labels: Labels) -> NDArray[np.int64]:
 
 def _nothing(plane: PreparedPlane, shape: tuple[int, int]) -> Prediction:
     classes = len(plane.recipe.model.legend.classes)
-    wants_chances = "probabilities" in plane.recipe.products
+    wants_probabilities = "probabilities" in plane.recipe.products
     return Prediction(
         np.zeros(shape, np.uint8),
         np.zeros(256, np.int64),
-        np.zeros((classes, *shape), np.float32) if wants_chances else None,
+        np.zeros((classes, *shape), np.float32) if wants_probabilities else None,
         np.zeros(shape, np.float32),
         doubt=0.0,
         novelty=0.0,

@@ -7,11 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.labelling.viewing import TILE_SIDE
-from imgfeat.model import Model
-from imgfeat.model.prepared import Rescaled, working_scale
+from imgfeat.model import Model, ModelInput
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.windows import Window, tiles
 
@@ -40,24 +38,19 @@ class Overlays:
             raise ImgfeatError("Zoom in to see the prediction.")
         self._prepared(model, place)
         parts = list(tiles(window.shape, TILE_SIDE))
-        origin = Window(-window.top, -window.left, 0, 0)
-        tasks = (task(self._tile, model, place, product, p.relative_to(origin)) for p in parts)
+        tasks = (task(self._tile, model, place, product, p.shifted(*window[:2])) for p in parts)
         shown = np.empty([-(-side // step) for side in window.shape], np.uint8)
         for part, values in zip(parts, self._execution.stream(tasks), strict=True):
             shown[Window(*(-(-side // step) for side in part)).slices] = values[::step, ::step]
         return shown
 
-    def _prepare(self, model: Model, place: PlaneId) -> tuple[Rescaled, ImageNormalisation]:
-        raster = self._collection.held(place)
-        image = Rescaled.of(raster, working_scale(raster, model.pixel_size_um))
-        return image, model.normalisation_for(image.working)
+    def _prepare(self, model: Model, place: PlaneId) -> ModelInput:
+        return model.prepare(self._collection.held(place))
 
     def _predict(
         self, model: Model, place: PlaneId, product: Product, window: Window
     ) -> NDArray[np.uint8]:
-        image, normalisation = self._prepared(model, place)
-        wanted, is_doubt = image.working_window(window), product == "uncertainty"
-        prediction = model.predict(image.working, wanted, normalisation, uncertainty=is_doubt)
-        if prediction.uncertainty is None:
-            return image.restore(prediction.labels, window)
-        return image.restore(np.rint(255 * prediction.uncertainty).astype(np.uint8), window)
+        found = self._prepared(model, place).predict(window, uncertainty=product == "uncertainty")
+        if found.uncertainty is None:
+            return found.labels
+        return np.rint(255 * found.uncertainty).astype(np.uint8)

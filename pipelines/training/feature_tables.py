@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
 from imgfeat.engine.tile import read_around
-from imgfeat.filters.bank import SUPPLIED
 from imgfeat.images import as_raster, in_memory
 from imgfeat.images.augmentation import distort
 from imgfeat.images.normalisation import ImageNormalisation
@@ -125,10 +124,10 @@ class RowSampler:
         features = np.empty((len(every), len(bank.names)), np.float32)
 
         # A copy keeps its original's row and pretrained features, which close the bank's list.
-        local = replace(self.describer, bank=bank.keeping(lambda e: e.filter not in SUPPLIED))
+        local = replace(self.describer, bank=bank.keeping(lambda e: e.halo is not None))
         width = len(local.names)
         if width < len(bank.names):
-            supplied = replace(self.describer, bank=bank.supplied)
+            supplied = replace(self.describer, bank=bank.keeping(lambda e: e.halo is None))
             features[:, width:] = supplied.at(raster, rows[every], cols[every], normalisation)
         end = 0
         for kind, pick in zip(kinds, picks, strict=True):

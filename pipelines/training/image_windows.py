@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +19,7 @@ from imgfeat.legend import Labels
 from imgfeat.model.prepared import working_scale
 from imgfeat.pipelines.splitting.sampling import Points
 from imgfeat.regions import Role
+from imgfeat.regions.duplicates import identify
 from imgfeat.windows import Window
 
 NO_FOLD = -1
@@ -92,14 +92,13 @@ class TrainingWindow:
 
 def first_look(raster: Raster, pixel_size_um: float | None) -> InspectedImage | Failure:
     try:
+        number = identify(raster).number
         raster = resample(raster, working_scale(raster, pixel_size_um))
         pixel_sample = sample_pixels(in_memory(raster))
     except ImgfeatError as error:
         return Failure(raster.name, str(error))
     pixels = pixel_sample.pixels[:: -(-len(pixel_sample.pixels) // _MOST_PIXELS_KEPT) | 1].copy()
-    return InspectedImage(
-        raster, pixel_sample._replace(pixels=pixels), crc32(pixel_sample.pixels.tobytes())
-    )
+    return InspectedImage(raster, pixel_sample._replace(pixels=pixels), number)
 
 
 def source_of(seen: InspectedImage, scaling: Scaling, points: Points | None) -> TrainingImage:

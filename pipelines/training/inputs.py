@@ -10,7 +10,7 @@ import numpy as np
 from imgfeat.annotations import LabelledImages
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.filters.bank import SUPPLIED_GRID, BankEntry
+from imgfeat.filters.bank import WHOLE_IMAGE_GRID, BankEntry
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
 from imgfeat.pipelines.scheduling import Execution, task
@@ -130,7 +130,7 @@ def gather_inputs(
     )
     describer = replace(describer, device=method.device)
     if not bank.startswith("thesis"):
-        entries = (*describer.bank.entries, BankEntry("row", grid=SUPPLIED_GRID))
+        entries = (*describer.bank.entries, BankEntry("row", grid=WHOLE_IMAGE_GRID))
         describer = replace(describer, bank=replace(describer.bank, entries=entries))
 
     sources = []

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from imgfeat.describing import Describer
 from imgfeat.engine.smoothing import Smoothing
-from imgfeat.filters.bank import SUPPLIED
 
 STROKE_NOISE = 0.7
 
@@ -44,11 +43,7 @@ class Recipe:
     def describer(self, full: Describer) -> Describer:
         """The part of the full bank that this recipe uses."""
         bank = full.bank.keeping(
-            lambda entry: (
-                self.row
-                if entry.filter == "row"
-                else entry.filter in SUPPLIED or entry.level < self.levels
-            )
+            lambda entry: self.row if entry.filter == "row" else entry.level < self.levels
         )
         scaling = replace(full.scaling, per_image=self.per_image)
         return replace(full, bank=bank.with_min_grid(self.grid), scaling=scaling)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from plain_maths import described, describer_of, mottled, random_layer, random_model
 
-from imgfeat.engine.smoothing import WIDEST_GAP, Smoothing
+from imgfeat.engine.smoothing import Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, BankEntry
 from imgfeat.filters.simd import buffers
@@ -108,7 +108,7 @@ def assert_prediction_agrees(model, pixels, window):
 @pytest.mark.parametrize("grid", [0, 1, 2, 3])
 @pytest.mark.parametrize(
     "smoothing",
-    [Smoothing(), Smoothing((1, 2, 4), 5.0), Smoothing((3, WIDEST_GAP), 0.0, 0.5)],
+    [Smoothing(), Smoothing((1, 2, 4), 5.0), Smoothing((3, 32), 0.0, 0.5)],
     ids=["none", "edge-aware", "wide and calibrated"],
 )
 def test_smoothing_calibration_and_interpolation(grid, smoothing):
@@ -144,7 +144,7 @@ def entries(draw):
     grid=st.integers(0, 3),
     others=st.lists(entries(), max_size=3, unique_by=lambda entry: entry[:3]),
     classes=st.integers(2, 14),
-    gaps=st.lists(st.integers(1, WIDEST_GAP), max_size=3),
+    gaps=st.lists(st.integers(1, 32), max_size=3),
 )
 def test_any_bank_on_any_window_of_any_image(down, across, channels, grid, others, classes, gaps):
     (rows, top, bottom), (cols, left, right) = down, across

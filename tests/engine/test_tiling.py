@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from plain_maths import described, describer_of, mottled, random_model
 
 from imgfeat.engine.smoothing import Smoothing
-from imgfeat.filters.bank import SUPPLIED_GRID, BankEntry
+from imgfeat.filters.bank import WHOLE_IMAGE_GRID, BankEntry
 from imgfeat.images import as_raster
 from imgfeat.windows import Window, tiles
 
@@ -40,7 +40,7 @@ def holes(shape):
 @pytest.mark.parametrize("has_holes", [False, True])
 def test_tiles_add_up_to_the_whole_image(bank, grid, side, has_holes):
     describer = describer_of(3, bank, grid)
-    entries = (*describer.bank.entries, BankEntry("row", grid=SUPPLIED_GRID))
+    entries = (*describer.bank.entries, BankEntry("row", grid=WHOLE_IMAGE_GRID))
     describer = replace(describer, bank=replace(describer.bank, entries=entries))
     model = for_floats(random_model(describer, 4, SMOOTHING), per_image=True)
     shape = (150, 170) if bank == "thesis" else (330, 590)
@@ -61,7 +61,7 @@ def test_tiles_add_up_to_the_whole_image(bank, grid, side, has_holes):
 
 def test_the_row_feature_is_the_height_in_the_whole_image():
     grey = describer_of(1, "thesis")
-    bank = replace(grey.bank, entries=(*grey.bank.entries, BankEntry("row", grid=SUPPLIED_GRID)))
+    bank = replace(grey.bank, entries=(*grey.bank.entries, BankEntry("row", grid=WHOLE_IMAGE_GRID)))
     found = described(replace(grey, bank=bank), mottled((100, 20)), Window(61, 5, 100, 6))
     assert_allclose(found[:, 0, -1], (np.arange(61, 100) + 0.5) / 100, atol=1e-6)
 

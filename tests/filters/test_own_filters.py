@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import imgfeat
 from imgfeat.errors import ImgfeatError
-from imgfeat.filters import custom, register_filter
+from imgfeat.filters import register_filter, sources
 from imgfeat.windows import tiles
 
 
@@ -24,7 +24,7 @@ class Highest:
 
 @pytest.fixture(autouse=True)
 def registry(monkeypatch):
-    monkeypatch.setattr(custom, "_registered", {})
+    monkeypatch.setattr(sources, "_registered", {})
     register_filter("top", Highest())
 
 
@@ -49,7 +49,7 @@ def test_a_filter_of_wider_reach_leaves_no_seams(grid):
 
 def test_a_model_names_the_filter_that_it_lacks(tmp_path):
     random_model(describer_of(1, "thesis+top")).save(tmp_path / "model")
-    custom._registered.clear()
+    sources._registered.clear()
     with pytest.raises(ImgfeatError, match=r"no filter named 'top'.*register_filter"):
         imgfeat.load(tmp_path / "model")
 

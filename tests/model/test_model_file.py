@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 import pytest
 import safetensors.numpy
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from PIL import Image
@@ -136,11 +136,15 @@ def test_saving_replaces_only_a_model(tmp_path):
 
 
 @settings(max_examples=150)
+@example(share=0.5, length=0, new=b"")
 @given(share=st.floats(0, 1), length=st.sampled_from([0, 1, 8, 10**6]), new=st.binary(max_size=8))
 def test_damaged_bytes_are_refused_or_change_nothing(path, share, length, new):
     whole = to_bytes(full_model())
     start = int(share**2 * len(whole))  # mostly in the header
-    if works_or_is_refused(path, whole[:start] + new + whole[start + length :]):
+    damaged = whole[:start] + new + whole[start + length :]
+    works = works_or_is_refused(path, damaged)
+    assert works or damaged != whole
+    if works:
         assert imgfeat.load(path).fingerprint == full_model().fingerprint
 
 
@@ -150,6 +154,7 @@ def test_damaged_bytes_are_refused_or_change_nothing(path, share, length, new):
     ids=repr,
 )
 def test_any_field_with_a_repaired_checksum_works_or_is_refused(path, value):
+    working = set()
     for index in range(len(list(places(parts()[0])))):
         header, arrays = parts()
         holder, key = list(places(header))[index]
@@ -157,7 +162,10 @@ def test_any_field_with_a_repaired_checksum_works_or_is_refused(path, value):
             del holder[key]
         else:
             holder[key] = value
-        works_or_is_refused(path, with_right_checksum(header, arrays))
+        if works_or_is_refused(path, with_right_checksum(header, arrays)):
+            working.add(key)
+    assert "report" in working  # which is only text
+    assert not working & {"legend", "describer", "encoder", "filters", "activation"}
 
 
 @settings(max_examples=150)
@@ -170,8 +178,14 @@ def test_any_field_with_a_repaired_checksum_works_or_is_refused(path, value):
     dtype=st.sampled_from(["f2", "f4", "f8", "i8", "?"]),
     value=st.sampled_from([0, 1, -6e4, 1e300, np.nan]),
 )
+@example(name="encoder.0.bias", shape=None, dtype="f4", value=1)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_any_array_with_a_repaired_checksum_works_or_is_refused(path, name, shape, dtype, value):
     header, arrays = parts()
-    arrays[name] = np.full(arrays[name].shape if shape is None else shape, value).astype(dtype)
-    works_or_is_refused(path, with_right_checksum(header, arrays))
+    wanted = arrays[name].shape
+    arrays[name] = np.full(wanted if shape is None else shape, value).astype(dtype)
+    works = works_or_is_refused(path, with_right_checksum(header, arrays))
+    if arrays[name].shape != wanted or dtype in ("i8", "?") or np.isnan(value):
+        assert not works
+    elif value == 1:
+        assert works

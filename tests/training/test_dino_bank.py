@@ -12,8 +12,8 @@ from transformers import Dinov2Config, Dinov2Model
 
 import imgfeat
 from imgfeat.engine import dino
+from imgfeat.engine.dino import DINO_WEIGHTS
 from imgfeat.errors import ImgfeatError
-from imgfeat.filters.bank import DINO_FEATURES, DINO_WEIGHTS
 from imgfeat.images import as_raster
 from imgfeat.windows import tiles
 
@@ -26,7 +26,7 @@ def nothing_remembered(monkeypatch):
 
 @pytest.fixture
 def small_transformer(monkeypatch):
-    config = Dinov2Config(hidden_size=DINO_FEATURES, num_hidden_layers=1, num_attention_heads=2)
+    config = Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=2)
     with torch.random.fork_rng():
         torch.manual_seed(0)
         network = Dinov2Model(config).eval()
@@ -38,7 +38,7 @@ def test_a_model_names_its_weights_and_gives_one_result_for_any_tiles(small_tran
     assert DINO_WEIGHTS["sha256"].encode() in (tmp_path / "model").read_bytes()
     model, pixels = imgfeat.load(tmp_path / "model"), scene(5, (90, 800))[0]
     columns = [name.startswith("dino") for name in model.describer.names]
-    assert model.encoder[0].weights[:, columns].any(axis=0).sum() == DINO_FEATURES
+    assert model.encoder[0].weights[:, columns].any(axis=0).sum() == 384
     assert accuracy(model) > 0.7
     raster, whole = as_raster(pixels), model.probabilities(pixels)
     for window in tiles(raster.shape, 77):

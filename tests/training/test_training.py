@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_info
 import imgfeat
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS
-from imgfeat.filters import custom, register_filter
+from imgfeat.filters import register_filter, sources
 from imgfeat.images import as_raster
 from imgfeat.layers import apply_layers
 from imgfeat.windows import tiles
@@ -133,7 +133,7 @@ def test_a_users_filter_is_trained_with_saved_and_tiled(tmp_path, monkeypatch):
         return ndimage.median_filter(planes[1:2], (1, 1, 13), mode="mirror")
 
     median.names, median.halo = ("median",), 6
-    monkeypatch.setattr(custom, "_registered", {})
+    monkeypatch.setattr(sources, "_registered", {})
     register_filter("median", median)
     saved = reloaded(quickly(*stroked(1), bank="default+median"), tmp_path)
     assert saved.encoder[0].weights[:, saved.describer.names.index("median@1")].any()
