@@ -1,31 +1,76 @@
 """Numba kernels whose machine code is kept on disk between runs."""
 
 import os
+import pickle
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 from zlib import crc32
 
+import llvmlite
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
 from platformdirs import user_cache_dir
 
 Arguments = ParamSpec("Arguments")
 KernelResult = TypeVar("KernelResult")
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Loads machine code without first importing the whole compiler, which takes far longer."""
+_DIGEST_BYTES = sha256().digest_size
+
+
+class _KernelCache(NullCache):  # type: ignore[misc]
+    """A file for each compiled form of a kernel, which starts with a digest of the rest.
+
+    Numba's own cache runs damaged code, ignores a folder that it cannot write to, and fails on a
+    full one. Here, whatever cannot be read or written is simply compiled.
+    """
+
+    def __init__(self, function: Any, folder: Path) -> None:
+        self._function, self._folder = function, folder
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)  # all that loaded code needs of it
+        try:
+            stored = self._path(signature, context).read_bytes()
+        except OSError:
+            return None
+        if sha256(code := stored[_DIGEST_BYTES:]).digest() != stored[:_DIGEST_BYTES]:
+            return None
+        # All that loaded code needs of the compiler, which would take far longer to import.
+        rtsys.initialize(context)
         context.refresh = lambda: None
         try:
-            return super().load_overload(signature, context)
+            return CompileResult._rebuild(context, *pickle.loads(code))
         finally:
             del context.refresh
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # addresses that hold in this process alone
+            return
+        path, code = self._path(signature, result.target_context), dumps(result._reduce())
+        draft = path.with_suffix(f".{os.urandom(4).hex()}")
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_bytes(sha256(code).digest() + code)
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def _path(self, signature: Any, context: Any) -> Path:
+        function, machine = self._function, context.codegen().magic_tuple()
+        captured = dumps([cell.cell_contents for cell in function.__closure__ or ()])
+        place = function.__module__, function.__code__.co_firstlineno, captured
+        versions = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
+        key = sha256(repr((place, signature, machine, versions)).encode()).hexdigest()
+        return self._folder / f"{function.__name__.strip('<>')}-{key[:24]}.nbc"
 
 
 @cache
@@ -41,21 +86,14 @@ def _checksum(folder: Path) -> int:
 def kernel(function: Callable[Arguments, KernelResult]) -> Callable[Arguments, KernelResult]:
     """Compile on first call, without the GIL.
 
-    Numba notices edits to a kernel's own file only, so the cache folder is named after every
-    source that the kernel can call: its own folder and this one. It lies in the user's cache
-    (or ``NUMBA_CACHE_DIR``), because the install folder may be read-only.
+    The cache folder is named after every source that the kernel can call: its own folder and
+    the filters. It lies in the user's cache (or ``NUMBA_CACHE_DIR``), because the install
+    folder may be read-only.
     """
     sources = _checksum(Path(function.__code__.co_filename).parent)
-    chosen = numba.config.CACHE_DIR
-    root = chosen or user_cache_dir("imgfeat", appauthor=False)
-    numba.config.CACHE_DIR = f"{root}{os.sep}{_filters_checksum():08x}{sources:08x}"
+    root = numba.config.CACHE_DIR or user_cache_dir("imgfeat", appauthor=False)
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    try:
-        compiled._cache = _QuickCache(function)
-    except RuntimeError:  # nowhere to write: compile in each process instead
-        pass
-    finally:
-        numba.config.CACHE_DIR = chosen
+    compiled._cache = _KernelCache(function, Path(root, f"{_filters_checksum():08x}{sources:08x}"))
     return cast(Callable[Arguments, KernelResult], compiled)
 
 
