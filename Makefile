@@ -1,14 +1,26 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+SCRIPTS := Scripts
+else
 PYTHON ?= python3
-BIN := .venv/bin
+SCRIPTS := bin
+endif
+BIN := .venv/$(SCRIPTS)
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+TOUCH := $(PYTHON) -c "import pathlib, sys; [pathlib.Path(f).touch() for f in sys.argv[1:]]"
+LOWEST := build/lowest
 
-.PHONY: demo test lint types benchmark
+.PHONY: demo test test-lowest lint types benchmark
 
 demo: .venv/installed
 	$(BIN)/imgfeat demo -o demo-output
 
 test: lint types
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The tests again, in an environment of their own that has each dependency at its floor.
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/$(SCRIPTS)/pytest $(TESTS)
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks
@@ -25,13 +37,19 @@ types: .venv/installed-dev
 		../../../sample_images; do test -e $${part##*/} || ln -s $$part .; done
 	cd build/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p imgfeat
 
-$(BIN)/pip:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/installed: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(PIP) --editable .
-	touch $@
+	$(TOUCH) $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/installed-dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(PIP) --editable '.[dev]'
-	touch $@ .venv/installed
+	$(TOUCH) $@ .venv/installed
+
+$(LOWEST)/installed: pyproject.toml tests/floors.py
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) tests/floors.py > $(LOWEST)/floors.txt
+	$(LOWEST)/$(SCRIPTS)/pip install --quiet --constraint $(LOWEST)/floors.txt --editable ".[dev]"
+	$(TOUCH) $@

@@ -1,0 +1,11 @@
+"""Print the lowest version that pyproject.toml allows of each dependency, as pip constraints."""
+
+import re
+import tomllib
+from itertools import chain
+from pathlib import Path
+
+project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+for requirement in chain(project["dependencies"], *project["optional-dependencies"].values()):
+    if floor := re.match(r"([\w.-]+)(?:\[.*\])?>=([\w.]+)", requirement):
+        print(f"{floor[1]}=={floor[2]}")
