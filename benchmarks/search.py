@@ -33,12 +33,16 @@ def run(bench: Bench) -> dict[str, float]:
     scenes, model, scratch = bench.task("scenes"), bench.model("scenes"), bench.scratch
     training = scenes / "train/images", scenes / "train/labels"
     precision = _precision(scenes, scratch / "default", model=model)
+    no_model = _precision(scenes, scratch / "none")
     partly = _precision(scenes, scratch / "partly", model=_partly_taught(*training))
     dino = _precision(scenes, scratch / "dino", model=bench.model("scenes", "--bank", "dino"))
     return {
         "precision_at_10": precision[:, 1].mean(),
-        "precision_at_10_no_model": _precision(scenes, scratch / "none")[:, 1].mean(),
+        "precision_at_10_without_height": precision[:, 2].mean(),
+        "precision_at_10_no_model": no_model[:, 1].mean(),
+        "precision_at_10_no_model_without_height": no_model[:, 2].mean(),
         "precision_at_10_dino": dino[:, 1].mean(),
+        "precision_at_10_dino_without_height": dino[:, 2].mean(),
         "precision_at_10_five_classes_taught": precision[precision[:, 0] > 3, 1].mean(),
         "precision_at_10_five_classes_untaught": partly[partly[:, 0] > 3, 1].mean(),
     } | _at_scale(bench.data, scratch / "scale", model)
@@ -59,17 +63,21 @@ def _queries(scenes: Path) -> Iterator[tuple[Path, Any, int]]:
 
 
 def _precision(scenes: Path, folder: Path, **options: Any) -> Any:
-    """Each query's label, and the share of hits in other images that have it at their centre."""
+    """Each query's label, and the share of hits in other images that have it at their centre.
+
+    The share is given twice: for the usual query, and for one that leaves out the height term.
+    """
     index = Index(folder)
     index.add(scenes / "test/images", **options)
     truth = {path.stem: np.array(Image.open(path)) for path in (scenes / "test/labels").iterdir()}
-    results = []
-    for path, box, label in _queries(scenes):
-        hits = [h for h in index.query(path, box=box, top=_TOP + 1) if h.path.name != path.name]
-        found = [(truth[hit.path.stem], *hit.box) for hit in hits[:_TOP]]
-        right = [labels[y + h // 2, x + w // 2] == label for labels, x, y, w, h in found]
-        results.append((label, sum(right) / _TOP))
-    return np.array(results)
+
+    def share(path: Path, box: Any, label: int, anywhere: bool) -> float:
+        hits = index.query(path, box=box, top=_TOP + 1, anywhere=anywhere)
+        found = [(truth[hit.path.stem], *hit.box) for hit in hits if hit.path.name != path.name]
+        right = [labels[y + h // 2, x + w // 2] == label for labels, x, y, w, h in found[:_TOP]]
+        return float(sum(right) / _TOP)
+
+    return np.array([(q[2], share(*q, False), share(*q, True)) for q in _queries(scenes)])
 
 
 def _at_scale(data: Path, scratch: Path, model: Path) -> dict[str, float]:
