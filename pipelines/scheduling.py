@@ -1,7 +1,8 @@
-"""Where Dask tasks run: on this machine's threads, or on a dask.distributed cluster."""
+"""Where Dask tasks run: on this machine's threads or processes, or on a cluster."""
 
 import logging
 import os
+import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -19,11 +20,13 @@ from threadpoolctl import threadpool_limits
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.options import RunOptions
+from imgfeat.version import __version__
 
 Progress = Callable[[int, int], None]  # (done, total); raising inside it cancels the job
 
 _TASKS_AHEAD_PER_WORKER = 4
 _CONNECT_SECONDS = 10
+_IDLE_SECONDS = 20  # after which the worker processes of a killed run end
 
 
 class ClusterError(ImgfeatError):
@@ -37,15 +40,21 @@ def task(function: Callable[..., Any], *arguments: Any) -> Delayed:
     """
     inputs = {place: value for place, value in enumerate(arguments) if isinstance(value, Delayed)}
     fixed = [None if place in inputs else value for place, value in enumerate(arguments)]
-    call = partial(_call, function, fixed, tuple(inputs))
+    call = partial(_call, __version__, function, fixed, tuple(inputs))
     name = getattr(function, "__name__", "task")
     key = f"{name}-{os.urandom(16).hex()}"
     return cast(Delayed, delayed(call, name=name)(*inputs.values(), dask_key_name=key))
 
 
 def _call(
-    function: Callable[..., Any], fixed: list[Any], places: tuple[int, ...], *inputs: Any
+    version: str,
+    function: Callable[..., Any],
+    fixed: list[Any],
+    places: tuple[int, ...],
+    *inputs: Any,
 ) -> Any:
+    if version != __version__:
+        raise ClusterError(f"A worker has imgfeat {__version__}, not {version}. Install the same.")
     given = dict(zip(places, inputs, strict=True))
     return function(*(given.get(place, value) for place, value in enumerate(fixed)))
 
@@ -218,6 +227,50 @@ class Execution(Runner):
             wait([future for future in futures if not future.cancel()])
         elif futures and self._client.status == "running":
             self._client.cancel(futures)
+
+
+class WorkerProcesses(Execution):
+    """Runs streams in processes of this machine, for tasks that are mostly Python's own work.
+
+    They are reached through pipes, so no port is open. ``shared`` stands for the given value,
+    which each is sent once. Unlike multiprocessing, loky does not run the user's script again.
+    """
+
+    def __init__(self, workers: int, value: Any) -> None:
+        super().__init__(workers)
+        self._value, self.shared = value, task(_shared_value)
+
+    def __enter__(self) -> Self:
+        from joblib.externals.loky import ProcessPoolExecutor
+
+        self._pool = pool = ProcessPoolExecutor(
+            self.workers, timeout=_IDLE_SECONDS, initializer=_start_process, initargs=[self._value]
+        )
+        self._resources.callback(pool.shutdown, kill_workers=True)
+        return self
+
+    @property
+    def inner_runner(self) -> Runner:
+        return Runner()
+
+    def _submit(self, call: Delayed, abandoned: threading.Event) -> Any:
+        return self._pool.submit(_run_here, call)
+
+    def _abandon(self, futures: list[Any]) -> None:
+        """Closing kills the processes."""
+
+
+_SHARED: list[Any] = []  # in a worker process
+
+
+def _start_process(value: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to deal with
+    _SERIAL_LIBRARIES.__enter__()
+    _SHARED.append(value)
+
+
+def _shared_value() -> Any:
+    return _SHARED[0]
 
 
 def _itself(value: Any) -> Any:

@@ -216,7 +216,7 @@ def test_outputs_appear_before_most_files_have_been_opened(tmp_path, monkeypatch
 
     with pytest.raises(KeyboardInterrupt):
         imgfeat.segment(linear_model(), images, tmp_path / "out", workers=1, progress=stop_at_first)
-    assert 0 < len(list((tmp_path / "out/labels").iterdir())) == len(opened) < 200
+    assert 0 < len(list((tmp_path / "out/labels").iterdir())) <= len(opened) < 200
 
 
 def test_a_model_is_trained_from_arrays():

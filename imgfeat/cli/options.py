@@ -72,7 +72,10 @@ class MapOptions(InferenceOptions):
         Write OME-Zarr, not PNG or TIFF.
     tile
         Side of a task's tile in pixels; results are the same.
+    overwrite
+        Replace the outputs of other images of the same name, and outputs that have been edited.
     """
 
     zarr: bool = False
     tile: int | None = None
+    overwrite: bool = False

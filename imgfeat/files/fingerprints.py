@@ -1,4 +1,4 @@
-"""Has this file changed? Three answers, from the quickest to the surest.
+"""Has this file changed? Answers, from the quickest to the surest.
 
 Journals, indexes and datasets store these, so their spelling is part of those formats.
 """
@@ -14,6 +14,7 @@ from zlib import crc32
 from imgfeat.files.own_folders import is_zarr
 
 _MOST_CHECKED_BYTES = 2**27
+_BLOCK_BYTES = 2**18  # stays in the processor's cache
 
 
 def stamp(path: Path | str, *, is_input: bool = False) -> str:
@@ -36,10 +37,29 @@ def stamp(path: Path | str, *, is_input: bool = False) -> str:
 
 
 def content_stamp(path: Path) -> str:
-    """The size and CRC, which a copy shares. A large file or a folder gives its `stamp`."""
-    if path.is_dir() or (size := path.stat().st_size) > _MOST_CHECKED_BYTES:
-        return stamp(path)
-    return f"{size}:{crc32(path.read_bytes()):08x}"
+    """The `crc_stamp` of an input, or its `stamp` if it is too large to read twice."""
+    quick = stamp(path)
+    return quick if int(quick.partition(":")[0] or 0) > _MOST_CHECKED_BYTES else crc_stamp(path)
+
+
+def crc_stamp(path: Path | str) -> str:
+    """The size and CRC of a file, or of all in a folder, which a copy shares; "" if unreadable."""
+    size = crc = 0
+    is_folder = os.path.isdir(path)  # noqa: PTH112
+    try:
+        for part in sorted(filter(Path.is_file, Path(path).rglob("*"))) if is_folder else [path]:
+            with open(part, "rb", buffering=0) as file:  # noqa: PTH123
+                while block := file.read(_BLOCK_BYTES):
+                    size, crc = size + len(block), crc32(block, crc)
+    except OSError:
+        return ""
+    return f"{size}:{crc:08x}"
+
+
+def identity(path: Path) -> object:
+    """Equal for two spellings of one file or folder; some network drives number none."""
+    status = path.stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else str(path.resolve()).casefold()
 
 
 def checksum(path: Path) -> str:

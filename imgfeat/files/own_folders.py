@@ -4,7 +4,7 @@ import json
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from imgfeat.limits import MOST_ANNOTATION_BYTES
 
@@ -32,12 +32,21 @@ def is_index(folder: Path) -> bool:
     return (folder / "index.json").is_file() and any(folder.glob("data-" + "[0-9a-f]" * 12))
 
 
-def claims_in(folder: Path, kind: str = "*") -> set[str]:
-    """The names in a folder that runs of ``segment`` or ``features`` have written to."""
-    claims: set[str] = set()
+def journal_headers(folder: Path, kind: str = "*") -> list[dict[str, Any]]:
+    """One for each run of ``segment`` or ``features`` that has begun in a folder."""
+    headers = []
     for path in (folder / JOURNALS).glob(f"{kind}.jsonl"):
         with path.open("rb") as file:
-            for header in (line for line in file if line.startswith(b"{")):
-                with suppress(ValueError, LookupError, TypeError, RecursionError):  # cut by a kill
-                    claims.update(filter(_CLAIM.fullmatch, json.loads(header)["claims"]))
+            for line in (line for line in file if line.startswith(b"{")):
+                with suppress(ValueError, RecursionError):  # cut by a kill
+                    headers.append(json.loads(line))
+    return headers
+
+
+def claims_in(folder: Path, kind: str = "*") -> set[str]:
+    """The names in a folder that those runs have written to."""
+    claims: set[str] = set()
+    for header in journal_headers(folder, kind):
+        with suppress(LookupError, TypeError):
+            claims.update(filter(_CLAIM.fullmatch, header["claims"]))
     return claims

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions
 from imgfeat.images.thumbnails import thumbnail
-from imgfeat.index.query import Hit, Region
+from imgfeat.index.manifest import IndexManifest
+from imgfeat.index.query import Hit, Query, Region
 from imgfeat.index.query_vector import bounds_of, marks_of, raster_of
 from imgfeat.reports.html import inline_picture, write_page
 from imgfeat.windows import Window
@@ -34,28 +36,39 @@ class Card(NamedTuple):
 def write_sheet(
     target: Path,
     hits: Sequence[Hit],
-    like: Sequence[Region],
-    unlike: Sequence[Region],
-    where: str | None,
-    given: ReadOptions,
+    query: Query,
+    index: Path,
+    manifest: IndexManifest,
     options_for: Callable[[Any, ReadOptions], ReadOptions],
 ) -> None:
     if target.suffix.lower() not in (".html", ".htm"):
         raise ImgfeatError(f"{target} is no name for a web page. Give one that ends in .html.")
+
+    def cards(regions: Sequence[Region], given: ReadOptions) -> list[Card]:
+        return [_card(each, options_for(each.image, given), folder) for each in regions]
+
+    sources, folder = [manifest.locate(name) for name in manifest.roots], None
+    with suppress(ValueError):  # none, or on several drives
+        folder = Path(os.path.commonpath([p if p.is_dir() else p.parent for p in sources]))
     found = [Region(hit.path, hit.box, plane=hit.plane) for hit in hits]
-    cards = [_card(each, options_for(each.image, ReadOptions())) for each in found]
     write_page(
         target,
         "hits.html",
-        like=[_card(each, options_for(each.image, given)) for each in like],
-        unlike=[_card(each, options_for(each.image, given)) for each in unlike],
-        where=where,
-        hits=list(zip(hits, cards, strict=True)),
+        facts={"Index": index, "Images": folder, "Model": manifest.model[:12] or "none"},
+        like=cards(query.like, query.options),
+        unlike=cards(query.unlike, query.options),
+        where=query.where,
+        hits=list(zip(hits, cards(found, ReadOptions()), strict=True)),
     )
 
 
-def _card(region: Region, options: ReadOptions) -> Card:
-    path = os.fspath(region.image) if isinstance(region.image, str | os.PathLike) else "An array"
+def _card(region: Region, options: ReadOptions, folder: Path | None) -> Card:
+    """Its name is its path within ``folder``, or its whole path if it lies elsewhere."""
+    name = path = "An array"
+    if isinstance(region.image, str | os.PathLike):
+        name = path = os.fspath(region.image)
+        if folder and Path(path).absolute().is_relative_to(folder):
+            name = Path(path).absolute().relative_to(folder).as_posix()
     box = [] if region.box is None else ["box " + ",".join(map(str, region.box))]
     place = ", ".join([*(f"{axis}={at}" for axis, at in (region.plane or {}).items()), *box])
     try:
@@ -64,7 +77,7 @@ def _card(region: Region, options: ReadOptions) -> Card:
         view = _view(bounds, raster.shape)
         picture = thumbnail(raster, _PICTURE_SIDE, view)
     except (ImgfeatError, OSError) as error:
-        return Card(Path(path).name, path, place, None, None, str(error))
+        return Card(name, path, place, None, None, str(error))
     if region.mask is not None and view.shape[0] * view.shape[1] <= _MOST_MASK_PIXELS:
         marks = marks_of(region, raster)(view).astype(np.uint8) * np.uint8(255)
         inside = cv2.resize(marks, picture.shape[1::-1], interpolation=cv2.INTER_AREA)
@@ -73,7 +86,7 @@ def _card(region: Region, options: ReadOptions) -> Card:
     frame = inner.left / cols, inner.top / rows, inner.shape[1] / cols, inner.shape[0] / rows
     percents = None if region.box is None else tuple(round(100 * share, 2) for share in frame)
     remark = "Part of a larger image." * (view.shape != raster.shape)
-    return Card(Path(path).name, path, place, inline_picture(picture), percents, remark)
+    return Card(name, path, place, inline_picture(picture), percents, remark)
 
 
 def _view(bounds: Window, shape: tuple[int, int]) -> Window:

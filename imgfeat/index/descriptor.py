@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
+from imgfeat.errors import ImgfeatError
 from imgfeat.images import resample
+from imgfeat.images.normalisation import depth_of
 from imgfeat.images.raster import Raster
 from imgfeat.index.boxes import STEP, GridSamples
 from imgfeat.layers import Affine, Table, apply_layers
@@ -47,7 +49,17 @@ class Descriptor:
         return looks + 1 + self.class_count + 2 * bool(self.height_weight)
 
     def prepare(self, raster: Raster) -> PreparedImage:
-        return prepare(raster, self.describer, self.model)
+        try:
+            return prepare(raster, self.describer, self.model)
+        except ImgfeatError:
+            scaling = self.describer.scaling
+            found = _kind(depth_of(raster.dtype), raster.channel_count)
+            if self.model or found == (usual := _kind(scaling.depth, len(scaling.channels))):
+                raise
+            raise ImgfeatError(
+                f"{raster.name} is {found}, but the images of this index are {usual}. "
+                "Convert it, or give such images an index of their own."
+            ) from None
 
     def working_shape(self, raster: Raster) -> tuple[int, int]:
         """The shape of a plane once it is prepared."""
@@ -100,6 +112,10 @@ class Descriptor:
 
 def prepare(raster: Raster, describer: Describer, model: Model | None) -> PreparedImage:
     return PreparedImage.of(describer, raster, _scale(raster, model))
+
+
+def _kind(depth: str, channels: int) -> str:
+    return f"{depth} with {channels} channel{'s' * (channels > 1)}"
 
 
 def _scale(raster: Raster, model: Model | None) -> float:

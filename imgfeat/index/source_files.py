@@ -7,9 +7,9 @@ from hashlib import sha256
 from pathlib import Path
 
 from imgfeat.errors import Failure
-from imgfeat.images import find_images
-from imgfeat.images.source_file import SourceFile, image_stamp
-from imgfeat.index.manifest import IndexManifest
+from imgfeat.images import IMAGE_SUFFIXES, find_images
+from imgfeat.images.source_file import SourceFile, image_exists, image_stamp
+from imgfeat.index.manifest import IndexManifest, holds
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,21 @@ def list_files(manifest: IndexManifest, source: str, index: Path) -> list[Source
         if options := manifest.options_for(name):
             files.append(SourceFile(name, path, options, image_stamp(path)))
     return files
+
+
+def is_out_of_reach(manifest: IndexManifest, source: str) -> bool:
+    """Whether an added folder is missing as a whole, so that it may only be unplugged."""
+    path = manifest.locate(source)
+    was_file = source.lower().endswith(IMAGE_SUFFIXES) and path.parent.exists()
+    return not (was_file or image_exists(path))
+
+
+def is_gone(manifest: IndexManifest, name: str) -> bool:
+    """Whether an indexed file has been moved or deleted."""
+    sources = (source for source in manifest.roots if holds(source, name))
+    return not image_exists(manifest.locate(name)) and not any(
+        is_out_of_reach(manifest, source) for source in sources
+    )
 
 
 def digest(files: Sequence[SourceFile]) -> str:

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from imgfeat.errors import ImgfeatError
 from imgfeat.index import catalogue
 from imgfeat.index.catalogue import Catalogue, Ids, IndexedPlane
+from imgfeat.index.working_copy import WorkingCopy, has_hard_links
 
 MOST_EXACT_REGIONS = 500_000
 _CACHE_BYTES = 2**30
@@ -120,14 +121,13 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        session = lancedb.Session(index_cache_size_bytes=_CACHE_BYTES)
-        self._database = lancedb.connect(folder, session=session)
+        self._database = _connect(folder)
 
     def create(self, dimensions: int) -> None:
         empty = RegionRows(
             np.empty(0, np.int64), np.empty((0, 4), np.int32), np.empty((0, dimensions), np.float32)
         )
-        with _explain_errors(self._folder):
+        with self._changing():
             self._database.create_table("planes", schema=catalogue.SCHEMA)
             self._database.create_table("regions", schema=_as_table(empty).schema)
 
@@ -146,11 +146,11 @@ class Store:
                     return Snapshot(self._folder, Catalogue(planes.to_arrow()), regions)
 
     def append(self, regions: RegionRows) -> None:
-        with self._table("regions") as table:
+        with self._changing(), self._table("regions") as table:
             table.add(_as_table(regions))
 
     def commit(self, added: Sequence[IndexedPlane], dropped: Sequence[int]) -> None:
-        with self._table("planes") as planes:
+        with self._changing(), self._table("planes") as planes:
             if not added:
                 planes.delete(_one_of("id", dropped))
                 return
@@ -167,13 +167,14 @@ class Store:
             if regions.count_rows() != listed.regions.sum():
                 present = regions.search().select(["plane"]).limit(None).to_arrow()["plane"]
                 if len(strays := np.setdiff1d(present.unique().to_numpy(), listed.ids)):
-                    regions.delete(_one_of("plane", strays.tolist()))
+                    with self._changing(), self._table("regions") as table:
+                        table.delete(_one_of("plane", strays.tolist()))
         return listed
 
     def tidy(self) -> None:
         """Where it is due: merge small files, free deleted rows, renew the approximate index."""
         self.sweep()
-        with self._table("planes") as planes, self._table("regions") as regions:
+        with self._changing(), self._table("planes") as planes, self._table("regions") as regions:
             count, planned = regions.count_rows(), _partitioned_count(regions)
             is_large = count > MOST_EXACT_REGIONS
             if planned and not (is_large and count < _RETRAINING_GROWTH * planned):
@@ -195,10 +196,30 @@ class Store:
                 )
                 regions.create_index("vector", config=layout, name=f"{_PARTITIONS}{count}")
 
+    @cached_property
+    def _working_copy(self) -> WorkingCopy | None:
+        if has_hard_links(self._folder):
+            return None
+        copy = WorkingCopy(self._folder)
+        self._database = _connect(copy.path)
+        return copy
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with _explain_errors(self._folder):
+            copy = self._working_copy
+            yield
+            if copy:
+                copy.copy_back()
+
     @contextmanager
     def _table(self, name: str) -> Iterator[Any]:
         with _explain_errors(self._folder):
             yield self._database.open_table(name)
+
+
+def _connect(folder: Path) -> Any:
+    return lancedb.connect(folder, session=lancedb.Session(index_cache_size_bytes=_CACHE_BYTES))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Self-contained HTML pages, in which users' text stays text."""
 
 from base64 import b64encode
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals["today"] = date.today
 
 
 def inline_picture(rgb: NDArray[np.uint8]) -> str:

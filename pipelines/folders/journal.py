@@ -1,7 +1,7 @@
 """What an output folder holds and what it was made from, so that a run can be taken up again.
 
-The journal is a file of JSON lines: a version, then the top-level names that imgfeat has claimed
-in the folder and a record for each finished image. A later line replaces an earlier one.
+The journal is a file of JSON lines: for each run a header, with the top-level names that imgfeat
+has claimed in the folder, then a record for each finished image. A later line replaces an earlier.
 """
 
 import json
@@ -14,17 +14,33 @@ from typing import Any, NamedTuple, Self
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.files.locks import take_lock
-from imgfeat.files.own_folders import JOURNALS, claims_in
+from imgfeat.files.own_folders import JOURNALS, claims_in, journal_headers
+from imgfeat.pipelines.folders.naming import stem_key
 
-VERSION = 1
+VERSION = 2
+
+
+class JournalSource(NamedTuple):
+    """An input as it was when its outputs were made."""
+
+    path: str
+    relative: str  # to the output folder, so that both can move together
+    stamp: str
+    content: str
 
 
 class JournalRecord(NamedTuple):
     name: str  # of the input, relative to the input folder
     stem: str
-    origin: str  # a digest of the input's stamp, the model and the options that change results
+    settings: str  # a digest of the model and the options that change results
     outputs: dict[str, str]  # the stamp of each file, by its path within the output folder
     findings: Any  # whatever the job wants to remember, as JSON
+    source: JournalSource | None = None  # version 1 had none
+
+
+def model_of(folder: Path, kind: str = "segment") -> str | None:
+    """The fingerprint of the model of the last run that began in an output folder, if known."""
+    return next((header.get("model") for header in reversed(journal_headers(folder, kind))), None)
 
 
 class Journal:
@@ -33,7 +49,9 @@ class Journal:
     def __init__(self, folder: Path, kind: str) -> None:
         self._folder, self._path = folder, folder / JOURNALS / f"{kind}.jsonl"
         self._places: dict[str, int] = {}  # records stay on disk, so memory stays flat
+        self._names_by_stem: dict[str, str] = {}
         self._claimed: set[str] = set()
+        self._model: str | None = None
         self._replaced = 0
 
     def __enter__(self) -> Self:
@@ -51,8 +69,9 @@ class Journal:
             if not any(problem) and self._replaced > len(self._places):
                 self._compact()
 
-    def claim(self, names: Iterable[str]) -> None:
-        self._claimed.update(names)
+    def begin_run(self, claims: Iterable[str], model: str | None) -> None:
+        self._claimed.update(claims)
+        self._model = model
         self._append(self._header())
 
     def covers(self, path: str) -> bool:
@@ -68,21 +87,29 @@ class Journal:
         if name not in self._places:
             return None
         self._file.seek(self._places[name])
-        return JournalRecord(*json.loads(self._file.readline()))
+        name, stem, settings, outputs, findings, *rest = json.loads(self._file.readline())
+        source = JournalSource(*rest[0]) if rest else None
+        return JournalRecord(name, stem, settings, outputs, findings, source)
+
+    def find_by_stem(self, stem: str) -> JournalRecord | None:
+        """Of the image that last wrote to a stem, which may have had another name."""
+        record = self.find(self._names_by_stem.get(stem_key(stem), ""))
+        return record if record and stem_key(record.stem) == stem_key(stem) else None
 
     def _header(self) -> dict[str, Any]:
-        return {"version": VERSION, "claims": sorted(self._claimed)}
+        return {"version": VERSION, "claims": sorted(self._claimed), "model": self._model}
 
     def _append(self, entry: JournalRecord | dict[str, Any]) -> None:
-        name = entry.name if isinstance(entry, JournalRecord) else None
-        self._index(name, self._file.seek(0, os.SEEK_END))
+        names = entry[:2] if isinstance(entry, JournalRecord) else ()
+        self._index(self._file.seek(0, os.SEEK_END), *names)
         self._file.write(json.dumps(entry).encode() + b"\n")
         self._file.flush()
 
-    def _index(self, name: str | None, place: int) -> None:
-        self._replaced += name is None or name in self._places
-        if name is not None:
-            self._places[name] = place
+    def _index(self, place: int, name: str = "", stem: str = "") -> None:
+        # Taken out first, so that compacting keeps the order of the lines.
+        self._replaced += self._places.pop(name, None) is not None or not name
+        if name:
+            self._places[name], self._names_by_stem[stem_key(stem)] = place, name
 
     def _read(self) -> None:
         place = self._file.seek(0)
@@ -95,9 +122,11 @@ class Journal:
                         "Upgrade, or choose another folder."
                     )
                 case dict():
-                    self._index(None, place)
-                case [str(name), str(), str(), dict(), _]:
-                    self._index(name, place)
+                    self._index(place)
+                case [str(name), str(stem), str(), dict(), _, *rest]:
+                    match rest:
+                        case [] | [[str(), str(), str(), str()]]:
+                            self._index(place, name, stem)
             place += len(line)
         if not line.endswith(b"\n"):  # a kill cut it short
             self._file.write(b"\n")

@@ -1,23 +1,29 @@
-"""A job that writes files for each image: named safely, and resumable."""
+"""A job that writes files for each image: named safely, resumable, and sparing users' work.
+
+Tasks write drafts. For each image, its old files are then removed, the journal gets its record, and
+the drafts take their names. So after a kill at any moment, a file that is not as the journal says
+has been changed by someone else.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from functools import cached_property
-from hashlib import blake2b
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from imgfeat.errors import Failure
-from imgfeat.files.fingerprints import stamp
+from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.files.fingerprints import digest_of
 from imgfeat.files.own_folders import claims_in
 from imgfeat.images import ImageFile
 from imgfeat.images.source_file import SourceFile
+from imgfeat.model import Model
 from imgfeat.pipelines.folders.journal import Journal, JournalRecord
-from imgfeat.pipelines.folders.naming import output_stems, stem_key
-from imgfeat.pipelines.folders.overwrite_checks import check_targets, remove, remove_drafts
-from imgfeat.pipelines.folders.runner import process_files
+from imgfeat.pipelines.folders.naming import output_stems
+from imgfeat.pipelines.folders.overwrite_checks import check_targets
+from imgfeat.pipelines.folders.ownership import OutputFolder, output_stamp
+from imgfeat.pipelines.folders.runner import explain_error, process_files
 from imgfeat.pipelines.scheduling import Execution, Progress, Runner
 from imgfeat.version import __version__
 
@@ -25,6 +31,7 @@ from imgfeat.version import __version__
 @dataclass(frozen=True, slots=True)
 class InputFile(SourceFile):
     stem: str  # of its outputs, within each product's folder
+    settings: str  # a digest of the job's
 
 
 class TileProgress(NamedTuple):
@@ -47,6 +54,9 @@ class Job(Protocol):
     def out(self) -> Path: ...
 
     @property
+    def model(self) -> Model | None: ...
+
+    @property
     def products(self) -> tuple[str, ...]:
         """The folders in ``out`` that get files for each image."""
 
@@ -56,7 +66,7 @@ class Job(Protocol):
     def run(
         self, image: ImageFile, file: InputFile, runner: Runner
     ) -> Iterator[TileProgress | ImageOutputs]:
-        """Write the files, and yield them last."""
+        """Write the files, all named after ``file.stem``, and yield them last."""
 
 
 @dataclass(frozen=True)
@@ -78,16 +88,35 @@ class Outcome:
         return f"{self.written:,} image{'s' * (self.written != 1)} done{others}"
 
 
-class FolderRun:
-    """One job over some files."""
+class _Drafts(NamedTuple):
+    stamps: dict[str, str]  # by path within the output folder
+    findings: Any
 
-    def __init__(self, job: Job, files: Sequence[SourceFile], progress: Progress | None) -> None:
-        self._job, self._progress = job, progress or (lambda done, total: None)
-        self._journal = Journal(job.out, job.kind)
-        stems = output_stems([file.name for file in files])
+
+def _write_drafts(
+    job: Job, drafts: str, image: ImageFile, file: InputFile, runner: Runner
+) -> Iterator[TileProgress | _Drafts]:
+    for part in job.run(image, replace(file, stem=f"{drafts}/{file.stem}"), runner):
+        if isinstance(part, TileProgress):
+            yield part
+        else:
+            stamps = {path: output_stamp(f"{job.out}/{path}") for path in part.paths}
+            yield _Drafts(stamps, part.findings)
+
+
+class FolderRun:
+    """One job over some files. ``overwrite`` gives up other images' outputs and edited ones."""
+
+    def __init__(
+        self, job: Job, files: Sequence[SourceFile], progress: Progress | None, overwrite: bool
+    ) -> None:
+        self._job, self._overwrite = job, overwrite
+        self._progress = progress or (lambda done, total: None)
+        self._journal, self._folder = Journal(job.out, job.kind), OutputFolder(job.out)
+        self._digest = cache(lambda settings: digest_of([__version__, settings])[:24])
         self.files = [
-            InputFile(file.name, file.path, file.options, file.stamp, stem)
-            for file, stem in zip(files, stems, strict=True)
+            InputFile(file.name, file.path, file.options, file.stamp, stem, self._settings(file))
+            for file, stem in zip(files, output_stems([file.name for file in files]), strict=True)
         ]
         self._failures: dict[str, Failure] = {}
 
@@ -96,17 +125,22 @@ class FolderRun:
         self, execution: Execution, *, files: Sequence[str] = (), reads: Sequence[Path] = ()
     ) -> Iterator[Outcome]:
         """Do every image, then keep the folder locked while the caller adds its own ``files``."""
-        out, names = self._job.out, [*self._job.products, *files]
+        job, names = self._job, [*self._job.products, *files]
         # What earlier runs wrote counts too, as their stale files are removed.
-        targets = sorted({*names, *claims_in(out, self._job.kind)})
-        check_targets(out, targets, [*(file.path for file in self.files), *reads])
+        targets = sorted({*names, *claims_in(job.out, job.kind)})
+        check_targets(job.out, targets, [*(file.path for file in self.files), *reads])
         with self._journal:
-            self._journal.claim(names)
-            due = [file for file in self.files if not self._is_current(file)]
-            self._run(due, execution)
-            remove_drafts(out, self._job.products)
+            self.files = list(map(self._with_content, self.files))
+            if not self._overwrite:
+                self._refuse_other_images()
+            self._journal.begin_run(names, job.model.fingerprint if job.model else None)
+            due = [file for file in self.files if not self._keep_if_current(file)]
+            try:
+                self._run([file for file in due if not self._fail_if_edited(file)], execution)
+            finally:
+                self._folder.remove_drafts(targets)
             failures = tuple(self._failures[name] for name in sorted(self._failures))
-            yield Outcome(out, len(due) - len(failures), len(self.files) - len(due), failures)
+            yield Outcome(job.out, len(due) - len(failures), len(self.files) - len(due), failures)
 
     def record(self, name: str) -> JournalRecord:
         """Of an image that is done."""
@@ -118,10 +152,74 @@ class FolderRun:
         """Of the images that are done, in order of name."""
         return (self.record(file.name) for file in self.files if file.name not in self._failures)
 
+    def _settings(self, file: SourceFile) -> str:
+        return self._digest(self._job.settings(file.name))
+
+    def _with_content(self, file: InputFile) -> InputFile:
+        """It is read only if it has been done before, and has since been moved or touched."""
+        was = (record := self._journal.find(file.name)) and record.source
+        if not was:
+            return file
+        is_untouched = (was.path, was.stamp) == (self._folder.source_of(file).path, file.stamp)
+        return replace(file, content=was.content if is_untouched else file.read_content())
+
+    def _earlier_records(self, file: InputFile) -> list[JournalRecord]:
+        """Those whose files this one replaces: of its stem, and of its name under another stem."""
+        holder, own = self._journal.find_by_stem(file.stem), self._journal.find(file.name)
+        if own and own != holder and self._journal.find_by_stem(own.stem) == own:
+            return [own, holder] if holder else [own]
+        return [holder] if holder else []
+
+    def _refuse_other_images(self) -> None:
+        by_name = {file.name: file for file in self.files}
+        for file in self.files:
+            for record in self._earlier_records(file):
+                # A new neighbour of almost the same name can take over an image's stem.
+                if self._folder.is_same_image(by_name.get(record.name, file), record):
+                    continue
+                for path in filter(Path.exists, map(self._job.out.joinpath, record.outputs)):
+                    raise ImgfeatError(
+                        f"{path} was made from {record.source and record.source.path}, and "
+                        f"{file.path} is another image. Choose another output folder, or give "
+                        "--overwrite."
+                    )
+
+    def _keep_if_current(self, file: InputFile) -> bool:
+        """The record of a moved or copied image is renewed, so that next time nothing is read."""
+        record, products = self._journal.find_by_stem(file.stem), set(self._job.products)
+        if not (record and _is_alike(record, file)):
+            return False
+        wanted = [path for path in record.outputs if path.partition("/")[0] in products]
+        stamps = {path: self._folder.current_stamp(path, record.outputs[path]) for path in wanted}
+        if {path.partition("/")[0] for path in wanted} != products or not all(stamps.values()):
+            return False
+        outputs = {path: stamps.get(path) or was for path, was in record.outputs.items()}
+        renewed = record._replace(outputs=outputs, source=self._folder.source_of(file))
+        if renewed != record:
+            self._journal.add(renewed)
+        return True
+
+    def _fail_if_edited(self, file: InputFile, drafts: dict[str, str] | None = None) -> bool:
+        """Before the work, to spare it, and again with its ``drafts``, which settles the matter."""
+        record = self._journal.find_by_stem(file.stem)
+        known = record.outputs if record else {}
+        wanted = (path for path in known if path.partition("/")[0] in self._job.products)
+        if self._overwrite or not (drafts or (record and record.source)):
+            return False
+        if path := self._folder.find_edited(drafts or wanted, known, drafts or {}):
+            self._failures[file.name] = Failure(
+                file.name,
+                f"{self._job.out / path} is not as imgfeat wrote it, so it is kept and {file.name} "
+                "is left out. Move it elsewhere, or give --overwrite to replace it.",
+            )
+        return path is not None
+
     def _run(self, due: list[InputFile], execution: Execution) -> None:
-        job, total = self._job, len(self.files)
+        total, write = len(self.files), partial(_write_drafts, self._job, self._folder.drafts)
         self._progress(done := total - len(due), total)
-        with closing(process_files(job.run, due, execution, job.most_pixels_in_a_task)) as parts:
+        with closing(
+            process_files(write, due, execution, self._job.most_pixels_in_a_task)
+        ) as parts:
             for file, part in parts:
                 if isinstance(part, TileProgress):
                     self._progress(*(part if total == 1 else (done, total)))
@@ -129,35 +227,44 @@ class FolderRun:
                 if isinstance(part, Failure):
                     self._failures[file.name] = part
                 else:
-                    self._record(file, part)
+                    try:
+                        self._publish(file, part)
+                    except (ImgfeatError, OSError) as error:
+                        self._failures[file.name] = Failure(file.name, explain_error(file, error))
                 self._progress(done := done + 1, total)
 
-    def _origin(self, file: InputFile) -> str:
-        facts = f"{__version__}|{file.path}|{file.stamp}|{self._job.settings(file.name)}"
-        return blake2b(os.fsencode(facts), digest_size=12).hexdigest()
-
-    def _is_current(self, file: InputFile) -> bool:
-        record, products = self._journal.find(file.name), self._job.products
-        if record is None or (record.stem, record.origin) != (file.stem, self._origin(file)):
-            return False
-        wanted = [path for path in record.outputs if path.partition("/")[0] in products]
-        return {path.partition("/")[0] for path in wanted} == set(products) and all(
-            stamp(f"{self._job.out}/{path}") == record.outputs[path] for path in wanted
+    def _publish(self, file: InputFile, drafts: _Drafts) -> None:
+        """An earlier run's other outputs stay if they still hold, or if they have been edited."""
+        folder = self._folder
+        paths = {draft: draft.replace(f"/{folder.drafts}/", "/", 1) for draft in drafts.stamps}
+        outputs = {path: drafts.stamps[draft] for draft, path in paths.items()}
+        if self._settings(file) != file.settings:
+            raise ImgfeatError(f"The mask of {file.path} changed while it was read. Run again.")
+        if not all(os.path.lexists(f"{folder.path}/{draft}") for draft in paths):
+            raise ImgfeatError(
+                f"What a worker wrote for {file.path} is not in {folder.path}. "
+                "Choose an output folder that every worker shares."
+            )
+        if self._fail_if_edited(file, outputs):
+            return
+        for path in outputs:
+            folder.remove(path)
+        for record in self._earlier_records(file):
+            if _is_alike(record, file):
+                outputs = record.outputs | outputs
+                continue
+            for path, recorded in record.outputs.items():
+                if self._journal.covers(path) and folder.current_stamp(path, recorded):
+                    folder.remove(path)
+        source = folder.source_of(file)
+        self._journal.add(
+            JournalRecord(file.name, file.stem, file.settings, outputs, drafts.findings, source)
         )
+        for draft, path in paths.items():
+            folder.publish(draft, path)
 
-    def _record(self, file: InputFile, written: ImageOutputs) -> None:
-        """Keep an earlier run's other outputs if they still hold; remove them if they do not."""
-        outputs = {path: stamp(f"{self._job.out}/{path}") for path in written.paths}
-        origin, earlier = self._origin(file), self._journal.find(file.name)
-        if earlier and (earlier.stem, earlier.origin) == (file.stem, origin):
-            outputs = earlier.outputs | outputs
-        elif earlier and (earlier.stem == file.stem or stem_key(earlier.stem) not in self._stems):
-            for path, recorded in earlier.outputs.items():
-                is_stale = path not in outputs and self._journal.covers(path)
-                if is_stale and recorded and stamp(self._job.out / path) == recorded:
-                    remove(self._job.out / path)
-        self._journal.add(JournalRecord(file.name, file.stem, origin, outputs, written.findings))
 
-    @cached_property
-    def _stems(self) -> set[str]:
-        return {stem_key(file.stem) for file in self.files}
+def _is_alike(record: JournalRecord, file: InputFile) -> bool:
+    """Whether doing the file again would give the record's outputs."""
+    is_same_file = record.source is not None and record.source.content == file.content
+    return is_same_file and record[:3] == (file.name, file.stem, file.settings)

@@ -1,18 +1,15 @@
 """Which files are inputs, and the checks that writing outputs destroys nothing of the user's."""
 
 import os
-import re
-import shutil
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.fingerprints import identity
 from imgfeat.files.own_folders import claims_in
 from imgfeat.images import ReadOptions, find_images
 from imgfeat.images.source_file import SourceFile, image_stamp
-
-_DRAFT = re.compile(r"\.\w{8,16}\.(draft|old)")
 
 
 def find_inputs(
@@ -36,12 +33,14 @@ def check_targets(out: Path, names: Sequence[str], inputs: Iterable[str | Path])
     if out.exists() and not out.is_dir():
         raise ImgfeatError(f"{out} is a file. Give a folder for the outputs.")
     targets = [out / name for name in names if (out / name).exists()]
-    by_identity = {_identity(target): target for target in targets}
+    by_identity = {identity(target): target for target in targets}
 
     @cache
     def target_holding(folder: str) -> Path | None:
         real = Path(folder).resolve()
-        holders = (by_identity.get(_identity(each)) for each in (real, *real.parents))
+        holders = (
+            by_identity.get(identity(each)) for each in (real, *real.parents) if each.exists()
+        )
         return next(filter(None, holders), None)
 
     for path in inputs if targets else ():
@@ -58,26 +57,3 @@ def check_targets(out: Path, names: Sequence[str], inputs: Iterable[str | Path])
                 f"{target} was not written by imgfeat, and this run would write over it. "
                 "Choose another output folder."
             )
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for two spellings of one folder, which a file system that ignores case allows."""
-    if not path.exists():
-        return None
-    status = path.stat()
-    return status.st_dev, status.st_ino
-
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
-def remove_drafts(out: Path, products: Iterable[str]) -> None:
-    """Clear away the hidden, unfinished files of a run or a worker that was killed."""
-    for product in products:
-        for folder, subfolders, files in os.walk(out / product):
-            for name in filter(_DRAFT.fullmatch, [*subfolders, *files]):
-                remove(Path(folder, name))

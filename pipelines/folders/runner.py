@@ -2,19 +2,20 @@
 
 import errno
 import math
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, nullcontext
-from itertools import chain
-from typing import Any, TypeVar
+from contextlib import closing, suppress
+from dataclasses import replace
+from itertools import chain, pairwise
+from statistics import median
+from typing import Any, NamedTuple, TypeVar
 
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import ImageFile, in_memory, open_image
 from imgfeat.images.normalisation import PixelSample, sample_pixels
 from imgfeat.images.source_file import SourceFile
-from imgfeat.pipelines.scheduling import ClusterError, Execution, Runner, task
+from imgfeat.pipelines.scheduling import ClusterError, Execution, Runner, WorkerProcesses, task
 
 MOST_WHOLE_PIXELS = 2**26  # more are neither held in memory nor written as PNG
 _MOST_PIXELS_UNSPREAD = 2**21
@@ -22,13 +23,20 @@ _BATCH_FILES = 32
 _BATCH_BYTES = 2**20
 _BATCH_SECONDS = 0.5  # small files can hold large images, and Ctrl-C waits for a running batch
 _BATCHES_PER_WORKER = 4  # at the least, so that the cores finish together
-# Tiny images are mostly Python's work, over which threads only fight, so their batches take turns.
-_MOST_TINY_PIXELS = 2**13
-_TINY_TURN = threading.Lock()
+# Threads only fight over files that take less than this, which is mostly Python's own work.
+_MOST_PYTHON_BOUND_SECONDS = 0.01
+_LEAST_PROCESS_SECONDS = 2.0  # of work, to pay for starting a process
+_TRIAL_FILES = 32
 
 File = TypeVar("File", bound=SourceFile)
 FileResult = TypeVar("FileResult")
 FileFunction = Callable[[ImageFile, File, Runner], Iterable[FileResult]]
+
+
+class _FileRun(NamedTuple):
+    file: Any
+    parts: list[Any]  # none if the image is too large for a task
+    seconds: float
 
 
 def process_files(
@@ -41,22 +49,17 @@ def process_files(
 
     A `Failure` ends and voids a file's parts. Small files share a task. Images of more than
     ``most_pixels`` come last and one at a time, with their tiles as the tasks, which bounds memory.
+    Each file comes with its ``content``, and one that changes meanwhile fails.
     """
     if len(files) < (2 if execution.scheduler is None else execution.workers):
         most_pixels = min(most_pixels, _MOST_PIXELS_UNSPREAD)  # few files, so tiles go round
-    shared, waiting, large = execution.share(function), deque(files), []
-    while waiting:
-        tasks = (
-            task(_run_batch, shared, batch, execution.inner_runner, most_pixels)
-            for batch in _batches(waiting, execution.workers)
-        )
-        with closing(execution.stream(tasks)) as results:
-            for parts, too_large, not_reached in results:
-                large += too_large
-                waiting.extendleft(reversed(not_reached))
-                yield from parts
-    for file in large:
-        yield from _attempt(function, file, execution, math.inf)
+    large = []
+    with closing(_run_small(function, files, execution, most_pixels)) as runs:
+        for file, parts, _ in runs:
+            large += [] if parts else [file]
+            yield from ((file, part) for part in parts)
+    for file in map(_with_content, large):
+        yield from ((file, part) for part in _attempt(function, file, execution, math.inf))
 
 
 def first_results(
@@ -67,7 +70,7 @@ def first_results(
     parts: list[FileResult] = []
     failures: list[Failure] = []
     with closing(execution.stream(tasks)) as results:
-        for _, part in chain.from_iterable(result[0] for result in results):
+        for part in chain.from_iterable(runs[0].parts for runs, _ in results):
             (failures if isinstance(part, Failure) else parts).append(part)
             if len(parts) == most:
                 break
@@ -76,6 +79,47 @@ def first_results(
 
 def sample_middle_plane(image: ImageFile, *_: object) -> list[PixelSample]:
     return [sample_pixels(in_memory(image.planes[len(image.planes) // 2]))]
+
+
+def _run_small(
+    function: FileFunction[File, Any],
+    files: Sequence[File],
+    execution: Execution,
+    most_pixels: float,
+) -> Generator[_FileRun, None, None]:
+    """On the execution's threads or cluster, or in processes if the first files show a gain."""
+    shared, count = execution.share(function), 0
+    could_gain = len(files) * _MOST_PYTHON_BOUND_SECONDS >= 2 * _LEAST_PROCESS_SECONDS
+    if could_gain and execution.scheduler is None and execution.workers > 1:
+        trial, files = files[:_TRIAL_FILES], files[_TRIAL_FILES:]
+        yield from (runs := list(_run_batches(shared, trial, execution, most_pixels)))
+        if (each := median(run.seconds for run in runs)) < _MOST_PYTHON_BOUND_SECONDS:
+            count = min(execution.workers, int(each * len(files) / _LEAST_PROCESS_SECONDS))
+    done = set()
+    if count > 1:
+        # What goes wrong there is left to the threads: a filter may be known to this process only.
+        with suppress(Exception), WorkerProcesses(count, function) as processes:
+            for run in _run_batches(processes.shared, files, processes, most_pixels):
+                if not (run.parts and isinstance(run.parts[-1], Failure)):
+                    done.add(run.file.name)
+                    yield run
+    left = [file for file in files if file.name not in done]
+    yield from _run_batches(shared, left, execution, most_pixels)
+
+
+def _run_batches(
+    shared: Any, files: Sequence[File], execution: Execution, most_pixels: float
+) -> Iterator[_FileRun]:
+    waiting = deque(files)
+    while waiting:
+        tasks = (
+            task(_run_batch, shared, batch, execution.inner_runner, most_pixels)
+            for batch in _batches(waiting, execution.workers)
+        )
+        with closing(execution.stream(tasks)) as results:
+            for runs, not_reached in results:
+                waiting.extendleft(reversed(not_reached))
+                yield from runs
 
 
 def _batches(waiting: deque[File], workers: int) -> Iterator[list[File]]:
@@ -88,45 +132,41 @@ def _batches(waiting: deque[File], workers: int) -> Iterator[list[File]]:
 
 def _run_batch(
     function: FileFunction[File, Any], batch: list[File], runner: Runner, most_pixels: float
-) -> tuple[list[tuple[File, Any]], list[File], list[File]]:
-    """Give the parts, the images that are too large for a task, and those not reached."""
-    parts: list[tuple[File, Any]] = []
-    large, left = [], deque(batch)
-    with _TINY_TURN if len(batch) > 1 and _is_tiny(batch[0]) else nullcontext():
-        deadline = time.monotonic() + _BATCH_SECONDS
-        while left and (len(left) == len(batch) or time.monotonic() < deadline):
-            file = left.popleft()
-            parts += (own := list(_attempt(function, file, runner, most_pixels)))
-            large += [] if own else [file]
-    return parts, large, list(left)
+) -> tuple[list[_FileRun], list[File]]:
+    """Give what was done, and the files that were not reached."""
+    runs, deadline = [], time.monotonic() + _BATCH_SECONDS
+    for listed in batch:
+        start, file = time.thread_time(), _with_content(listed)
+        parts = list(_attempt(function, file, runner, most_pixels))
+        runs.append(_FileRun(file, parts, time.thread_time() - start))
+        if time.monotonic() >= deadline:
+            break
+    return runs, batch[len(runs) :]
 
 
-def _is_tiny(file: SourceFile) -> bool:
-    if file.size > _MOST_TINY_PIXELS * 8:
-        return False
-    try:
-        image = open_image(file.path, file.options)
-    except (ImgfeatError, OSError):
-        return False
-    return math.prod(image.shape) * len(image.planes) <= _MOST_TINY_PIXELS
+def _with_content(file: File) -> File:
+    return replace(file, content=file.read_content())
 
 
 def _attempt(
     function: FileFunction[File, FileResult], file: File, runner: Runner, most_pixels: float
-) -> Iterator[tuple[File, FileResult | Failure]]:
-    """Nothing for an image that is too large."""
+) -> Iterator[FileResult | Failure]:
+    """Nothing for an image that is too large. The last part waits until the file is checked."""
+    changed = f"{file.path} changed while it was being read. Run again when it is complete."
     try:
         image = open_image(file.path, file.options)
         if math.prod(image.shape) * len(image.planes) <= most_pixels:
-            for part in function(image, file, runner):
-                yield file, part
+            for part, following in pairwise(chain(function(image, file, runner), [None])):
+                assert part is not None
+                is_mixed = following is None and file.has_changed()
+                yield Failure(file.name, changed) if is_mixed else part
     except ClusterError:
         raise
     except (ImgfeatError, MemoryError, OSError) as error:
-        yield file, Failure(file.name, _explain(file, error))
+        yield Failure(file.name, changed if file.has_changed() else explain_error(file, error))
 
 
-def _explain(file: SourceFile, error: Exception) -> str:
+def explain_error(file: SourceFile, error: Exception) -> str:
     if isinstance(error, MemoryError):
         return f"{file.path} ran out of memory. Use fewer --workers."
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):  # no file would fare better

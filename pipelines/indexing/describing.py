@@ -50,7 +50,6 @@ class RegionBatch(NamedTuple):
 class FileDone(NamedTuple):
     """Ends the regions of one file."""
 
-    content: str
     shape: tuple[int, int]
     stack: dict[str, int]
 
@@ -134,7 +133,7 @@ def describe(
         yield _describe_tile(descriptor, planes[0], 0, windows[0])
     else:
         yield from _describe_tiles(descriptor, planes, windows, runner)
-    yield FileDone(file.content(), image.shape, image.stack)
+    yield FileDone(image.shape, image.stack)
 
 
 def _describe_tiles(

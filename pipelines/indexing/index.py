@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.fingerprints import checksum
 from imgfeat.files.locks import take_lock
-from imgfeat.images import IMAGE_SUFFIXES, ReadOptions
+from imgfeat.images import ReadOptions
 from imgfeat.images.source_file import SourceFile
 from imgfeat.index.manifest import GENERATION, MANIFEST, IndexManifest, holds, read_manifest
 from imgfeat.index.query import Box, Hit, Query, Region
-from imgfeat.index.source_files import Changes, digest, list_files
+from imgfeat.index.source_files import Changes, digest, is_out_of_reach, list_files
 from imgfeat.options import split_options
 from imgfeat.pipelines.scheduling import Execution, Progress
 
@@ -104,6 +104,7 @@ class Index:
                     if manifest != before:
                         own = load_descriptor(manifest, self.path / manifest.generation, "cpu")
                         describing.check_any_fits(own.describer, files, execution)
+                    manifest = self._refit_if_outgrown(manifest, execution)
                 else:
                     manifest = writing.begin_generation(
                         self.path, manifest, files, model, bank, self.device, execution
@@ -128,10 +129,10 @@ class Index:
         """
         with self._writing() as manifest, Execution(**running) as execution:
             files, missing = self._collection(manifest)
-            writer = self._writer(manifest)
+            writer = self._writer(self._refit_if_outgrown(manifest, execution))
+            writer.update(files, execution, progress)  # first, as some may only have moved
             absent = writer.listed.keys() - {file.name for file in files}
             writer.drop(name for name in absent if not any(holds(root, name) for root in missing))
-            writer.update(files, execution, progress)
             changes = writer.finish({})
         return replace(changes, failures=(*missing.values(), *changes.failures))
 
@@ -221,6 +222,8 @@ class Index:
     ) -> list[Hit]:
         """The images that hold the most similar regions, best first, each with its best box.
 
+        Files that have been moved or deleted since they were indexed are left out.
+
         Parameters
         ----------
         image, box, mask, plane
@@ -281,9 +284,9 @@ class Index:
         """
         from imgfeat.index.contact_sheet import write_sheet
 
-        reader, given = self._read(lambda reader: reader), ReadOptions(**reading)
-        examples = _regions(like), _regions(unlike)
-        write_sheet(Path(target), hits, *examples, where, given, reader.options_for)
+        query = Query(_regions(like), _regions(unlike), where, ReadOptions(**reading))
+        reader = self._read(lambda reader: reader)
+        write_sheet(Path(target), hits, query, self.path, reader.manifest, reader.options_for)
 
     def _read(self, question: Callable[[IndexReader], Answer]) -> Answer:
         """A writer may tidy away the files of the state in hand; then the next state answers."""
@@ -343,13 +346,37 @@ class Index:
             path = manifest.locate(source)
             if path.exists():
                 files |= {file.name: file for file in list_files(manifest, source, self.path)}
-            elif not (path.parent.exists() and source.lower().endswith(IMAGE_SUFFIXES)):
+            elif is_out_of_reach(manifest, source):
                 message = (
                     f"{path} is missing, so its images stay in the index as they were. "
                     "Put it back, or take it out with `imgfeat index remove`."
                 )
                 missing[source] = Failure(str(path), message)
         return list(files.values()), missing
+
+    def _refit_if_outgrown(self, manifest: IndexManifest, execution: Execution) -> IndexManifest:
+        """A descriptor learned from a few first images is replaced while that is still cheap."""
+        from imgfeat.index.descriptor_file import load_descriptor
+        from imgfeat.index.store import Store
+        from imgfeat.pipelines.indexing import writing
+
+        data = self.path / manifest.generation
+        if (own := load_descriptor(manifest, data, self.device)).sample_size >= writing.FEW_FILES:
+            return manifest
+        listed, (files, missing) = Store(data).catalogue().files(), self._collection(manifest)
+        is_cheap = len(listed) <= writing.OUTGROWN * writing.FEW_FILES and not missing
+        if not is_cheap or len(files) <= writing.OUTGROWN * own.sample_size:
+            return manifest
+        with suppress(ImgfeatError):  # then the old one serves on, and the writer leaves a note
+            fresh = writing.begin_generation(
+                self.path, manifest, files, own.model, manifest.bank, self.device, execution
+            )
+            writer = self._writer(fresh, live=False)
+            writer.update([file for file in files if file.name in listed], execution, None)
+            if not writer.failures:
+                writer.finish({})
+                return read_manifest(self.path)
+        return manifest
 
     def _writer(self, manifest: IndexManifest, source: str = "", live: bool = True) -> IndexWriter:
         """What is about to change no longer counts as settled, even if this run is killed."""

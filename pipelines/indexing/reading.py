@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from imgfeat.index.manifest import FORMAT_VERSION, IndexManifest
 from imgfeat.index.query import Hit, Query, Region
 from imgfeat.index.query_vector import describe_region
 from imgfeat.index.searching import Match, scorer, search
+from imgfeat.index.source_files import is_gone
 from imgfeat.index.store import Store
 from imgfeat.index.where import Condition, parse_condition
 
@@ -68,13 +70,24 @@ class IndexReader:
         if not len(self.snapshot.catalogue):
             raise ImgfeatError(f"{self.folder} is empty. Fill it with `imgfeat index add`.")
         condition = None if where is None else self._condition(where)
-        if condition and not like:
-            return self.hits(self._by_share(condition, top, per_image))
-        # A whole image may be a cutting, of which nobody knows how high it lay.
-        anywhere = anywhere or any(region.is_whole for region in (*like, *unlike))
-        weights = scorer(*(self.vectors(each, given, anywhere=anywhere) for each in (like, unlike)))
         among = self._planes_where(condition) if condition else None
-        return self.hits(search(self.snapshot, weights, top=top, per_image=per_image, among=among))
+        if like:
+            # A whole image may be a cutting, of which nobody knows how high it lay.
+            anywhere = anywhere or any(region.is_whole for region in (*like, *unlike))
+            vectors = (self.vectors(each, given, anywhere=anywhere) for each in (like, unlike))
+            rank = partial(search, self.snapshot, scorer(*vectors), top=top, per_image=per_image)
+        else:
+            rank = partial(self._by_share, condition, top=top, per_image=per_image)
+        matches = rank(among=among)
+        if self._are_gone([match.position for match in matches]).any():
+            present = ~self._are_gone(range(len(self.snapshot.catalogue)))
+            matches = rank(among=present if among is None else among & present)
+        return self.hits(matches)
+
+    def _are_gone(self, positions: Sequence[int]) -> NDArray[np.bool_]:
+        names = [plane.path for plane in self.snapshot.catalogue.planes(positions)]
+        gone = {name for name in set(names) if is_gone(self.manifest, name)}
+        return np.array([name in gone for name in names], np.bool_)
 
     def hits(self, matches: Sequence[Match]) -> list[Hit]:
         planes = self.snapshot.catalogue.planes([match.position for match in matches])
@@ -119,12 +132,12 @@ class IndexReader:
         shares = self.snapshot.catalogue.shares
         return condition.holds(shares) & shares.any(axis=1)
 
-    def _by_share(self, condition: Condition, top: int, per_image: int) -> list[Match]:
-        listed, holding = self.snapshot.catalogue, self._planes_where(condition)
+    def _by_share(self, condition: Any, *, top: int, per_image: int, among: Any) -> list[Match]:
+        listed = self.snapshot.catalogue
         scores, taken = condition.scores(listed.shares), Counter[int]()
         kept: list[int] = []
         for at in np.lexsort([listed.file_numbers, -scores]).tolist():
-            if holding[at] and len(kept) < top and taken[listed.file_numbers[at]] < per_image:
+            if among[at] and len(kept) < top and taken[listed.file_numbers[at]] < per_image:
                 taken[listed.file_numbers[at]] += 1
                 kept.append(at)
         return [

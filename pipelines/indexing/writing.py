@@ -4,7 +4,7 @@ import os
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,11 @@ import numpy as np
 
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images.source_file import SourceFile
-from imgfeat.index.catalogue import IndexedPlane
+from imgfeat.index.catalogue import IndexedPlane, Listing
 from imgfeat.index.descriptor_file import MODEL, load_descriptor, save_descriptor
 from imgfeat.index.fitting import bank_name_for
 from imgfeat.index.manifest import GENERATION, IndexManifest
-from imgfeat.index.source_files import Changes
+from imgfeat.index.source_files import Changes, is_gone
 from imgfeat.index.store import RegionRows, Store
 from imgfeat.model import Model, load
 from imgfeat.pipelines.folders.runner import process_files
@@ -30,7 +30,7 @@ from imgfeat.pipelines.scheduling import Execution, Progress
 COMMIT_SECONDS = 5.0  # the most work that a killed run loses
 _COMMIT_REGIONS = 2**17
 _MOST_TASK_PIXELS = 2**26  # the regions of larger files come back tile by tile
-_FEW_FILES, _OUTGROWN = 16, 8
+FEW_FILES, OUTGROWN = 16, 8
 
 
 def own_model(folder: Path, manifest: IndexManifest) -> Path | None:
@@ -86,6 +86,10 @@ def drop_other_generations(folder: Path, manifest: IndexManifest) -> None:
             shutil.rmtree(path, ignore_errors=True)  # Windows keeps what a reader has open
 
 
+def _content(file: SourceFile) -> str:
+    return file.with_options(file.read_content())
+
+
 class IndexWriter:
     """Gathers regions and whole files, and commits them in large batches.
 
@@ -107,7 +111,7 @@ class IndexWriter:
         self._dropped: list[int] = []
         self._waiting, self._committed_at = 0, monotonic()
         self._file_counts: Counter[str] = Counter()
-        self._failures: list[Failure] = []
+        self.failures: list[Failure] = []
         self._notes: list[str] = []
         # Of the file in hand, by plane.
         self._counts: dict[int, Any] = defaultdict(int)
@@ -122,13 +126,15 @@ class IndexWriter:
         self, files: Sequence[SourceFile], execution: Execution, progress: Progress | None
     ) -> None:
         """Describe the files that are new or changed."""
-        due = [file for file in files if not self._is_current(file)]
-        self._file_counts["unchanged"] += (done := len(files) - len(due))
+        changed = [file for file in files if not self._is_current(file)]
+        self._file_counts["unchanged"] += len(files) - len(changed)
+        due = self._follow_moves(changed, {file.name for file in files})
+        done = len(files) - len(due)
         if not due:
             return
         descriptor = load_descriptor(self._manifest, self._data, self._device)
         first, held = descriptor.sample_size, self.listed.keys() | {file.name for file in due}
-        if first < _FEW_FILES and len(held) > _OUTGROWN * first:
+        if first < FEW_FILES and len(held) > OUTGROWN * first:
             self._notes.append(
                 f"This index learned how regions differ from its first {first} image(s). "
                 "`imgfeat index rebuild` learns from them all, and finds better matches."
@@ -148,18 +154,18 @@ class IndexWriter:
                     progress(done, len(files))
 
     def check_most_were_done(self) -> None:
-        if len(self._failures) > self._file_counts["added"]:
-            first = self._failures[0].message
+        if len(self.failures) > self._file_counts["added"]:
+            first = self.failures[0].message
             raise ImgfeatError(f"Most images failed, so {self._folder} stays as it was. {first}")
 
     def finish(self, states: dict[str, str]) -> Changes:
         """``states`` are digests of the sources that are now wholly indexed, if nothing failed."""
         self._commit()
         self._store.tidy()
-        settled = self._manifest.settled | ({} if self._failures else states)
+        settled = self._manifest.settled | ({} if self.failures else states)
         replace(self._manifest, settled=settled).save(self._folder)
         drop_other_generations(self._folder, self._manifest)
-        failures = tuple(sorted(self._failures, key=lambda failure: failure.name))
+        failures = tuple(sorted(self.failures, key=lambda failure: failure.name))
         return Changes(**self._file_counts, failures=failures, notes=tuple(self._notes))
 
     def _is_current(self, file: SourceFile) -> bool:
@@ -167,13 +173,32 @@ class IndexWriter:
         listing = self.listed.get(file.name)
         if listing is None or listing.origin == file.origin:
             return listing is not None
-        with suppress(OSError):
-            if listing.content.startswith(f"{file.size}:") and listing.content == file.content():
-                positions = self._catalogue.positions(np.array(listing.ids)).tolist()
-                planes = self._catalogue.planes(positions)
-                self._added += [plane._replace(origin=file.origin) for plane in planes]
-                return True
-        return False
+        is_same = listing.content.startswith(f"{file.size}:") and listing.content == _content(file)
+        if is_same:
+            self._relist(listing, file)
+        return is_same
+
+    def _follow_moves(self, files: list[SourceFile], present: set[str]) -> list[SourceFile]:
+        """A new file takes over the regions of a vanished one of its content. Give the others."""
+        by_content = defaultdict(list)
+        for name in self.listed.keys() - present if files else ():
+            by_content[self.listed[name].content].append(name)
+        sizes, due = {content.partition(":")[0] for content in by_content}, []
+        for file in files:
+            could_match = file.name not in self.listed and str(file.size) in sizes
+            twins = by_content[_content(file)] if could_match else []
+            if former := next((name for name in twins if is_gone(self._manifest, name)), None):
+                twins.remove(former)
+                self.listed[file.name] = self.listed.pop(former)
+                self._relist(self.listed[file.name], file)
+                self._file_counts.update(["added", "removed"])
+            else:
+                due.append(file)
+        return due
+
+    def _relist(self, listing: Listing, file: SourceFile) -> None:
+        planes = self._catalogue.planes(self._catalogue.positions(np.array(listing.ids)).tolist())
+        self._added += [plane._replace(path=file.name, origin=file.origin) for plane in planes]
 
     def _publish(self) -> None:
         if self._is_live:
@@ -191,14 +216,16 @@ class IndexWriter:
         earlier = self.listed.pop(file.name).ids if file.name in self.listed else ()
         self._dropped += earlier
         if isinstance(end, Failure):
-            self._failures.append(Failure(str(file.path), end.message))
+            self.failures.append(Failure(str(file.path), end.message))
         else:
             self._file_counts["replaced" if earlier else "added"] += 1
             for at, position in enumerate(np.ndindex(*end.stack.values())):
                 place = dict(zip(end.stack, position, strict=True))
                 shares = (self._counts[at] / max(self._counts[at].sum(), 1)).tolist()
-                source = self._next_id + at, file.name, file.origin, end.content, place
-                self._added.append(IndexedPlane(*source, *end.shape, self._sizes[at], shares))
+                source = file.name, file.origin, file.with_options(file.content), place
+                self._added.append(
+                    IndexedPlane(self._next_id + at, *source, *end.shape, self._sizes[at], shares)
+                )
         self._next_id += len(self._sizes)
         self._counts.clear()
         self._sizes.clear()

@@ -32,6 +32,7 @@ def segment(
     scale: float | None = None,
     zarr: bool = False,
     tile: int | None = None,
+    overwrite: bool = False,
     device: str = "cpu",
     progress: Progress | None = None,
     **shared: Any,
@@ -64,6 +65,9 @@ def segment(
         Write OME-Zarr, not PNG or TIFF.
     tile
         The side of a task's tile in pixels. It does not change the results.
+    overwrite
+        Replace the maps of other images of the same name, and files that have been edited.
+        Without it, the first raise `ImgfeatError` and the second are among the ``failures``.
     device
         Where torch runs. It is passed to `load`, so a `Model` keeps its own.
     progress
@@ -91,14 +95,18 @@ def segment(
         "objects": objects,
     }
     products = ("labels", *(product for product, wanted in extras.items() if wanted))
-    out = Path(out).absolute()
+    out, name = Path(out).absolute(), f"{reads[0].name}, " if reads else ""
+    facts: dict[str, object] = {
+        "Model": name + model.fingerprint[:12],
+        "Images": Path(images).resolve(),
+    }
     job = SegmentJob(model, out, products, reading, masks, min_area, scale, tile, zarr)
     reads += masks.paths if masks else []
-    run = FolderRun(job, find_inputs(Path(images), out, reading, others=reads), progress)
+    run = FolderRun(job, find_inputs(Path(images), out, reading, others=reads), progress, overwrite)
     with (
         Execution(**vars(running)) as execution,
         run.run_all(execution, files=(SUMMARY, PLANES, REPORT), reads=reads) as outcome,
     ):
         write_summary(out, model.legend, run.records())
-        write_report(run, outcome, model.legend, execution)
+        write_report(run, outcome, model.legend, facts, execution)
     return outcome

@@ -44,6 +44,7 @@ def write_features(
     scale: float | None = None,
     zarr: bool = False,
     tile: int | None = None,
+    overwrite: bool = False,
     device: str = "cpu",
     progress: Progress | None = None,
     **shared: Any,
@@ -62,7 +63,7 @@ def write_features(
         and NaN where there is no data.
     bank, model
         The filters (default, thesis or dino), or a model or its file; not both.
-    scale, zarr, tile, device, progress, **shared
+    scale, zarr, tile, overwrite, device, progress, **shared
         As for `segment`.
 
     Returns
@@ -81,7 +82,7 @@ def write_features(
     with Execution(**vars(running)) as execution:
         describers = {} if model else _fit(inputs, bank, device, execution)
         job = _FeaturesJob(out, reading, model, bank, describers, scale, tile, zarr)
-        with FolderRun(job, inputs, progress).run_all(execution) as outcome:
+        with FolderRun(job, inputs, progress, overwrite).run_all(execution) as outcome:
             return outcome
 
 

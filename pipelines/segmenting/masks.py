@@ -3,6 +3,7 @@
 import posixpath
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile, MaskFile, find_images, is_zarr, open_mask
-from imgfeat.images.source_file import image_stamp
+from imgfeat.images.source_file import SourceFile, image_stamp
+from imgfeat.options import ReadOptions
 from imgfeat.pipelines.folders.naming import stem_key
 from imgfeat.windows import Window
 
@@ -51,7 +53,8 @@ class Masks:
         return self.by_stem.get(keys[0]) or self.by_stem.get(keys[1], [])
 
     def stamp(self, name: str) -> str:
-        return repr([(str(path), image_stamp(path)) for path in self.candidates(name)])
+        """The same for a copy of the mask."""
+        return repr([_content(path, image_stamp(path)) for path in self.candidates(name)])
 
     def planes(self, name: str, image: ImageFile) -> list["PlaneMask"]:
         """A mask for each plane of an image; a mask of one plane serves them all."""
@@ -67,6 +70,11 @@ class Masks:
         if len(masks) == 1:
             return list(masks.values()) * len(image.planes)
         return [masks.get(plane, PlaneMask(None)) for plane in range(len(image.planes))]
+
+
+@lru_cache(maxsize=16)  # one mask may serve every image
+def _content(path: Path, stamp: str) -> str:
+    return SourceFile(path.name, path, ReadOptions(), stamp).read_content()
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ from imgfeat.windows import Window
 REPORT = "report.html"
 _ON_THE_SHEET = 12
 _RANKED = 4
-_FAILURES_LISTED = 100
+_FAILURES_LISTED, _IMAGES_LISTED = 100, 1000
 
 
 class _ReportRow(NamedTuple):
@@ -42,7 +42,10 @@ class _ReportRow(NamedTuple):
         return cls(record.name, quote(os.fsencode(labels_path(record))), found)
 
 
-def write_report(run: FolderRun, outcome: Outcome, legend: Legend, execution: Execution) -> None:
+def write_report(
+    run: FolderRun, outcome: Outcome, legend: Legend, facts: dict[str, object], execution: Execution
+) -> None:
+    """``facts`` head the page, by their captions."""
     rows = list(map(_ReportRow.of, run.records()))
     with_data = [row for row in rows if row.found.uncertainty is not None]
     ranked = {
@@ -57,7 +60,9 @@ def write_report(run: FolderRun, outcome: Outcome, legend: Legend, execution: Ex
     write_page(
         outcome.out / REPORT,
         "segment_report.html",
+        facts=facts,
         outcome=outcome,
+        rows=rows[:_IMAGES_LISTED],
         failures=outcome.failures[:_FAILURES_LISTED],
         resampled=sum(row.found.scale != 1 for row in rows),
         classes=_class_rows(with_data, legend) if with_data else [],

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -6,6 +7,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,7 +20,7 @@ from imgfeat.engine.smoothing import Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.index import store
 from imgfeat.pipelines.folders import runner
-from imgfeat.pipelines.indexing import Changes, Index, writing
+from imgfeat.pipelines.indexing import Changes, Index, describing, writing
 
 NAMES = ["0.png", "1.png", "2.png", "deep/3.png", "deep/4.png"]
 QUERY = scene(0)[0]
@@ -163,6 +165,7 @@ def test_bad_files_are_reported_and_the_rest_are_done(images, tmp_path, capsys):
         out, err = capsys.readouterr()
         assert counts in out
         assert [name in err for name in ("text.png", "cut.png", "deep.png")] == [True] * 3
+        assert "images of this index are 8-bit" in err
     (images / "1.png").write_text("spoilt")
     assert len(Index(tmp_path / "db").add(images).failures) == 4
     assert "1.png" not in found(Index(tmp_path / "db"))
@@ -315,10 +318,22 @@ def test_a_large_file_that_fails_part_way_leaves_nothing(index, images, monkeypa
     assert stored_regions(index) == index.info().regions
 
 
-def test_an_index_that_has_outgrown_its_first_image_says_so(tmp_path):
-    index = Index(tmp_path / "db")
-    assert not index.add(save_scenes(tmp_path, ["0.png"]), model=linear_model()).notes
-    assert "rebuild" in index.add(save_scenes(tmp_path, [f"{n}.png" for n in range(9)])).notes[0]
+def test_an_index_that_outgrows_its_first_image_learns_from_them_all(tmp_path):
+    images = save_scenes(tmp_path / "in", [f"{number}.png" for number in range(9)], (40, 40))
+    grown, at_once = Index(tmp_path / "grown"), Index(tmp_path / "at once")
+    grown.add(images / "0.png", model=linear_model())
+    assert grown.add(images) == Changes(added=8, unchanged=1)
+    at_once.add(images, model=linear_model())
+    assert_same(held(grown), held(at_once))
+    assert len(list(grown.path.glob("data-*"))) == 1
+
+
+def test_an_outgrown_index_whose_first_folder_is_unplugged_keeps_it_and_says_so(tmp_path):
+    index, names = Index(tmp_path / "db"), [f"{number}.png" for number in range(9)]
+    index.add(save_scenes(tmp_path / "first", ["a.png"]), model=linear_model())
+    (tmp_path / "first").rename(tmp_path / "unplugged")
+    assert "rebuild" in index.add(save_scenes(tmp_path / "in", names, (40, 40))).notes[0]
+    assert "a.png" in found(index)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_index(tmp_path, monkeypatch):
@@ -367,3 +382,82 @@ def test_a_mistyped_option_costs_nothing(index, images, channels):
     with pytest.raises(ImgfeatError, match="None of the 5 images"):
         index.add(images, channels=channels)
     assert index.sync() == Changes(unchanged=5)
+
+
+@pytest.mark.parametrize("call", ["add", "sync"])
+def test_a_moved_file_keeps_its_regions_and_a_copy_gets_its_own(index, images, monkeypatch, call):
+    before, described, describe = held(index), [], describing.describe
+    (images / "deep").rename(images / "day2")
+    shutil.copy(images / "0.png", images / "copy.png")
+    monkeypatch.setattr(
+        describing, "describe", lambda *call: described.append(call[2].path.name) or describe(*call)
+    )
+    changes = index.add(images) if call == "add" else index.sync()
+    assert (changes, described) == (Changes(added=3, unchanged=3, removed=2), ["copy.png"])
+    assert_same(held(index), before | {("copy.png",): before["0.png",]})
+    assert index.query(images / "day2/3.png")[0].path == images / "day2/3.png"
+    assert index.sync() == Changes(unchanged=6)
+
+
+def test_a_deleted_file_gives_its_place_among_the_hits_to_the_next(index, images):
+    for query in {"image": QUERY}, {"where": "moss >= 0"}:
+        best, *rest = index.query(**query, top=4)
+        best.path.unlink()
+        assert index.query(**query, top=3) == rest
+
+
+def test_a_file_that_changes_while_it_is_described_fails(index, images, monkeypatch):
+    def interfere(*call):
+        yield from describe(*call)
+        save(images / "new.png", scene(9)[0])
+
+    describe = describing.describe
+    with monkeypatch.context() as patched:
+        patched.setattr(describing, "describe", interfere)
+        (failure,) = index.add(save_scenes(images, ["new.png"])).failures
+    assert "new.png changed while" in failure.message
+    assert (len(found(index)), stored_regions(index)) == (5, index.info().regions)
+    assert index.add(images) == Changes(added=1, unchanged=5)
+
+
+def test_a_disk_without_hard_links_gets_the_same_index(index, images, monkeypatch):
+    def refuse(source, target):
+        if source.is_relative_to(unlinkable):
+            raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    def read_only_at_home(folder):
+        """Lance links by itself, so it is kept from writing anywhere but in its working copy."""
+        if not folder.is_relative_to(plain.path):
+            return connect(folder)
+        return SimpleNamespace(open_table=lambda name: ReadOnly(connect(folder).open_table(name)))
+
+    class ReadOnly:
+        def __init__(self, table):
+            self.table = table
+
+        def __getattr__(self, name):
+            assert name not in ("add", "delete", "merge_insert", "optimize", "create_index")
+            return getattr(self.table, name)
+
+    plain, connect = Index(index.path.with_name("plain")), store._connect
+    monkeypatch.setattr(os, "link", refuse)
+    unlinkable = plain.path.anchor
+    with pytest.raises(ImgfeatError, match=r"hard links.*TMPDIR"):
+        plain.add(images, model=linear_model())
+    unlinkable = plain.path
+    monkeypatch.setattr(store, "_connect", read_only_at_home)
+    monkeypatch.setattr(store, "_MOST_UNTIDY_VERSIONS", 0)
+    assert plain.add(images, model=linear_model()) == Changes(added=5)
+    assert_same(held(plain), wanted := held(index))
+    (images / "0.png").unlink()
+    assert plain.sync() == Changes(unchanged=4, removed=1)
+    assert_same(held(plain), {key: rows for key, rows in wanted.items() if key != ("0.png",)})
+    assert stored_regions(plain) == plain.info().regions
+
+
+def test_the_contact_sheet_names_its_index_and_tells_files_of_one_name_apart(index, images):
+    shutil.copy(images / "0.png", images / "deep/0.png")
+    index.sync()
+    index.write_sheet(page := images.with_name("hits.html"), index.query(QUERY, top=2))
+    for text in " 0.png<", " deep/0.png<", str(index.path), linear_model().fingerprint[:12]:
+        assert text in page.read_text()

@@ -221,7 +221,7 @@ def test_the_journal_does_not_grow_without_end(images, out):
 
 def test_a_newer_journal_is_refused(images, out):
     (out / JOURNAL).parent.mkdir(parents=True)
-    (out / JOURNAL).write_text('{"version": 2}\n')
+    (out / JOURNAL).write_text('{"version": 3}\n')
     with pytest.raises(ImgfeatError, match="newer imgfeat"):
         segment(linear_model(), images, out)
 

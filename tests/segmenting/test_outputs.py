@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from datetime import date
 
 import numpy as np
 import pytest
@@ -262,3 +263,17 @@ def test_segment_imports_no_slow_library(tmp_path):
     assert (tmp_path / "out/labels/a.png").exists()
     slow = {"torch", "sklearn", "pandas", "matplotlib", "skimage", "zarr", "distributed"}
     assert not slow & set(printed.stdout.split())
+
+
+def test_the_report_says_what_was_done_when_and_gives_each_images_figures(tmp_path):
+    images = save_scenes(tmp_path / "in", ["day1/a.png", "day2/a.png"])
+    linear_model().save(tmp_path / "moss.imgfeat")
+    days = [date.today()]
+    segment(tmp_path / "moss.imgfeat", images, tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert f"moss.imgfeat, {linear_model().fingerprint[:12]}" in page
+    assert str(images) in page
+    assert any(str(day) in page for day in [*days, date.today()])
+    for name in "day1/a.png", "day2/a.png":
+        share = np.mean(linear_model().segment(images / name) == 1)
+        assert f"{name}</a></td><td>{share:.1%}</td>" in page

@@ -86,6 +86,13 @@ def test_thread_settings_come_back_when_the_last_execution_closes():
     cv2.setNumThreads(before)
 
 
+def test_a_worker_with_another_release_is_refused(monkeypatch):
+    call = task(abs, -1)
+    monkeypatch.setattr(scheduling, "__version__", "9.9")
+    with Execution(1) as execution, pytest.raises(ImgfeatError, match=r"worker has imgfeat 9\.9"):
+        execution.compute(call)
+
+
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
     monkeypatch.setattr(scheduling, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as ours:
