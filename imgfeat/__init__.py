@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from imgfeat.errors import ImgfeatError as ImgfeatError
     from imgfeat.model import Model as Model
     from imgfeat.model import load as load
+    from imgfeat.pipelines.checking.sampling import sample_points as sample_points
+    from imgfeat.pipelines.checking.scoring import score_points as score_points
     from imgfeat.pipelines.dataset import build_dataset as build_dataset
     from imgfeat.pipelines.evaluation import evaluate as evaluate
     from imgfeat.pipelines.indexing import Index as Index
@@ -24,6 +26,8 @@ _HOMES = {
     "build_dataset": "imgfeat.pipelines.dataset",
     "evaluate": "imgfeat.pipelines.evaluation",
     "load": "imgfeat.model",
+    "sample_points": "imgfeat.pipelines.checking.sampling",
+    "score_points": "imgfeat.pipelines.checking.scoring",
     "segment": "imgfeat.pipelines.segmenting",
     "train": "imgfeat.pipelines.training",
     "write_features": "imgfeat.pipelines.segmenting.features",

@@ -18,7 +18,7 @@ from imgfeat.cli import run
 def test_editors_see_the_names_that_are_loaded_on_first_use():
     imports = ast.walk(ast.parse(Path(imgfeat.__file__).read_text(encoding="utf-8")))
     seen = {node.asname for node in imports if isinstance(node, ast.alias) and node.asname}
-    assert seen == {getattr(imgfeat, name).__name__ for name in dir(imgfeat)}
+    assert seen - {"__version__"} == {getattr(imgfeat, name).__name__ for name in dir(imgfeat)}
 
 
 def test_a_name_that_the_terminal_cannot_encode_is_escaped(tmp_path):

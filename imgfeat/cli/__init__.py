@@ -17,6 +17,7 @@ _COMMANDS = {
     "train": "Learn a model from images with a few labelled regions.",
     "segment": "Turn images into label maps with a model.",
     "evaluate": "Score a model against labelled images.",
+    "check": "Measure how right a model's maps are, from random points.",
     "features": "Write each pixel's filter responses, or a model's embedding.",
     "dataset": "Build a labelled region dataset with honest splits.",
     "index": "Index an image collection and search it by region.",
