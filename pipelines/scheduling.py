@@ -7,8 +7,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from multiprocessing import Pipe
 from typing import Any, Self, cast
 
 import cv2
@@ -26,7 +27,6 @@ Progress = Callable[[int, int], None]  # (done, total); raising inside it cancel
 
 _TASKS_AHEAD_PER_WORKER = 4
 _CONNECT_SECONDS = 10
-_IDLE_SECONDS = 20  # after which the worker processes of a killed run end
 
 
 class ClusterError(ImgfeatError):
@@ -243,8 +243,9 @@ class WorkerProcesses(Execution):
     def __enter__(self) -> Self:
         from joblib.externals.loky import ProcessPoolExecutor
 
+        ends = [self._resources.enter_context(end) for end in Pipe(duplex=False)]
         self._pool = pool = ProcessPoolExecutor(
-            self.workers, timeout=_IDLE_SECONDS, initializer=_start_process, initargs=[self._value]
+            self.workers, initializer=_start_process, initargs=[self._value, ends[0]]
         )
         self._resources.callback(pool.shutdown, kill_workers=True)
         return self
@@ -263,7 +264,13 @@ class WorkerProcesses(Execution):
 _SHARED: list[Any] = []  # in a worker process
 
 
-def _start_process(value: Any) -> None:
+def _start_process(value: Any, from_parent: Any) -> None:
+    def end_with_parent() -> None:
+        with suppress(EOFError, OSError):  # nothing is sent, but even a kill closes the pipe
+            from_parent.recv_bytes()
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to deal with
     _SERIAL_LIBRARIES.__enter__()
     _SHARED.append(value)

@@ -1,6 +1,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from contextlib import closing
 from itertools import count, islice
@@ -84,6 +86,23 @@ def test_thread_settings_come_back_when_the_last_execution_closes():
     second.__exit__()
     assert cv2.getNumThreads() == 3
     cv2.setNumThreads(before)
+
+
+def test_worker_processes_open_no_socket_and_end_with_a_killed_run(tmp_path):
+    """The script has no main guard, as a user's need not."""
+    (script := tmp_path / "run.py").write_text(
+        "import os, time\n"
+        "from imgfeat.pipelines.scheduling import WorkerProcesses, task\n"
+        "with WorkerProcesses(1, None) as processes:\n"
+        "    print(*processes.stream([task(os.getpid)]), flush=True)\n"
+        "    time.sleep(120)\n"
+    )
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE) as parent:
+        try:
+            assert psutil.Process(int(parent.stdout.readline())).net_connections() == []
+        finally:
+            parent.kill()
+        assert parent.communicate(timeout=60)[0] == b""  # the worker holds this pipe open too
 
 
 def test_a_worker_with_another_release_is_refused(monkeypatch):
