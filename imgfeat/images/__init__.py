@@ -19,6 +19,7 @@ from imgfeat.images.resampling import resample
 from imgfeat.images.thumbnails import Display, overlay, thumbnail
 from imgfeat.images.writers import (
     write_channel_tiles,
+    write_instance_tiles,
     write_label_png,
     write_label_tiles,
     write_png,
@@ -48,6 +49,7 @@ __all__ = [
     "resample",
     "thumbnail",
     "write_channel_tiles",
+    "write_instance_tiles",
     "write_label_png",
     "write_label_tiles",
     "write_png",

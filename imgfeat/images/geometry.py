@@ -1,8 +1,9 @@
 """Where an image's pixels lie: its size, stack axes, spacing and place on the map."""
 
 import math
+import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,9 +13,9 @@ TiffTag = tuple[int, int, int, Any]  # code, type, count, value
 
 _MICROMETRES = {
     1e-6: "pm picometer",
-    1e-4: "å angstrom",
+    1e-4: "å angstrom ångström angstroem",
     1e-3: "nm nanometer nanometre",
-    1.0: "um µm μm \\u00b5m micron microns micrometer micrometre",
+    1.0: "um µm μm micron microns micrometer micrometre",
     1e3: "mm millimeter millimetre",
     1e4: "cm centimeter centimetre",
     1e6: "m meter metre",
@@ -32,7 +33,10 @@ def spacing_from(steps: dict[str, tuple[Any, Any]]) -> dict[str, float]:
     spacing = {}
     for axis, (step, unit) in steps.items():
         units = (_SECONDS if axis == "T" else _MICROMETRES).items()
-        size = next((size for size, names in units if str(unit).lower() in names.split()), None)
+        # ImageJ escapes all but ASCII, and people type plurals.
+        name = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(unit))
+        name = re.sub(r"(?<=...)s$", "", name.strip().lower())
+        size = next((size for size, names in units if name in names.split()), None)
         if size and step is not None and 0 < float(step) < math.inf:
             spacing[axis] = float(step) * size
     return spacing
@@ -58,12 +62,15 @@ class Georeference:
         On the ground; None for degrees or an unknown unit.
     crs_tags
         The GeoTIFF keys, which define a CRS that has no code too.
+    wkt
+        Spells out a CRS that has no code.
     """
 
     transform: MapTransform
     epsg: int | None = None
     metres_per_unit: float | None = None
     crs_tags: tuple[TiffTag, ...] = ()
+    wkt: str | None = None
 
     @property
     def crs(self) -> str | None:
@@ -89,6 +96,14 @@ class Georeference:
         return np.asarray(from_corner @ inverse.T, np.float64)
 
 
+class AxisPlacement(NamedTuple):
+    """Pixel n lies at ``translation + n * scale``, in the unit that the file names, if any."""
+
+    scale: float
+    translation: float
+    unit: str | None
+
+
 @dataclass(frozen=True)
 class Geometry:
     """What an output takes over from its input.
@@ -103,12 +118,15 @@ class Geometry:
         Steps by axis, as far as they are known: X, Y and Z in micrometres, T in seconds.
     georeference
         The place on a map.
+    placement
+        By axis, where an OME-Zarr image lies on its stage, if `spacing` does not say it all.
     """
 
     shape: tuple[int, int]
     stack: dict[str, int] = field(default_factory=dict)
     spacing: dict[str, float] = field(default_factory=dict)
     georeference: Georeference | None = None
+    placement: dict[str, AxisPlacement] = field(default_factory=dict)
 
     @property
     def plane_count(self) -> int:
@@ -121,3 +139,24 @@ class Geometry:
             return None
         width, height = self.spacing["X"], self.spacing.get("Y", self.spacing["X"])
         return width if width == height else math.sqrt(width * height)
+
+    @property
+    def voxel_size_um(self) -> tuple[float, float, float] | None:
+        """The steps along z, y and x, if this is a volume and they are all known."""
+        if "Z" not in self.stack or not {"Z", "X"} <= self.spacing.keys():
+            return None
+        return self.spacing["Z"], self.spacing.get("Y", self.spacing["X"]), self.spacing["X"]
+
+    @property
+    def volumes(self) -> list[range]:
+        """For each volume, the numbers of its planes in order of depth; none without a Z axis.
+
+        >>> [list(planes) for planes in Geometry((8, 8), {"Z": 3, "T": 2}).volumes]
+        [[0, 2, 4], [1, 3, 5]]
+        """
+        if "Z" not in self.stack:
+            return []
+        step = math.prod(list(self.stack.values())[list(self.stack).index("Z") + 1 :])
+        span = step * self.stack["Z"]
+        firsts = (at + offset for at in range(0, self.plane_count, span) for offset in range(step))
+        return [range(first, first + span - step + 1, step) for first in firsts]

@@ -142,7 +142,7 @@ def overlay(rgb: Rgb, labels: Labels, legend: Legend) -> Rgb:
     rgb
         uint8 of shape (row, col, 3).
     labels
-        uint8 of shape (row, col); 0 leaves a pixel as it is.
+        uint8 of shape (row, col); 0 and the background class leave a pixel as it is.
     legend
         Gives the colours.
 
@@ -157,7 +157,14 @@ def overlay(rgb: Rgb, labels: Labels, legend: Legend) -> Rgb:
         raise ValueError(f"labels of shape {labels.shape} do not fit a picture of {rgb.shape}")
     colours = cv2.LUT(cv2.cvtColor(labels, cv2.COLOR_GRAY2RGB), legend.palette[np.newaxis])
     tinted = cv2.addWeighted(rgb, 1 - _TINT, colours, _TINT, 0)
-    return np.asarray(cv2.copyTo(rgb, (labels == 0).view(np.uint8), tinted), np.uint8)
+    is_bare = (labels == 0) | (labels == _background(legend))
+    return np.asarray(cv2.copyTo(rgb, is_bare.view(np.uint8), tinted), np.uint8)
+
+
+def _background(legend: Legend) -> int:
+    """The class of undrawn pixels, or else one that was drawn and given that name."""
+    named = (one.number for one in legend.classes if one.name.strip("_ ").lower() == "background")
+    return legend.background or next(named, 0)
 
 
 def tint_labels(rgb: Rgb, labels: Labels, legend: Legend) -> Rgb:

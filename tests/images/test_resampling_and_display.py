@@ -113,3 +113,11 @@ def test_a_huge_image_without_a_pyramid_is_only_sampled():
     assert_allclose(shown[..., 0], np.tile(np.linspace(0, 255, 64), (32, 1)), atol=5)
     assert_allclose(Display.fitted(as_raster(ramp)).ranges, [(0, 65535)], atol=200)
     assert ramp.pixels_read < 2**23
+
+
+@pytest.mark.parametrize(("name", "background"), [("rest", 1), ("Background", None)])
+def test_overlay_leaves_the_background_class_untinted(name, background):
+    classes = LabelClass(1, name, (0, 0, 255)), LabelClass(2, "moss", (200, 0, 100))
+    grey, labels = np.full((1, 2, 3), 100, np.uint8), np.array([[1, 2]], np.uint8)
+    shown = overlay(grey, labels, Legend(classes, background))
+    assert shown.tolist() == [[[100, 100, 100], [145, 55, 100]]]

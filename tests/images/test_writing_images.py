@@ -1,8 +1,10 @@
+import os
 import tracemalloc
 
 import numpy as np
 import pytest
 import tifffile
+import zarr
 from image_reading import noise, whole
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
@@ -10,6 +12,7 @@ from PIL import Image
 from imgfeat import images
 from imgfeat.images import Geometry, open_image, open_mask
 from imgfeat.images.writers import tiff as tiff_writer
+from imgfeat.images.writers import zarr as zarr_writer
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.windows import Window, tiles
 
@@ -49,7 +52,7 @@ def test_png_opens_in_pillow(tmp_path, shape):
 
 @pytest.mark.parametrize("suffix", ["tif", "zarr"])
 @pytest.mark.parametrize("stack", [{}, {"T": 2}, {"T": 2, "Z": 3}])
-@pytest.mark.parametrize("kind", ["labels", "rgb", "channels"])
+@pytest.mark.parametrize("kind", ["labels", "instances", "rgb", "channels"])
 def test_outputs_keep_values_axes_and_spacing(tmp_path, suffix, stack, kind):
     path, shape = tmp_path / f"out.{suffix}", (40, 530)
     spacing = {"X": 0.25, "Y": 0.5, **dict.fromkeys(stack, 2.0)}
@@ -57,6 +60,9 @@ def test_outputs_keep_values_axes_and_spacing(tmp_path, suffix, stack, kind):
     if kind == "labels":
         planes = noise(geometry.plane_count, *shape) % 4
         images.write_label_tiles(path, cut(planes), geometry, LEGEND)
+    elif kind == "instances":
+        planes = noise(geometry.plane_count, *shape, dtype=np.uint32) * 1000
+        images.write_instance_tiles(path, cut(planes), geometry)
     elif kind == "rgb":
         planes = (
             noise(geometry.plane_count, 1, 1, 3) // 2 + np.indices((*shape, 3), np.uint16)[1] // 5
@@ -70,7 +76,7 @@ def test_outputs_keep_values_axes_and_spacing(tmp_path, suffix, stack, kind):
     assert open_image(path).geometry == geometry
     found = np.array([whole(plane) for plane in open_mask(path).planes])
     assert found.dtype == planes.dtype
-    assert_allclose(found, planes, rtol=0, atol=3 * (kind == "rgb" and suffix == "tif"))
+    assert_array_equal(found, planes)
     if suffix == "tif":
         stored = np.moveaxis(found, 3, 1) if kind == "channels" else found
         with tifffile.TiffFile(path) as tiff:
@@ -143,7 +149,7 @@ def test_a_large_image_is_never_held(tmp_path):
     images.write_label_tiles(tmp_path / "l.tif", stream, Geometry(shape), LEGEND)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8e6
+    assert peak < 12e6  # a row of tiles
     assert open_mask(tmp_path / "l.tif").read(Window(6900, 6900, 8000, 8000)).all()
 
 
@@ -163,8 +169,8 @@ def test_pillow_and_gdal_show_an_overlay_in_its_colours(tmp_path):
     rgb = LEGEND.palette[LABELS[:19, :34].repeat(16, 0).repeat(16, 1)[: SHAPE[0], : SHAPE[1]]]
     images.write_rgb_tiles(tmp_path / "o.tif", cut([rgb]), Geometry(SHAPE))
     with Image.open(tmp_path / "o.tif") as image, rasterio.open(tmp_path / "o.tif") as file:
-        assert_allclose(image.convert("RGB"), rgb, atol=3)
-        assert_allclose(np.moveaxis(file.read(), 0, 2), rgb, atol=3)
+        assert_array_equal(image.convert("RGB"), rgb)
+        assert_array_equal(np.moveaxis(file.read(), 0, 2), rgb)
 
 
 def test_a_small_image_gives_a_small_file(tmp_path):
@@ -172,3 +178,56 @@ def test_a_small_image_gives_a_small_file(tmp_path):
     write_channels(tmp_path / "small.tif", planes, Geometry((16, 20), {"Z": 50}))
     assert_array_equal(tifffile.imread(tmp_path / "small.tif"), np.moveaxis(planes, 3, 1))
     assert (tmp_path / "small.tif").stat().st_size < 2 * planes.nbytes
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_only_what_is_too_large_for_strips_is_tiled(tmp_path, monkeypatch, is_wide):
+    if is_wide:
+        monkeypatch.setattr(tiff_writer, "_WIDEST_STRIP_BYTES", 100)
+        monkeypatch.setattr(tiff_writer, "_BAND_BYTES", 100)
+    rgb, bands = noise(*SHAPE, 3), noise(*SHAPE, 2, dtype=np.float32)
+    images.write_rgb_tiles(tmp_path / "rgb.tif", cut([rgb]), Geometry(SHAPE))
+    write_channels(tmp_path / "bands.tif", [bands], Geometry(SHAPE))
+    with tifffile.TiffFile(tmp_path / "rgb.tif") as tiff:
+        assert tiff.pages[0].is_tiled == is_wide
+        assert_array_equal(tiff.asarray(), rgb)
+    assert_array_equal(tifffile.imread(tmp_path / "bands.tif"), np.moveaxis(bands, 2, 0))
+
+
+def test_zarr_needs_no_hard_links(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr(os, "link", refuse)
+    images.write_label_tiles(tmp_path / "l.zarr", cut([LABELS]), Geometry(SHAPE), LEGEND)
+    assert_array_equal(whole(open_mask(tmp_path / "l.zarr")), LABELS)
+
+
+def levels_of(path):
+    group = zarr.open_group(path, mode="r")
+    datasets = group.attrs["ome"]["multiscales"][0]["datasets"]
+    return [(group[one["path"]][:], one["coordinateTransformations"]) for one in datasets]
+
+
+def test_a_large_zarr_gets_a_pyramid_of_true_labels_and_of_means(tmp_path):
+    shape = (41, 2100)
+    labels, bands = noise(*shape) % 4, noise(*shape, 2, dtype=np.float32)
+    geometry = Geometry(shape, spacing={"X": 0.5, "Y": 0.5})
+    images.write_label_tiles(tmp_path / "l.zarr", cut([labels]), geometry, LEGEND)
+    write_channels(tmp_path / "b.zarr", [bands], geometry)
+    _, _, (coarse, changes) = levels_of(tmp_path / "l.zarr")
+    assert_array_equal(coarse, labels[::4, ::4])
+    assert changes == [{"type": "scale", "scale": [2, 2]}]
+    _, _, (coarse, changes) = levels_of(tmp_path / "b.zarr")
+    assert_allclose(coarse[1, :10], bands[:40, :, 1].reshape(10, 4, 525, 4).mean(axis=(1, 3)))
+    assert changes[1]["translation"] == [0, 0.75, 0.75]
+
+
+@pytest.mark.parametrize(("depth_um", "steps"), [(1, (4, 4, 4)), (2, (2, 4, 4)), (9, (1, 4, 4))])
+def test_a_pyramid_halves_depth_once_voxels_are_cubes(tmp_path, monkeypatch, depth_um, steps):
+    monkeypatch.setattr(zarr_writer, "_COARSEST_SIDE", 4)
+    volume, spacing = noise(5, 16, 15) % 4, {"Z": depth_um, "Y": 1, "X": 1}
+    geometry = Geometry((16, 15), {"Z": 5}, spacing)
+    images.write_label_tiles(tmp_path / "l.zarr", cut(volume), geometry, LEGEND)
+    expected = volume[tuple(slice(None, None, step) for step in steps)]
+    assert_array_equal(levels_of(tmp_path / "l.zarr")[-1][0], expected)

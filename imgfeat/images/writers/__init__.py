@@ -3,7 +3,7 @@
 The tiled writers take ``(window, array)`` pairs. The windows may have any size and must cover
 each plane exactly once; the planes of a stack follow one another in C order. Given row by row,
 no more than a row of tiles is ever held. A path that ends in ``.zarr`` gets OME-Zarr, and any
-other a tiled TIFF. Pass the input's ``ImageFile.geometry`` to keep its stack axes,
+other a TIFF. Pass the input's ``ImageFile.geometry`` to keep its stack axes,
 pixel size and georeferencing.
 """
 
@@ -67,8 +67,21 @@ def write_label_tiles(path: Path, tiles: Tiles, geometry: Geometry, legend: Lege
     _write(path, tiles, OutputImage(geometry, np.dtype(np.uint8), 1, legend=legend))
 
 
+def write_instance_tiles(path: Path, tiles: Tiles, geometry: Geometry) -> None:
+    """Write an image of object numbers, compressed.
+
+    Parameters
+    ----------
+    path, geometry
+        As for `write_label_tiles`.
+    tiles
+        Pairs of a window and uint32 of shape (row, col); 0 is no object.
+    """
+    _write(path, tiles, OutputImage(geometry, np.dtype(np.uint32), 1))
+
+
 def write_rgb_tiles(path: Path, tiles: Tiles, geometry: Geometry) -> None:
-    """Write a picture; a TIFF holds it as JPEG.
+    """Write a picture.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Cutting a stream of windows of any size into the square blocks of a file."""
+"""Cutting a stream of windows of any size into the blocks of a file."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -18,13 +18,18 @@ Tiles = Iterable[tuple[Window, NDArray[Any]]]
 
 @dataclass(frozen=True)
 class OutputImage:
-    """Labels if it has a legend, channels if it has names, and otherwise RGB."""
+    """Labels if it has a legend, channels if it has names, and otherwise RGB or object numbers."""
 
     geometry: Geometry
     dtype: np.dtype[Any]
     sample_count: int
     names: tuple[str, ...] = ()
     legend: Legend | None = None
+
+    @property
+    def is_numbers(self) -> bool:
+        """Whether its values name classes or objects, and so must never be averaged."""
+        return self.sample_count == 1 and not self.names
 
 
 class OutputBlock(NamedTuple):
@@ -33,12 +38,12 @@ class OutputBlock(NamedTuple):
     values: NDArray[Any]  # (row, col, sample)
 
 
-def blocks(tiles: Tiles, output: OutputImage, side: int) -> Iterator[OutputBlock]:
+def blocks(tiles: Tiles, output: OutputImage, sides: tuple[int, int]) -> Iterator[OutputBlock]:
     """Give each block as soon as it is complete."""
-    rows, cols = output.geometry.shape
+    (rows, cols), (height, width) = output.geometry.shape, sides
     begun: dict[Window, tuple[NDArray[Any], int]] = {}
     finished: set[Window] = set()
-    plane, block_count = 0, -(-rows // side) * -(-cols // side)
+    plane, block_count = 0, -(-rows // height) * -(-cols // width)
     for window, tile in tiles:
         values = np.atleast_3d(tile)
         if (
@@ -46,9 +51,9 @@ def blocks(tiles: Tiles, output: OutputImage, side: int) -> Iterator[OutputBlock
             or window.with_margin(0, (rows, cols)) != window
         ):
             raise ValueError(f"a tile of shape {tile.shape} does not fit {window}")
-        tops = range(window.top // side * side, window.bottom, side)
-        for top, left in product(tops, range(window.left // side * side, window.right, side)):
-            block = Window(top, left, min(top + side, rows), min(left + side, cols))
+        tops = range(window.top // height * height, window.bottom, height)
+        for top, left in product(tops, range(window.left // width * width, window.right, width)):
+            block = Window(top, left, min(top + height, rows), min(left + width, cols))
             if block in finished or plane == output.geometry.plane_count:
                 raise ValueError(f"{window} covers pixels that were already written")
             shared = Window(*map(max, block[:2], window[:2]), *map(min, block[2:], window[2:]))
