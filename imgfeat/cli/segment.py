@@ -23,7 +23,13 @@ class _SegmentOptions:
     uncertainty
         Also write how close the two best classes are, from 0 to 1.
     objects
-        Also measure connected regions (CSV) and outline them (GeoJSON).
+        Also count, measure and outline the objects, and write an image of their numbers.
+    ring
+        Measure objects, and a ring of this many pixels around each.
+    skeleton
+        Measure objects, and the length, width and branch points of their centre lines.
+    planes
+        Find objects in each plane of a volume, not in 3-D.
     min_area
         Give regions of fewer pixels than this the class around them.
     mask
@@ -35,6 +41,9 @@ class _SegmentOptions:
     probabilities: bool = False
     uncertainty: bool = False
     objects: bool = False
+    ring: int = 0
+    skeleton: bool = False
+    planes: bool = False
     min_area: int = 0
     mask: Path | None = None
 
@@ -58,4 +67,6 @@ def segment(
     status = exit_status(outcome.failures, any_done=outcome.done > 0)
     if outcome.done:
         print(f"{outcome}. Labels: {output / 'labels'}. Report: {output / segmenting.REPORT}")
+        if own.objects or own.ring or own.skeleton:
+            print(f"Objects: {output / segmenting.OBJECTS}")
     return status

@@ -24,6 +24,7 @@ from imgfeat.model import file
 from imgfeat.model.novelty import FeatureStatistics
 from imgfeat.model.prepared import PreparedImage, working_scale
 from imgfeat.model.whole_image import WholeImageMap
+from imgfeat.objects.separation import Separation
 from imgfeat.windows import Window
 
 
@@ -36,6 +37,7 @@ class Prediction(NamedTuple):
     uncertainty: NDArray[np.float32] | None  # 1 minus the best class's lead over the second
     doubt: float  # uncertainty, summed over the pixels
     novelty: float  # summed over the pixels; its mean is about 1 on the training images
+    interior: NDArray[np.float32] | None = None  # 0 at an outlined object's rim, 1 at its core
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,7 @@ class Model:
     typical: FeatureStatistics
     pixel_size_um: float | None = None
     training: Mapping[str, Any] = field(default_factory=dict)  # what was chosen, and the scores
+    separation: Separation | None = None
 
     def __post_init__(self) -> None:
         features = len(self.describer.names)

@@ -4,17 +4,18 @@ An outline is known from its corners alone: in order along a row, or down a colu
 corners pair up into the edges between them. Only corners of unfinished rings are kept.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.filters.simd.compiling import kernel
-from imgfeat.objects.components import Integers
+from imgfeat.objects.blocks import Integers, Volume, bands_with_row_above
 
 # A corner belongs to one of the four pixels round it: 0 upper left, 1 upper right, 2 and 3 below.
 _LOWER_RIGHT = 3
+_LINE_COLOUR = (255, 235, 0)
 
 
 class Rings(NamedTuple):
@@ -25,14 +26,9 @@ class Rings(NamedTuple):
 
     rows: Integers  # by corner
     cols: Integers
-    pinched: NDArray[np.bool_]  # by corner: the region touches itself diagonally here
     starts: Integers  # by ring: its first corner
     regions: Integers
     is_outer: NDArray[np.bool_]
-
-    @property
-    def ends(self) -> Integers:
-        return np.append(self.starts[1:], len(self.rows))
 
 
 class _Corners(NamedTuple):
@@ -40,20 +36,19 @@ class _Corners(NamedTuple):
     rows: NDArray[np.int32]
     cols: NDArray[np.int32]
     pixels: NDArray[np.uint8]
-    pinched: NDArray[np.bool_]
 
     def at(self, index: Integers | NDArray[np.bool_]) -> "_Corners":
         return _Corners(*(column[index] for column in self))  # type: ignore[arg-type]
 
 
-def trace(bands: Iterable[Integers]) -> Iterator[Rings]:
+def trace(plane: Volume) -> Iterator[Rings]:
     """Give rings as they close; a region's outer ring never comes in a batch before its holes.
 
-    ``bands`` hold region numbers, as `ConnectedComponents` gives them.
+    ``plane`` numbers regions that are each connected through the sides of their pixels.
     """
     unfinished: list[_Corners] = []
     top = 0
-    for band in bands:
+    for band in bands_with_row_above(plane):
         rings, corners = _link([*unfinished, *_corners(band, top)])
         unfinished, top = [corners], top + len(band) - 1
         yield rings
@@ -66,11 +61,11 @@ def _corners(band: Integers, top: int) -> Iterator[_Corners]:
     a, b, c, d = padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]
     bends = np.flatnonzero(((a != b) | (c != d)) & ((a != c) | (b != d)))
     rows, cols = np.array(np.divmod(bends, a.shape[1]), np.int32)
-    regions = [pixel[rows, cols] for pixel in (a, b, c, d)]
+    regions = [pixel[rows, cols].astype(np.int64) for pixel in (a, b, c, d)]
     for pixel, region in enumerate(regions):
         beside, across, diagonal = (regions[pixel ^ other] == region for other in (1, 2, 3))
         convex, concave = ~beside & ~across, beside & across & ~diagonal
-        corners = _Corners(region, rows + top, cols, np.full(len(rows), pixel, np.uint8), diagonal)
+        corners = _Corners(region, rows + top, cols, np.full(len(rows), pixel, np.uint8))
         yield corners.at(np.flatnonzero((convex | concave) & (region > 0)))
 
 
@@ -90,7 +85,6 @@ def _link(batches: list[_Corners]) -> tuple[Rings, _Corners]:
     rings = Rings(
         corners.rows[order].astype(np.int64),
         corners.cols[order].astype(np.int64),
-        corners.pinched[order],
         starts,
         first.regions,
         first.pixels == _LOWER_RIGHT,
@@ -132,3 +126,16 @@ def _follow(
             starts[count] = length
             length, count = end, count + 1
     return length, count
+
+
+def draw_outlines(
+    rgb: NDArray[np.uint8], numbers: NDArray[Any], inner: tuple[slice, ...] = ()
+) -> NDArray[np.uint8]:
+    """A picture with a line one pixel wide around and between its objects.
+
+    ``numbers`` is (row, col); if it has a margin, ``inner`` is the picture's place in it.
+    """
+    is_edge = np.zeros(numbers.shape, bool)
+    is_edge[1:] = numbers[1:] != numbers[:-1]
+    is_edge[:, 1:] |= numbers[:, 1:] != numbers[:, :-1]
+    return np.where(is_edge[inner][..., None], np.array(_LINE_COLOUR, np.uint8), rgb)

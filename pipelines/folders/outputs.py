@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -41,7 +42,7 @@ class TileProgress(NamedTuple):
 
 class ImageOutputs(NamedTuple):
     paths: list[str]  # within the output folder
-    findings: Any  # for the journal to remember, as JSON
+    findings: Any  # for the journal to remember: None, or a sequence of JSON values
 
 
 class Job(Protocol):
@@ -249,16 +250,20 @@ class FolderRun:
             return
         for path in outputs:
             folder.remove(path)
+        findings = drafts.findings
         for record in self._earlier_records(file):
             if _is_alike(record, file):
                 outputs = record.outputs | outputs
+                if findings:  # those that go with the other outputs are None in this run
+                    pairs = zip_longest(findings, record.findings)
+                    findings = [old if new is None else new for new, old in pairs]
                 continue
             for path, recorded in record.outputs.items():
                 if self._journal.covers(path) and folder.current_stamp(path, recorded):
                     folder.remove(path)
         source = folder.source_of(file)
         self._journal.add(
-            JournalRecord(file.name, file.stem, file.settings, outputs, drafts.findings, source)
+            JournalRecord(file.name, file.stem, file.settings, outputs, findings, source)
         )
         for draft, path in paths.items():
             folder.publish(draft, path)

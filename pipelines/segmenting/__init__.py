@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.own_folders import claims_in
 from imgfeat.model import Model, load
 from imgfeat.options import split_options
 from imgfeat.pipelines.folders.outputs import FolderRun, Outcome
@@ -11,11 +12,15 @@ from imgfeat.pipelines.folders.overwrite_checks import find_inputs
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.pipelines.segmenting.job import SegmentJob
 from imgfeat.pipelines.segmenting.masks import Masks
+from imgfeat.pipelines.segmenting.object_summary import OBJECTS, write_object_table
 from imgfeat.pipelines.segmenting.report import REPORT, write_report
 from imgfeat.pipelines.segmenting.summary import PLANES, SUMMARY, write_summary
+from imgfeat.pipelines.segmenting.tiles import ObjectOptions
 from imgfeat.pipelines.segmenting.tiling import check_tiling
 
-__all__ = ["REPORT", "SUMMARY", "Outcome", "segment"]
+__all__ = ["OBJECTS", "REPORT", "SUMMARY", "Outcome", "segment"]
+
+_WIDEST_RING = 500
 
 
 def segment(
@@ -27,6 +32,9 @@ def segment(
     probabilities: bool = False,
     uncertainty: bool = False,
     objects: bool = False,
+    ring: int = 0,
+    skeleton: bool = False,
+    planes: bool = False,
     min_area: int = 0,
     mask: Path | str | None = None,
     scale: float | None = None,
@@ -54,7 +62,13 @@ def segment(
     probabilities, uncertainty
         Also write float32 images from 0 to 1, with a channel for each class or with one.
     objects
-        Also measure and outline the objects.
+        Also count, measure and outline the objects, and write an image of their numbers.
+    ring
+        Also measure a ring of this width in pixels around each object. It implies ``objects``.
+    skeleton
+        Also measure the objects' centre lines. It implies ``objects``.
+    planes
+        Find objects in each plane of a volume, not in 3-D.
     min_area
         Regions of fewer input pixels take the class around them.
     mask
@@ -85,6 +99,9 @@ def segment(
     check_tiling(tile, scale)
     if min_area < 0:
         raise ImgfeatError(f"--min-area {min_area} is negative. Give an area in pixels.")
+    if not 0 <= ring <= _WIDEST_RING:
+        raise ImgfeatError(f"--ring {ring} is out of range. Give 1 to {_WIDEST_RING} pixels.")
+    objects, measuring = objects or skeleton or ring > 0, ObjectOptions(ring, skeleton, planes)
     reads = [] if isinstance(model, Model) else [Path(model)]
     model = model if isinstance(model, Model) else load(model, device=device)
     masks = None if mask is None else Masks.at(Path(mask))
@@ -93,6 +110,7 @@ def segment(
         "probabilities": probabilities,
         "uncertainty": uncertainty,
         "objects": objects,
+        "instances": objects,
     }
     products = ("labels", *(product for product, wanted in extras.items() if wanted))
     out, name = Path(out).absolute(), f"{reads[0].name}, " if reads else ""
@@ -100,13 +118,16 @@ def segment(
         "Model": name + model.fingerprint[:12],
         "Images": Path(images).resolve(),
     }
-    job = SegmentJob(model, out, products, reading, masks, min_area, scale, tile, zarr)
+    job = SegmentJob(model, out, products, reading, masks, min_area, scale, tile, zarr, measuring)
     reads += masks.paths if masks else []
     run = FolderRun(job, find_inputs(Path(images), out, reading, others=reads), progress, overwrite)
+    tables = (SUMMARY, PLANES, OBJECTS) if objects else (SUMMARY, PLANES)
     with (
         Execution(**vars(running)) as execution,
-        run.run_all(execution, files=(SUMMARY, PLANES, REPORT), reads=reads) as outcome,
+        run.run_all(execution, files=(*tables, REPORT), reads=reads) as outcome,
     ):
-        write_summary(out, model.legend, run.records())
+        write_summary(out, model.legend, run.records)
+        if OBJECTS in claims_in(out, job.kind):
+            write_object_table(out, run.records)
         write_report(run, outcome, model.legend, facts, execution)
     return outcome

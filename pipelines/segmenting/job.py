@@ -2,23 +2,28 @@
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from imgfeat.errors import ImgfeatError
 from imgfeat.images import (
     ImageFile,
+    open_image,
     write_channel_tiles,
+    write_instance_tiles,
     write_label_png,
     write_label_tiles,
     write_png,
     write_rgb_tiles,
 )
+from imgfeat.images.raster import Raster
 from imgfeat.model import Model
 from imgfeat.model.prepared import working_scale
+from imgfeat.objects.blocks import Scratch
 from imgfeat.options import ReadOptions
 from imgfeat.pipelines.folders.naming import with_ending
 from imgfeat.pipelines.folders.outputs import ImageOutputs, InputFile, TileProgress
@@ -27,6 +32,7 @@ from imgfeat.pipelines.scheduling import Runner, task
 from imgfeat.pipelines.segmenting.masks import Masks
 from imgfeat.pipelines.segmenting.statistics import StatisticsAccumulator
 from imgfeat.pipelines.segmenting.tiles import (
+    ObjectOptions,
     PlaneOptions,
     TileResult,
     add_products,
@@ -40,9 +46,11 @@ from imgfeat.pipelines.segmenting.writers import (
     TileWriter,
     assemble,
     feeding,
-    label_buffer,
 )
 from imgfeat.windows import Window
+
+if TYPE_CHECKING:
+    from imgfeat.pipelines.segmenting.objects import ImageObjects
 
 
 @dataclass(frozen=True)
@@ -59,20 +67,51 @@ class SegmentJob:
     scale: float | None
     tile: int | None
     zarr: bool
+    objects: ObjectOptions
 
     def settings(self, name: str) -> str:
         return self._settings + (self.masks.stamp(name) if self.masks else "")
 
     @cached_property
     def _settings(self) -> str:
-        return repr((self.model.fingerprint, self.reading, self.min_area, self.scale, self.zarr))
+        options = self.reading, self.min_area, self.scale, self.zarr, self.objects
+        return repr((self.model.fingerprint, *options))
 
     def run(
         self, image: ImageFile, file: InputFile, runner: Runner
     ) -> Iterator[TileProgress | ImageOutputs]:
         scale = working_scale(image.planes[0], self.model.pixel_size_um, self.scale)
-        options = PlaneOptions(self.model, self.products, scale, self.min_area)
-        floats = len(self.model.legend.classes) if "probabilities" in self.products else 0
+        paths = self._paths(image, file.stem)
+        if "objects" not in self.products:
+            statistics = yield from self._write_maps(image, file, runner, scale, paths, None)
+            yield ImageOutputs(list(paths.values()), statistics.findings(scale))
+            return
+        from imgfeat.pipelines.segmenting.objects import ImageObjects
+
+        with Scratch(self.out / "objects") as scratch:
+            objects = ImageObjects(self.model, image.geometry, scratch, runner)
+            statistics = yield from self._write_maps(image, file, runner, scale, paths, objects)
+            objects.find(scale, by_plane=self.objects.by_plane)
+            tables = self.out / paths["objects"], self.out / paths["outlines"]
+            found = objects.write_tables(*tables, _all_channels(image, file), self.objects)
+            self._writer("instances", paths, image)(objects.number_tiles())
+            if "overlays" in paths:
+                self._writer("overlays", paths, image)(objects.overlay_tiles(image.planes))
+        yield ImageOutputs(list(paths.values()), statistics.findings(scale, found))
+
+    def _write_maps(
+        self,
+        image: ImageFile,
+        file: InputFile,
+        runner: Runner,
+        scale: float,
+        paths: dict[str, str],
+        objects: "ImageObjects | None",
+    ) -> Generator[TileProgress, None, StatisticsAccumulator]:
+        """All that is made tile by tile; with objects, overlays wait for their outlines."""
+        products = tuple(name for name in self.products if not (objects and name == "overlays"))
+        options = PlaneOptions(self.model, products, scale, self.min_area)
+        floats = len(self.model.legend.classes) if "probabilities" in products else 0
         windows = task_windows(image.shape, self.tile, scale, floats)
         masks = self.masks.planes(file.name, image) if self.masks else [None] * len(image.planes)
         statistics = StatisticsAccumulator(image, self.model.legend)
@@ -80,24 +119,29 @@ class SegmentJob:
             (options, raster, mask, statistics.preview_step(number))
             for number, (raster, mask) in enumerate(zip(image.planes, masks, strict=True))
         ]
-        paths, writers = self._writers(image, file.stem)
+        maps = (name for name in products if name not in ("objects", "instances"))
+        writers = {name: self._writer(name, paths, image) for name in maps}
+
+        def note(plane: int, result: TileResult) -> None:
+            statistics.add(plane, result)
+            if objects:
+                objects.add(plane, result.window, result.arrays)
+
         if len(planes) == len(windows) == 1:  # most files: spared the cost of tasks and threads
-            result = segment_tile(prepare_plane(*planes[0]), windows[0])
-            statistics.add(0, result)
+            note(0, result := segment_tile(prepare_plane(*planes[0]), windows[0]))
             for product, write in writers.items():
                 write([(result.window, result.arrays[product])])
-            yield ImageOutputs(paths, statistics.findings(scale))
-            return
+            return statistics
         passes = 2 if self.min_area > 1 and len(windows) > 1 else 1
         with ExitStack() as stack:
             feeds = {key: stack.enter_context(feeding(write)) for key, write in writers.items()}
             results = stack.enter_context(closing(self._tile_results(planes, windows, runner)))
             for done, result in enumerate(results):
-                statistics.add(done // (passes * len(windows)), result)
-                for product, array in result.arrays.items():
-                    feeds[product]((result.window, array))
+                note(done // (passes * len(windows)), result)
+                for product in feeds.keys() & result.arrays.keys():
+                    feeds[product]((result.window, result.arrays[product]))
                 yield TileProgress(done + 1, passes * len(windows) * len(planes))
-        yield ImageOutputs(paths, statistics.findings(scale))
+        return statistics
 
     def _tile_results(
         self, planes: Sequence[tuple[Any, ...]], windows: list[Window], runner: Runner
@@ -118,46 +162,41 @@ class SegmentJob:
         from imgfeat.objects.small_objects import drop_specks
 
         for plane in kept:
-            with label_buffer(windows[-1][2:], self.out / "labels") as buffer:
+            with Scratch(self.out / "labels") as scratch:
+                held = scratch.zeros((1, *windows[-1][2:]), np.uint8)
                 with closing(
                     runner.stream(task(predict_tile, plane, at) for at in windows)
                 ) as results:
                     for result in results:
-                        buffer[result.window.slices] = result.arrays.pop("labels")
+                        held[0, *result.window.slices] = result.arrays.pop("labels")
                         yield result._replace(counts=None)
-                drop_specks(buffer, min_area_px=self.min_area)
-                tasks = (task(add_products, plane, at, buffer[at.slices].copy()) for at in windows)
+                drop_specks(held, min_area_px=self.min_area, folder=scratch.folder)
+                tasks = (
+                    task(add_products, plane, at, held[0, *at.slices].copy()) for at in windows
+                )
                 yield from runner.stream(tasks)
 
-    def _writers(self, image: ImageFile, stem: str) -> tuple[list[str], dict[str, TileWriter]]:
-        """The paths within the output folder, and what writes each product's tiles there."""
-        legend, geometry = self.model.legend, image.geometry
-        is_zarr = wants_zarr(image, self.zarr)
-        is_png = not is_zarr and fits_png(image)
-        paths: list[str] = []
+    def _paths(self, image: ImageFile, stem: str) -> dict[str, str]:
+        """Within the output folder: for each product, and for the objects' outlines."""
+        large = ".zarr" if wants_zarr(image, self.zarr) else ".tif"
+        picture = ".png" if large == ".tif" and fits_png(image) else large
+        endings = {"labels": picture, "overlays": picture, "instances": large, "objects": ".csv"}
+        paths = {
+            name: f"{name}/{with_ending(stem, endings.get(name, float_ending(image, self.zarr)))}"
+            for name in self.products
+        }
+        return paths | ({"outlines": f"objects/{stem}.geojson"} if "objects" in paths else {})
 
-        def target(product: str, ending: str) -> Path:
-            paths.append(f"{product}/{with_ending(stem, ending)}")
-            return self.out / paths[-1]
-
-        writers: dict[str, TileWriter] = {}
-        for product in self.products:
-            if product == "objects":
-                files = target(product, ".csv"), target(product, ".geojson")
-                writers[product] = partial(self._write_objects, *files, image)
-            elif product in ("probabilities", "uncertainty"):
-                path = target(product, float_ending(image, self.zarr))
-                writers[product] = partial(self._write_floats, product, path, image)
-            elif is_png:
-                writers[product] = partial(self._write_png, target(product, ".png"), image)
-            else:
-                path = target(product, ".zarr" if is_zarr else ".tif")
-                writers[product] = (
-                    partial(write_label_tiles, path, geometry=geometry, legend=legend)
-                    if product == "labels"
-                    else partial(write_rgb_tiles, path, geometry=geometry)
-                )
-        return paths, writers
+    def _writer(self, product: str, paths: dict[str, str], image: ImageFile) -> TileWriter:
+        path, geometry = self.out / paths[product], image.geometry
+        if product in ("probabilities", "uncertainty"):
+            return partial(self._write_floats, product, path, image)
+        if path.suffix == ".png":
+            return partial(self._write_png, path, image)
+        if product == "labels":
+            return partial(write_label_tiles, path, geometry=geometry, legend=self.model.legend)
+        write = write_instance_tiles if product == "instances" else write_rgb_tiles
+        return partial(write, path, geometry=geometry)
 
     def _write_png(self, path: Path, image: ImageFile, tiles: Iterable[OutputTile]) -> None:
         pixels = assemble(tiles, image.shape)
@@ -173,17 +212,10 @@ class SegmentJob:
         planes = ((window, tile.reshape(-1, *window.shape)) for window, tile in tiles)
         write_channel_tiles(path, planes, image.geometry, names)
 
-    def _write_objects(
-        self, table: Path, outlines: Path, image: ImageFile, tiles: Iterable[OutputTile]
-    ) -> None:
-        from imgfeat.objects.writing import writing_objects
 
-        positions = np.ndindex(*image.stack.values())
-        with (
-            writing_objects(table, outlines, self.model.legend, image.geometry) as objects,
-            label_buffer(image.shape, table.parent) as buffer,
-        ):
-            for window, labels in tiles:
-                buffer[window.slices] = labels
-                if window[2:] == image.shape:
-                    objects.add(buffer, dict(zip(image.stack, next(positions), strict=True)))
+def _all_channels(image: ImageFile, file: InputFile) -> Sequence[Raster]:
+    """Objects are measured in the channels that the model does not read, too."""
+    try:
+        return open_image(file.path, replace(file.options, channels=None)).planes
+    except ImgfeatError:  # more than can be used at once
+        return image.planes

@@ -10,20 +10,27 @@ from urllib.parse import quote
 import numpy as np
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import open_image, open_mask
+from imgfeat.images import open_image, open_mask, thumbnail
 from imgfeat.images.source_file import SourceFile
 from imgfeat.legend import Legend
 from imgfeat.pipelines.folders.journal import JournalRecord
 from imgfeat.pipelines.folders.outputs import FolderRun, Outcome
 from imgfeat.pipelines.scheduling import Execution, task
-from imgfeat.pipelines.segmenting.statistics import ImageStatistics, picture, shown_plane
+from imgfeat.pipelines.segmenting.object_summary import ObjectFindings, size_charts
+from imgfeat.pipelines.segmenting.statistics import (
+    PICTURE_SIDE,
+    ImageStatistics,
+    picture,
+    shown_plane,
+)
 from imgfeat.pipelines.segmenting.summary import labels_path
-from imgfeat.reports.html import write_page
+from imgfeat.reports.html import inline_picture, write_page
 from imgfeat.windows import Window
 
 REPORT = "report.html"
 _ON_THE_SHEET = 12
 _RANKED = 4
+_OBJECTS_ACROSS, _WIDEST_PART = 16, 2048
 _FAILURES_LISTED, _IMAGES_LISTED = 100, 1000
 
 
@@ -37,7 +44,9 @@ class _ReportRow(NamedTuple):
         """Small, as every image's is held at once."""
         found = ImageStatistics(*record.findings)
         found = found._replace(
-            counts=[list(map(sum, zip(*found.counts, strict=True)))], picture=None
+            counts=[list(map(sum, zip(*found.counts, strict=True)))],
+            picture=None,
+            objects=found.objects and ObjectFindings.from_json(found.objects),
         )
         return cls(record.name, quote(os.fsencode(labels_path(record))), found)
 
@@ -57,6 +66,9 @@ def write_report(
     names = {row.name for row in (*sheet, *ranked["uncertainty"], *ranked["novelty"])}
     shown = [file for file in run.files if file.name in names]
     tasks = (task(_picture, file, run.record(file.name), outcome.out, legend) for file in shown)
+    counted = {row.name for row in sheet if row.found.objects}
+    with_objects = [file for file in run.files if file.name in counted]
+    outlines = (task(_outlined, file, run.record(file.name), outcome.out) for file in with_objects)
     write_page(
         outcome.out / REPORT,
         "segment_report.html",
@@ -66,6 +78,9 @@ def write_report(
         failures=outcome.failures[:_FAILURES_LISTED],
         resampled=sum(row.found.scale != 1 for row in rows),
         classes=_class_rows(with_data, legend) if with_data else [],
+        charts=size_charts((row.found.objects for row in rows if row.found.objects), legend),
+        outlined=list(zip(with_objects, execution.stream(outlines), strict=True)),
+        names=dict(zip(legend.numbers, legend.names, strict=True)),
         sheet=sheet,
         ranked=ranked,
         pictures=dict(zip((file.name for file in shown), execution.stream(tasks), strict=True)),
@@ -89,3 +104,25 @@ def _picture(file: SourceFile, record: JournalRecord, out: Path, legend: Legend)
         return picture(image.planes[plane], labels, legend)
     except ImgfeatError:  # it has been moved since, which spoils nothing but the picture
         return None
+
+
+def _outlined(file: SourceFile, record: JournalRecord, out: Path) -> str | None:
+    """The middle of an image, large enough for its outlines to be told apart."""
+    from imgfeat.objects.outlines import draw_outlines
+
+    try:
+        (path,) = (path for path in record.outputs if path.startswith("instances/"))
+        image = open_image(file.path, file.options)
+        plane, (row, col) = shown_plane(image), (side // 2 for side in image.shape)
+        middle = Window(row, col, row, col).with_margin(_WIDEST_PART // 2, image.shape)
+        numbers = open_mask(out / path).planes[plane].read(middle)
+        areas = np.unique(numbers[numbers > 0], return_counts=True)[1]
+        side = np.sqrt(np.median(areas)) * _OBJECTS_ACROSS if len(areas) else _WIDEST_PART
+        reach = int(np.clip(side, PICTURE_SIDE, _WIDEST_PART)) // 2
+        part = Window(row, col, row, col).with_margin(reach, image.shape)
+        rgb = thumbnail(image.planes[plane], PICTURE_SIDE, part)
+    except ImgfeatError:
+        return None
+    pairs = zip(rgb.shape, part.shape, strict=False)
+    nearest = np.ix_(*((2 * np.arange(small) + 1) * large // (2 * small) for small, large in pairs))
+    return inline_picture(draw_outlines(rgb, numbers[part.relative_to(middle).slices][nearest]))

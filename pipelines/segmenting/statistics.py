@@ -1,7 +1,7 @@
 """What a run remembers of each image, for the summary and the report."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class ImageStatistics(NamedTuple):
     uncertainty: float | None  # the mean; None where no pixel holds data
     novelty: float | None
     picture: str | None
+    plane_step_um: float | None = None
+    objects: Any = None  # `ObjectFindings`, as JSON
 
 
 class StatisticsAccumulator:
@@ -55,7 +57,7 @@ class StatisticsAccumulator:
         if piece.preview is not None:
             self._rgb[Window(*(-(-at // self._step) for at in piece.window)).slices] = piece.preview
 
-    def findings(self, scale: float) -> ImageStatistics:
+    def findings(self, scale: float, objects: Any = None) -> ImageStatistics:
         image, pixels = self._image, int(self._counts.sum())
         return ImageStatistics(
             image.shape,
@@ -67,6 +69,8 @@ class StatisticsAccumulator:
             round(self._doubt / pixels, 4) if pixels else None,
             round(self._novelty / self._judged, 3) if pixels else None,
             inline_picture(thumbnail(as_raster(self._rgb), PICTURE_SIDE)) if self._step else None,
+            image.geometry.spacing.get("Z") if "Z" in image.stack else None,
+            objects,
         )
 
 

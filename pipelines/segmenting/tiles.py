@@ -17,6 +17,14 @@ from imgfeat.windows import Window
 _EXACT_IN_FLOAT32 = 2**24
 
 
+class ObjectOptions(NamedTuple):
+    """What is measured of objects besides the usual, and whether they are kept to their planes."""
+
+    ring: int = 0
+    skeleton: bool = False
+    by_plane: bool = False
+
+
 @dataclass(frozen=True)
 class PlaneOptions:
     """What is wanted of each plane of one image."""
@@ -64,7 +72,7 @@ def segment_tile(plane: PreparedPlane, window: Window) -> TileResult:
     if plane.recipe.min_area > 1:
         from imgfeat.objects.small_objects import drop_specks
 
-        drop_specks(labels, min_area_px=plane.recipe.min_area)
+        drop_specks(labels[None], min_area_px=plane.recipe.min_area)
         counts = None
     final = add_products(plane, window, labels, counts)
     return piece._replace(
@@ -79,30 +87,35 @@ def predict_tile(plane: PreparedPlane, window: Window) -> TileResult:
     if kept is not None and kept.all():
         kept = None
     is_altered = image.is_resampled or kept is not None
+    separation = plane.recipe.model.separation if "objects" in products else None
     if kept is not None and not kept.any():
         prediction = _nothing(plane, window.shape)
     else:
         prediction = image.predict(
             window,
             probabilities="probabilities" in products,
-            uncertainty="uncertainty" in products or is_altered,
+            uncertainty="uncertainty" in products or is_altered or separation is not None,
         )
     arrays = {
         product: array
         for product in ("labels", "probabilities", "uncertainty")
         if (array := getattr(prediction, product)) is not None
     }
-    judged = int(prediction.counts[1:].sum())
-    if not is_altered:
-        return TileResult(
-            window, arrays, prediction.counts, prediction.doubt, prediction.novelty, judged
-        )
+    counts, doubt = prediction.counts, prediction.doubt
     if kept is not None:
         for array in arrays.values():
             array *= kept
-    doubt = float(arrays["uncertainty"].sum(dtype=np.float64))
+    if is_altered:
+        doubt = float(arrays["uncertainty"].sum(dtype=np.float64))
     wanted = {product: array for product, array in arrays.items() if product in products}
-    return TileResult(window, wanted, None, doubt, prediction.novelty, judged)
+    if separation is not None:
+        wanted["cues"] = separation.cues(
+            arrays["labels"], arrays["uncertainty"], prediction.interior
+        )
+    judged = int(counts[1:].sum())
+    return TileResult(
+        window, wanted, None if is_altered else counts, doubt, prediction.novelty, judged
+    )
 
 
 def add_products(
@@ -110,8 +123,6 @@ def add_products(
 ) -> TileResult:
     """What follows from a tile's final labels."""
     arrays, preview, legend = {"labels": labels}, None, plane.recipe.model.legend
-    if "objects" in plane.recipe.products:
-        arrays["objects"] = labels
     if plane.display:
         patch = plane.image.source.read(window)
         if "overlays" in plane.recipe.products:

@@ -163,8 +163,15 @@ def test_a_rerun_owns_the_output_folder_and_gives_the_same_maps_and_figures():
     for name in NAMES:
         labels, objects = f"maps/labels/{name}.png", f"maps/objects/{name}"
         assert_array_equal(pixels(labels), pixels(STORED / labels))
-        assert_holds(table(f"{objects}.csv"), table(STORED / f"{objects}.csv"))
-        assert_holds(read(f"{objects}.geojson"), read(STORED / f"{objects}.geojson"))
+        found, stored = (unnumbered_objects(path) for path in (objects, STORED / objects))
+        assert_holds(found, stored)
+
+
+def unnumbered_objects(stem):
+    """Each row with its outline, by position, as the numbers have another order since 0.2.0."""
+    features = {f["properties"].pop("object"): f for f in read(f"{stem}.geojson")["features"]}
+    pairs = [[row, features[int(row.pop("object"))]] for row in table(f"{stem}.csv")]
+    return sorted(pairs, key=lambda pair: pair[1]["geometry"]["coordinates"])
 
 
 def test_the_journal_tells_its_outdated_files_from_one_that_was_edited():

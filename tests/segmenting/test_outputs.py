@@ -14,7 +14,8 @@ from textured import NAMES, NUMBERS, contents, linear_model, save_scenes, scene,
 from imgfeat import ImgfeatError
 from imgfeat.cli import run
 from imgfeat.images import open_image
-from imgfeat.pipelines.segmenting import segment, statistics, tiling, writers
+from imgfeat.objects import blocks
+from imgfeat.pipelines.segmenting import segment, statistics, tiling
 from imgfeat.pipelines.segmenting.job import SegmentJob
 
 EVERYTHING = {"overlay": True, "probabilities": True, "uncertainty": True, "objects": True}
@@ -58,7 +59,7 @@ def test_tiles_workers_and_spilling_to_disk_change_nothing(tmp_path, monkeypatch
     segment(linear_model(), images, tmp_path / "whole", workers=1, **EVERYTHING, **options)
     segment(linear_model(), images, tmp_path / "tiled", tile=48, workers=3, **EVERYTHING, **options)
     monkeypatch.setattr(SegmentJob, "most_pixels_in_a_task", 0)
-    monkeypatch.setattr(writers, "MOST_WHOLE_PIXELS", 0)
+    monkeypatch.setattr(blocks, "HELD_BYTES", 0)
     segment(linear_model(), images, tmp_path / "large", tile=67, **EVERYTHING, **options)
     expected = contents(tmp_path / "whole")
     for out in (tmp_path / "tiled", tmp_path / "large"):
@@ -174,7 +175,7 @@ def test_a_stack_is_done_plane_by_plane(tmp_path, options, min_area):
     model, planes = linear_model(grey=True), [scene(seed)[0][..., 1] for seed in range(4)]
     save_calibrated(tmp_path / "a.tif", np.reshape(planes, (2, 2, 72, 96)), 2, "TZYX")
     out = tmp_path / "out"
-    segment(model, tmp_path / "a.tif", out, min_area=min_area, **EVERYTHING, **options)
+    segment(model, tmp_path / "a.tif", out, min_area=min_area, planes=True, **EVERYTHING, **options)
     labels = stored(out / table(out / "summary.csv")[0]["labels"])
     assert labels.shape == (2, 2, 72, 96)
     objects = table(out / "objects/a.csv")
