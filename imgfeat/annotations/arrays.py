@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from imgfeat.annotations.classes_file import ClassList, class_list, read_classes
 from imgfeat.annotations.drawing import Drawing, Mark, check_size
-from imgfeat.annotations.labelled import Example, LabelledImages
-from imgfeat.annotations.numbering import Numbering
+from imgfeat.annotations.examples import LabelReading
+from imgfeat.annotations.labelled import DrawnImage, LabelledImages
 from imgfeat.annotations.readers.masks import MaskCanvas, mask_marks
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import as_raster
@@ -27,6 +27,8 @@ def labelled_arrays(
     *,
     names: Sequence[str] | PathLike[str] | None = None,
     background: str | None = None,
+    instances: str | Sequence[str] | None = None,
+    detect_instances: bool = False,
     legend: Legend | None = None,
     channel_axis: int = -1,
 ) -> LabelledImages:
@@ -40,8 +42,8 @@ def labelled_arrays(
         Class numbers of shape (row, col). 0 is unlabelled, unless ``background`` names its class.
     names
         A classes file, or a list whose n-th item names label n.
-    legend
-        Read the labels in an existing model's numbering, as `load_labelled` does.
+    instances, detect_instances, legend
+        As in `load_labelled`. With ``instances``, the labels number the objects of that class.
 
     Returns
     -------
@@ -53,33 +55,27 @@ def labelled_arrays(
         raise ImgfeatError(
             f"There are {len(images)} images and {len(labels)} label arrays. Give one for each."
         )
-    digits = len(str(len(images) - 1))
-    titles = [f"image {position:0{digits}}" for position in range(len(images))]
-    rasters = [as_raster(image, channel_axis=channel_axis) for image in images]
-    drawings = []
-    for title, raster, array in zip(titles, rasters, labels, strict=True):
-        if getattr(array, "ndim", None) != 2:
-            raise ImgfeatError(f"The labels of {title} are not a 2-D array of class numbers.")
-        stored = as_raster(array)
-        check_size("The array", stored.shape, title, raster.shape)
-        canvas = MaskCanvas(f"The array for {title}", stored.shape, partial(_values, stored))
-        drawings.append(Drawing(canvas, mask_marks(canvas)))
     listed: ClassList | None
     if isinstance(names, str | PathLike):
         listed = read_classes(Path(names))
     else:
         entries = [Mark(name, number) for number, name in enumerate(names or (), 1)]
-        listed = class_list("The list of names", entries) if entries else None
-    numbering = Numbering(
-        "The label array", drawings, listed=listed, background=background, legend=legend
-    )
-    if not (legend and numbering.has_background) and all(map(numbering.is_blank, drawings)):
-        raise ImgfeatError("The label arrays hold only zeros. Label a few regions of each class.")
-    examples = (
-        Example(title, None, raster, numbering.labels(f"The array for {title}", drawing))
-        for title, raster, drawing in zip(titles, rasters, drawings, strict=True)
-    )
-    return LabelledImages(numbering.legend, tuple(examples))
+        listed = class_list("The list of names", entries, is_by_position=True) if entries else None
+    drawn = []
+    for position, (image, array) in enumerate(zip(images, labels, strict=True)):
+        title = f"image {position:0{len(str(len(images) - 1))}}"
+        raster, source = as_raster(image, channel_axis=channel_axis), f"The array for {title}"
+        if getattr(array, "ndim", None) != 2:
+            raise ImgfeatError(f"The labels of {title} are not a 2-D array of class numbers.")
+        stored = as_raster(array)
+        check_size("The array", stored.shape, title, raster.shape)
+        canvas = MaskCanvas(source, stored.shape, partial(_values, stored))
+        drawing = Drawing(canvas, mask_marks(canvas), is_mask=True, is_exhaustive=True)
+        drawn.append(DrawnImage(title, None, [raster], {}, source, [drawing], listed))
+    reading = LabelReading("The label array", background, legend, instances, detect_instances)
+    if labelled := reading.examples(drawn, keep_blank=True):
+        return labelled
+    raise ImgfeatError("The label arrays hold only zeros. Label a few regions of each class.")
 
 
 def _values(stored: Raster, window: Window) -> NDArray[Any]:

@@ -1,19 +1,30 @@
-"""Lists of classes: one name a line, or the labelmap.txt of VOC and CVAT."""
+"""Lists of classes: a name on each line, tables of numbers or colours, YAML and JSON."""
 
 import csv
+import json
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import dropwhile
 from pathlib import Path
+from typing import Any
 
 from imgfeat.annotations.documents import read_text
 from imgfeat.annotations.drawing import Mark
 from imgfeat.errors import ImgfeatError
+from imgfeat.legend import Legend
 from imgfeat.limits import MOST_CLASSES
 
 FILE_NAMES = ("classes.txt", "labelmap.txt", "class_names.txt", "label_names.txt")
-_VOC_VOID = ("void", (224, 224, 192))  # in any other colour, a void is a pore
+# Names that other files might have too, so they count only among the labels or right beside them.
+_NEAR_NAMES = (
+    *("_classes.csv", "classes.csv", "class_names.csv", "class_dict.csv", "labelmap.csv"),
+    *("label_colors.txt", "labels.txt", "classes.json", "class_names.json", "id2label.json"),
+    "dataset.json",
+)
+_YOLO_NAMES = ("obj.names", "classes.names", "_darknet.labels", "labels.txt")
+_DOCUMENTS = (".yaml", ".yml", ".json")
+_VOIDS = (("void", (224, 224, 192)), ("void", (0, 0, 0)))  # in other colours, a void is a pore
 _UNLABELLED_NAMES = ("unlabelled", "unlabeled")
 _IGNORED_NAMES = ("__ignore__", "ignored", *_UNLABELLED_NAMES)
 _ZERO_NAMES = ("_background_", "__background__", *_UNLABELLED_NAMES)
@@ -24,14 +35,21 @@ _NUMBER_FIRST = re.compile(
 _NAME_FIRST = re.compile(r"(?P<name>.*?\S)(?P<gap> *[:=,;\t]\s*| +)(?P<number>\d{1,9})", re.A)
 _HEADING = re.compile(r'"?((class|label|category)[ _]?)?names?"?|"?(class|classes|labels?)"?', re.I)
 _COLOUR_LINE = re.compile(r"(.*?):\s*(\d{1,3})\s*,\s*(\d{1,3})\s*,\s*(\d{1,3})\s*(?::.*)?", re.A)
+_RGB = r'"?(\d{1,3})"?[,;\s]+"?(\d{1,3})"?[,;\s]+"?(\d{1,3})"?'
+_NAME_THEN_RGB = re.compile(rf'"?([^\d"].*?)"?\s*[,;\t]\s*{_RGB}[,;]*', re.A)
+_RGB_THEN_NAME = re.compile(rf"{_RGB}[,;\s]+(\D.*)", re.A)
 
 
 @dataclass(frozen=True)
 class ClassList:
-    """Named classes with their numbers; number 0, if there, is the background."""
+    """Named classes with their numbers; number 0, if there, is the background.
 
-    source: str
+    Lists with the same classes are equal, wherever they lie.
+    """
+
+    source: str = field(compare=False)
     entries: tuple[Mark, ...]
+    is_by_position: bool = False  # the list itself states no numbers
 
 
 def name_key(name: str) -> str:
@@ -44,26 +62,104 @@ def name_key(name: str) -> str:
     return "background" if key in ("_background_", "__background__") else key
 
 
-def find_classes_file(labels: Path) -> Path | None:
-    """The list inside the labels folder, else beside it, else beside the folder that holds it."""
-    labels = labels.resolve() if ".." in labels.parts else labels.absolute()
-    start = labels if labels.is_dir() else labels.parent
-    for folder in (start, *start.parents[:2]):
-        for name in FILE_NAMES:
-            for path in (folder / name, folder / name.capitalize()):
-                if path.is_file():
-                    return path
+def find_classes_file(labels: Path, root: Path | None = None, *, yolo: bool = False) -> Path | None:
+    """The list of classes that lies nearest to some labels.
+
+    Parameters
+    ----------
+    labels
+        A label file or a folder of them.
+    root
+        All the labels, if ``labels`` is a part of them. The search ends two folders above it.
+    yolo
+        Whether the labels are YOLO's, which has lists of its own.
+    """
+    start, top = (_folder_of(path) for path in (labels, root or labels))
+    inside = [folder for folder in (start, *start.parents) if folder.is_relative_to(top)]
+    for height, folder in enumerate([*inside, *top.parents[:2]], 1 - len(inside)):
+        names = FILE_NAMES + _YOLO_NAMES * yolo + _NEAR_NAMES * (height < 2)
+        own = sorted(folder.glob("*.y*ml"), key=lambda path: path.stem != "data") if yolo else []
+        for path in own + [folder / spelt for name in names for spelt in (name, name.capitalize())]:
+            if path.is_file() and is_classes_file(path, yolo=yolo):
+                return path
     return None
 
 
+def _folder_of(path: Path) -> Path:
+    path = path.resolve() if ".." in path.parts else path.absolute()
+    return path if path.is_dir() else path.parent
+
+
+def is_classes_file(path: Path, *, yolo: bool = False) -> bool:
+    """Whether a file has the name of a list, and where that leaves doubt, its form too."""
+    name, suffix = path.name.lower(), path.suffix.lower()
+    if name not in FILE_NAMES + _NEAR_NAMES + _YOLO_NAMES and suffix not in _DOCUMENTS[:2]:
+        return False
+    if suffix not in _DOCUMENTS and (yolo or name != "labels.txt"):
+        return True
+    try:
+        listed = read_classes(path)
+    except ImgfeatError:
+        return path.stem == "data"
+    return suffix in _DOCUMENTS or not listed.is_by_position or listed.entries[0].number == 0
+
+
 def read_classes(path: Path) -> ClassList:
-    """Line n names label n, unless the lines state their numbers or colours."""
-    lines = [line.strip() for line in read_text(path).splitlines()]
-    if any(_COLOUR_LINE.fullmatch(line) or "::" in line for line in lines):
-        return class_list(str(path), _labelmap_entries(path, lines))
+    """Read a list of classes. Line n names label n, unless the lines state numbers or colours."""
+    text = read_text(path)
+    is_document = path.suffix.lower() in _DOCUMENTS
+    lines = _document_lines(path, text) if is_document else [s.strip() for s in text.splitlines()]
     filled = [line for line in lines if line.strip(",;") and not line.startswith("# ")]
-    rows = _stated_numbers(filled) or _by_position(path, lines)
-    return class_list(str(path), _numbered_entries(rows))
+    is_quoted = all(line.endswith('"') for line in filled)
+    if not is_quoted and any(_COLOUR_LINE.fullmatch(line) or "::" in line for line in lines):
+        return class_list(str(path), _labelmap_entries(path, lines))
+    if table := _colour_table(filled):
+        return class_list(str(path), _labelmap_entries(path, table))
+    if rows := _stated_numbers(filled):
+        return class_list(str(path), _numbered_entries(rows))
+    return class_list(str(path), _numbered_entries(_by_position(path, lines)), is_by_position=True)
+
+
+def classes_text(legend: Legend) -> str:
+    """A classes file that `read_classes` gives back with these numbers, whatever the names."""
+    return "".join(_quote(entry.number, entry.name) + "\n" for entry in legend.classes)
+
+
+def _quote(number: object, name: str) -> str:
+    return '{},"{}"'.format(number, " ".join(name.split()).replace('"', '""'))
+
+
+def _document_lines(path: Path, text: str) -> list[str]:
+    """The names in a list, or in a mapping from or to numbers, as the lines of a text file."""
+    import yaml
+
+    try:
+        is_json = path.suffix.lower() == ".json"
+        found: Any = (
+            json.loads(text, parse_int=str) if is_json else yaml.load(text, yaml.BaseLoader)
+        )
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise ImgfeatError(f"{path} cannot be parsed ({cause}). Correct it.") from None
+    if isinstance(found, dict):
+        keys = [key for key in ("names", "classes", "labels", "id2label") if key in found]
+        found = found[keys[0]] if keys else found
+    if isinstance(found, list) and all(isinstance(name, str) for name in found):
+        return [" ".join(name.split()) for name in found]
+    if isinstance(found, dict) and all(isinstance(name, str) for name in found.values()):
+        for pairs in (list(found.items()), [(b, a) for a, b in found.items()]):
+            if all(number.isdecimal() for number, _ in pairs):
+                return [_quote(number, name) for number, name in pairs]
+    raise ImgfeatError(f"{path} lists no classes. Write them as names: [first, second].")
+
+
+def _colour_table(lines: list[str]) -> list[str]:
+    """Rows of a name and red, green and blue, under any header, as the lines of a labelmap."""
+    for form, order in (_NAME_THEN_RGB, (1, 2, 3, 4)), (_RGB_THEN_NAME, (4, 1, 2, 3)):
+        body = list(dropwhile(lambda match: not match, map(form.fullmatch, lines)))
+        if body and all(body):
+            return ["{}:{},{},{}".format(*match.group(*order)) for match in body if match]
+    return []
 
 
 def _by_position(path: Path, lines: list[str]) -> list[tuple[int, str]]:
@@ -148,13 +244,14 @@ def _labelmap_entries(path: Path, lines: list[str]) -> list[Mark]:
             name,
             number,
             colour,
-            ignored=name_key(name) in _IGNORED_NAMES or (name, colour) == _VOC_VOID,
+            ignored=name_key(name) in _IGNORED_NAMES or (name_key(name), colour) in _VOIDS,
         )
         for number, (name, colour) in enumerate(rows, 0 if opens_with_zero else 1)
     ]
 
 
-def class_list(source: str, entries: list[Mark]) -> ClassList:
+def class_list(source: str, entries: list[Mark], *, is_by_position: bool = False) -> ClassList:
+    """The entries as a list, having checked that no name, number or colour occurs twice."""
     if not entries:
         raise ImgfeatError(f"{source} names no classes. Write one name on each line.")
     if any((entry.number or 0) > MOST_CLASSES and not entry.ignored for entry in entries):
@@ -174,4 +271,4 @@ def class_list(source: str, entries: list[Mark]) -> ClassList:
             )
         names.add(key)
         colours.add(entry.colour)
-    return ClassList(source, tuple(entries))
+    return ClassList(source, tuple(entries), is_by_position)

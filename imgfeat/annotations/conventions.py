@@ -85,9 +85,19 @@ def _indices(
     voids = frozenset(mark for mark in stored if mark.number == _VOC_IGNORE)
     meanings = dict.fromkeys(voids, IGNORED) | {m: UNDRAWN for m in stored if m.number == 0}
     if not any(mask & voids and mask - meanings.keys() for mask in masks):
-        return Convention(meanings, strays=voids)
+        return Convention(meanings, doubt=_painted_zero(stored, listed), strays=voids)
     # Masks that mark the unlabelled with 255 have no need of 0 for it.
     return Convention(meanings, None if listed or legend else "background")
+
+
+def _painted_zero(stored: set[Mark], listed: ClassList | None) -> str | None:
+    """A palette that shows 0 in a colour, as QuPath's does in white, may mean a class by it."""
+    if listed and any(entry.number == 0 for entry in listed.entries):
+        return None
+    colours = [
+        m.colour for m in stored if m.number == 0 and m.colour and max(m.colour) >= _LEVEL_GAP
+    ]
+    return f"the palette shows 0 as #{bytes(min(colours)).hex()}, so 0" if colours else None
 
 
 def _colour(mark: Mark) -> Colour:

@@ -1,7 +1,7 @@
 """What a label format gives: codes by window, and what each code stands for in its own file."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -21,16 +21,19 @@ class Mark:
     """What one code stands for: a name, a stored value or a colour, as far as the file says.
 
     ``number`` is the stored value of a mask, or the number that a format gives a named class.
+    Shapes of one ``group`` are parts of one object; group 0 is for shapes that outline none.
     """
 
     name: str | None = None
     number: int | None = None
     colour: Colour | None = None
     ignored: bool = False
+    group: int | None = field(default=None, compare=False)
 
 
 IGNORED = Mark(ignored=True)
 UNDRAWN = Mark(number=0)
+UNNAMED = Mark("object")
 
 
 class Canvas(Protocol):
@@ -47,12 +50,18 @@ class Drawing:
     """The labels of one plane, with a mark for every code that they hold.
 
     ``background`` names the class of undrawn pixels, where the format itself has one.
+    ``objects`` numbers the outlined objects, where the format tells them apart. The values of a
+    mask (``is_mask``) may be classes or objects. Formats that are made to hold every object of an
+    image are ``is_exhaustive``.
     """
 
     canvas: Canvas
     marks: Mapping[int, Mark]
     plane: int = 0
     background: str | None = None
+    objects: Canvas | None = None
+    is_mask: bool = False
+    is_exhaustive: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,8 @@ class Annotation:
     ``draw`` places them on the image, or raises ImgfeatError where they do not fit.
     ``image_name`` is the image that the file itself names. ``one_of_many`` is for formats that
     hold several images' labels, where the file's own name says nothing. ``touches`` is for labels
-    in map coordinates, which can go with every image that they overlap.
+    in map coordinates, which can go with every image that they overlap. One that ``is_empty``
+    says that nothing is drawn, and needs no image.
     """
 
     path: Path
@@ -70,6 +80,7 @@ class Annotation:
     image_name: str | None = None
     one_of_many: bool = False
     touches: Callable[[ImageFile], bool] | None = None
+    is_empty: bool = False
 
 
 def check_size(

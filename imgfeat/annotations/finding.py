@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
+from imgfeat.annotations.classes_file import is_classes_file
 from imgfeat.annotations.formats import document_suffixes
 from imgfeat.annotations.pairing import masks_among
+from imgfeat.annotations.readers.yolo import is_yolo
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.own_folders import claims_in, is_dataset
 from imgfeat.images import find_images, is_zarr
 
-_VOC_LABELS, _VOC_IMAGES = "SegmentationClass", "JPEGImages"
+_VOC_LABELS, _VOC_OBJECTS, _VOC_IMAGES = "SegmentationClass", "SegmentationObject", "JPEGImages"
+_STUDIO_MARKER, _STUDIO_OBJECTS = ".studio.json", ".instances"
 
 
 def roots(images: Path, labels: Path) -> tuple[Path, Path]:
@@ -39,8 +42,42 @@ def _holds_only_maps(folder: Path) -> bool:
     outputs = claims_in(folder)
     if "labels" not in outputs:
         return False
-    found = find_images(folder, also=tuple(document_suffixes()))
+    found = _find_labels(folder)
     return all(path.relative_to(folder).parts[0] in outputs for path in found)
+
+
+def _find_labels(root: Path) -> list[Path]:
+    """Pictures and documents, without the lists of classes and the notes that lie among them."""
+    found = find_images(root, also=tuple(document_suffixes()))
+    if not is_folder(root):
+        return found
+    found = [path for path in found if not is_classes_file(path)]
+    return [path for path in found if path.suffix.lower() != ".txt" or is_yolo(path)]
+
+
+def is_studio_folder(folder: Path) -> bool:
+    return (folder / _STUDIO_MARKER).is_file()
+
+
+def studio_folder_of(mask: Path) -> Path | None:
+    return next(filter(is_studio_folder, mask.absolute().parents), None)
+
+
+def find_objects_file(mask: Path) -> Path | None:
+    """The picture of object numbers that the studio, VOC or ``segment`` keeps with a class mask."""
+    mask = mask.absolute()
+    for folder in mask.parents:
+        name = mask.relative_to(folder)
+        if is_studio_folder(folder):
+            path = folder / _STUDIO_OBJECTS / f"{name}.tif"
+        elif folder.name == _VOC_LABELS:
+            path = folder.with_name(_VOC_OBJECTS) / name
+        elif folder.name in ("labels", "masks"):
+            path = folder.with_name("instances") / name.with_suffix(".tif")
+        else:
+            continue
+        return path if path.is_file() else None
+    return None
 
 
 def is_folder(path: Path) -> bool:
@@ -49,7 +86,7 @@ def is_folder(path: Path) -> bool:
 
 def find_files(images: Path, labels: Path) -> tuple[dict[Path, str], dict[Path, str]]:
     """The images and the label files, each with its path relative to its root."""
-    found = find_images(labels, also=tuple(document_suffixes()))
+    found = _find_labels(labels)
     if is_folder(labels) and images.resolve().is_relative_to(labels.resolve()):
         found = _without_images(found, images, labels)
     masks = {path.resolve() for path in found}
@@ -65,12 +102,16 @@ def _without_images(found: list[Path], images: Path, labels: Path) -> list[Path]
     pictures = [path for path in found if path not in documents]
     real = images.resolve()
     if labels.resolve() == (real if is_folder(images) else real.parent):
-        masks = masks_among(pictures, labels, has_other_labels=bool(documents))
+        masks = masks_among(pictures, labels, has_other_labels=any(map(_has_content, documents)))
         masks = {path for path in masks if path.resolve() != real}
     else:
         inside = labels / real.relative_to(labels.resolve())
         masks = {path for path in pictures if not path.is_relative_to(inside)}
     return [*documents, *masks]
+
+
+def _has_content(document: Path) -> bool:
+    return document.is_file() and document.stat().st_size > 0
 
 
 def _relative_names(paths: list[Path], root: Path) -> dict[Path, str]:

@@ -15,6 +15,7 @@ FORMATS = {
     "imgfeat.annotations.readers.geojson": (".geojson", ".json"),
     "imgfeat.annotations.readers.imagej": (".roi", ".zip"),
     "imgfeat.annotations.readers.ilastik": (".ilp",),
+    "imgfeat.annotations.readers.yolo": (".txt",),
 }
 # Labels of programs whose own files are not read; they are named, so that none is lost unnoticed.
 FOREIGN_SUFFIXES = (

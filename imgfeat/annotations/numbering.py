@@ -2,19 +2,16 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 
 import numpy as np
+from numpy.typing import NDArray
 
-from imgfeat.annotations.ambiguities import (
-    NO_BACKGROUND,
-    check_first_line,
-    check_not_objects,
-    check_zero,
-)
+from imgfeat.annotations.ambiguities import NO_BACKGROUND, check_first_line, check_zero
 from imgfeat.annotations.classes_file import ClassList, name_key
 from imgfeat.annotations.conventions import Convention, convention_of
-from imgfeat.annotations.drawing import UNDRAWN, Canvas, Drawing, Mark
+from imgfeat.annotations.drawing import IGNORED, UNDRAWN, Canvas, Drawing, Mark
 from imgfeat.errors import ImgfeatError
 from imgfeat.legend import Colour, LabelClass, Labels, Legend, default_colour
 from imgfeat.limits import MOST_CLASSES
@@ -32,15 +29,20 @@ class NumberedLabels:
     def shape(self) -> tuple[int, int]:
         return self.canvas.shape
 
+    @cached_property
+    def _table(self) -> tuple[NDArray[np.int64], Labels]:
+        known, numbers = zip(*sorted(self.numbers.items()), strict=True)
+        return np.array(known), np.array(numbers, np.uint8)
+
     def read(self, window: Window) -> Labels:
         codes = self.canvas.read(window)
         if codes.dtype == np.uint8:
             table = np.zeros(256, np.uint8)
             table[list(self.numbers)] = list(self.numbers.values())
             return table[codes]
-        known, numbers = map(np.array, zip(*sorted(self.numbers.items()), strict=True))
+        known, numbers = self._table
         places = np.searchsorted(known, codes).clip(max=len(known) - 1)
-        labels: Labels = numbers.astype(np.uint8)[places]
+        labels: Labels = numbers[places]
         labels[known[places] != codes] = 0
         return labels
 
@@ -70,7 +72,8 @@ class Numbering:
         }
         drawn = {mark for mark in self._meanings.values() if mark != UNDRAWN and not mark.ignored}
         usable = {mark for mark in drawn if not listed or _is_listed(mark, listed)}
-        zero = background or _own_background(drawings, listed, convention)
+        self.stated_background = _own_background(drawings, listed, convention)
+        zero = background or self.stated_background
         if zero and name_key(zero) == NO_BACKGROUND:
             zero = None
         if legend is None:
@@ -80,31 +83,59 @@ class Numbering:
                     check_zero(source, classes, convention)
                 if listed and (zero or not background):
                     check_first_line(listed, marks, zero)
-            if not listed:
-                check_not_objects(source, drawings)
             legend = _with_background(source, classes, zero)
         else:
             legend = _extend_legend(source, legend, usable)
         self.legend = legend
         self._numbers = {mark: _number_in(legend, mark) for mark in usable}
+        self.drawn_numbers = set(self._numbers.values())
         named = _number_in(legend, Mark(zero)) if zero else 0
-        self._numbers[UNDRAWN] = named if background else legend.background or named
+        is_given = background or (not named and self._masks_mark_the_background())
+        self._numbers[UNDRAWN] = named if is_given else legend.background or named
         if background and zero and not named:
             raise ImgfeatError(
                 f"--background {zero} is none of the model's classes ({', '.join(legend.names)})."
             )
 
-    def labels(self, source: object, drawing: Drawing) -> NumberedLabels:
-        numbers = {code: self._number(source, mark) for code, mark in drawing.marks.items()}
+    def _masks_mark_the_background(self) -> bool:
+        """Masks whose list gives the model's background a value keep 0 for the unlabelled."""
+        return any(
+            stored.name is None
+            and mark.name
+            and self._numbers.get(mark, 0) == self.legend.background
+            for stored, mark in self._meanings.items()
+        )
+
+    def labels(self, source: object, drawing: Drawing, *, sparse: bool = False) -> NumberedLabels:
+        """The drawing in the legend's numbers; if ``sparse``, undrawn pixels stay unlabelled."""
+        numbers = {
+            code: 0 if sparse and self._meanings[mark] == UNDRAWN else self._number(source, mark)
+            for code, mark in drawing.marks.items()
+        }
         return NumberedLabels(drawing.canvas, numbers)
+
+    def by_name(self, source: object, drawing: Drawing) -> Drawing:
+        """The drawing with its classes named, so that it can join those of another list."""
+        marks = {0: IGNORED}
+        for number, name, colour in self.legend.classes:
+            marks[number] = Mark(name, number, None if colour == default_colour(number) else colour)
+        numbers = self.labels(source, drawing).numbers
+        named = {code: marks[number] for code, number in numbers.items()}
+        if not self.background_number:
+            named |= {c: UNDRAWN for c, m in drawing.marks.items() if self._meanings[m] == UNDRAWN}
+        return replace(drawing, marks=named, background=None, is_mask=False)
 
     def is_blank(self, drawing: Drawing) -> bool:
         meanings = (self._meanings[mark] for mark in drawing.marks.values())
         return all(mark == UNDRAWN or mark.ignored for mark in meanings)
 
+    def meaning(self, mark: Mark) -> Mark:
+        return self._meanings[mark]
+
     @property
-    def has_background(self) -> bool:
-        return bool(self._numbers[UNDRAWN])
+    def background_number(self) -> int:
+        """The class of undrawn pixels; 0 if they are unlabelled."""
+        return self._numbers[UNDRAWN]
 
     def _number(self, source: object, stored: Mark) -> int:
         mark = self._meanings[stored]
@@ -193,6 +224,9 @@ def _own_background(
         if not entry.ignored and (entry.number == 0 or entry.colour == (0, 0, 0)):
             return entry.name
     stated = {drawing.background for drawing in drawings if drawing.background}
+    # Where YOLO polygons or a folder of masks draw the background, the rest is something else.
+    if any((m.name or "").casefold() == "background" for d in drawings for m in d.marks.values()):
+        stated.clear()
     return convention.background or min(stated, default=None)
 
 
@@ -224,7 +258,10 @@ def _drawn_classes(source: object, drawn: set[Mark]) -> list[LabelClass]:
         else:
             by_name.setdefault(name_key(_name(mark)), []).append(mark)
     if len(by_value) + len(by_name) > MOST_CLASSES or max(by_value, default=0) > MOST_CLASSES:
-        raise ImgfeatError(f"{source} has more than {MOST_CLASSES} classes. Merge some of them.")
+        raise ImgfeatError(
+            f"{source} has more than {MOST_CLASSES} classes. Merge some of them, or if these are "
+            "single objects, give --instances CLASS."
+        )
     if by_value and by_name:
         raise ImgfeatError(
             f"{source} has both numbered masks and named classes such as {min(by_name)!r}. "

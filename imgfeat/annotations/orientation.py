@@ -33,6 +33,12 @@ class _TurnedCanvas:
         return np.ascontiguousarray(self.stored.read(0, window))
 
 
+def stored_shape(image: ImageFile) -> tuple[int, int]:
+    """The (rows, cols) that programs see which ignore the EXIF turn."""
+    raster = image.planes[0]
+    return raster.stored.geometry.shape if isinstance(raster, PlaneRaster) else image.shape
+
+
 def upright(
     drawing: Drawing, source: object, image: ImageFile, *, as_stored: bool = False
 ) -> Drawing:
@@ -44,10 +50,13 @@ def upright(
     shape, raster = drawing.canvas.shape, image.planes[0]
     if isinstance(raster, PlaneRaster) and (as_stored or shape != image.shape):
         pixels = raster.stored
-        if shape == pixels.geometry.shape:
-            stored = replace(
-                pixels, name=str(source), pixels=_AsPixels(drawing.canvas), geometry=Geometry(shape)
-            )
-            return replace(drawing, canvas=_TurnedCanvas(stored))
+        if shape == pixels.geometry.shape and pixels.orientation > 1:
+
+            def turn(canvas: Canvas) -> Canvas:
+                codes, size = _AsPixels(canvas), Geometry(shape)
+                return _TurnedCanvas(replace(pixels, name=str(source), pixels=codes, geometry=size))
+
+            objects = drawing.objects and turn(drawing.objects)
+            return replace(drawing, canvas=turn(drawing.canvas), objects=objects)
     check_size(source, shape, image.path, image.shape)
     return drawing

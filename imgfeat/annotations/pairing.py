@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from imgfeat.annotations.drawing import Annotation
 
-_EXTENSION = re.compile(r"(\.ome)?\.[^.]+$")
+_EXTENSION = re.compile(r"(\.ome|\.nii(?=\.gz$))?\.[^.]+$")
 _WORDS = (
     "masks?|labels?|labell?ed|labelids|lbl|annotations?|annotated|anno|scribbles?|classes|rois?"
-    "|roiset|seg|segmented|(?:simple )?segmentation|gt|gtfine|ground[ _-]?truth"
+    "|roiset|seg|segmented|(?:simple )?segmentation|gt|gtfine|ground[ _-]?truth|manual1?"
+    "|cp_masks|instances?|objects"
 )
 _SUFFIX = re.compile(rf"(?:[ _.(-]*(?:{_WORDS})\)?){{1,2}}$")
 _PREFIX = re.compile(rf"^(?:{_WORDS})(?: of )?[ _.-]*")
@@ -20,6 +21,7 @@ _SURE_WORD = re.compile(r"(^|[ _.-])(mask|label|annotation)s?$|^(mask|label|anno
 _ANY = "/"  # a file such as RoiSet.zip or labels.png names no image, and needs a folder of one
 _IMAGE_WORD = re.compile(
     r"^(?:image|img)[ _.-]*|[ _.-]*(?:image|img|raw|rgb|sat|orig(?:inal)?|volume|leftimg8bit)$"
+    r"|_(?:training|test)$"
 )
 _KIND_FOLDER = re.compile(rf"{_WORDS}|images?|imgs?")
 
@@ -45,6 +47,11 @@ def _core(stem: str) -> str:
 def _shared_folder_name(folder: PurePosixPath) -> str:
     """What train/images and train/masks share; it is the name of no real folder."""
     return "/" + "/".join(part for part in folder.parts if not _KIND_FOLDER.fullmatch(part))
+
+
+def is_kind_word(word: str) -> bool:
+    """Whether a part of a name, such as ``masks``, says only what kind of file this is."""
+    return bool(_KIND_FOLDER.fullmatch(word.casefold()))
 
 
 class NameMatch(NamedTuple):
@@ -77,6 +84,10 @@ class ImageNames:
                 found = [path for path in found if _stem(path.name) == stem] or found
                 return NameMatch(found, is_loose=folder is None or folder[0] == "/" or name == _ANY)
         return NameMatch([])
+
+    def match_name(self, label_name: str) -> NameMatch:
+        """The images that a file of this relative name would label."""
+        return self.match(Annotation(Path(label_name), lambda image: []), label_name)
 
     def _keys(
         self, annotation: Annotation, label: PurePosixPath

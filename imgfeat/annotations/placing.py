@@ -30,13 +30,15 @@ def from_map(path: Path, vertices: Vertices, image: ImageFile, crs: str | None) 
     return None
 
 
-def check_in_pixels(path: Path, vertices: Vertices, image: ImageFile, crs: str | None) -> None:
+def check_in_pixels(
+    path: Path, vertices: Vertices, image: ImageFile, shape: tuple[int, int], crs: str | None
+) -> None:
     """Refuse vertices that cannot be pixels of this image, as they would be if it were resized."""
     if crs and image.georeference:
         raise ImgfeatError(
             f"{path} lies outside {image.path} on the map. Check the CRS and the image."
         )
-    size = np.array(image.shape[::-1])
+    size = np.array(shape[::-1])
     low, high = vertices.min(axis=0), vertices.max(axis=0)
     is_inside = (low >= -_OVERHANG * size - 1).all() and (high <= (1 + _OVERHANG) * size + 1).all()
     # Degrees would land on a single pixel, as a plot is far less than a degree across.

@@ -4,19 +4,20 @@ Positions are (x, y) with pixel edges at whole numbers, so the first pixel's cen
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from math import ceil, floor
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.annotations.drawing import UNDRAWN, Codes, Drawing, Mark
+from imgfeat.annotations.drawing import UNDRAWN, Annotation, Codes, Drawing, Mark
 from imgfeat.errors import ImgfeatError
-from imgfeat.limits import MOST_CLASSES, MOST_VERTICES
+from imgfeat.limits import MOST_VERTICES
 from imgfeat.windows import Window
 
 Vertices = NDArray[np.float64]  # (point, 2), as x and y
@@ -164,7 +165,7 @@ def _centres(window: Window) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
 
 @dataclass(frozen=True, eq=False)
 class ShapeCanvas:
-    """Shapes painted in order, each with its code."""
+    """Shapes painted in order, each with its code, which is a class's or an object's."""
 
     shape: tuple[int, int]
     shapes: tuple[Shape, ...]
@@ -174,8 +175,12 @@ class ShapeCanvas:
     def _boxes(self) -> NDArray[np.int64]:
         return np.array([shape.box for shape in self.shapes], np.int64).reshape(-1, 4)
 
+    @cached_property
+    def _dtype(self) -> type[np.uint8 | np.int32]:
+        return np.uint8 if max(self.codes, default=0) < 256 else np.int32
+
     def read(self, window: Window) -> Codes:
-        canvas = np.zeros(window.shape, np.uint8)
+        canvas = np.zeros(window.shape, self._dtype)
         parts = self._boxes.clip(window[:2] * 2, window[2:] * 2)
         for index in np.flatnonzero((parts[:, :2] < parts[:, 2:]).all(axis=1)):
             part = Window(*parts[index].tolist())
@@ -197,7 +202,7 @@ def drawing_of(
     Parameters
     ----------
     source
-        The label file, for messages.
+        The label file.
     shape
         The plane's (rows, cols).
     marked
@@ -208,13 +213,18 @@ def drawing_of(
         The class of undrawn pixels, where the format has one.
     """
     codes = {mark: code for code, mark in enumerate(dict.fromkeys(m for m, _ in marked), 1)}
-    if len(codes) > MOST_CLASSES + 1:
-        raise ImgfeatError(
-            f"{source} has more than {MOST_CLASSES} classes. Give every object of a class one name."
-        )
     canvas = ShapeCanvas(shape, tuple(s for _, s in marked), tuple(codes[m] for m, _ in marked))
     marks = {0: UNDRAWN} | {code: mark for mark, code in codes.items()}
-    return Drawing(canvas, marks, plane, background)
+    objects = replace(canvas, codes=tuple(_object_numbers(marked)))
+    return Drawing(canvas, marks, plane, background, objects)
+
+
+def _object_numbers(marked: Sequence[tuple[Mark, Shape]]) -> Iterator[int]:
+    numbers: dict[object, int] = {}
+    for position, (mark, shape) in enumerate(marked):
+        key = position if mark.group is None else (mark, mark.group)
+        is_outline = mark.group != 0 and not isinstance(shape, Stroke | Dots)
+        yield numbers.setdefault(key, len(numbers) + 1) if is_outline else 0
 
 
 def largest_first(marked: Sequence[tuple[Mark, Shape]]) -> list[tuple[Mark, Shape]]:
@@ -230,6 +240,13 @@ def drawings_by_plane(
     for plane, mark, figure in placed:
         by_plane[plane].append((mark, figure))
     return [drawing_of(source, shape, largest_first(v), plane=p) for p, v in by_plane.items()]
+
+
+def empty_annotation(path: Path, image_name: str | None = None, many: bool = False) -> Annotation:
+    """What every format gives for an image that it lists with nothing drawn."""
+    return Annotation(
+        path, lambda image: [drawing_of(path, image.shape, [])], image_name, many, is_empty=True
+    )
 
 
 def merge_drawings(source: object, drawings: Sequence[Drawing]) -> list[Drawing]:

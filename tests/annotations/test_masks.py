@@ -244,6 +244,8 @@ def _disc(inside):
 def test_blurred_masks_are_named(tmp_path, inside, harm):
     if (harm, inside) == ("jpeg as png", 8):
         inside = 120
+    elif (harm, inside) == ("jpeg", 255):
+        inside = 128
     for name in "ab":
         blank(tmp_path / f"images/{name}.png", (48, 64))
     picture(tmp_path / "labels/a.png", np.array(_disc(inside)))

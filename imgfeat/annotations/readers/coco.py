@@ -1,7 +1,7 @@
 """COCO JSON: polygons, run lengths, and panoptic segments with their folder of PNG files."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
@@ -11,18 +11,13 @@ from numpy.typing import NDArray
 from pycocotools import mask as coco_mask
 from pydantic import Field
 
+from imgfeat.annotations import shapes
+from imgfeat.annotations.classes_file import name_key
 from imgfeat.annotations.drawing import UNDRAWN, Annotation, Drawing, Mark
 from imgfeat.annotations.orientation import upright
 from imgfeat.annotations.readers.masks import MaskCanvas, colour_code
 from imgfeat.annotations.schema import Byte, Coordinate, JsonRecord, Name, Side, validate_document
-from imgfeat.annotations.shapes import (
-    Area,
-    Coverage,
-    Shape,
-    check_vertices,
-    drawing_of,
-    largest_first,
-)
+from imgfeat.annotations.shapes import Area, Coverage, Shape, drawing_of, largest_first
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile, open_mask
 from imgfeat.limits import MOST_VERTICES
@@ -60,6 +55,7 @@ class _Object(JsonRecord):
     segmentation: list[list[Coordinate]] | _RunLengths | None = None
     segments_info: list[_Segment] | None = None
     file_name: str = ""
+    iscrowd: Any = None
 
 
 class _CocoFile(JsonRecord):
@@ -84,17 +80,29 @@ def read(path: Path, document: Any) -> list[Annotation] | None:
             f"{path} has labels for an image id, {min(unknown)!r}, that it does not list. "
             "Export it again."
         )
-    return [
-        Annotation(
-            path, partial(_draw, path, entry, objects[entry.id], marks), entry.file_name, True
+    used = {found.category_id for found in file.annotations}
+    has_background = any(
+        kind.name in _BACKGROUND_NAMES
+        or (name_key(kind.name) == "background" and kind.id not in used)
+        for kind in file.categories
+    )
+    draw = partial(_draw, path, marks, "background" if has_background else None)
+    annotations = []
+    for entry in file.images:
+        own = objects[entry.id]
+        annotations.append(
+            Annotation(path, partial(draw, entry, own), entry.file_name, True, is_empty=not own)
         )
-        for entry in file.images
-        if objects[entry.id]
-    ]
+    return annotations
 
 
 def _draw(
-    path: Path, entry: _Image, objects: list[_Object], marks: dict[int, Mark], image: ImageFile
+    path: Path,
+    marks: dict[int, Mark],
+    background: str | None,
+    entry: _Image,
+    objects: list[_Object],
+    image: ImageFile,
 ) -> list[Drawing]:
     def mark_of(category: int | None) -> Mark:
         if category is None or category not in marks:
@@ -102,27 +110,26 @@ def _draw(
         return marks[category]
 
     source = f"{path} ({entry.file_name})"
-    if segments := objects[0].segments_info:
+    if objects and (segments := objects[0].segments_info):
         name = PurePosixPath(objects[0].file_name).name
         canvas = MaskCanvas.of(open_mask(path.with_suffix("") / name))
         if not canvas.coloured:
             raise ImgfeatError(f"{canvas.name} is not an RGB picture of segments. Export it again.")
         codes = {colour_code(*s.id.to_bytes(3, "little")): mark_of(s.category_id) for s in segments}
-        return [
-            upright(
-                Drawing(canvas, codes | {0: UNDRAWN, colour_code(0, 0, 0): UNDRAWN}), source, image
-            )
-        ]
+        codes |= {0: UNDRAWN, colour_code(0, 0, 0): UNDRAWN}
+        return [upright(Drawing(canvas, codes, objects=canvas), source, image)]
     size = (entry.height, entry.width) if entry.height and entry.width else image.shape
     outlines = [o.segmentation for o in objects if isinstance(o.segmentation, list)]
-    check_vertices(source, sum(len(part) // 2 for parts in outlines for part in parts))
-    marked = [(mark_of(o.category_id), s) for o in objects for s in _shapes(source, o, size)]
-    if not marked:
+    shapes.check_vertices(source, sum(len(part) // 2 for parts in outlines for part in parts))
+    marked = [
+        (replace(mark_of(found.category_id), group=0 if found.iscrowd else number), shape)
+        for number, found in enumerate(objects, 1)
+        for shape in _shapes(source, found, size)
+    ]
+    if objects and not marked:
         raise ImgfeatError(f"{source} has boxes but no outlines. Export it with segmentations.")
-    has_background = any(mark.name in _BACKGROUND_NAMES for mark in marks.values())
-    background = "background" if has_background else None
     drawing = drawing_of(source, size, largest_first(marked), background=background)
-    return [upright(drawing, source, image)]
+    return [upright(replace(drawing, is_exhaustive=True), source, image)]
 
 
 def _shapes(source: str, found: _Object, size: tuple[int, int]) -> list[Shape]:

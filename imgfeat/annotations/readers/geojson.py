@@ -11,7 +11,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from imgfeat.annotations import shapes
-from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
+from imgfeat.annotations.drawing import UNNAMED, Annotation, Drawing, Mark, plane_number
+from imgfeat.annotations.orientation import stored_shape, upright
 from imgfeat.annotations.placing import check_in_pixels, from_map
 from imgfeat.annotations.schema import Byte, JsonRecord, Line, Name, Vertex, validate_document
 from imgfeat.annotations.shapes import Area, Dots, Shape, Stroke, Vertices
@@ -24,7 +25,7 @@ CLASS_KEYS = (
     *("classification", "class", "class_name", "classname", "label", "category", "landcover"),
     *("cover", "species", "type", "class_id", "name"),
 )
-_NO_CLASS = Mark("object")
+_QUPATH_KEYS = {"objectType", "object_type", "isLocked"}
 _NOT_A_CLASS = "Region*"  # QuPath's frame around an area of work
 
 
@@ -68,7 +69,7 @@ class _Feature(JsonRecord):
 class _Classification(JsonRecord):
     name: Name | None = None
     names: list[Name] = Field(default_factory=list)
-    color: tuple[Byte, Byte, Byte] | None = None
+    color: Annotated[list[Byte], Field(min_length=3, max_length=4)] | None = None  # with opacity
     colorRGB: int | None = None
 
 
@@ -103,10 +104,10 @@ def read(path: Path, document: Any) -> list[Annotation] | None:
     if not isinstance(document, dict) or "features" not in document:
         return None
     file = validate_document(path, document, _GeoJsonFile, "GeoJSON")
-    qupath = any({"objectType", "object_type"} & f.properties.keys() for f in file.features)
+    qupath = any(_QUPATH_KEYS & feature.properties.keys() for feature in file.features)
     parts = list(_parts(path, file.features, qupath))
     if not parts:
-        return [Annotation(path, lambda image: [])]
+        return [shapes.empty_annotation(path)]
     shapes.check_vertices(path, sum(len(ring) for part in parts for ring in part.rings))
     layer = _FeatureLayer(
         path, parts, file.crs.properties.name if file.crs else None, qupath and not file.crs
@@ -133,7 +134,7 @@ def _parts(path: Path, features: list[_Feature], qupath: bool) -> Iterator[_Feat
     for feature, found in zip(features, attributes, strict=True):
         if feature.geometry is None or (key and key not in found):
             continue
-        mark = _mark(path, found[key]) if key else _NO_CLASS
+        mark = _mark(path, found[key]) if key else UNNAMED
         whole = feature.geometry
         for geometry in whole.geometries if isinstance(whole, _GeometryCollection) else [whole]:
             landmark = qupath and key != "classification" and "Point" in geometry.type
@@ -150,7 +151,7 @@ def _mark(path: Path, value: Any) -> Mark:
     found = validate_document(
         path, value if isinstance(value, dict) else {"name": value}, _Classification, "GeoJSON"
     )
-    colour = found.color
+    colour = (found.color[0], found.color[1], found.color[2]) if found.color else None
     if found.colorRGB is not None:
         colour = (found.colorRGB >> 16 & 255, found.colorRGB >> 8 & 255, found.colorRGB & 255)
     name = found.name or ": ".join(found.names) or "object"
@@ -177,7 +178,7 @@ class _FeatureLayer:
     path: Path
     parts: list[_FeatureShape]
     crs: str | None
-    in_pixels: bool
+    in_pixels: bool  # QuPath's, which are a photograph's stored pixels
 
     @cached_property
     def _vertices(self) -> Vertices:
@@ -191,21 +192,23 @@ class _FeatureLayer:
 
     def draw(self, image: ImageFile) -> list[Drawing]:
         pixels = self._from_map(image)
-        unnamed = _NO_CLASS
+        unnamed = UNNAMED
         if pixels is not None and image.path.stem.casefold() not in self.path.stem.casefold():
             unnamed = Mark(self.path.stem)  # a layer for each class, such as water.geojson
+        size = stored_shape(image) if self.in_pixels else image.shape
         if pixels is None:
             pixels = self._vertices
-            check_in_pixels(self.path, pixels, image, self.crs)
+            check_in_pixels(self.path, pixels, image, size, self.crs)
         ends = np.cumsum([len(ring) for part in self.parts for ring in part.rings])
         placed = iter(np.split(pixels, ends))
         marked = []
         for part in self.parts:
             shape = _shape(part.kind, tuple(next(placed) for _ in part.rings))
-            if shape.box.intersection(Window.whole(image.shape)):
-                mark = unnamed if part.mark is _NO_CLASS else part.mark
+            if shape.box.intersection(Window.whole(size)):
+                mark = unnamed if part.mark is UNNAMED else part.mark
                 marked.append((plane_number(self.path, image, *part.plane), mark, shape))
-        return shapes.drawings_by_plane(self.path, image.shape, marked)
+        drawings = shapes.drawings_by_plane(self.path, size, marked)
+        return [upright(each, self.path, image, as_stored=self.in_pixels) for each in drawings]
 
 
 def _shape(kind: str, rings: tuple[Vertices, ...]) -> Shape:

@@ -13,11 +13,12 @@ import numpy as np
 from imgfeat.annotations.documents import check_bytes, reading_binary
 from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
 from imgfeat.annotations.orientation import upright
-from imgfeat.annotations.shapes import Bitmap, Shape, drawing_of
+from imgfeat.annotations.shapes import Bitmap, Shape, drawing_of, empty_annotation
 from imgfeat.images import ImageFile
 from imgfeat.images.readers.hdf5 import axis_keys, opened_hdf5
 
 _Strokes = dict[tuple[int, int], list[tuple[Mark, Shape]]]
+_WITH_OBJECTS = b"Object Classification (from pixel classification)"
 _DATASET_IN_FILE = re.compile(r"(?<=\.h5)/.*|(?<=\.hdf5)/.*|(?<=\.n5)/.*|(?<=\.zarr)/.*")
 
 
@@ -36,8 +37,9 @@ def read(path: Path) -> list[Annotation]:
         lanes = list(_lanes(path, project))
     return [
         Annotation(path, partial(_draw, path, lane), lane.image_name, one_of_many=len(lanes) > 1)
-        for lane in lanes
         if lane.strokes
+        else empty_annotation(path, lane.image_name, many=True)
+        for lane in lanes
     ]
 
 
@@ -45,8 +47,8 @@ def _lanes(path: Path, project: Any) -> Iterator[_Lane]:
     labelling = project["PixelClassification"]
     names, colours = _whole(path, labelling["LabelNames"]), _whole(path, labelling["LabelColors"])
     marks = {
-        number: Mark(name.decode(), number, (int(red) & 255, int(green) & 255, int(blue) & 255))
-        for number, (name, (red, green, blue)) in enumerate(zip(names, colours, strict=False), 1)
+        number: Mark(name.decode(), number, (int(r) & 255, int(g) & 255, int(b) & 255), group=0)
+        for number, (name, (r, g, b)) in enumerate(zip(names, colours, strict=False), 1)
     }
     for key, blocks in labelling["LabelSets"].items():
         info = project[f"Input Data/infos/lane{int(key.removeprefix('labels')):04}/Raw Data"]
@@ -55,10 +57,21 @@ def _lanes(path: Path, project: Any) -> Iterator[_Lane]:
         check_bytes(path, sum(block.nbytes for block in blocks.values()))
         strokes: _Strokes = defaultdict(list)
         for block in blocks.values():
-            for plane, number, bitmap in _strokes(path, block, axes):
+            for plane, number, bitmap in _strokes(
+                path, block, axes, _has_fixed_axes(path, project)
+            ):
                 strokes[plane].append((marks[number], bitmap))
         name = _DATASET_IN_FILE.sub("", _whole(path, info["filePath"]).decode())
         yield _Lane(name, (int(sizes["y"]), int(sizes["x"])) if sizes else None, strokes)
+
+
+def _has_fixed_axes(path: Path, project: Any) -> bool:
+    """Two releases saved the strokes of their pixel-plus-object workflow in a fixed order."""
+    workflow, version = (
+        _whole(path, project[key]) if key in project else b""
+        for key in ("workflowName", "ilastikVersion")
+    )
+    return workflow == _WITH_OBJECTS and version in (b"1.3.3", b"1.3.3post1")
 
 
 def _whole(path: Path, dataset: Any) -> Any:
@@ -69,9 +82,12 @@ def _whole(path: Path, dataset: Any) -> Any:
 
 
 def _strokes(
-    path: Path, block: Any, image_axes: str
+    path: Path, block: Any, axes: str, forced: bool
 ) -> Iterator[tuple[tuple[int, int], int, Bitmap]]:
-    axes = axis_keys(block.attrs["axistags"]) if "axistags" in block.attrs else image_axes
+    if "axistags" in block.attrs:
+        axes = axis_keys(block.attrs["axistags"])
+    elif block.ndim == 5 and (forced or len(axes.replace("c", "")) < 4):
+        axes = "txyzc"
     if len(axes) != block.ndim:  # older projects leave out the axes of length 1, or add channels
         shorter = {len(a): a for a in (re.sub("[tz]", "", axes), axes.replace("t", ""), axes + "c")}
         axes = shorter[block.ndim]

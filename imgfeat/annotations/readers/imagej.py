@@ -10,7 +10,8 @@ from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from imgfeat.annotations import shapes
 from imgfeat.annotations.documents import check_bytes, reading_binary
-from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
+from imgfeat.annotations.drawing import UNNAMED, Annotation, Drawing, Mark, plane_number
+from imgfeat.annotations.orientation import stored_shape, upright
 from imgfeat.annotations.shapes import Area, Dots, Oval, Shape, Stroke, Vertices
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
@@ -18,23 +19,25 @@ from imgfeat.windows import Window
 
 _AUTOMATIC_NAME = re.compile(r"\d{3,}(-\d+)+")  # slice, row and column
 _COPY_COUNTER = re.compile(r"(-\d+)+$")  # how the ROI Manager keeps names apart
+_REMARKS = (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.ARROW, ROI_SUBTYPE.IMAGE)
 _LINES = (ROI_TYPE.LINE, ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.ANGLE)
 
 
 def read(path: Path) -> list[Annotation] | None:
     with reading_binary(path, "ImageJ ROI file", "Save it again from ImageJ."):
-        rois = [
-            roi
-            for roi in map(ImagejRoi.frombytes, _contents(path))
-            if roi.subtype not in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.ARROW, ROI_SUBTYPE.IMAGE)
-        ]
+        if (contents := _contents(path)) is None:
+            return None
+        rois = [roi for roi in map(ImagejRoi.frombytes, contents) if roi.subtype not in _REMARKS]
         lines = [_lines(roi) for roi in rois]
     shapes.check_vertices(path, sum(len(line) for parts in lines for line in parts))
     shaped = [(roi, _shape(roi, parts)) for roi, parts in zip(rois, lines, strict=True)]
-    return [Annotation(path, partial(_draw, path, shaped))] if rois else None
+    return [
+        Annotation(path, partial(_draw, path, shaped)) if rois else shapes.empty_annotation(path)
+    ]
 
 
-def _contents(path: Path) -> list[bytes]:
+def _contents(path: Path) -> list[bytes] | None:
+    """None for an archive of other files."""
     check_bytes(path, path.stat().st_size)
     if path.suffix.lower() == ".roi":
         return [path.read_bytes()]
@@ -44,6 +47,8 @@ def _contents(path: Path) -> list[bytes]:
             for member in archive.infolist()
             if member.filename.lower().endswith(".roi") and "__MACOSX/" not in member.filename
         ]
+        if archive.infolist() and not members:
+            return None
         check_bytes(path, sum(member.file_size for member in members))
         return [archive.read(member) for member in members]
 
@@ -75,18 +80,20 @@ def _mark(path: Path, roi: ImagejRoi) -> Mark:
     name = " ".join(roi.name.split())
     if name and not _AUTOMATIC_NAME.fullmatch(name) and name != path.stem:
         return Mark(_COPY_COUNTER.sub("", name) or name)
-    return Mark(f"group {roi.group}", roi.group) if roi.group else Mark("object")
+    return Mark(f"group {roi.group}", roi.group) if roi.group else UNNAMED
 
 
 def _draw(path: Path, rois: list[tuple[ImagejRoi, Shape]], image: ImageFile) -> list[Drawing]:
+    size = stored_shape(image)  # ImageJ ignores a photograph's EXIF turn
     for roi, shape in rois:
-        if not shape.box.intersection(Window.whole(image.shape)):
+        if not shape.box.intersection(Window.whole(size)):
             raise ImgfeatError(
-                f"{path} has a ROI, {roi.name!r}, outside the {image.shape[1]}x{image.shape[0]} "
+                f"{path} has a ROI, {roi.name!r}, outside the {size[1]}x{size[0]} "
                 f"pixels of {image.path}. Use the image that it was drawn on."
             )
     placed = ((_plane(path, roi, image), _mark(path, roi), shape) for roi, shape in rois)
-    return shapes.drawings_by_plane(path, image.shape, placed)
+    drawings = shapes.drawings_by_plane(path, size, placed)
+    return [upright(drawing, path, image, as_stored=True) for drawing in drawings]
 
 
 def _plane(path: Path, roi: ImagejRoi, image: ImageFile) -> int:

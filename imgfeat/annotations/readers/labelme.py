@@ -31,6 +31,7 @@ class _LabelMeShape(JsonRecord):
     points: Line
     shape_type: _AreaKind | Literal["line", "linestrip", "point", "points"] | None = None
     mask: str | None = None
+    group_id: Any = None
 
 
 class _LabelMeFile(JsonRecord):
@@ -45,20 +46,30 @@ def read(path: Path, document: Any) -> list[Annotation] | None:
         return None
     file = validate_document(path, document, _LabelMeFile, "LabelMe JSON")
     shapes.check_vertices(path, sum(len(shape.points) for shape in file.shapes))
-    marked = [
-        (IGNORED if shape.label == "__ignore__" else Mark(shape.label), _shape(path, shape))
-        for shape in file.shapes
-    ]
+    marked = [(_mark(shape), _shape(path, shape)) for shape in file.shapes]
     size = (file.imageHeight, file.imageWidth) if file.imageHeight and file.imageWidth else None
     # Old versions name the JSON file itself when the image is embedded in it.
     named = file.imagePath and not file.imagePath.lower().endswith(".json")
-    return [Annotation(path, partial(_draw, path, size, marked), file.imagePath if named else None)]
+    draw = partial(_draw, path, size, marked)
+    return [Annotation(path, draw, file.imagePath if named else None, is_empty=not marked)]
+
+
+def _mark(shape: _LabelMeShape) -> Mark:
+    if shape.label == "__ignore__":
+        return IGNORED
+    if shape.shape_type in ("line", "linestrip", "point", "points"):
+        return Mark(shape.label, group=0)
+    is_grouped = isinstance(shape.group_id, int) and shape.group_id >= 0
+    return Mark(shape.label, group=shape.group_id + 1 if is_grouped else None)
 
 
 def _draw(
     path: Path, size: tuple[int, int] | None, marked: list[tuple[Mark, Shape]], image: ImageFile
 ) -> list[Drawing]:
-    return [upright(drawing_of(path, size or image.shape, marked), path, image)]
+    # LabelMe's exports give this name to all that is undrawn.
+    background = "background" if any(m.name == "_background_" for m, _ in marked) else None
+    drawing = drawing_of(path, size or image.shape, marked, background=background)
+    return [upright(drawing, path, image)]
 
 
 def _shape(path: Path, shape: _LabelMeShape) -> Shape:

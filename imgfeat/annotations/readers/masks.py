@@ -2,25 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.annotations.drawing import IGNORED, UNDRAWN, Annotation, Codes, Drawing, Mark
+from imgfeat.annotations.drawing import IGNORED, UNDRAWN, Annotation, Canvas, Codes, Drawing, Mark
+from imgfeat.annotations.label_rasters import cut_to_image, lies_on
 from imgfeat.annotations.orientation import upright
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import ImageFile, MaskFile, ReadOptions, open_mask
+from imgfeat.images import ImageFile, MaskFile, MaskPlane, ReadOptions, open_mask
 from imgfeat.legend import Colour
 from imgfeat.limits import MOST_CLASSES
 from imgfeat.windows import Window, tiles
 
 _SCAN_SIDE = 2048
 _COLOURED = 1 << 24  # set in the code of an RGB pixel, whose lower bytes are the colour
-_MOST_VALUES = MOST_CLASSES + 2  # with 0 and 255
+MOST_VALUES = MOST_CLASSES + 2  # with 0 and 255
 _MANY_VALUES = 16
+_JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
+_RIPPLE = 32  # grey levels by which JPEG may shift a flat patch
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +50,9 @@ class MaskCanvas:
                 "Save one channel of class numbers, or 8-bit colours."
             )
         source = mask.planes[plane]
+        if mask.path.suffix.lower() in _JPEG_SUFFIXES:
+            _check_black_and_white(mask.path, source.read(Window.whole(mask.shape)))
+            return cls(str(mask.path), mask.shape, partial(_threshold, source), one_bit=True)
         one_bit = source.stored.bits == 1 or source.stored.dtype.kind == "b"
         return cls(str(mask.path), mask.shape, source.read, channels == 3, mask.no_data, one_bit)
 
@@ -75,8 +82,31 @@ class MaskCanvas:
         return values.astype(np.int32)
 
 
+def _check_black_and_white(path: Path, pixels: NDArray[np.uint8]) -> None:
+    """JPEG keeps two far levels apart, but no third one, and no colours or class numbers."""
+    low, high = np.atleast_3d(pixels).min(axis=2), np.atleast_3d(pixels).max(axis=2)
+    between = ((high >= _RIPPLE) & (low <= 255 - _RIPPLE)).view(np.uint8)
+    patches = cv2.erode(between, np.ones((4, 4), np.uint8), borderValue=0)
+    is_coloured = (high - low > 2 * _RIPPLE).any()
+    if is_coloured or patches.sum() > between.sum() / 50 or 0 < high.max() < 128:
+        raise _blur_error(path)
+
+
+def _threshold(plane: MaskPlane, window: Window) -> NDArray[np.bool_]:
+    return np.asarray(np.atleast_3d(plane.read(window)).mean(axis=2) > 127.5)
+
+
+def _blur_error(name: object) -> ImgfeatError:
+    return ImgfeatError(
+        f"{name} has in-between values along its edges, as JPEG, resizing or a soft brush leaves "
+        "them. Export it again as PNG or TIFF, without smoothing; if it is an image, give the "
+        "images first and the labels second."
+    )
+
+
 def read(path: Path) -> list[Annotation]:
-    return [Annotation(path, partial(_draw, path))]
+    opened = cache(partial(open_mask, path))
+    return [Annotation(path, partial(_draw, path), touches=lambda image: lies_on(opened(), image))]
 
 
 def _draw(path: Path, image: ImageFile) -> list[Drawing]:
@@ -86,14 +116,23 @@ def _draw(path: Path, image: ImageFile) -> list[Drawing]:
         stated = "".join(image.stack)
         axes = stated if stated == "ZT" and mask.stack else "TZ"[-len(mask.stack) - 1 :]
         mask = open_mask(path, ReadOptions(axes=axes + "YX"))
-    _check_grid(mask, image)
     drawings = []
     for plane, own_plane in enumerate(_plane_order(mask, image)):
-        canvas = MaskCanvas.of(mask, own_plane)
-        placed = upright(Drawing(canvas, {}, plane), path, image)
-        marks = mask_marks(canvas, mask.palette, lossy=path.suffix.lower() in (".jpg", ".jpeg"))
-        drawings.append(replace(placed, marks=marks))
+        stored = MaskCanvas.of(mask, own_plane)
+        canvas = cut_to_image(stored, mask, image)
+        placed = upright(Drawing(canvas, {}, plane, is_mask=True, is_exhaustive=True), path, image)
+        drawings.append(replace(placed, marks=mask_marks(stored, canvas, _palette(mask))))
     return drawings
+
+
+def _palette(mask: MaskFile) -> NDArray[np.uint8] | None:
+    palette = mask.planes[0].stored.palette
+    # A plain grey ramp says nothing that the values do not.
+    if palette is None or np.array_equal(palette.T[:3], [np.arange(len(palette))] * 3):
+        return None
+    if palette.shape[1] == 4 and palette[0, 3] == 0:  # the colour of a clear entry is never seen
+        palette = np.vstack([np.zeros_like(palette[:1]), palette[1:]])
+    return palette
 
 
 def _plane_order(mask: MaskFile, image: ImageFile) -> list[int]:
@@ -111,41 +150,24 @@ def _plane_order(mask: MaskFile, image: ImageFile) -> list[int]:
     return list(order.tolist())
 
 
-def _check_grid(mask: MaskFile, image: ImageFile) -> None:
-    ours, theirs = mask.georeference, image.georeference
-    if ours and theirs and mask.shape == image.shape:
-        corners = np.array([(0, 0), mask.shape[::-1]])
-        if not np.abs(theirs.to_pixels(ours.to_map(corners)) - corners).max() <= 1:
-            raise ImgfeatError(
-                f"{mask.path} lies elsewhere on the map than {image.path}. "
-                "Rasterise the labels on the image's grid."
-            )
-
-
 def mask_marks(
-    canvas: MaskCanvas, palette: NDArray[np.uint8] | None = None, *, lossy: bool | None = None
+    stored: MaskCanvas, part: Canvas | None = None, palette: NDArray[np.uint8] | None = None
 ) -> dict[int, Mark]:
-    """A mark for each value in the mask. ``lossy`` is None where blur is not to be looked for."""
-    found = set[int]()
+    """A mark for each value in a mask; the search stops once there are over `MOST_VALUES`.
+
+    Files give the ``part`` that lies on their image, and are refused if that is blurred.
+    """
+    found, canvas = set[int](), part or stored
     for window in tiles(canvas.shape, _SCAN_SIDE):
         codes = canvas.read(window)
         values = _distinct(codes)
-        found.update(values[: _MOST_VALUES + 1].tolist())
-        if lossy is not None and ((lossy and len(found) > 2) or _is_blurred(codes, values)):
-            raise ImgfeatError(
-                f"{canvas.name} has in-between values along its edges, as JPEG, resizing or a soft "
-                "brush leaves them. Export it again as PNG or TIFF, without smoothing; if it is "
-                "an image, give the images first and the labels second."
-            )
-        if len(found) > _MOST_VALUES:
-            raise ImgfeatError(
-                f"{canvas.name} holds more than {MOST_CLASSES} different values. "
-                "Give every object of a class the same value."
-            )
-    if palette is not None and np.array_equal(palette.T, [np.arange(len(palette))] * 3):
-        palette = None  # a plain grey ramp says nothing that the values do not
-    marks = {code: _mark(code, canvas, palette) for code in found}
-    if canvas.coloured and {0, _COLOURED} <= found:  # on a transparent layer, black is paint
+        found.update(values[: MOST_VALUES + 1].tolist())
+        if part and _is_blurred(codes, values):
+            raise _blur_error(stored.name)
+        if len(found) > MOST_VALUES:
+            break
+    marks = {code: _mark(code, stored, palette) for code in found}
+    if stored.coloured and {0, _COLOURED} <= found:  # on a transparent layer, black is paint
         marks[_COLOURED] = Mark("#000000")
     return marks
 
@@ -187,8 +209,9 @@ def _is_blurred(codes: Codes, values: Codes) -> bool:
         else:
             flags[1:-1] |= (before < here) & (here < after) | (before > here) & (here > after)
     suspects, fringe = np.unique(codes[between], return_counts=True)
-    if len(values) > _MOST_VALUES:
-        return len(suspects) > len(values) / 2
-    totals = np.array([np.count_nonzero(codes == value) for value in suspects])
+    flat = codes.ravel()
+    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
+    totals = np.bincount(np.searchsorted(values, flat[starts]), np.diff(starts, append=len(flat)))
+    totals = totals[np.searchsorted(values, suspects)]
     mostly = fringe > 0.6 * totals
     return bool(mostly.sum() >= max(2, len(values) // 4) and fringe[mostly].sum() >= 16)

@@ -1,0 +1,236 @@
+"""What the pixels show of labels that the files leave in doubt.
+
+Only a sample is looked at, so the cost does not grow with the labels.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from imgfeat.annotations.drawing import Canvas, Drawing, Mark
+from imgfeat.images.raster import Raster
+from imgfeat.windows import Window, tiles
+
+Item = TypeVar("Item")
+Measures = NDArray[np.floating[Any]]
+
+_SIDE = 1024
+_MOST_CHANNELS = 4
+_MOST_PIXELS = 2**25  # of a plane that is read whole
+_LEAST_ROWS, _MOST_ROWS = 20, 20_000
+_BAND_PX = 3
+_MOST = 0.75  # the share of regions that must agree
+
+
+def spread_evenly(items: Sequence[Item], most: int) -> list[Item]:
+    """At most so many of the items, from all along them."""
+    return (
+        [items[(2 * n + 1) * len(items) // (2 * most)] for n in range(most)]
+        if len(items) > most
+        else [*items]
+    )
+
+
+def grow(marks: NDArray[Any], reach_px: int) -> NDArray[Any]:
+    """The largest value within reach of each pixel; (row, col), of a type that OpenCV has."""
+    rows, cols = np.ogrid[-reach_px : reach_px + 1, -reach_px : reach_px + 1]
+    return cv2.dilate(marks, (np.hypot(rows, cols) <= reach_px + 0.25).view(np.uint8))
+
+
+def _pixels(raster: Raster, window: Window) -> Measures:
+    values, valid = raster.read(window)
+    channels = spread_evenly(range(values.shape[2]), _MOST_CHANNELS)
+    pixels = np.nan_to_num(values[..., channels].astype(np.float32), posinf=0, neginf=0)
+    if valid is not None and valid.any():
+        pixels[~valid] = np.median(pixels[valid], axis=0)
+    return pixels
+
+
+def _moments(numbers: NDArray[Any], pixels: Measures, count: int) -> tuple[Measures, Measures]:
+    """The mean and variance of each region from 1, shape (region, channel)."""
+    inside = numbers > 0
+    places, values = numbers[inside].astype(np.intp) - 1, pixels[inside].astype(np.float64)
+    sizes = np.bincount(places, minlength=count).clip(1)[:, None]
+    mean, square = (
+        np.column_stack([np.bincount(places, column, count) for column in each.T]) / sizes
+        for each in (values, values**2)
+    )
+    return mean, (square - mean**2).clip(0)
+
+
+@dataclass(frozen=True, eq=False)
+class MaskSample:
+    """One window of a drawing: each value as a region numbered from 1, and the pixels below."""
+
+    regions: NDArray[np.intp]
+    is_undrawn: NDArray[np.bool_]
+    raster: Raster
+    window: Window
+
+    @classmethod
+    def of(cls, drawing: Drawing, raster: Raster, codes: Collection[int] = ()) -> Self | None:
+        """The first window that holds any of the ``codes``; by default, any drawn value."""
+        blank = [code for code, mark in drawing.marks.items() if is_zero(mark)]
+        ignored = [code for code, mark in drawing.marks.items() if mark.ignored]
+        for window in tiles(raster.shape, _SIDE):
+            found = drawing.canvas.read(window)
+            is_undrawn = np.isin(found, blank)
+            chosen = np.isin(found, list(codes)) if codes else ~np.isin(found, blank + ignored)
+            if chosen.any():
+                regions = np.zeros(window.shape, np.intp)
+                regions[chosen] = np.unique(found[chosen], return_inverse=True)[1] + 1
+                return cls(regions, is_undrawn, raster, window)
+        return None
+
+    @property
+    def count(self) -> int:
+        return int(self.regions.max())
+
+    def pieces(self) -> NDArray[np.intp]:
+        """In how many pieces each region lies; crumbs do not count."""
+        from skimage.measure import label
+
+        parts = label(self.regions, connectivity=2)
+        owners = np.zeros(parts.max() + 1, np.intp)
+        owners[parts] = self.regions
+        is_large = np.bincount(parts.ravel()) >= np.bincount(self.regions.ravel())[owners] / 200
+        return np.bincount(owners[is_large], minlength=self.count + 1)[1:].clip(1)
+
+    def contrasts(self) -> tuple[Measures, NDArray[np.bool_]]:
+        """For each region, its rim's values minus those just outside, and whether that is an edge.
+
+        Strokes lie within their class, so they have none. The first has shape (region, channel).
+        """
+        pixels, regions = _pixels(self.raster, self.window), self.regions.astype(np.float32)
+        rims = regions * grow(self.is_undrawn.view(np.uint8), _BAND_PX)
+        inner, inner_variance = _moments(rims, pixels, self.count)
+        outer, outer_variance = _moments(
+            grow(regions, _BAND_PX) * self.is_undrawn, pixels, self.count
+        )
+        is_step = (inner - outer) ** 2 > (inner_variance + outer_variance) / 2
+        low, high = np.sort([inner_variance, outer_variance], axis=0)
+        return inner - outer, (is_step | (high > 4 * low)).any(axis=1)
+
+    def follows_edges(self) -> bool:
+        """Whether the labels end where the image changes, as full masks do and strokes do not."""
+        return bool(self.contrasts()[1].mean() >= 0.5)
+
+    def numbers_objects(self) -> bool:
+        """Whether each value is one thing of one kind. The fewer there are, the more it takes."""
+        if self.count < 3 or np.mean(self.pieces() == 1) < _MOST:
+            return False
+        if self.count >= 20 or not self.is_undrawn.any():
+            return self.count >= 20
+        if self.count >= 8 and np.mean(self._are_compact()) >= _MOST:
+            return True
+        contrasts, has_edge = self.contrasts()
+        usual = np.median(contrasts, axis=0)
+        leeway = 0.9 if self.count >= 8 else 0.4
+        is_alike = np.linalg.norm(contrasts - usual, axis=1) < leeway * np.linalg.norm(usual)
+        return bool(np.mean(has_edge & is_alike) >= _MOST)
+
+    def _are_compact(self) -> NDArray[np.bool_]:
+        """Whether a region's area is at least half that of the disc with its moment of inertia."""
+        places = np.moveaxis(np.indices(self.regions.shape, np.float32), 0, -1)
+        inertia = _moments(self.regions, places, self.count)[1].sum(axis=1)
+        return np.asarray(np.bincount(self.regions.ravel())[1:] >= np.pi * inertia)
+
+
+def is_zero(mark: Mark) -> bool:
+    """Whether a stored value is 0 or black."""
+    return mark.name is None and (
+        mark.number == 0 or (not mark.number and mark.colour == (0, 0, 0))
+    )
+
+
+OutlinedPlane = tuple[Raster, Canvas, Canvas]  # with object numbers, and non-zero where labelled
+
+
+class UndrawnObjects(NamedTuple):
+    ratio: float  # to the outlined objects, by area and plane for plane
+    outlined_count: int
+
+
+def undrawn_objects(
+    outlined: Sequence[OutlinedPlane], searched: Sequence[OutlinedPlane] = ()
+) -> UndrawnObjects | None:
+    """Estimate how many objects are not outlined, in the same planes or in the ``searched`` ones.
+
+    A quadratic discriminant scores how typical of an object each pixel is, on objects that it was
+    not fitted to. Among the most typical, undrawn pixels are as frequent as undrawn objects are,
+    while other things that merely resemble them are rare. None if the planes are too large.
+    """
+    shape = outlined[0][0].shape
+    if shape[0] * shape[1] > _MOST_PIXELS:
+        return None
+    numbers = (objects.read(Window.whole(shape)) for _, objects, _ in outlined)
+    sizes = np.concatenate([np.unique(n[n > 0], return_counts=True)[1] for n in numbers])
+    if not len(sizes):
+        return None
+    radius, rng = np.sqrt(np.median(sizes) / np.pi), np.random.default_rng(0)
+    inside, owners, undrawn = _pixel_rows(outlined, radius)
+    if searched:
+        undrawn = _pixel_rows(searched, radius)[2]
+    if min(len(inside), len(undrawn)) < _LEAST_ROWS:
+        return None
+    area_ratio = len(undrawn) / len(searched or outlined) / (len(inside) / len(outlined))
+    undrawn = undrawn[rng.permutation(len(undrawn))[:_MOST_ROWS]]
+    kept = rng.permutation(len(inside))[:_MOST_ROWS]
+    inside, folds = inside[kept], np.unique(owners[kept], return_inverse=True)[1] % 3
+    own_scores, other_scores = [], []
+    for fold in np.unique(folds):
+        learn = inside[folds != fold] if folds.max() == 2 else inside
+        scores = _log_odds(learn, undrawn, np.vstack([undrawn, inside[folds == fold]]))
+        other_scores.append(scores[: len(undrawn)])
+        own_scores.append(scores[len(undrawn) :])
+    own, other = np.concatenate(own_scores), np.concatenate(other_scores)
+    bar = np.quantile(own, 0.75 if folds.max() == 2 else 0.2)  # one or two objects fit too well
+    return UndrawnObjects(
+        float(area_ratio * np.mean(other >= bar) / np.mean(own >= bar)), len(sizes)
+    )
+
+
+def _pixel_rows(
+    planes: Sequence[OutlinedPlane], radius_px: float
+) -> tuple[Measures, NDArray[Any], Measures]:
+    """The features of pixels in objects, their objects' numbers, and those of undrawn pixels."""
+    parts = []
+    for raster, objects, labels in planes:
+        whole, (rows, cols) = Window.whole(raster.shape), raster.shape
+        step = max(1, int(radius_px / 4), int(np.sqrt(rows * cols) / 400))
+        numbers = objects.read(whole)[::step, ::step]
+        features = []
+        for channel in np.moveaxis(_pixels(raster, whole), -1, 0):
+            ripple = np.abs(channel - _blur(channel, 1.5))
+            small, ripple = (
+                cv2.resize(p, numbers.shape[::-1], interpolation=cv2.INTER_AREA)
+                for p in (channel, ripple)
+            )
+            for sigma in np.maximum(np.array([0.15, 0.4, 1]) * radius_px / step, 0.7):
+                mean = _blur(small, sigma)
+                features += [mean, _blur(np.abs(small - mean), sigma), _blur(ripple, sigma)]
+        is_labelled = grow((labels.read(whole)[::step, ::step] != 0).view(np.uint8), 1) > 0
+        table = np.dstack(features)
+        parts.append((table[numbers > 0], numbers[numbers > 0], table[~is_labelled]))
+    inside, owners, undrawn = map(np.concatenate, zip(*parts, strict=True))
+    return inside, owners, undrawn
+
+
+def _blur(plane: NDArray[Any], sigma: float) -> NDArray[Any]:
+    return cv2.GaussianBlur(plane, (0, 0), sigma)
+
+
+def _log_odds(first: Measures, second: Measures, rows: Measures) -> Measures:
+    """How much nearer the rows are to the first sample than to the second, each as a Gaussian."""
+    scale = np.sqrt((first.var(axis=0, dtype=float) + second.var(axis=0, dtype=float)) / 2)
+    scale = np.hypot(scale, (first.mean(axis=0) - second.mean(axis=0)) / 2) + 1e-12
+    distances = []
+    for sample in first, second:
+        offsets = (rows - sample.mean(axis=0)) / scale
+        scatter = np.cov((sample / scale).T, bias=True) + 0.05 * np.eye(len(scale))
+        distances.append((offsets @ np.linalg.inv(scatter) * offsets).sum(axis=1))
+    return np.asarray(distances[1] - distances[0])
