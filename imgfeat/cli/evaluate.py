@@ -18,6 +18,7 @@ def evaluate(
     *,
     json: options.Json = False,
     html: Path | None = None,
+    instances: options.Repeated = (),
     labelling: options.LabelOptions = options.LabelOptions(),
     inference: options.InferenceOptions = options.InferenceOptions(),
     reading: options.Reading = ReadOptions(),
@@ -29,8 +30,10 @@ def evaluate(
     ----------
     html
         Write a page with the scores and the worst images to this .html file.
+    instances
+        The labels outline each object of this class; score those too. It can be repeated.
     """
-    job = partial(imgfeat.evaluate, model, images, labels, html=html)
+    job = partial(imgfeat.evaluate, model, images, labels, html=html, instances=instances)
     result = run_job("Scoring", job, labelling, inference, reading, running)
     print(dumps(result.as_json(), indent=1) if json else result.text())
     if json and result.warning:

@@ -20,7 +20,7 @@ from imgfeat.legend import Labels, Legend
 from imgfeat.model import Model, load
 from imgfeat.model.prepared import working_scale
 from imgfeat.options import split_options
-from imgfeat.pipelines.evaluation.report import Evaluation, ImageScore, Worst
+from imgfeat.pipelines.evaluation.report import Evaluation, ImageScore, IllustratedImage
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.segmenting.tiling import check_tiling
 from imgfeat.regions.duplicates import is_among
@@ -66,6 +66,7 @@ def evaluate(
     *,
     classes: str | PathLike[str] | None = None,
     background: str | None = None,
+    instances: str | Sequence[str] | None = None,
     html: str | PathLike[str] | None = None,
     scale: float | None = None,
     channel_axis: int = -1,
@@ -73,32 +74,69 @@ def evaluate(
     progress: Progress | None = None,
     **shared: Any,
 ) -> Evaluation:
-    """Compare a model's maps with the labelled pixels of images, and write a page to ``html``.
+    """Compare a model's maps with the labelled pixels of images, and its objects with outlines.
 
-    ``images`` and ``labels`` are two paths, two arrays or two lists of arrays. Classes in files
-    are matched to the model's by name or colour; arrays hold the model's numbers, or are binary.
+    Parameters
+    ----------
+    model
+        A model or its file.
+    images, labels
+        Two paths, two arrays or two lists of arrays. Classes in files are matched to the model's
+        by name or colour. Label arrays have the shape (row, col) and hold the model's numbers, or
+        are binary; 0 is unlabelled.
+    classes
+        A file whose line n names label n.
+    background
+        The class of zero or undrawn pixels; by default as in training.
+    instances
+        The classes whose objects the labels outline one by one. By default these are the model's
+        countable classes, if the labels tell their objects apart.
+    html
+        Where to write a page with the scores and the worst images.
+    scale
+        The fraction of the width and height to work at; by default, the model's pixel size.
+    channel_axis
+        Where arrays have their channels.
+    device
+        Where torch runs. It is passed to `load`, so a `Model` keeps its own.
+    progress
+        Called with the parts done and their total. Raising inside it cancels the job.
+    **shared
+        Fields of `ReadOptions` and `RunOptions`, such as ``channels`` and ``workers``.
+
+    Returns
+    -------
+    Evaluation
+        Its ``scores`` and ``object_scores`` are shares from 0 to 1. An image that cannot be read
+        is among its ``failures``.
     """
     if html is not None and Path(html).suffix.lower() not in (".html", ".htm"):
         raise ImgfeatError(f"{html} is no name for a page. End it with .html.")
     reading, running = split_options(shared)
     check_tiling(None, scale)
     model = model if isinstance(model, Model) else load(Path(model), device=device)
+    countable = model.separation.classes if model.separation else ()
+    meanings: dict[str, Any] = {
+        "background": background,
+        "legend": model.legend,
+        "instances": instances or [c.name for c in model.legend.classes if c.number in countable],
+        "detect_instances": not instances,
+    }
     if isinstance(labels, str | PathLike):
+        listed = None if classes is None else Path(classes)
         labelled = load_labelled(
-            Path(images),
-            Path(labels),
-            classes=None if classes is None else Path(classes),
-            background=background,
-            legend=model.legend,
-            options=reading,
+            Path(images), Path(labels), classes=listed, options=reading, **meanings
         )
     else:
-        labelled = labelled_arrays(
-            images, labels, background=background, legend=model.legend, channel_axis=channel_axis
-        )
+        labelled = labelled_arrays(images, labels, channel_axis=channel_axis, **meanings)
     with Execution(**vars(running)) as execution:
         comparer = _Comparer(execution.keep(_Predictor, model, scale), execution)
         evaluation = comparer.score(labelled, model.legend, progress)
+        if labelled.instances:
+            from imgfeat.pipelines.evaluation.objects import score_objects
+
+            scores = score_objects(model, labelled, reading, scale, execution, progress)
+            evaluation = evaluation.with_objects(scores)
         if html is not None:
             examples = {example.name: example for example in labelled.examples}
             worst = [
@@ -110,7 +148,7 @@ def evaluate(
 
 @dataclass(frozen=True)
 class _Comparer:
-    reader: Any  # a _Predictor, or its place on the cluster
+    predictor: Any  # a _Predictor, or its place on the cluster
     execution: Execution
 
     def score(
@@ -118,7 +156,7 @@ class _Comparer:
     ) -> Evaluation:
         total, legend = np.zeros((256, 256), np.int64), labelled.legend
         scores, failures = [], list(labelled.failures)
-        for example, blocks in self._compare_all(labelled.examples, progress, shown=False):
+        for example, blocks in self._compare_all(labelled.examples, progress, with_pictures=False):
             if isinstance(blocks, Failure):
                 failures.append(blocks)
                 continue
@@ -141,49 +179,56 @@ class _Comparer:
             tuple(entry.name for entry in unlearned),
             len(labelled.unlabelled),
             tuple(failures),
+            labelled.notes,
         )
 
-    def illustrate(self, example: Example, score: ImageScore) -> Worst:
-        ((_, blocks),) = self._compare_all([example], None, shown=True)
+    def illustrate(self, example: Example, score: ImageScore) -> IllustratedImage:
+        ((_, blocks),) = self._compare_all([example], None, with_pictures=True)
         if isinstance(blocks, Failure):
             raise ImgfeatError(blocks.message)
         rgb, shape = thumbnail(example.raster, PICTURE_SIDE), example.raster.shape
         true, predicted = zip(*(pair for block in blocks for pair in block.pieces), strict=True)
         maps = (miniature(pieces, shape, rgb.shape) for pieces in (true, predicted))
-        return Worst(score, rgb, *maps)
+        return IllustratedImage(score, rgb, *maps)
 
     def _compare_all(
-        self, examples: Sequence[Example], progress: Progress | None, *, shown: bool
+        self, examples: Sequence[Example], progress: Progress | None, *, with_pictures: bool
     ) -> Iterator[tuple[Example, list[_WindowCounts] | Failure]]:
         work = [(e, window) for e in examples for window in tiles(e.raster.shape, _BLOCK_SIDE)]
-        results = self.execution.stream(task(_compare, self.reader, *job, shown) for job in work)
+        results = self.execution.stream(
+            task(_compare, self.predictor, *job, with_pictures) for job in work
+        )
 
-        def reported() -> Iterator[tuple[Example, Any]]:
+        def with_progress() -> Iterator[tuple[Example, Any]]:
             for done, ((example, _), result) in enumerate(zip(work, results, strict=True), 1):
                 if progress is not None:
                     progress(done, len(work))
                 yield example, result
 
-        for _, group in groupby(reported(), key=lambda pair: pair[0].name):
+        for _, group in groupby(with_progress(), key=lambda pair: pair[0].name):
             (example, *_), blocks = zip(*group, strict=True)
             failure = next((block for block in blocks if isinstance(block, Failure)), None)
             yield example, failure or list(blocks)
 
 
 def _compare(
-    reader: _Predictor, example: Example, block: Window, shown: bool
+    predictor: _Predictor, example: Example, block: Window, with_pictures: bool
 ) -> _WindowCounts | Failure:
     shape = example.raster.shape
     try:
         truth = example.labels.read(block)
-        boxes = list(tiles(block.shape, TILE_SIDE) if shown else _labelled_boxes(truth))
-        predicted = reader.labels(example.raster, block, boxes)
-        trained_on = block[:2] == (0, 0) and reader.was_trained_on(example.raster)
+        boxes = list(tiles(block.shape, TILE_SIDE) if with_pictures else _labelled_boxes(truth))
+        predicted = predictor.labels(example.raster, block, boxes)
+        trained_on = block[:2] == (0, 0) and predictor.was_trained_on(example.raster)
     except ImgfeatError as error:
         return Failure(example.name, str(error))
     counts = confusion(truth, predicted).ravel()
     pairs = np.flatnonzero(counts)
-    pieces = [(piece_of(truth, block, shape), piece_of(predicted, block, shape))] if shown else []
+    pieces = (
+        [(piece_of(truth, block, shape), piece_of(predicted, block, shape))]
+        if with_pictures
+        else []
+    )
     return _WindowCounts(pairs, counts[pairs], pieces, trained_on)
 
 

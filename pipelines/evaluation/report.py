@@ -1,7 +1,7 @@
 """The outcome of an evaluation, as text, JSON and a page."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -13,6 +13,7 @@ from imgfeat.errors import Failure
 from imgfeat.images import overlay
 from imgfeat.images.thumbnails import tint_labels
 from imgfeat.legend import LabelClass, Labels, Legend
+from imgfeat.objects.matching import ObjectCounts
 from imgfeat.scores import Confusion, Scores, percent, text_table
 
 _QUANTILES = {"min": 0, "lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75, "max": 1}
@@ -38,13 +39,22 @@ class ImageScore(NamedTuple):
         return cls(name, int(counts.sum()), scores.miou, scores.accuracy, by_class, trained_on)
 
 
-class Worst(NamedTuple):
+class IllustratedImage(NamedTuple):
     """An image to show, with its maps at the size of its thumbnail."""
 
     score: ImageScore
     rgb: NDArray[np.uint8]
     true: Labels
     predicted: Labels
+
+
+class ObjectScores(NamedTuple):
+    """Shares from 0 to 1, or None where there is nothing to divide by."""
+
+    f1_50: float | None  # of the pooled counts, for an IoU over 0.5
+    f1_75: float | None
+    count_error: float | None  # the mean over the images that have objects
+    counts: ObjectCounts
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +67,33 @@ class Evaluation:
     unlearned: tuple[str, ...]  # classes of the labels that the model lacks
     unlabelled: int  # images that had no usable labels
     failures: tuple[Failure, ...]
+    label_notes: tuple[str, ...] = ()  # what was decided in reading the labels
+    objects: Mapping[str, ObjectCounts] = field(default_factory=dict)  # by image or volume
+
+    def with_objects(self, results: Mapping[str, ObjectCounts | Failure]) -> Self:
+        failures = {one.message: one for one in results.values() if isinstance(one, Failure)}
+        failures |= {one.message: one for one in self.failures}
+        objects = {name: one for name, one in results.items() if isinstance(one, ObjectCounts)}
+        return replace(self, objects=objects, failures=tuple(failures.values()))
+
+    @cached_property
+    def object_scores(self) -> ObjectScores | None:
+        if not self.objects:
+            return None
+        total = ObjectCounts.total(self.objects.values())
+        errors = [one.count_error for one in self.objects.values() if one.count_error is not None]
+        mean_error = float(np.mean(errors)) if errors else None
+        return ObjectScores(total.f1_50, total.f1_75, mean_error, total)
+
+    def object_text(self) -> str:
+        if (scores := self.object_scores) is None:
+            return ""
+        true, predicted, *_, splits, merges = scores.counts
+        return (
+            f"Objects: F1 {percent(scores.f1_50)}% at IoU 0.5 and {percent(scores.f1_75)}% at "
+            f"0.75, count error {percent(scores.count_error)}%\n"
+            f"{true:,} true, {predicted:,} predicted; splits {splits:,}, merges {merges:,}"
+        )
 
     @cached_property
     def scores(self) -> Scores:
@@ -128,10 +165,11 @@ class Evaluation:
                 spread.append([title, *map(percent, quantiles.values())])
             worst = (f"{one.name} ({percent(one.miou)}%)" for one in self.worst(_WORST_LISTED))
             parts.append(f"{text_table(spread)}\nWorst: {', '.join(worst)}")
+        parts += filter(None, [self.object_text()])
         return "\n".join(["\n\n".join(parts), *self.notes(), *filter(None, [self.warning])])
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = list(self.label_notes)
         if self.miou_interval:
             low, high = map(percent, self.miou_interval)
             notes.append(f"The 95% interval of the mIoU, by resampling images, is {low}-{high}%.")
@@ -161,12 +199,23 @@ class Evaluation:
                 | _percentages(one, ("miou", "accuracy"))
                 for one in self.worst(len(self.images))
             ],
+            "objects": self._objects_as_json(),
             "trained_on_images": self.trained_on,
             "unlabelled_images": self.unlabelled,
             "failures": [{"name": one.name, "message": one.message} for one in self.failures],
         }
 
-    def write_page(self, target: Path, worst: Sequence[Worst]) -> None:
+    def _objects_as_json(self) -> dict[str, Any] | None:
+        if (scores := self.object_scores) is None:
+            return None
+        shares = ("f1_50", "f1_75", "count_error")
+        images = [
+            {"name": name, **_percentages(one, shares), **one._asdict()}
+            for name, one in self.objects.items()
+        ]
+        return {**_percentages(scores, shares), **scores.counts._asdict(), "images": images}
+
+    def write_page(self, target: Path, worst: Sequence[IllustratedImage]) -> None:
         from imgfeat.reports.html import inline_picture, write_page
 
         pictures = []
