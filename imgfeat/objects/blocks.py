@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
+import cv2
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -122,6 +123,8 @@ def bands_with_row_above(plane: Volume) -> Iterator[NDArray[Any]]:
 
 def lookup(table: NDArray[Any], index: NDArray[Any]) -> NDArray[Any]:
     """``table[index]`` a plane at a time, as NumPy first widens the whole index to eight bytes."""
+    if index.dtype == table.dtype == np.uint8:
+        return np.asarray(cv2.LUT(index.reshape(-1, index.shape[2]), table)).reshape(index.shape)
     result = np.empty(index.shape, table.dtype)
     for plane, into in zip(index, result, strict=True):
         table.take(plane, out=into, mode="clip")

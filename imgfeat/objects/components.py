@@ -31,7 +31,7 @@ Heights = NDArray[np.uint16]
 ReadRelief = Callable[[Slices], tuple[NDArray[Any], Heights]]
 
 _JOINED = 2**16  # as a saddle: the two sides are one region that a block's face cuts
-_KIND, _SIZE, _PEAK, _FIRST, _LAST = range(5)
+_KIND, _SIZE, _PEAK, _FIRST, _LAST, _FACES = range(6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,8 @@ class Regions:
         Each region's kind, its pixels, and its greatest height.
     first, last
         Its first and last pixel, as flat indices into the map.
+    faces
+        Bits for the faces of the map that it touches: near and far, for each axis in turn.
     contacts
         Shape (3, pair): two regions of one kind that touch, and the highest pass between them.
         The highest passes come first.
@@ -58,6 +60,7 @@ class Regions:
     peaks: Integers
     first: Integers
     last: Integers
+    faces: Integers
     contacts: Integers
 
     @property
@@ -77,6 +80,8 @@ class Regions:
         np.minimum.at(first, roots, self.first)
         np.maximum.at(last, roots, self.last)
         np.maximum.at(peaks, roots, self.peaks)
+        faces = self.faces.copy()
+        np.bitwise_or.at(faces, roots, self.faces)
         sizes = np.bincount(roots, self.sizes, len(roots)).astype(np.int64)
         first[0] = -1
         kept = np.flatnonzero(roots == np.arange(len(roots)))
@@ -85,7 +90,7 @@ class Regions:
         numbers[kept] = np.arange(len(kept))
         numbers = numbers[roots]
         contacts = _highest_passes(np.vstack([numbers[self.contacts[:2]], self.contacts[2]]))
-        tables = (table[kept] for table in (self.kinds, sizes, peaks, first, last))
+        tables = (table[kept] for table in (self.kinds, sizes, peaks, first, last, faces))
         return Regions(self.parts, numbers[self.numbers], *tables, contacts)  # type: ignore[call-arg]
 
 
@@ -110,17 +115,11 @@ def connected_regions(kinds: Volume, scratch: Scratch, run: MapBlocks = map) -> 
     return find_basins(partial(_level_relief, kinds), kinds.shape, scratch, run)
 
 
-def spanning_kinds(regions: Regions) -> list[set[int]]:
-    """For each axis, the kinds that have a region which touches both faces across it."""
-    spanning = []
-    for axis, length in enumerate(regions.shape):
-        whole = [slice(0, side) for side in regions.shape]
-        near, far = (
-            regions[(*whole[:axis], slice(at, at + 1), *whole[axis + 1 :])]
-            for at in (0, length - 1)
-        )
-        spanning.append(set(regions.kinds[np.intersect1d(near, far)].tolist()) - {0})
-    return spanning
+def spanning_kinds(kinds: Volume, run: MapBlocks = map) -> list[set[int]]:
+    """For each axis, the values of a map that have a region which touches both faces across it."""
+    regions = find_basins(partial(_level_relief, kinds), kinds.shape, None, run)
+    spans = ((regions.faces >> 2 * axis) & 3 == 3 for axis in range(3))
+    return [set(regions.kinds[span].tolist()) for span in spans]
 
 
 def _level_relief(kinds: Volume, box: Slices) -> tuple[NDArray[Any], Heights]:
@@ -129,15 +128,20 @@ def _level_relief(kinds: Volume, box: Slices) -> tuple[NDArray[Any], Heights]:
 
 
 def find_basins(
-    relief: ReadRelief, shape: tuple[int, ...], scratch: Scratch, run: MapBlocks = map
+    relief: ReadRelief, shape: tuple[int, ...], scratch: Scratch | None, run: MapBlocks = map
 ) -> Regions:
-    """A region for each local maximum of the heights, and for each connected region without any."""
-    parts, boxes = scratch.zeros(shape, np.uint32), blocks(shape)
-    tables, contacts, count = [np.zeros((1, 5), np.int64)], [], 0
+    """A region for each local maximum of the heights, and for each connected region without any.
+
+    Without ``scratch`` the map of their numbers is not kept, but only the tables.
+    """
+    parts = scratch.zeros(shape, np.uint32) if scratch else np.zeros((0, 0, 0), np.uint32)
+    boxes = blocks(shape)
+    tables, contacts, count = [np.zeros((1, 6), np.int64)], [], 0
     far_faces: dict[tuple[int, ...], _Face] = {}  # by axis and the next block's corner
     for box, block in zip(boxes, run(partial(_label_block, relief, shape), boxes), strict=True):
         numbers = np.append(0, np.arange(len(block.table)) + count + 1).astype(np.uint32)
-        parts[box] = lookup(numbers, block.parts) if count else block.parts
+        if scratch:
+            parts[box] = lookup(numbers, block.parts) if count else block.parts
         tables.append(block.table)
         contacts.append(block.contacts + np.array([[count], [count], [0]]))
         count += len(block.table)
@@ -162,18 +166,18 @@ def _label_block(relief: ReadRelief, shape: tuple[int, ...], box: Slices) -> _Bl
     sides = tuple(span.stop - span.start for span in box)
     parts, ascents = np.zeros(sides, np.int32), np.zeros(sides, np.int8)
     count = _link_pixels(kinds, heights, corner(inner), parts.reshape(-1), ascents)
-    table = np.zeros((count, 5), np.int64)
+    table = np.zeros((count, 6), np.int64)
     kinds, heights = kinds[inner], heights[inner]
     _number_parts(parts.reshape(-1), kinds.ravel(), heights.ravel(), table)
     for column in (_FIRST, _LAST):
         places = np.unravel_index(table[:, column], sides) + corner(box)[:, None]
         table[:, column] = np.ravel_multi_index(tuple(places), shape)
-    faces, contacts = {}, [np.zeros((3, 0), np.int64)]
+    faces, contacts, is_split = {}, [np.zeros((3, 0), np.int64)], heights.any()
     for axis in range(3):
         part, kind, height, ascent = (
             array.swapaxes(0, axis) for array in (parts, kinds, heights, ascents)
         )
-        if heights.any():
+        if is_split and sides[axis] > 1:
             meet = (part[1:] != part[:-1]) & (kind[1:] == kind[:-1])
             saddles = np.minimum(height[1:][meet], height[:-1][meet])
             contacts.append(np.array([part[1:][meet], part[:-1][meet], saddles], np.int64))
@@ -182,6 +186,8 @@ def _label_block(relief: ReadRelief, shape: tuple[int, ...], box: Slices) -> _Bl
                 leaves = ascent[side] == (axis + 1) * (1 if side else -1)
                 copies = (array[side].copy() for array in (part, kind, height))
                 faces[axis, side] = _Face(*copies, leaves)  # type: ignore[call-arg]
+            elif shape[axis] > 1:
+                table[part[side][part[side] > 0] - 1, _FACES] |= 1 << 2 * axis - side
     narrow = parts.astype(np.min_scalar_type(count))  # several blocks wait for their turn
     return _BlockParts(narrow, table, _highest_passes(np.hstack(contacts)), faces)
 

@@ -49,35 +49,54 @@ def trace(plane: Volume) -> Iterator[Rings]:
     unfinished: list[_Corners] = []
     top = 0
     for band in bands_with_row_above(plane):
-        rings, corners = _link([*unfinished, *_corners(band, top)])
+        rings, corners = _link([*unfinished, _corners(band, top)])
         unfinished, top = [corners], top + len(band) - 1
         yield rings
-    yield _link([*unfinished, *_corners(np.pad(band[-1:], ((0, 1), (0, 0))), top)])[0]
+    yield _link([*unfinished, _corners(np.pad(band[-1:], ((0, 1), (0, 0))), top)])[0]
 
 
-def _corners(band: Integers, top: int) -> Iterator[_Corners]:
-    """The corners between each row and the next."""
-    padded = np.pad(band, ((0, 0), (1, 1)))
-    a, b, c, d = padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]
-    bends = np.flatnonzero(((a != b) | (c != d)) & ((a != c) | (b != d)))
-    rows, cols = np.array(np.divmod(bends, a.shape[1]), np.int32)
-    regions = [pixel[rows, cols].astype(np.int64) for pixel in (a, b, c, d)]
-    for pixel, region in enumerate(regions):
-        beside, across, diagonal = (regions[pixel ^ other] == region for other in (1, 2, 3))
-        convex, concave = ~beside & ~across, beside & across & ~diagonal
-        corners = _Corners(region, rows + top, cols, np.full(len(rows), pixel, np.uint8))
-        yield corners.at(np.flatnonzero((convex | concave) & (region > 0)))
+def _corners(band: NDArray[np.uint32], top: int) -> _Corners:
+    """The corners between each row and the next: by row, by column, and left pixels first."""
+    padded = np.zeros((len(band), band.shape[1] + 2), np.uint32)
+    padded[:, 1:-1] = band
+    found = np.empty((4, padded.size // 16), np.int64)
+    if (count := _find_corners(padded, found)) > found.shape[1]:
+        _find_corners(padded, found := np.empty((4, count), np.int64))
+    regions, rows, cols, pixels = found[:, :count]
+    return _Corners(regions, np.int32(rows + top), np.int32(cols), np.uint8(pixels))  # type: ignore[arg-type]
+
+
+@kernel
+def _find_corners(numbers: NDArray[np.uint32], found: Integers) -> int:
+    """Fill a column for each corner, as far as there is room, and count them all."""
+    count = 0
+    for row in range(numbers.shape[0] - 1):
+        for col in range(numbers.shape[1] - 1):
+            a, b = numbers[row, col], numbers[row, col + 1]
+            c, d = numbers[row + 1, col], numbers[row + 1, col + 1]
+            if (a == b and c == d) or (a == c and b == d):
+                continue
+            around = a, b, c, d
+            for pixel in (0, 2, 1, 3):
+                own = around[pixel]
+                beside, across = around[pixel ^ 1] == own, around[pixel ^ 2] == own
+                if own and beside == across and not (beside and around[pixel ^ 3] == own):
+                    if count < found.shape[1]:
+                        found[0, count], found[1, count] = own, row
+                        found[2, count], found[3, count] = col, pixel
+                    count += 1
+    return count
 
 
 def _link(batches: list[_Corners]) -> tuple[Rings, _Corners]:
     """Join corners into rings, and give back those whose rings are still open."""
     corners = _Corners(*map(np.concatenate, zip(*batches, strict=True)))
-    corners = corners.at(
-        np.lexsort((corners.pixels % 2, corners.cols, corners.rows, corners.regions))
-    )
+    corners = corners.at(np.argsort(corners.regions, kind="stable"))
     # Where a region touches itself diagonally, the lower pixel's corner takes the edge above.
     # That parts the rings there, as valid polygons need, and no ring touches itself.
-    down = np.lexsort((corners.pixels < 2, corners.rows, corners.cols, corners.regions))
+    in_row_order = np.argsort(2 * corners.rows + (corners.pixels < 2), kind="stable")
+    columns = corners.regions << 31 | corners.cols
+    down = in_row_order[np.argsort(columns[in_row_order], kind="stable")]
     partner, order, starts = (np.empty_like(down) for _ in range(3))
     length, count = _follow(down, corners.regions, corners.cols, partner, order, starts)
     order, starts = order[:length], starts[:count]

@@ -159,7 +159,11 @@ class _Relief:
         """Smooth one plane's ragged edges and fill its holes, in place."""
         sigma, widest = _OUTLINE_SIGMA * self._sigma(countable), self._widest_hole(countable)
         inside[:] = _blur(inside * np.uint8(255), sigma, sigma) > 127
-        _, gaps, boxes, _ = cv2.connectedComponentsWithStats((~inside).view("u1"), connectivity=4)
+        outside = (~inside).view("u1")
+        count, gaps = cv2.connectedComponents(outside, connectivity=4)
+        if len(np.unique(np.concatenate([[0], *gaps[[0, -1]], *gaps.T[[0, -1]]]))) == count:
+            return  # every gap reaches the edge, which is far quicker to tell than their sizes
+        _, gaps, boxes, _ = cv2.connectedComponentsWithStats(outside, connectivity=4)
         starts, sides, areas = boxes[1:, :2], boxes[1:, 2:4], boxes[1:, 4]
         is_hole = ((starts > 0) & (starts + sides < inside.shape[::-1]) & (sides <= widest)).all(1)
         is_hole &= areas <= math.pi * (countable.hole_radius / self.maps.scale) ** 2

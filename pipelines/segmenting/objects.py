@@ -15,7 +15,7 @@ from imgfeat.images.planes import PlaneRaster, in_memory
 from imgfeat.images.raster import Raster
 from imgfeat.model import Model
 from imgfeat.objects.blocks import Scratch, Slices, SomePlanes, bands, with_margin
-from imgfeat.objects.components import Regions, connected_regions, spanning_kinds
+from imgfeat.objects.components import Regions, spanning_kinds
 from imgfeat.objects.geojson import writing_outlines
 from imgfeat.objects.outlines import draw_outlines
 from imgfeat.objects.separation import object_classes
@@ -166,8 +166,7 @@ class ImageObjects:
         """For each class, the axes along which it joins opposite faces, at every time point."""
         spans = [set(self._model.legend.numbers) for _ in "zyx"]
         for volume in self.volumes:
-            with Scratch(self._scratch.folder) as scratch:
-                found = spanning_kinds(connected_regions(volume.maps.labels, scratch, self._map))
+            found = spanning_kinds(volume.maps.labels, self._map)
             spans = [before & now for before, now in zip(spans, found, strict=True)]
         by_axis = list(zip("xyz", reversed(spans), strict=True))
         return [

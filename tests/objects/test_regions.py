@@ -66,7 +66,7 @@ def test_a_class_spans_an_axis_only_if_one_region_reaches_both_faces(any_blocks)
     labels = np.ones((9, 10, 11), np.uint8)
     labels[:, 5, :] = 2  # a wall, which also stops class 1
     labels[:4, 2, 2] = labels[4:, 2, 3] = 3  # two rods that meet at an edge only
-    assert spanning_kinds(connected_regions(labels, Scratch())) == [{1, 2}, set(), {1, 2}]
+    assert spanning_kinds(labels) == [{1, 2}, set(), {1, 2}]
 
 
 @pytest.mark.parametrize("shape", [(1, 41, 53), (3, 20, 25)])
