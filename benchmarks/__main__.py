@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 NAMES = (
     *("speed", "engine", "startup", "accuracy", "peer_accuracy", "fine_structure", "pretrained"),
-    *("ablation", "corners", "large_inputs", "datasets", "search", "studio", "checking"),
+    *("ablation", "corners", "large_inputs", "datasets", "search", "studio", "objects", "checking"),
 )
 _LIBRARIES = "imgfeat", "numba", "numpy", "torch", "dask", "lancedb"
 

@@ -200,7 +200,7 @@ def test_what_imgfeat_wrote_among_the_images_is_not_taken_for_input(model, scene
     imgfeat.build_dataset(images, tmp_path / "labels", images / "set", copy=True, bank="thesis")
     assert find_images(images) == originals
     assert find_images(tmp_path) == originals + find_images(tmp_path / "labels")
-    assert len(find_images(images / "maps")) == 2 * len(originals)
+    assert len(find_images(images / "maps")) == 3 * len(originals)
     assert len(find_images(images / "set")) == 4 * len(originals)
     result = imgfeat.evaluate(model, images, images / "maps")
     assert (result.scores.accuracy, result.failures) == (1, ())
