@@ -20,7 +20,7 @@ from imgfeat.legend import Labels, Legend
 from imgfeat.model import Model, load
 from imgfeat.model.prepared import working_scale
 from imgfeat.options import split_options
-from imgfeat.pipelines.evaluation.report import Evaluation, ImageScore, IllustratedImage
+from imgfeat.pipelines.evaluation.report import Evaluation, IllustratedImage, ImageScore
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.segmenting.tiling import check_tiling
 from imgfeat.regions.duplicates import is_among
