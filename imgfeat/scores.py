@@ -1,6 +1,5 @@
 """How well predicted labels agree with the truth."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.legend import Legend
+from imgfeat.reports.text import text_table
 
 Confusion = NDArray[Any]  # (256, 256): counts or weights by (true label, predicted label)
 
@@ -123,14 +123,6 @@ class Scores:
             f"{text_table(rows)}\nmIoU {percent(self.miou)}%, accuracy {percent(self.accuracy)}%, "
             f"balanced error {percent(self.balanced_error)}%"
         )
-
-
-def text_table(rows: Sequence[Sequence[str]]) -> str:
-    """Aligned columns: the first to the left, the others to the right."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
-    )
 
 
 def percent(share: float | None) -> str:

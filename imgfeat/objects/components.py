@@ -168,7 +168,8 @@ def _label_block(relief: ReadRelief, shape: tuple[int, ...], box: Slices) -> _Bl
     count = _link_pixels(kinds, heights, corner(inner), parts.reshape(-1), ascents)
     table = np.zeros((count, 6), np.int64)
     kinds, heights = kinds[inner], heights[inner]
-    _number_parts(parts.reshape(-1), kinds.ravel(), heights.ravel(), table)
+    flat = kinds.ravel(), heights.ravel()
+    _number_parts(parts.reshape(-1), *flat, table)
     for column in (_FIRST, _LAST):
         places = np.unravel_index(table[:, column], sides) + corner(box)[:, None]
         table[:, column] = np.ravel_multi_index(tuple(places), shape)
@@ -178,9 +179,7 @@ def _label_block(relief: ReadRelief, shape: tuple[int, ...], box: Slices) -> _Bl
             array.swapaxes(0, axis) for array in (parts, kinds, heights, ascents)
         )
         if is_split and sides[axis] > 1:
-            meet = (part[1:] != part[:-1]) & (kind[1:] == kind[:-1])
-            saddles = np.minimum(height[1:][meet], height[:-1][meet])
-            contacts.append(np.array([part[1:][meet], part[:-1][meet], saddles], np.int64))
+            contacts.append(_contacts_within(parts, *flat, axis))
         for side, is_cut in (0, box[axis].start > 0), (-1, box[axis].stop < shape[axis]):
             if is_cut:
                 leaves = ascent[side] == (axis + 1) * (1 if side else -1)
@@ -190,6 +189,17 @@ def _label_block(relief: ReadRelief, shape: tuple[int, ...], box: Slices) -> _Bl
                 table[part[side][part[side] > 0] - 1, _FACES] |= 1 << 2 * axis - side
     narrow = parts.astype(np.min_scalar_type(count))  # several blocks wait for their turn
     return _BlockParts(narrow, table, _highest_passes(np.hstack(contacts)), faces)
+
+
+def _contacts_within(
+    parts: NDArray[np.int32], kinds: NDArray[np.uint32], heights: Heights, axis: int
+) -> Integers:
+    """``kinds`` and ``heights`` are flat, which makes picking a few pixels far quicker."""
+    part, step = parts.ravel(), parts.strides[axis] // parts.itemsize
+    one = np.flatnonzero((part[step:] != part[:-step]) & (kinds[step:] == kinds[:-step]))
+    one = one[one // step % parts.shape[axis] < parts.shape[axis] - 1]
+    saddles = np.minimum(heights[one], heights[one + step])
+    return np.array([part[one], part[one + step], saddles], np.int64)
 
 
 def _contacts_across(before: _Face, after: _Face) -> Integers:

@@ -7,6 +7,7 @@ down, unless the pass is deep enough to be the neck between two objects.
 
 import math
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import cv2
@@ -159,19 +160,19 @@ class _Relief:
         """Smooth one plane's ragged edges and fill its holes, in place."""
         sigma, widest = _OUTLINE_SIGMA * self._sigma(countable), self._widest_hole(countable)
         inside[:] = _blur(inside * np.uint8(255), sigma, sigma) > 127
-        outside = (~inside).view("u1")
-        count, gaps = cv2.connectedComponents(outside, connectivity=4)
-        if len(np.unique(np.concatenate([[0], *gaps[[0, -1]], *gaps.T[[0, -1]]]))) == count:
-            return  # every gap reaches the edge, which is far quicker to tell than their sizes
-        _, gaps, boxes, _ = cv2.connectedComponentsWithStats(outside, connectivity=4)
-        starts, sides, areas = boxes[1:, :2], boxes[1:, 2:4], boxes[1:, 4]
-        is_hole = ((starts > 0) & (starts + sides < inside.shape[::-1]) & (sides <= widest)).all(1)
-        is_hole &= areas <= math.pi * (countable.hole_radius / self.maps.scale) ** 2
-        if is_hole.any():
-            holes = np.append(False, is_hole).take(np.asarray(gaps, np.intp))
-            inside |= holes
+        largest = math.pi * (countable.hole_radius / self.maps.scale) ** 2
+        lines, nesting = cv2.findContours(inside.view("u1"), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+        rims = list(compress(lines, nesting[0, :, 3] >= 0)) if lines else []
+        # A rim runs through the pixels around its hole, and Pick's theorem counts those within.
+        rims = [rim for rim in rims if cv2.contourArea(rim) - len(rim) / 2 + 1 <= largest]
+        if rims := [rim for rim in rims if max(cv2.boundingRect(rim)[2:]) <= widest + 2]:
+            holes = np.zeros(inside.shape, np.uint8)
+            for rim in rims:  # together, one that lies within another would be left out
+                cv2.fillPoly(holes, [rim], (1,))
+            holes &= ~inside
+            inside |= holes > 0
             # The dip in probability goes too, or the rim around it would fall into arcs.
-            near = cv2.dilate(holes.view("u1"), np.ones((2 * _HOLE_RIM + 1,) * 2, "u1")) > 0
+            near = cv2.dilate(holes, np.ones((2 * _HOLE_RIM + 1,) * 2, "u1")) > 0
             across = np.ones((widest + 2 * _HOLE_RIM | 1,) * 2, "u1")
             cues[near] = cv2.morphologyEx(cues, cv2.MORPH_CLOSE, across)[near]
 
@@ -205,13 +206,29 @@ def _blur(plane: NDArray[Any], down: float, across: float) -> NDArray[Any]:
 
 def _squared_distances(inside: NDArray[np.bool_], farthest: int, plane_step: float) -> Heights:
     """To the nearest pixel that is not inside, up to ``farthest``; the edge is not outside."""
-    squares = inside * np.uint16(farthest**2)
-    for axis, step in enumerate((plane_step, 1, 1)):
+    squares = np.zeros(inside.shape, np.uint16)
+    cols = inside.shape[2]
+    _distances_along_rows(inside.reshape(-1, cols), farthest, squares.reshape(-1, cols))
+    for axis, step in (1, 1), (0, plane_step):
         if (length := inside.shape[axis]) > 1:
             costs = np.rint((np.arange(min(farthest / step + 1, length)) * step) ** 2)
             lines = squares.reshape(math.prod(inside.shape[:axis]), length, -1)
             _spread_distances(lines.copy(), costs.astype(np.int64), lines)
     return squares
+
+
+@kernel
+def _distances_along_rows(inside: NDArray[np.bool_], farthest: int, squares: Heights) -> None:
+    rows, cols = inside.shape
+    for row in range(rows):
+        start = 0
+        for stop in range(cols + 1):
+            if stop == cols or not inside[row, stop]:
+                for col in range(start, stop):
+                    before = col - start + 1 if start else farthest
+                    after = stop - col if stop < cols else farthest
+                    squares[row, col] = min(before, after, farthest) ** 2
+                start = stop + 1
 
 
 @kernel
@@ -222,6 +239,8 @@ def _spread_distances(before: Heights, costs: Integers, after: Heights) -> None:
         for at in range(length):
             for col in range(width):
                 best, step = int(before[line, at, col]), 1
+                if best == 0:
+                    continue
                 while step < len(costs) and costs[step] < best:
                     if at >= step:
                         best = min(best, before[line, at - step, col] + costs[step])

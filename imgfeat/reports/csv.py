@@ -28,12 +28,17 @@ def length_in_unit(micrometres: float, is_mapped: bool) -> tuple[float, str]:
 
 
 @contextmanager
-def writing_csv(target: Path, header: Iterable[str]) -> Iterator[WriteRow]:
-    """Give a function that adds a row to a UTF-8 file, which appears whole or not at all."""
+def writing_csv(
+    target: Path, header: Iterable[str], *, is_safe: bool = False
+) -> Iterator[WriteRow]:
+    """Give a function that adds a row to a UTF-8 file, which appears whole or not at all.
+
+    With ``is_safe``, the rows' text has been through `safe_cell` already.
+    """
     with (
         replacing(target) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
         writer.writerow(map(safe_cell, header))
-        yield lambda row: writer.writerow(map(safe_cell, row))
+        yield writer.writerow if is_safe else lambda row: writer.writerow(map(safe_cell, row))

@@ -14,7 +14,8 @@ from imgfeat.images import overlay
 from imgfeat.images.thumbnails import tint_labels
 from imgfeat.legend import LabelClass, Labels, Legend
 from imgfeat.objects.matching import ObjectCounts
-from imgfeat.scores import Confusion, Scores, percent, text_table
+from imgfeat.reports.text import text_table
+from imgfeat.scores import Confusion, Scores, percent
 
 _QUANTILES = {"min": 0, "lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75, "max": 1}
 _RESAMPLINGS = 1000

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.files.atomic import replacing
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.pipelines.folders.journal import JournalRecord
-from imgfeat.reports.csv import safe_cell
+from imgfeat.reports.csv import safe_cell, writing_csv
 
 OBJECTS = "objects.csv"
 _BINS_PER_DOUBLING = 4
@@ -100,20 +99,16 @@ def write_object_table(out: Path, records: Callable[[], Iterable[JournalRecord]]
     if not columns:
         (out / OBJECTS).unlink(missing_ok=True)
         return
-    # The cells are safe already, and as text a negative number would be taken for a formula.
-    with (
-        replacing(out / OBJECTS) as draft,
-        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
-        writer = csv.writer(file)
-        writer.writerow(["image", "folder", *columns])
+    # As text, a negative number would otherwise be taken for a formula.
+    with writing_csv(out / OBJECTS, ["image", "folder", *columns], is_safe=True) as write_row:
         for name, table in _tables(out, records()):
             start = [safe_cell(name), safe_cell(posixpath.dirname(name))]
             with _reading(table) as rows:
                 if (header := next(rows, [])) != list(columns):
                     cells = (dict(zip(header, row, strict=False)) for row in rows)
                     rows = ([row.get(column, "") for column in columns] for row in cells)
-                writer.writerows(start + row for row in rows)
+                for row in rows:
+                    write_row(start + row)
 
 
 def _tables(out: Path, records: Iterable[JournalRecord]) -> Iterator[tuple[str, Path]]:

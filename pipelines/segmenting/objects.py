@@ -1,5 +1,6 @@
 """The objects of one image: gathered from its tiles, numbered, measured and written."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ from imgfeat.pipelines.scheduling import Runner, task
 from imgfeat.pipelines.segmenting.object_summary import ClassObjects, ObjectFindings
 from imgfeat.pipelines.segmenting.tiles import ObjectOptions
 from imgfeat.pipelines.segmenting.writers import OutputTile
-from imgfeat.reports.csv import writing_csv
+from imgfeat.reports.csv import safe_cell, writing_csv
 from imgfeat.windows import Window, tiles
 
 _DRAWN_SIDE = 2048
@@ -76,15 +77,16 @@ class ImageObjects:
         legend, stack = self._model.legend, self._geometry.stack
         is_volume = len(self.volumes[0].planes) > 1
         axes = [axis for axis in stack if axis != "Z" or not is_volume]
-        names = {entry.number: entry.name for entry in legend.classes}
+        names = {entry.number: safe_cell(entry.name) for entry in legend.classes}
         lengths, write_row = np.zeros(256), None
         with ExitStack() as files:
             for volume in self.volumes:
                 position = [self._position(volume.planes[0])[axis] for axis in axes]
                 for piece in self._measure(volume, planes, options):
                     numbers = piece.pop("object") + volume.earlier
-                    header = ["object", *axes, "class", *piece]
-                    write_row = write_row or files.enter_context(writing_csv(table, header))
+                    if write_row is None:
+                        header = ["object", *axes, "class", *piece]
+                        write_row = files.enter_context(writing_csv(table, header, is_safe=True))
                     for number, *row in zip(*map(_cells, [numbers, *piece.values()]), strict=True):
                         write_row([number, *position, names[row[0]], *row])
                     np.add.at(lengths, piece["label"], piece.get("length_px", 0))
@@ -188,6 +190,6 @@ def _call(function: Callable[[Slices], Any], box: Slices) -> Any:
 
 def _cells(column: NDArray[Any]) -> list[Any]:
     """What could not be measured is left empty."""
-    cells = column.astype(object)
-    cells[column != column] = None
-    return list(cells)
+    if column.dtype.kind == "f" and np.isnan(column.sum()):
+        return [None if math.isnan(value) else value for value in column.tolist()]
+    return list(column.tolist())
