@@ -4,14 +4,16 @@ import csv
 import json
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
+from imgfeat.annotations.class_tables import read_class_table
 from imgfeat.annotations.documents import read_text
 from imgfeat.annotations.drawing import Mark
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.atomic import replacing
 from imgfeat.legend import Legend
 from imgfeat.limits import MOST_CLASSES
 
@@ -82,7 +84,13 @@ def find_classes_file(labels: Path, root: Path | None = None, *, yolo: bool = Fa
         for path in own + [folder / spelt for name in names for spelt in (name, name.capitalize())]:
             if path.is_file() and is_classes_file(path, yolo=yolo):
                 return path
+        if folder.name and (beside := _list_beside(folder)).is_file():
+            return beside
     return None
+
+
+def _list_beside(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.classes.txt")
 
 
 def _folder_of(path: Path) -> Path:
@@ -108,6 +116,11 @@ def read_classes(path: Path) -> ClassList:
     """Read a list of classes. Line n names label n, unless the lines state numbers or colours."""
     text = read_text(path)
     is_document = path.suffix.lower() in _DOCUMENTS
+    if not is_document and (entries := read_class_table(path, text)) is not None:
+        if entries and entries[0].colour:
+            return class_list(str(path), _coloured_entries(entries))
+        rows = [(entry.number or 0, entry.name or "") for entry in entries]
+        return class_list(str(path), _numbered_entries(rows))
     lines = _document_lines(path, text) if is_document else [s.strip() for s in text.splitlines()]
     filled = [line for line in lines if line.strip(",;") and not line.startswith("# ")]
     is_quoted = all(line.endswith('"') for line in filled)
@@ -115,14 +128,16 @@ def read_classes(path: Path) -> ClassList:
         return class_list(str(path), _labelmap_entries(path, lines))
     if table := _colour_table(filled):
         return class_list(str(path), _labelmap_entries(path, table))
-    if rows := _stated_numbers(filled):
-        return class_list(str(path), _numbered_entries(rows))
+    if stated := _stated_numbers(filled):
+        return class_list(str(path), _numbered_entries(stated))
     return class_list(str(path), _numbered_entries(_by_position(path, lines)), is_by_position=True)
 
 
-def classes_text(legend: Legend) -> str:
-    """A classes file that `read_classes` gives back with these numbers, whatever the names."""
-    return "".join(_quote(entry.number, entry.name) + "\n" for entry in legend.classes)
+def write_classes_beside(folder: Path, legend: Legend) -> None:
+    """Name the classes of a folder of maps, and of no other, without adding a file to it."""
+    lines = [_quote(entry.number, entry.name) + "\n" for entry in legend.classes]
+    with replacing(_list_beside(folder)) as draft:
+        draft.write_text("".join(lines), encoding="utf-8", errors="replace")
 
 
 def _quote(number: object, name: str) -> str:
@@ -230,24 +245,28 @@ def _labelmap_entries(path: Path, lines: list[str]) -> list[Mark]:
     rows = []
     for position, line in enumerate(lines, 1):
         match = _COLOUR_LINE.fullmatch(line)
-        if not line or (line.startswith("#") and not match):
+        if not line.strip(",;") or (line.startswith("#") and not match):
             continue
         if not match or not match[1].strip() or max(map(int, match.groups()[1:])) > 255:
             raise ImgfeatError(
                 f"{path}, line {position}: {line[:60]!r} is not a class and its colour. "
                 "Write it as name:red,green,blue:: with values up to 255."
             )
-        rows.append((match[1].strip(), (int(match[2]), int(match[3]), int(match[4]))))
-    opens_with_zero = any(not any(rgb) or name_key(name) == "background" for name, rgb in rows[:1])
-    return [
-        Mark(
-            name,
-            number,
-            colour,
-            ignored=name_key(name) in _IGNORED_NAMES or (name_key(name), colour) in _VOIDS,
+        rows.append(Mark(match[1].strip(), colour=(int(match[2]), int(match[3]), int(match[4]))))
+    return _coloured_entries(rows)
+
+
+def _coloured_entries(rows: list[Mark]) -> list[Mark]:
+    """Rows that state no numbers count from 0 if the first is the background."""
+    keys = [(name_key(row.name or ""), row.colour) for row in rows]
+    opens_with_zero = any(name == "background" or rgb == (0, 0, 0) for name, rgb in keys[:1])
+    entries = []
+    for at, (row, key) in enumerate(zip(rows, keys, strict=True), 0 if opens_with_zero else 1):
+        ignored = key[0] in _IGNORED_NAMES or key in _VOIDS or row.number == 255
+        entries.append(
+            replace(row, number=at if row.number is None else row.number, ignored=ignored)
         )
-        for number, (name, colour) in enumerate(rows, 0 if opens_with_zero else 1)
-    ]
+    return entries
 
 
 def class_list(source: str, entries: list[Mark], *, is_by_position: bool = False) -> ClassList:

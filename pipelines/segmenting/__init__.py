@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from imgfeat.annotations.classes_file import write_classes_beside
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.own_folders import claims_in
 from imgfeat.model import Model, load
@@ -126,6 +127,7 @@ def segment(
         Execution(**vars(running)) as execution,
         run.run_all(execution, files=(*tables, REPORT), reads=reads) as outcome,
     ):
+        write_classes_beside(out / "labels", model.legend)
         write_summary(out, model.legend, run.records)
         if OBJECTS in claims_in(out, job.kind):
             write_object_table(out, run.records)

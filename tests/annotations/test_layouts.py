@@ -25,8 +25,9 @@ from PIL import Image
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
 from imgfeat.annotations import labelled_arrays, load_labelled
-from imgfeat.annotations.classes_file import classes_text, read_classes
+from imgfeat.annotations.classes_file import read_classes, write_classes_beside
 from imgfeat.errors import ImgfeatError
+from imgfeat.images import write_label_png
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.windows import Window
 
@@ -41,6 +42,12 @@ BLACK, WHITE, RED, BLUE = (0, 0, 0), (255, 255, 255), (200, 0, 0), (0, 0, 200)
         ("id2label.json", '{"0": "soil", "2": "lesion", "1": "leaf"}', (0, 1, 2)),
         ("dataset.json", '{"labels": {"soil": 0, "leaf": 1, "lesion": 2}, "a": []}', (0, 1, 2)),
         ("class_dict.csv", "name,r,g,b\nleaf,200,0,0\nlesion,0,0,200\nsoil,0,0,0", None),
+        (
+            "classes.csv",
+            "Mine\nB;g;R;note;Class\n0;0;200.0;;leaf\n200;0;0;x;lesion\n0;0;0;;soil",
+            None,
+        ),
+        ("classes.csv", "id,name,r,g,b\n2,lesion,0,0,200\n0,soil,9,9,9\n1,leaf,200,0,0", (0, 1, 2)),
         ("label_colors.txt", "0 0 0\tsoil\n200 0 0\tleaf\n0 0 200\tlesion", None),
     ],
 )
@@ -51,6 +58,12 @@ def test_a_list_among_the_masks_names_them(tmp_path, name, text, mask):
     (tmp_path / "train/README.txt").write_text("Exported on 1 2 2024 10 30\n")
     labelled = load_labelled(tmp_path, tmp_path)
     assert (band_names(labelled), labelled.failures) == (["soil", "leaf", "lesion"], ())
+
+
+def test_a_bad_row_of_a_table_is_not_taken_for_its_heading(tmp_path):
+    (tmp_path / "list.csv").write_text("value,class\nn/a,soil\n1,leaf\n2,lesion")
+    with pytest.raises(ImgfeatError, match="line 2: 'n/a'"):
+        read_classes(tmp_path / "list.csv")
 
 
 def test_each_list_counts_for_the_masks_that_it_lies_with(tmp_path):
@@ -64,12 +77,13 @@ def test_each_list_counts_for_the_masks_that_it_lies_with(tmp_path):
     assert band_names(labelled, 1) == ["rock", "Bark", "moss"]
 
 
-def test_a_written_list_is_read_back_whatever_the_names(tmp_path):
-    names = ["10 nm", 'a "b", c', "x::y", "name", "_background_", "r:1,2,3"]
-    legend = Legend(tuple(LabelClass(2 * n + 1, name, RED) for n, name in enumerate(names)))
-    (tmp_path / "classes.txt").write_text(classes_text(legend))
-    entries = read_classes(tmp_path / "classes.txt").entries
-    assert [(e.number, e.name) for e in entries] == [entry[:2] for entry in legend.classes]
+def test_maps_keep_their_class_names_whatever_those_are(tmp_path):
+    names = ["10 nm", 'a "b", c', "x::y", "name", "r:1,2,3", "value"]
+    legend = Legend(tuple(LabelClass(2 * n + 1, name, (9, n, 0)) for n, name in enumerate(names)))
+    write_label_png(tmp_path / "out/labels/a.png", bands(0, *legend.numbers), legend)
+    write_classes_beside(tmp_path / "out/labels", legend)
+    (tmp_path / "out/classes.txt").write_text("of other\nlabels")
+    assert load_labelled(picture(tmp_path / "a.png"), tmp_path / "out/labels").legend == legend
 
 
 def test_a_models_background_leaves_zero_unlabelled_where_masks_draw_it():

@@ -29,7 +29,7 @@ _AreaKind = Literal["polygon", "oriented_rectangle", "rectangle", "circle", "mas
 class _LabelMeShape(JsonRecord):
     label: Name
     points: Line
-    shape_type: _AreaKind | Literal["line", "linestrip", "point", "points"] | None = None
+    shape_type: Literal[_AreaKind, "line", "linestrip", "point", "points"] | None = None
     mask: str | None = None
     group_id: Any = None
 
