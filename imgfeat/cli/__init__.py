@@ -22,6 +22,7 @@ _COMMANDS = {
     "dataset": "Build a labelled region dataset with honest splits.",
     "index": "Index an image collection and search it by region.",
     "studio": "Paint labels, watch the result and search, in a browser.",
+    "info": "Show what was understood of a model or an image.",
     "compare": "Compare extractors and classifiers on a feature table.",
     "reproduce": "Repeat the experiments of the two 1999 papers.",
     "demo": "Train on the bundled sample images and segment them.",

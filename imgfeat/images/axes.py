@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.geometry import Geometry, Georeference
+from imgfeat.images.geometry import AxisPlacement, Geometry, Georeference
 from imgfeat.images.readers.stored import Samples, StoredImage
 from imgfeat.windows import Window
 
@@ -21,7 +21,7 @@ _WIDEST_CHANNEL_AXIS = 32
 def axes_named(name: object, shape: tuple[int, ...], names: Iterable[str | None]) -> str:
     """The letters for the names that a file gives its axes."""
     letters = (str(axis).upper() for axis in names)
-    axes = "".join(letter if letter in set("TZCYX") else UNSTATED for letter in letters)
+    axes = "".join(letter if letter in set("TZCSYX") else UNSTATED for letter in letters)
     if len(axes) != len(shape) or not axes.count("Y") == axes.count("X") == 1:
         raise ImgfeatError(f"{name} has shape {shape} and axes {axes}. An image needs y and x.")
     return axes
@@ -95,10 +95,11 @@ class ArrayPixels:
         name: object,
         spacing: dict[str, float] | None = None,
         georeference: Georeference | None = None,
+        placement: dict[str, AxisPlacement] | None = None,
         **stated: Any,
     ) -> StoredImage:
         """``stated`` are further fields of the `StoredImage`."""
-        geometry = Geometry(self.shape, self.stack, spacing or {}, georeference)
+        geometry = Geometry(self.shape, self.stack, spacing or {}, georeference, placement or {})
         dtype, count = self.array.dtype, self.sample_count
         return StoredImage(str(name), self, geometry, dtype, count, by_window=True, **stated)
 

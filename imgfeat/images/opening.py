@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.axes import ArrayPixels
+from imgfeat.images.assembling import assemble
+from imgfeat.images.axes import UNSTATED, ArrayPixels, settle_axes, unnamed_axes
+from imgfeat.images.finding import locate_set
 from imgfeat.images.geometry import Geometry, Georeference
 from imgfeat.images.planes import PlaneRaster
 from imgfeat.images.raster import Raster
-from imgfeat.images.readers.registry import read_header
+from imgfeat.images.readers.headers import read_header
 from imgfeat.images.readers.stored import StoredImage
-from imgfeat.options import ReadOptions
+from imgfeat.options import ReadOptions, parse_pixel_size
 from imgfeat.windows import Window
 
 _AS_STATED = ReadOptions()
@@ -38,6 +40,11 @@ class _OpenedFile:
         return self.geometry.stack
 
     @property
+    def volumes(self) -> list[range]:
+        """For each volume, the numbers of its planes in order of depth; none without a Z axis."""
+        return self.geometry.volumes
+
+    @property
     def georeference(self) -> Georeference | None:
         return self.geometry.georeference
 
@@ -54,9 +61,12 @@ class ImageFile(_OpenedFile):
         The upright size, stack axes, spacing and georeference.
     planes
         In C order over the stack.
+    plane_files
+        As the function `plane_files` gives them.
     """
 
     planes: Sequence[Raster]
+    plane_files: Sequence[tuple[Path, ...]] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +116,7 @@ def open_image(path: Path, options: ReadOptions = _AS_STATED) -> ImageFile:
     path
         A file or Zarr store, as `find_images` gives.
     options
-        The axes and channels to read.
+        The axes, channels and pixel size, and which files are one image.
 
     Returns
     -------
@@ -114,9 +124,65 @@ def open_image(path: Path, options: ReadOptions = _AS_STATED) -> ImageFile:
         Any thread may read its planes, and they pickle without pixels.
     """
     path = Path(path)
-    stored = read_header(path, options.axes)
+    if not (located := locate_set(path, options)):
+        return _image_file(path, read_header(path, options.axes), options)
+    _, folder, files = located
+    image = _image_file(path, assemble(path, folder, files, options.axes), options)
+    return replace(image, plane_files=[tuple(folder / n for n in names) for names in files.names])
+
+
+def _image_file(path: Path, stored: StoredImage, options: ReadOptions) -> ImageFile:
+    if options.pixel_size:
+        stored = _with_pixel_size(stored, options.pixel_size)
     first = PlaneRaster(stored, options.channels)
     return ImageFile(path, stored.upright, tuple(map(first.at, range(stored.geometry.plane_count))))
+
+
+def _with_pixel_size(stored: StoredImage, spelling: str) -> StoredImage:
+    *depth, height, width = parse_pixel_size(spelling)
+    sides = (height, width) if 5 <= stored.orientation <= 8 else (width, height)
+    spacing = stored.geometry.spacing | dict(zip("XY", sides, strict=True))
+    if "Z" in stored.geometry.stack:
+        spacing["Z"] = depth[0] if depth else spacing.get("Z", width)
+    elif depth and UNSTATED in stored.geometry.stack:
+        raise ImgfeatError(
+            f"--pixel-size gives a depth, but {stored.name} does not say that its pages are "
+            "slices. Add --axes ZYX."
+        )
+    return replace(stored, geometry=replace(stored.geometry, spacing=spacing, placement={}))
+
+
+def as_image(image: Any, options: ReadOptions = _AS_STATED) -> ImageFile:
+    """Take a file, or an array of any number of axes, as an image.
+
+    Parameters
+    ----------
+    image
+        A path, an opened image, or a NumPy, Dask or Zarr array, in which NaN is no data.
+    options
+        ``axes`` names an array's axes, as in "ZYX", and ``pixel_size`` gives its spacing. Without
+        ``axes``, a last axis of up to four holds colours, and any others are an unnamed stack.
+
+    Returns
+    -------
+    ImageFile
+        Reads an array by window, without copying it.
+    """
+    if isinstance(image, str | os.PathLike):
+        return open_image(Path(image), options)
+    if isinstance(image, ImageFile):
+        return image
+    name, shape = f"The array of shape {image.shape}", tuple(image.shape)
+    if len(shape) < 2:
+        raise ImgfeatError(f"{name} is not an image. Give rows and columns.")
+    axes = settle_axes(name, shape, unnamed_axes(shape), options.axes)
+    return _image_file(Path("array"), _array_image(name, image, axes), options)
+
+
+def _array_image(name: str, array: Any, axes: str) -> StoredImage:
+    is_masked = isinstance(array, np.ma.MaskedArray)
+    coverage = ArrayPixels(~np.ma.getmaskarray(array), axes) if is_masked else None
+    return ArrayPixels(array.data if is_masked else array, axes).as_image(name, coverage=coverage)
 
 
 def open_raster(path: Path, options: ReadOptions = _AS_STATED) -> Raster:
@@ -202,12 +268,10 @@ def as_raster(image: Any, *, channel_axis: int = -1) -> Raster:
             "Give rows and columns, and at most one axis of channels."
         )
     axes = "YX" if len(array.shape) == 2 else ("CYX", "YCX", "YXC")[channel_axis]
-    is_masked = isinstance(array, np.ma.MaskedArray)
-    pixels = ArrayPixels(array.data if is_masked else array, axes)
-    if pixels.sample_count > limits.MOST_CHANNELS:
+    stored = _array_image(name, array, axes)
+    if stored.sample_count > limits.MOST_CHANNELS:
         raise ImgfeatError(
-            f"{name} has {pixels.sample_count:,} channels; the limit is {limits.MOST_CHANNELS}. "
+            f"{name} has {stored.sample_count:,} channels; the limit is {limits.MOST_CHANNELS}. "
             "Give the right channel_axis."
         )
-    coverage = ArrayPixels(~np.ma.getmaskarray(array), axes) if is_masked else None
-    return PlaneRaster(pixels.as_image(name, coverage=coverage), None)
+    return PlaneRaster(stored, None)

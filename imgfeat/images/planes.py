@@ -18,12 +18,14 @@ from imgfeat.images.readers.stored import StoredImage
 from imgfeat.windows import Window
 
 _SMALL_BYTES = 2**26
+_LEAST_RAMP_STEPS = 192
 
 
 class PlaneRaster:
     """The chosen channels of one plane of a file or an array. It keeps no decoded pixels."""
 
     def __init__(self, stored: StoredImage, choice: str | None) -> None:
+        stored = _settle_alpha(stored, choice)
         self.stored, self.choice, self.plane = stored, choice, 0
         self.name, self.shape = stored.plane_name(0), stored.upright.shape
         self.pixel_size_um = stored.geometry.pixel_size_um
@@ -33,7 +35,8 @@ class PlaneRaster:
         if self._colours is not None:
             count = self._colours.shape[1]
         names = _real_names(stored)
-        self.chosen = _choose(stored.name, choice, count, names) if choice else range(count)
+        is_some = choice and (choice != "all" or "all" in (names or ()))
+        self.chosen = _choose(stored.name, str(choice), count, names) if is_some else range(count)
         if len(self.chosen) > limits.MOST_CHANNELS:
             raise ImgfeatError(
                 f"{stored.name} has {len(self.chosen):,} channels; the limit is "
@@ -43,6 +46,18 @@ class PlaneRaster:
         self.channel_count = len(self.chosen)
         self.channel_names = tuple(names[at] for at in self.chosen) if names else None
         self.dtype = stored.native_dtype if self._colours is None else np.dtype(np.uint8)
+        self._calibration = None
+        if len(stored.calibration) == stored.sample_count and len(self._own) == count:
+            pairs = [stored.calibration[self._own[at]] for at in self.chosen]
+            if set(stored.calibration) != {(1, 0)}:
+                self._calibration = np.array(pairs).T
+                self.dtype = np.promote_types(
+                    np.float32, self.dtype if self.dtype.kind == "f" else "f4"
+                )
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self._calibration is not None
 
     def at(self, plane: int) -> "PlaneRaster":
         other = copy(self)
@@ -62,9 +77,14 @@ class PlaneRaster:
         if stored.coverage:
             covered = stored.read(plane, window, source=stored.coverage)
             masks.append(np.asarray(covered.all(axis=2)))
+        if stored.data_rows is not None and window.bottom > stored.data_rows:
+            is_above = np.arange(window.top, window.bottom) < stored.data_rows
+            masks.append(np.broadcast_to(is_above[:, None], window.shape))
         values = self._apply_photometric(values)
         if needs_all and not self._is_all:
             values = values.take(self.chosen, axis=2)
+        if self._calibration is not None:
+            values = (values * self._calibration[0] + self._calibration[1]).astype(self.dtype)
         if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
             masks.append(finite.all(axis=2))
         masks = [mask for mask in masks if not mask.all()]
@@ -105,6 +125,23 @@ class PlaneRaster:
         return values
 
 
+def _settle_alpha(stored: StoredImage, choice: str | None) -> StoredImage:
+    """A sample that is tagged as alpha is a channel if it is asked for as one."""
+    if stored.alpha is None:
+        return stored
+    words = [word.strip() for word in (choice or "").split(",")]
+    if str(stored.sample_count) in words or (choice and stored.is_alpha_doubtful):
+        return replace(stored, alpha=None)
+    if stored.is_alpha_doubtful:
+        numbers = [str(number + 1) for number in range(stored.sample_count)]
+        raise ImgfeatError(
+            f"{stored.name} tags a band as transparency, but it looks like a measurement, such as "
+            f"infrared or a stain. Give --channels {','.join(numbers)} to use it, or "
+            f"--channels {','.join(numbers[:-1])} to leave it out."
+        )
+    return stored
+
+
 def _invert(values: NDArray[Any], bits: int | None) -> NDArray[Any]:
     if values.dtype.kind == "u" and bits:
         return np.asarray(2**bits - 1 - values)
@@ -115,7 +152,15 @@ def _colour_table(stored: StoredImage) -> NDArray[np.uint8] | None:
     if stored.model != "palette" or stored.palette is None:
         return None
     colours = stored.palette[:, :3]
-    return np.ascontiguousarray(colours[:, :1] if (colours == colours[:, :1]).all() else colours)
+    greys = np.flatnonzero((colours == colours[:, :1]).all(axis=1))
+    levels = colours[greys, 0]
+    steps = np.diff(levels.astype(int))
+    # Electron microscopes keep a few entries of a grey ramp for the colours of annotations.
+    is_ramp = max(np.sum(steps > 0), np.sum(steps < 0)) >= _LEAST_RAMP_STEPS
+    if len(greys) < len(colours) and not is_ramp:
+        return np.ascontiguousarray(colours)
+    filled = np.interp(np.arange(len(colours)), greys, levels)
+    return np.asarray(np.rint(filled), np.uint8).reshape(-1, 1)
 
 
 def _real_names(stored: StoredImage) -> tuple[str, ...] | None:
@@ -158,7 +203,7 @@ def overview(raster: Raster, longest_side: int) -> Raster:
         is_alike = level.stack == stored.geometry.stack and level.sample_count == count
         if is_alike and max(level.shape) >= longest_side:
             geometry = Geometry(level.shape, level.stack)
-            coarse = replace(stored, pixels=level, geometry=geometry, coverage=None)
+            coarse = replace(stored, pixels=level, geometry=geometry, coverage=None, data_rows=None)
             return PlaneRaster(coarse, raster.choice).at(raster.plane)
     return raster
 

@@ -1,20 +1,27 @@
 """An image file as it was when a job listed it, so that a later change can be told."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from imgfeat.files.fingerprints import content_stamp, stamp
-from imgfeat.images import ReadOptions, further_files
+from imgfeat.files.fingerprints import content_stamp, digest_of, stamp
+from imgfeat.images import ReadOptions, image_files
 
 
-def image_stamp(path: Path) -> str:
+def image_stamp(path: Path, options: ReadOptions) -> str:
     """The stamp of an input, which starts with its size, and of all that is read with it."""
-    return ":".join(stamp(file, is_input=True) for file in (path, *further_files(path)))
+    return _joined([stamp(file, is_input=True) for file in image_files(path, options)], options)
 
 
-def image_exists(path: Path) -> bool:
-    return os.path.exists(path)  # noqa: PTH110 - it never raises
+def _joined(stamps: list[str], options: ReadOptions) -> str:
+    """A volume may have thousands of files, whose stamps are too long to store."""
+    if len(stamps) == 1 or not (options.join or options.stack):
+        return ":".join(stamps)
+    return f"{sum(int(one.partition(':')[0] or 0) for one in stamps)}:{digest_of(stamps)}"
+
+
+def image_exists(path: Path, options: ReadOptions) -> bool:
+    return os.path.exists(image_files(path, options)[0])  # noqa: PTH110 - it never raises
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,12 +42,17 @@ class SourceFile:
         return self.with_options(self.stamp)
 
     def with_options(self, stamps: str) -> str:
-        return f"{stamps} {self.options.axes!a} {self.options.channels!a}"
+        further = replace(self.options, axes=None, channels=None).arguments()
+        return " ".join([stamps, ascii(self.options.axes), ascii(self.options.channels), *further])
 
     def read_content(self) -> str:
         """As the stamp, but the same for a copy."""
-        return ":".join(map(content_stamp, (self.path, *further_files(self.path))))
+        files = image_files(self.path, self.options)
+        # A file of many series would be read through once for each.
+        is_series = len(files) == 1 and files[0] != self.path
+        return _joined(list(map(stamp if is_series else content_stamp, files)), self.options)
 
     def has_changed(self) -> bool:
         """Since ``content`` was read. Backup and cloud tools change dates alone."""
-        return image_stamp(self.path) != self.stamp and self.read_content() != self.content
+        is_touched = image_stamp(self.path, self.options) != self.stamp
+        return is_touched and self.read_content() != self.content

@@ -11,8 +11,9 @@ from typing import Any
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.images import ReadOptions
+from imgfeat.images.readers.series import whole_file_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "index.json"
 GENERATION = re.compile(r"data-[0-9a-f]{12}")
 _MOST_BYTES = 2**27
@@ -83,10 +84,18 @@ class IndexManifest:
         rest = replace(self, sources=sources)
         return replace(self, sources=sources | {source: None}) if rest.options_for(source) else rest
 
+    @property
+    def version(self) -> int:
+        """An index that uses none of the options of version 2 stays one that 0.1.0 can read."""
+        stated = filter(None, self.sources.values())
+        return FORMAT_VERSION if any(o.join or o.stack or o.pixel_size for o in stated) else 1
+
     def save(self, folder: Path) -> None:
-        fields = asdict(self) | {"revision": os.urandom(8).hex()}
+        fields: dict[str, Any] = asdict(self) | {"revision": os.urandom(8).hex()}
+        for own in filter(None, fields["sources"].values()) if self.version == 1 else ():
+            del own["join"], own["stack"], own["pixel_size"]
         with replacing(folder / MANIFEST) as draft, draft.open("w", encoding="utf-8") as file:
-            json.dump({"version": FORMAT_VERSION, **fields}, file, indent=1)
+            json.dump({"version": self.version, **fields}, file, indent=1)
             file.flush()
             os.fsync(file.fileno())
 
@@ -102,6 +111,8 @@ def holds(folder: str, stored: str) -> bool:
 
 def _holders(stored: str) -> Iterator[str]:
     """A path and the folders above it; those above the index are spelt "..", "../.." and so on."""
+    if "#" in stored:
+        yield from (stored, whole_file_name(stored))
     while stored and not stored.endswith("/..") and stored != "..":
         yield stored
         stored = stored.rpartition("/")[0]

@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from imgfeat.errors import Failure
-from imgfeat.images import IMAGE_SUFFIXES, find_images
+from imgfeat.images import IMAGE_SUFFIXES, ReadOptions, find_images
 from imgfeat.images.source_file import SourceFile, image_exists, image_stamp
 from imgfeat.index.manifest import IndexManifest, holds
 
@@ -27,27 +27,34 @@ class Changes:
 def list_files(manifest: IndexManifest, source: str, index: Path) -> list[SourceFile]:
     root = manifest.locate(source)
     start, files = len(os.fspath(root).rstrip(os.sep)), []
-    for path in find_images(root, exclude=index):
+    own = manifest.options_for(source) or ReadOptions()
+    for path in find_images(root, options=own, exclude=index):
         text = os.fspath(path)
         name = source + text[start:].replace(os.sep, "/")
-        if source.endswith("../.."):  # a way up and down again has a shorter spelling
+        # A way up and down again has a shorter spelling, and a series is named beside its file.
+        if source.endswith("../..") or not path.is_relative_to(root):
             name = Path(os.path.relpath(text, manifest.home)).as_posix()
-        if options := manifest.options_for(name):
-            files.append(SourceFile(name, path, options, image_stamp(path)))
+        options = manifest.options_for(name)
+        if options and (options.join, options.stack) == (own.join, own.stack):
+            files.append(SourceFile(name, path, options, image_stamp(path, options)))
     return files
+
+
+def exists(manifest: IndexManifest, name: str) -> bool:
+    return image_exists(manifest.locate(name), manifest.options_for(name) or ReadOptions())
 
 
 def is_out_of_reach(manifest: IndexManifest, source: str) -> bool:
     """Whether an added folder is missing as a whole, so that it may only be unplugged."""
     path = manifest.locate(source)
     was_file = source.lower().endswith(IMAGE_SUFFIXES) and path.parent.exists()
-    return not (was_file or image_exists(path))
+    return not (was_file or exists(manifest, source))
 
 
 def is_gone(manifest: IndexManifest, name: str) -> bool:
     """Whether an indexed file has been moved or deleted."""
     sources = (source for source in manifest.roots if holds(source, name))
-    return not image_exists(manifest.locate(name)) and not any(
+    return not exists(manifest, name) and not any(
         is_out_of_reach(manifest, source) for source in sources
     )
 

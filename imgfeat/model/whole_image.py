@@ -3,14 +3,13 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.describing import TILE_SIDE
-from imgfeat.images import as_raster, open_image
+from imgfeat.images import ImageFile, as_image, as_raster
 from imgfeat.images.raster import Raster
 from imgfeat.model.prepared import PreparedImage
 from imgfeat.windows import Window, tiles
@@ -27,8 +26,8 @@ class WholeImageMap(Generic[Prepared]):
 
     def __call__(self, image: Any, channel_axis: int, workers: int | None) -> Any:
         """Shape (*stack, row, col, *depth); lazy for a Dask array."""
-        if isinstance(image, str | os.PathLike):
-            file = open_image(Path(image))
+        if isinstance(image, str | os.PathLike | ImageFile):
+            file = as_image(image)
             planes = [self._compute(plane, workers) for plane in file.planes]
             return np.stack(planes).reshape(*file.stack.values(), *planes[0].shape)
         raster = as_raster(image, channel_axis=channel_axis)

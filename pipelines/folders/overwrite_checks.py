@@ -8,7 +8,7 @@ from pathlib import Path
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.fingerprints import identity
 from imgfeat.files.own_folders import claims_in
-from imgfeat.images import ReadOptions, find_images
+from imgfeat.images import ReadOptions, name_images
 from imgfeat.images.source_file import SourceFile, image_stamp
 
 
@@ -16,16 +16,18 @@ def find_inputs(
     images: Path, out: Path, options: ReadOptions, *, others: Iterable[Path] = ()
 ) -> list[SourceFile]:
     """Files by their relative names, leaving out outputs and the ``others``, such as masks."""
-    real_images, depth = images.resolve(), len(images.absolute().parts)
-    found = find_images(images, exclude=out if real_images in out.resolve().parents else None)
-    own_name = images.name or real_images.name
-    paths = {"/".join(path.parts[depth:]) or own_name: path for path in map(Path.absolute, found)}
+    real_images = images.resolve()
+    exclude = out if real_images in out.resolve().parents else None
+    found = name_images(images, options=options, exclude=exclude)
+    paths = {name: path.absolute() for path, name in found.items()}
     for other in others:
         if (real := other.parent.resolve() / other.name).is_relative_to(real_images):
             paths.pop(real.relative_to(real_images).as_posix(), None)
     if not paths:
         raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
-    return [SourceFile(name, path, options, image_stamp(path)) for name, path in paths.items()]
+    return [
+        SourceFile(name, path, options, image_stamp(path, options)) for name, path in paths.items()
+    ]
 
 
 def check_targets(out: Path, names: Sequence[str], inputs: Iterable[str | Path]) -> None:

@@ -17,10 +17,11 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.fingerprints import checksum
 from imgfeat.files.locks import take_lock
 from imgfeat.images import ReadOptions
-from imgfeat.images.source_file import SourceFile
+from imgfeat.images.finding import locate_set
+from imgfeat.images.source_file import SourceFile, image_exists
 from imgfeat.index.manifest import GENERATION, MANIFEST, IndexManifest, holds, read_manifest
 from imgfeat.index.query import Box, Hit, Query, Region
-from imgfeat.index.source_files import Changes, digest, is_out_of_reach, list_files
+from imgfeat.index.source_files import Changes, digest, exists, is_out_of_reach, list_files
 from imgfeat.options import split_options
 from imgfeat.pipelines.scheduling import Execution, Progress
 
@@ -83,7 +84,9 @@ class Index:
             Numbers of files. One that cannot be read is among the ``failures``.
         """
         reading, running = split_options(shared)
-        if not Path(images).exists():
+        if located := locate_set(Path(images), reading):
+            images = located[0]  # one channel's file stands for the image
+        elif not image_exists(Path(images), reading):
             raise ImgfeatError(f"{images} does not exist. Check the path.")
         with self._writing(creating=True) as before:
             source = before.stored_path(Path(images))
@@ -344,7 +347,7 @@ class Index:
         missing = {}
         for source in manifest.roots:
             path = manifest.locate(source)
-            if path.exists():
+            if exists(manifest, source):
                 files |= {file.name: file for file in list_files(manifest, source, self.path)}
             elif is_out_of_reach(manifest, source):
                 message = (

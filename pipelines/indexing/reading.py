@@ -15,7 +15,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions
 from imgfeat.index.descriptor import Vectors
 from imgfeat.index.descriptor_file import load_descriptor
-from imgfeat.index.manifest import FORMAT_VERSION, IndexManifest
+from imgfeat.index.manifest import IndexManifest
 from imgfeat.index.query import Hit, Query, Region
 from imgfeat.index.query_vector import describe_region
 from imgfeat.index.searching import Match, scorer, search
@@ -106,7 +106,7 @@ class IndexReader:
         listed = self.snapshot.catalogue
         areas = listed.pixels @ listed.shares if len(listed) else np.zeros(len(self.names))
         return Info(
-            FORMAT_VERSION,
+            self.manifest.version,
             len(np.unique(listed.file_numbers)),
             len(listed),
             int(listed.regions.sum()),

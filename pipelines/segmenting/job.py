@@ -216,6 +216,6 @@ class SegmentJob:
 def _all_channels(image: ImageFile, file: InputFile) -> Sequence[Raster]:
     """Objects are measured in the channels that the model does not read, too."""
     try:
-        return open_image(file.path, replace(file.options, channels=None)).planes
+        return open_image(file.path, replace(file.options, channels="all")).planes
     except ImgfeatError:  # more than can be used at once
         return image.planes

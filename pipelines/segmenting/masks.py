@@ -54,7 +54,9 @@ class Masks:
 
     def stamp(self, name: str) -> str:
         """The same for a copy of the mask."""
-        return repr([_content(path, image_stamp(path)) for path in self.candidates(name)])
+        return repr(
+            [_content(path, image_stamp(path, ReadOptions())) for path in self.candidates(name)]
+        )
 
     def planes(self, name: str, image: ImageFile) -> list["PlaneMask"]:
         """A mask for each plane of an image; a mask of one plane serves them all."""

@@ -148,7 +148,7 @@ def _open_unlabelled(
     """A sample of the images without labels: those among the training images, and those given."""
     candidates: list[Any] = list(labelled.unlabelled)
     if isinstance(given, str | PathLike):
-        if not (found := find_images(Path(given))):
+        if not (found := find_images(Path(given), options=options)):
             raise ImgfeatError(f"{given} holds no images. Give --unlabelled a folder of them.")
         candidates += found
     elif given is not None:

@@ -53,7 +53,7 @@ def test_transparent_png_pixels_hold_no_data(formats):
 def test_pictures_look_as_pillow_shows_them(formats, folder):
     for path in find_images(formats / folder):
         expected = np.asarray(ImageOps.exif_transpose(Image.open(path)).convert("RGB"))
-        difference = read(path).values.astype(np.int16) - expected
+        difference = whole(open_image(path).planes[0]).values.astype(np.int16) - expected
         assert np.abs(difference).max() <= 1, path
 
 

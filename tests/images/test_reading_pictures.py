@@ -1,4 +1,6 @@
+import os
 import pickle
+from pathlib import Path
 
 import cv2
 import dask.array
@@ -10,7 +12,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import as_raster, find_images, in_memory, open_mask, open_raster
+from imgfeat.images import as_raster, find_images, in_memory, open_image, open_mask, open_raster
 from imgfeat.images.readers import png
 from imgfeat.windows import Window, tiles
 
@@ -151,3 +153,28 @@ def test_finding_keeps_images_and_skips_the_rest(tmp_path):
     assert find_images(tmp_path / "s.zarr") == [tmp_path / "s.zarr"]
     with pytest.raises(ImgfeatError, match="does not exist"):
         find_images(tmp_path / "nowhere")
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp"])
+def test_the_frames_of_an_animation_are_a_stack_in_time(tmp_path, suffix):
+    first, *rest = (Image.new("RGB", (9, 8), (level, 0, 0)) for level in (10, 120, 250))
+    first.save(tmp_path / f"a.{suffix}", save_all=True, append_images=rest, lossless=True)
+    image = open_image(tmp_path / f"a.{suffix}")
+    assert image.stack == {"T": 3}
+    assert [whole(plane).values[0, 0].tolist() for plane in image.planes] == [
+        [level, 0, 0] for level in (10, 120, 250)
+    ]
+
+
+def test_subfolders_are_searched_where_files_have_no_numbers(tmp_path, monkeypatch):
+    (tmp_path / "a/b").mkdir(parents=True)
+    (tmp_path / "a/b/up").symlink_to(tmp_path)
+    Image.new("L", (2, 2)).save(tmp_path / "a/b/c.png")
+    stat = Path.stat
+
+    def unnumbered(path, **options):
+        mode, _, *rest = stat(path, **options)
+        return os.stat_result((mode, 0, *rest))
+
+    monkeypatch.setattr(Path, "stat", unnumbered)
+    assert find_images(tmp_path) == [tmp_path / "a/b/c.png"]

@@ -158,12 +158,19 @@ def test_channels_are_chosen_by_name_or_number(path, kind, metadata):
             read(path, channels=choice)
 
 
-def test_a_fourth_band_tagged_as_alpha_stays_a_channel(path):
-    values = noise(20, 20, 4)
-    values[:5, :, 3] = 0
-    tifffile.imwrite(path, values)
-    assert_array_equal(read(path).values, values)
-    assert read(path).valid is None
+def test_tiles_of_one_flight_have_the_same_channels_whatever_their_values(path):
+    land, glare = noise(20, 20, 4), noise(20, 20, 4)
+    land[:5, :, 3], glare[..., 3] = 0, 255
+    for values in glare, land:
+        tifffile.imwrite(path, values)
+        assert_array_equal(read(path, channels="1,2,3,4").values, values)
+        assert_array_equal(read(path, channels="1,2,3").values, values[..., :3])
+        assert read(path, channels="1,2,3").valid is None
+        tifffile.imwrite(path.with_name("planar.tif"), np.moveaxis(values, 2, 0), photometric="rgb")
+        assert_array_equal(read(path.with_name("planar.tif")).values, values)
+    with pytest.raises(ImgfeatError, match=r"looks like a measurement.*--channels 1,2,3,4"):
+        read(path)
+    assert_array_equal(read(path, channels="all").values, land)
 
 
 def test_a_description_left_from_before_a_crop_is_ignored(path):

@@ -192,9 +192,9 @@ def test_wrong_calls_leave_folders_as_they_were(images, tmp_path):
 
 def test_a_newer_format_is_refused(index, images):
     path = index.path / "index.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 3}))
     for call in found, Index.info, Index.rebuild, lambda index: index.add(images):
-        with pytest.raises(ImgfeatError, match=r"format 2.*Upgrade"):
+        with pytest.raises(ImgfeatError, match=r"format 3.*Upgrade"):
             call(index)
 
 

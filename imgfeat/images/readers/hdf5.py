@@ -11,18 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images.axes import ArrayPixels, axes_named, settle_axes, unnamed_axes
-from imgfeat.images.readers.block_cache import CachedArray
-from imgfeat.images.readers.stored import StoredImage
+from imgfeat.images.geometry import spacing_from
+from imgfeat.images.readers.arrays import ImageArray, import_extra
+
+PROJECT_IMAGES = "Input Data/local_data"
 
 
 @contextmanager
 def opened_hdf5(path: Path) -> Iterator[Any]:
-    try:
-        import h5py
-    except ImportError:
-        raise ImgfeatError(f"Reading {path} needs h5py. Install imgfeat[ilastik].") from None
-    with h5py.File(path, "r", locking=False) as file:
+    with import_extra("h5py", "ilastik", path).File(path, "r", locking=False) as file:
         yield file
 
 
@@ -33,7 +30,7 @@ def axis_keys(axistags: str | bytes) -> str:
 
 @dataclass(frozen=True)
 class _Hdf5Array:
-    """Each read opens the file for itself, so this pickles and no handle stays open."""
+    """Each read opens the file for itself, so that ilastik can save it meanwhile."""
 
     path: Path
     key: str
@@ -46,19 +43,28 @@ class _Hdf5Array:
             return np.asarray(file[self.key][box])
 
 
-def open_file(path: Path, given_axes: str | None) -> StoredImage:
+@contextmanager
+def read_hdf5(path: Path) -> Iterator[list[ImageArray]]:
+    """The only array of a file; of an ilastik project, the images that it holds, by name."""
     with opened_hdf5(path) as file:
-        found = _only_image(path, file)
-        if tags := found.attrs.get("axistags"):
-            axes = axes_named(path, found.shape, axis_keys(tags))
-        else:
-            axes = settle_axes(str(path), found.shape, unnamed_axes(found.shape), given_axes)
-        chunks = found.chunks or (1,) * found.ndim
-        dataset = _Hdf5Array(path.absolute(), found.name, found.shape, chunks, found.dtype)
-    return ArrayPixels(CachedArray(path, dataset, axes), axes).as_image(path)
+        held = file.get(PROJECT_IMAGES)
+        arrays = [held[key] for key in sorted(held)] if held else [_only_array(path, file)]
+        images = [_describe(path, array) for array in arrays]
+    yield images
 
 
-def _only_image(path: Path, file: Any) -> Any:
+def _describe(path: Path, found: Any) -> ImageArray:
+    if found.external or found.is_virtual:
+        raise ImgfeatError(f"{path} keeps its pixels in other files. Save them in it.")
+    tags, chunks = found.attrs.get("axistags"), found.chunks or (1,) * found.ndim
+    array = _Hdf5Array(path, found.name, found.shape, chunks, found.dtype)
+    # Fiji's plug-in lists z, y and x.
+    sides = zip("XYZ", found.attrs.get("element_size_um", [])[::-1], strict=False)
+    spacing = spacing_from({axis: (f"{side:.7g}", "um") for axis, side in sides})
+    return ImageArray(array, axis_keys(tags) if tags else None, spacing)
+
+
+def _only_array(path: Path, file: Any) -> Any:
     keys: list[str] = []
     file.visit(keys.append)
     images = [key for key in keys if getattr(file[key], "ndim", 0) >= 2]
@@ -67,7 +73,4 @@ def _only_image(path: Path, file: Any) -> Any:
             f"{path} holds {len(images)} arrays that could be images, where one is needed. "
             "Save each image in a file of its own."
         )
-    found = file[images[0]]
-    if found.external or found.is_virtual:
-        raise ImgfeatError(f"{path} keeps its pixels in other files. Save them in it.")
-    return found
+    return file[images[0]]

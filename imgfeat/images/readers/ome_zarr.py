@@ -1,22 +1,51 @@
 """OME-Zarr 0.4 and 0.5 at full resolution, and bare Zarr arrays."""
 
-import math
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import zarr
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.own_folders import is_zarr
 from imgfeat.images.axes import ArrayPixels, axes_named, settle_axes, unnamed_axes
-from imgfeat.images.geometry import Georeference, spacing_from
+from imgfeat.images.geometry import AxisPlacement, Georeference, spacing_from
 from imgfeat.images.readers.block_cache import CachedArray
+from imgfeat.images.readers.georeferencing import georeference_named
 from imgfeat.images.readers.stored import StoredImage
 
 _AXIS_TYPES = {"channel": "C", "time": "T"}
 
 
-def open_file(path: Path, given_axes: str | None) -> StoredImage:
+def images_in(path: Path) -> list[Path]:
+    """The images of a store: itself, or the series of bioformats2raw, or the fields of a plate."""
+    ome = _ome(zarr.open(path.absolute(), mode="r"))
+    if "plate" in ome:
+        wells = [_inside(path, well["path"]) for well in ome["plate"]["wells"]]
+        return [field for well in wells for field in images_in(well)]
+    if "well" in ome:
+        return [_inside(path, field["path"]) for field in ome["well"]["images"]]
+    if "bioformats2raw.layout" in ome and "multiscales" not in ome:
+        listed = _ome(zarr.open(path.absolute() / "OME", mode="r")) if is_zarr(path / "OME") else {}
+        numbered = sorted((one.name for one in path.iterdir() if one.name.isdecimal()), key=int)
+        return [_inside(path, key) for key in listed.get("series", numbered)]
+    return [path]
+
+
+def _inside(store: Path, key: str) -> Path:
+    if not re.fullmatch(r"[\w-][\w.-]*(/[\w-][\w.-]*)*", key):
+        raise ValueError(f"it names an image at {key!r}, outside itself")
+    return store / key
+
+
+def _ome(node: Any) -> dict[str, Any]:
+    attributes = dict(node.attrs)
+    return dict(attributes.get("ome", attributes))
+
+
+def open_file(path: Path, given_axes: str | None, series: int | None) -> StoredImage:
     node = zarr.open(path.absolute(), mode="r")
     if isinstance(node, zarr.Array):
         stated = getattr(node.metadata, "dimension_names", None) or ()
@@ -25,13 +54,15 @@ def open_file(path: Path, given_axes: str | None) -> StoredImage:
         else:
             axes = settle_axes(str(path), node.shape, unnamed_axes(node.shape), given_axes)
         return _pixels(path, node, axes).as_image(path)
-    attributes: dict[str, Any] = dict(node.attrs)
-    ome = attributes.get("ome", attributes)
-    if "bioformats2raw.layout" in ome and "multiscales" not in ome:
-        return open_file(path / "0", given_axes)
+    ome = _ome(node)
     if not ome.get("multiscales"):
+        inner = [image for image in images_in(path) if image != path]
+        if len(inner) == 1:
+            return open_file(inner[0], given_axes, None)
         raise ImgfeatError(
-            f"{path} is a Zarr group with no OME image. Give the path of one inside it."
+            f"{path} holds {len(inner)} images. Name one, from {inner[0]} to {inner[-1]}."
+            if inner
+            else f"{path} is a Zarr group with no OME image. Give the path of one inside it."
         )
     pyramid = ome["multiscales"][0]
     level, *coarser = pyramid["datasets"]
@@ -41,21 +72,26 @@ def open_file(path: Path, given_axes: str | None) -> StoredImage:
     ]
     names = (_AXIS_TYPES.get(entry.get("type", "")) or entry["name"] for entry in entries)
     axes = axes_named(path, array.shape, names)
-    scales = [
-        change["scale"]
-        for holder in (level, pyramid)
-        for change in holder.get("coordinateTransformations", ())
-        if "scale" in change
-    ]
-    steps = {
-        axis: (math.prod(scale[at] for scale in scales), entry.get("unit"))
-        for at, (axis, entry) in enumerate(zip(axes, entries, strict=True))
-    }
+    scale, translation = np.ones(len(axes)), np.zeros(len(axes))
+    for holder in level, pyramid:
+        for change in holder.get("coordinateTransformations", ()):
+            factor = change.get("scale", 1)
+            scale, translation = scale * factor, translation * factor + change.get("translation", 0)
+    units = (entry.get("unit") for entry in entries)
+    placement = dict(
+        zip(axes, map(AxisPlacement, scale.tolist(), translation.tolist(), units), strict=True)
+    )
+    spacing = spacing_from({axis: (one.scale, one.unit) for axis, one in placement.items()})
+    says_more = translation.any() or any(
+        one.scale != spacing.get(axis, 1) for axis, one in placement.items()
+    )
+    pixels = _pixels(path, array, axes)
     channels = ome.get("omero", {}).get("channels", ())
-    return _pixels(path, array, axes).as_image(
+    return pixels.as_image(
         path,
-        spacing_from(steps),
-        _georeference(attributes),
+        spacing,
+        _georeference(dict(node.attrs), pixels.shape),
+        placement if says_more else None,
         channel_names=tuple(str(channel.get("label") or "") for channel in channels),
         overviews=tuple(partial(_overview, path.absolute(), one["path"], axes) for one in coarser),
     )
@@ -72,10 +108,11 @@ def _pixels(path: Path, array: Any, axes: str) -> ArrayPixels:
     return ArrayPixels(CachedArray(path, array, axes), axes)
 
 
-def _georeference(attributes: dict[str, Any]) -> Georeference | None:
+def _georeference(attributes: dict[str, Any], shape: tuple[int, int]) -> Georeference | None:
     """OME-Zarr has no map coordinates; these keys are those of the GeoZarr conventions."""
     if "spatial:transform" not in attributes:
         return None
     a, b, c, d, e, f = map(float, attributes["spatial:transform"])
     authority, _, code = attributes.get("proj:code", "").partition(":")
-    return Georeference((a, b, c, d, e, f), int(code) if authority == "EPSG" else None)
+    epsg = int(code) if authority == "EPSG" else None
+    return georeference_named(epsg, attributes.get("proj:wkt2"), (a, b, c, d, e, f), shape)

@@ -1,4 +1,4 @@
-"""JPEG, WebP, BMP and GIF. Of an animation, the first frame is the image."""
+"""JPEG, WebP, BMP and GIF, and animations, whose frames are a stack in time."""
 
 import math
 import struct
@@ -11,22 +11,29 @@ from typing import Any, BinaryIO
 import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from imgfeat.images.geometry import Geometry
+from imgfeat.images.readers.decode_errors import check_decoded_size
 from imgfeat.images.readers.stored import StoredImage, WholePixels
 
 _ORIENTATION = 274
 _END_OF_IMAGE = b"\xff\xd9"
 # The best that each coding can do. WebP has no such bound, but its sides have a low one.
 _MOST_PIXELS_PER_BYTE = {"JPEG": 512, "BMP": 512, "GIF": 4096, "WEBP": math.inf}
-_PLUGINS = {b"\xff": "Jpeg", b"R": "WebP", b"B": "Bmp", b"G": "Gif"}  # by first byte
+_PLUGINS_BY_FIRST_BYTE = {b"\xff": "Jpeg", b"R": "WebP", b"B": "Bmp", b"G": "Gif", b"\x89": "Png"}
 
 
-def open_file(path: Path, axes: str | None) -> StoredImage:
+def open_file(path: Path, axes: str | None, series: int | None) -> StoredImage:
     with path.open("rb") as file:
         image, scan_start = _header(file), file.tell()
+        frames = getattr(image, "n_frames", 1)
     cols, rows = image.size
+    if frames > 1:
+        check_decoded_size(path, frames * rows * cols * 4)
+        pixels = WholePixels(path.absolute(), (rows, cols, 4), _decode_frames, frames)
+        geometry = Geometry((rows, cols), {"T": frames})
+        return StoredImage(str(path), pixels, geometry, np.dtype(np.uint8), 4, alpha=3)
     count = len(image.getbands())
     if rows * cols > path.stat().st_size * _MOST_PIXELS_PER_BYTE[str(image.format)]:
         raise ValueError(f"the file is too small to hold {cols} x {rows} pixels")
@@ -60,7 +67,7 @@ def read_orientation(info: dict[Any, Any]) -> int:
 
 def _header(file: BinaryIO) -> Image.Image:
     # Image.open would apply Pillow's own limit on pixels, which real mosaics exceed.
-    kind = _PLUGINS[file.read(1)]
+    kind = _PLUGINS_BY_FIRST_BYTE[file.read(1)]
     file.seek(0)
     image: Image.Image = getattr(import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")(file)
     return image
@@ -76,6 +83,11 @@ def _palette(image: Image.Image, clear: int | None) -> NDArray[np.uint8]:
 
 def _decode_with_pillow(encoded: bytes) -> NDArray[Any]:
     return np.asarray(_header(BytesIO(encoded))).astype(np.uint8, copy=False)
+
+
+def _decode_frames(encoded: bytes) -> NDArray[Any]:
+    frames = ImageSequence.Iterator(_header(BytesIO(encoded)))
+    return np.stack([np.asarray(frame.convert("RGBA")) for frame in frames])
 
 
 def _decode_jpeg(encoded: bytes, scan_start: int, cmyk: bool) -> NDArray[Any]:

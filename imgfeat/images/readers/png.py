@@ -21,10 +21,14 @@ _SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
 _BEST_DEFLATE_RATIO = 1032
 
 
-def open_file(path: Path, axes: str | None) -> StoredImage:
+def open_file(path: Path, axes: str | None, series: int | None) -> StoredImage:
     file_size = path.stat().st_size
     with path.open("rb") as file:
-        chunks = dict(_chunks(file, (b"IHDR", b"PLTE", b"tRNS", b"eXIf"), file_size))
+        chunks = dict(_chunks(file, (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"acTL"), file_size))
+    if int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1:
+        from imgfeat.images.readers import pillow
+
+        return pillow.open_file(path, axes, series)
     cols, rows, bits, colour, *_ = _HEADER.unpack(chunks[b"IHDR"])
     count = _SAMPLES[colour]
     clear = chunks.get(b"tRNS")

@@ -1,7 +1,7 @@
 """An image's samples as its file holds them, and what the file says that they mean."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -32,22 +32,51 @@ class WholePixels:
     """Of a format that can only be decoded whole."""
 
     path: Path
-    shape: tuple[int, int, int]
+    shape: tuple[int, int, int]  # of a plane
     decode: Callable[[bytes], NDArray[Any]]
+    plane_count: int = 1
 
     def read(self, plane: int, window: Window, samples: Samples) -> NDArray[Any]:
-        if window.shape == self.shape[:2]:
-            values = self._decode_once()
+        if window.shape == self.shape[:2] and self.plane_count == 1:
+            values: NDArray[Any] = self._decode_once()[0]
         else:
             cache = cache_for((self.path, stamp(self.path, is_input=True)), 0)
-            values = cache.fetch(0, self._decode_once)[window.slices]
+            values = cache.fetch(0, self._decode_once)[plane][window.slices]
         return values if samples is None else values.take(samples, axis=2)
 
     def _decode_once(self) -> NDArray[Any]:
-        values = np.atleast_3d(self.decode(self.path.read_bytes()))
-        if values.shape != self.shape:
+        values = self.decode(self.path.read_bytes())
+        planes = np.atleast_3d(values)[np.newaxis] if self.plane_count == 1 else values
+        if planes.shape != (self.plane_count, *self.shape):
             raise ImgfeatError(f"{self.path} changed while it was being read. Run again.")
-        return values
+        return planes
+
+
+@dataclass(frozen=True)
+class ReopenedPixels:
+    """Pickles as a path; each process parses the file once for all the windows that it reads."""
+
+    parse: Callable[..., "StoredImage"]  # cached; takes the path, its stamp and the arguments
+    path: Path
+    arguments: tuple[Any, ...]
+    shape: tuple[int, int]
+    is_coverage: bool = False
+
+    @classmethod
+    def wrap(
+        cls, parse: Callable[..., "StoredImage"], path: Path, *arguments: Any
+    ) -> "StoredImage":
+        stored = parse(path.absolute(), stamp(path, is_input=True), *arguments)
+        pixels = cls(parse, path.absolute(), arguments, stored.geometry.shape)
+        coverage = replace(pixels, is_coverage=True) if stored.coverage else None
+        return replace(stored, name=str(path), pixels=pixels, coverage=coverage)
+
+    def read(self, plane: int, window: Window, samples: Samples) -> NDArray[Any]:
+        stored = self.parse(self.path, stamp(self.path, is_input=True), *self.arguments)
+        source = stored.coverage if self.is_coverage else stored.pixels
+        if source is None or stored.geometry.shape != self.shape:
+            raise ImgfeatError(f"{self.path} changed while it was being read. Run again.")
+        return source.read(plane, window, samples)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +94,11 @@ class StoredImage:
     model: Literal["plain", "min-is-white", "cmyk", "palette"] = "plain"
     palette: NDArray[np.uint8] | None = None  # (index, RGB or RGBA)
     alpha: int | None = None  # the number of that sample
+    is_alpha_doubtful: bool = False  # it is tagged as alpha, but looks like a measurement
     no_data: float | None = None
+    data_rows: int | None = None  # the rows below are an instrument's data bar
+    calibration: tuple[tuple[float, float], ...] = ()  # gain and offset by sample
+    depth_um: float | None = None  # where a single slice lies along its normal
     clear_colour: tuple[int, ...] | None = None
     coverage: StoredPixels | None = None  # a separate mask, zero where there is no data
     channel_names: tuple[str, ...] | None = None
@@ -91,6 +124,13 @@ class StoredImage:
     @property
     def native_dtype(self) -> np.dtype[Any]:
         return np.dtype(np.uint8) if self.dtype.kind == "b" else self.dtype.newbyteorder("=")
+
+    @property
+    def marks_holes(self) -> bool:
+        """Whether anything but NaN can say that a pixel holds no data."""
+        marks = self.alpha, self.no_data, self.clear_colour, self.coverage, self.data_rows
+        has_clear_entries = self.palette is not None and self.palette.shape[1] == 4
+        return has_clear_entries or any(mark is not None for mark in marks)
 
     @property
     def upright(self) -> Geometry:

@@ -2,11 +2,12 @@
 
 import math
 import re
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -15,12 +16,18 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
-from imgfeat.files.fingerprints import stamp
 from imgfeat.images.axes import UNSTATED, ArrayPixels, settle_axes
-from imgfeat.images.readers.decode_errors import decoding
-from imgfeat.images.readers.georeferencing import read_georeference
-from imgfeat.images.readers.stored import Samples, StoredImage
-from imgfeat.images.readers.tiff_metadata import ome_page_count, read_channel_names, read_spacing
+from imgfeat.images.readers.georeferencing import no_data_value, read_georeference
+from imgfeat.images.readers.ome_tiff import read_ome_set
+from imgfeat.images.readers.series import choose_series
+from imgfeat.images.readers.stored import ReopenedPixels, StoredImage
+from imgfeat.images.readers.tiff_metadata import (
+    ome_page_count,
+    read_calibration,
+    read_channel_names,
+    read_data_rows,
+    read_spacing,
+)
 from imgfeat.images.readers.tiff_pixels import Page, TiffArray
 from imgfeat.windows import Window
 
@@ -28,84 +35,109 @@ GDAL_NO_DATA = 42113
 _ORIENTATION = 274
 _JPEG = COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.APERIO_JP2000_YCBC
 _MOST_PAGES = 10 * limits.MOST_PLANES
-_ALPHA_SAMPLE_REACH = 128
+_ALPHA_SAMPLE_REACH, _LEAST_OPAQUE_SHARE = 128, 0.1
+_LARGEST_PREVIEW_SIDE = 512
+_SLIDE_EXTRAS = "thumbnail", "label", "macro", "overview", "map"
+
+# Pages appended one by one, and the positions of a plate, are series of one layout.
+_AlikeSeries = list[tifffile.TiffPageSeries]
 
 
-@dataclass(frozen=True)
-class _TiffPixels:
-    """Pickles as a path; each process parses the file once for all the windows that it reads."""
-
-    path: Path
-    axes: str | None
-    shape: tuple[int, int]
-    is_coverage: bool = False
-
-    def read(self, plane: int, window: Window, samples: Samples) -> NDArray[Any]:
-        stored = _parse(self.path, stamp(self.path, is_input=True), self.axes)
-        source = stored.coverage if self.is_coverage else stored.pixels
-        if source is None or stored.geometry.shape != self.shape:
-            raise ImgfeatError(f"{self.path} changed while it was being read. Run again.")
-        return source.read(plane, window, samples)
+def open_file(path: Path, axes: str | None, series: int | None) -> StoredImage:
+    return ReopenedPixels.wrap(_parse, path, axes, series)
 
 
-def open_file(path: Path, axes: str | None) -> StoredImage:
-    stored = _parse(path.absolute(), stamp(path, is_input=True), axes)
-    pixels = _TiffPixels(path.absolute(), axes, stored.geometry.shape)
-    coverage = replace(pixels, is_coverage=True) if stored.coverage else None
-    return replace(stored, name=str(path), pixels=pixels, coverage=coverage)
-
-
-def companions(path: Path) -> set[Path]:
-    """The other files that an OME-TIFF's pixels are read from; none if it cannot be read."""
-    with suppress(ImgfeatError), decoding(path):
-        description = str(tifffile.tiffcomment(path))
-        named = set(re.findall(r'(?:FileName|MetadataFile)="([^"]*)"', description))
-        if named - {path.name}:
-            pixels = _parse(path.absolute(), stamp(path, is_input=True), None).pixels
-            assert isinstance(pixels, ArrayPixels)
-            return {home.resolve() for home in pixels.array.paths} - {path.resolve()}
-    return set()
-
-
-def _overview(path: Path, axes: str | None, fill: float, level: int) -> ArrayPixels:
+def count_series(path: Path) -> int:
+    if images := read_ome_set(path).images:
+        return len(images)
     with tifffile.TiffFile(path) as tiff:
-        return _pixels(tiff, path, axes, fill, level)
+        return 1 if tiff.is_imagej else len(_pictures(tiff))
 
 
-@lru_cache(maxsize=32)
-def _parse(path: Path, version: str, given_axes: str | None) -> StoredImage:
-    """``version`` only tells the cache that the file has changed."""
-    with tifffile.TiffFile(path) as tiff:
+@contextmanager
+def _opened(path: Path, series: int | None) -> Iterator[tuple[tifffile.TiffFile, _AlikeSeries]]:
+    images, xml = read_ome_set(path).images, None
+    _check_page_count(path, sum(one.page_count for one in images))  # before tifffile lists them
+    is_whole = series is None and len({(one.layout, one.files) for one in images}) == 1
+    if images and not (is_whole and len(images) > 1):  # opened whole, alike positions are a stack
+        image = images[choose_series(path, len(images), series)]
+        path, xml, series = image.opened_from, ElementTree.tostring(image.element, "unicode"), None
+    # Micro-Manager's own index would bring in the other positions of its set.
+    flags: dict[str, Any] = {"omexml": xml, "is_mmstack": False} if xml else {}
+    with tifffile.TiffFile(path, **flags) as tiff:
         if not tiff.pages:
             raise ValueError("it has no pages")
-        _check_page_count(path, ome_page_count(tiff))  # before tifffile makes a list that long
-        if _has_stale_shape(tiff.pages.first):
-            tiff.is_shaped = False  # type: ignore[attr-defined]
-        page = tiff.series[0].keyframe
-        no_data = _no_data(page)
-        pixels = _pixels(tiff, path, given_axes, no_data or 0)
-        if tiff.is_ome and not any(map(path.samefile, pixels.array.paths)):
-            raise ImgfeatError(
-                f"{path} is one of several images of different sizes in an OME-TIFF set. "
-                "Export it on its own."
-            )
+        _check_page_count(path, ome_page_count(tiff))
+        pictures = _pictures(tiff)
+        yield tiff, pictures[choose_series(path, len(pictures), series)]
+
+
+def _pictures(tiff: tifffile.TiffFile) -> list[_AlikeSeries]:
+    """The images of a file, without its thumbnails and masks, and a slide's label and overview."""
+    if _has_stale_shape(tiff.pages.first):
+        tiff.is_shaped = False  # type: ignore[attr-defined]
+    alike: dict[Any, _AlikeSeries] = {}
+    for series in tiff.series:
+        alike.setdefault((series.shape, series.keyframe.hash), []).append(series)
+    pictures = [
+        picture
+        for picture in alike.values()
+        if not (picture[0].keyframe.is_mask or picture[0].keyframe.is_reduced)
+        and (picture[0].name or "").lower() not in _SLIDE_EXTRAS
+    ] or list(alike.values())[:1]
+    first = pictures[0][0].keyframe
+    return pictures[:1] + [one for one in pictures[1:] if not _is_preview(one[0].keyframe, first)]
+
+
+def _is_preview(page: tifffile.TiffPage, first: tifffile.TiffPage) -> bool:
+    """Cameras and electron microscopes append a small copy without marking it as one."""
+    down, across = page.imagelength / first.imagelength, page.imagewidth / first.imagewidth
+    is_small = max(page.imagelength, page.imagewidth) <= _LARGEST_PREVIEW_SIDE
+    is_copy = across <= 0.5 and math.isclose(down, across, rel_tol=0.02)
+    return (
+        is_small
+        and (is_copy or max(down, across) <= 0.25)
+        and first.imagewidth > _LARGEST_PREVIEW_SIDE // 2
+    )
+
+
+def _overview(
+    path: Path, axes: str | None, series: int | None, fill: float, level: int
+) -> ArrayPixels:
+    with _opened(path, series) as (tiff, picture):
+        return _pixels(tiff, picture, axes, fill, level)
+
+
+@lru_cache(maxsize=64)
+def _parse(path: Path, version: str, given_axes: str | None, series: int | None) -> StoredImage:
+    """``version`` only tells the cache that the file has changed."""
+    with _opened(path, series) as (tiff, picture):
+        page = picture[0].keyframe
+        text = page.tags.valueof(GDAL_NO_DATA)
+        stated = float(text.replace(",", ".")) if text else None
+        no_data = None if page.dtype is None else no_data_value(stated, page.dtype)
+        pixels = _pixels(tiff, picture, given_axes, no_data or 0)
         place = read_georeference(page.tags, pixels.shape)
-        palette = _palette(page)
+        palette, names = _palette(page), read_channel_names(tiff, picture[0])
+        alpha = _alpha(page, pixels, names, given_axes)
         return pixels.as_image(
             path,
-            read_spacing(tiff, page, place),
+            place.spacing if place else read_spacing(tiff, page),
             place,
-            alpha=_alpha(page, pixels),
+            alpha=alpha,
+            is_alpha_doubtful=alpha is not None and _holds_measurements(pixels, alpha),
             orientation=1 if place else int(page.tags.valueof(_ORIENTATION, 1)),
             bits=page.bitspersample if page.bitspersample in range(1, 16) else None,
             model=_model(tiff, page, pixels, palette),
             palette=palette,
             no_data=no_data,
-            coverage=_coverage(tiff, path, pixels),
-            channel_names=tuple(name or "" for name in read_channel_names(tiff, page)),
+            data_rows=read_data_rows(tiff, page),
+            calibration=read_calibration(page),
+            coverage=_coverage(tiff, pixels),
+            channel_names=tuple(name or "" for name in names),
             overviews=tuple(
-                partial(_overview, path, given_axes, no_data or 0, level)
-                for level in range(1, len(tiff.series[0].levels))
+                partial(_overview, path, given_axes, series, no_data or 0, level)
+                for level in range(1, len(picture[0].levels))
             ),
         )
 
@@ -124,15 +156,14 @@ def _check_page_count(path: Path, count: int) -> None:
 
 
 def _pixels(
-    tiff: tifffile.TiffFile, path: Path, given: str | None, fill: float, level: int = 0
+    tiff: tifffile.TiffFile, picture: _AlikeSeries, given: str | None, fill: float, level: int = 0
 ) -> ArrayPixels:
-    at_level = [series.levels[level] for series in tiff.series if level < len(series.levels)]
-    first = at_level[0]
+    path = Path(tiff.filehandle.path)
+    alike = [series.levels[level] for series in picture if level < len(series.levels)]
+    first = alike[0]
     page = first.keyframe
     if first.kind == "generic" and (ome_page_count(tiff) or tiff.is_imagej):
         raise ValueError("its pages do not match its description")
-    # Pages appended one by one, and the positions of a plate, are series of one layout.
-    alike = [one for one in at_level if one.shape == first.shape and one.keyframe.hash == page.hash]
     sizes = [len(alike), *first.shape]
     letters = UNSTATED + "".join(axis if axis in "TZCSYX" else UNSTATED for axis in first.axes)
     long_axes = [(axis, size) for axis, size in zip(letters, sizes, strict=True) if size != 1]
@@ -169,26 +200,14 @@ def _pages(series: tifffile.TiffPageSeries, path: Path) -> list[Page]:
             Page(path, (offsets + number * first.nbytes).tolist(), first.databytecounts)
             for number in range(count)
         ]
-    return [_page(page, path) for page in series]
+    return [_page(page) for page in series]
 
 
-def _page(page: tifffile.TiffPage | tifffile.TiffFrame | None, path: Path) -> Page:
+def _page(page: tifffile.TiffPage | tifffile.TiffFrame | None) -> Page:
     if page is None:
         raise ValueError("some of its pages, or the files that hold them, are missing")
-    home = Path(page.parent.filehandle.path) if page.parent.is_ome else path
+    home = Path(page.parent.filehandle.path)
     return Page(home, page.dataoffsets, page.databytecounts, page.jpegtables)
-
-
-def _no_data(page: tifffile.TiffPage) -> float | None:
-    text = page.tags.valueof(GDAL_NO_DATA)
-    if not text or page.dtype is None:
-        return None
-    value = float(text.replace(",", "."))
-    if page.dtype.kind == "f":
-        largest = float(np.finfo(page.dtype).max)
-        return float(np.clip(value, -largest, largest))
-    span = np.iinfo(np.uint8 if page.dtype.kind == "b" else page.dtype)
-    return int(value) if value.is_integer() and span.min <= value <= span.max else None
 
 
 def _palette(page: tifffile.TiffPage) -> NDArray[np.uint8] | None:
@@ -207,13 +226,13 @@ def _model(
     pixels: ArrayPixels,
     palette: NDArray[np.uint8] | None,
 ) -> Any:
+    # A microscopy program stores the colours that it showed intensities in as a palette.
+    keeps_display = tiff.is_imagej or tiff.is_ome
     if palette is not None:
-        # A microscopy program stores the colour ramp that it showed intensities in as a palette.
-        is_ramp = np.abs(np.diff(palette.astype(int), axis=0)).max() <= 32
-        is_display = is_ramp and (tiff.is_imagej or tiff.is_ome)
+        is_display = keeps_display and _is_lookup_table(palette)
         return "plain" if is_display or pixels.sample_count > 1 else "palette"
     if page.photometric == PHOTOMETRIC.MINISWHITE:
-        return "min-is-white"
+        return "plain" if tiff.is_imagej else "min-is-white"
     if page.photometric == PHOTOMETRIC.SEPARATED and pixels.sample_count >= 4:
         return "cmyk"
     is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
@@ -223,30 +242,48 @@ def _model(
     raise ImgfeatError(f"{tiff.filehandle.path} holds {kind} colour. Save it as RGB or grey.")
 
 
-def _alpha(page: tifffile.TiffPage, pixels: ArrayPixels) -> int | None:
-    """The sample that is tagged as alpha, unless it plainly holds measurements.
+def _is_lookup_table(palette: NDArray[np.uint8]) -> bool:
+    """Whether it is a ramp, but for a few jumps, and not the colours of a photograph."""
+    steps = np.abs(np.diff(palette.astype(int), axis=0)).max(axis=1)
+    is_padded = not steps[len(steps) // 2 :].any()
+    return bool(np.mean(steps > 32) <= (0 if is_padded else 0.1))
+
+
+def _alpha(
+    page: tifffile.TiffPage, pixels: ArrayPixels, names: list[Any], given_axes: str | None
+) -> int | None:
+    """The sample that is tagged as alpha, unless the file or the user says what else it is.
 
     GDAL and tifffile tag the fourth of four bands as alpha by default, even if it is infrared or
-    a stain. True alpha is opaque nearly everywhere that it is not clear.
+    a stain. Pixel values have no say, so that all files of one kind are read alike.
     """
     tagged = [at for at, kind in enumerate(page.extrasamples) if kind != EXTRASAMPLE.UNSPECIFIED]
     if not tagged or "S" not in pixels.axes or pixels.sample_count != page.samplesperpixel:
         return None
     alpha = page.samplesperpixel - len(page.extrasamples) + tagged[0]
+    name = names[alpha] if len(names) == page.samplesperpixel else None
+    is_named = name and not re.search("(?i)alpha|mask|opacity|transp|^a$|^band", name)
+    is_array = page.is_shaped and page.axes[0] == "S" and not page.is_geotiff
+    return None if is_named or is_array or (given_axes or "").endswith("C") else alpha
+
+
+def _holds_measurements(pixels: ArrayPixels, alpha: int) -> bool:
+    """True alpha is opaque in much of what is not clear."""
+    spots = []
     for down, across in (2, 2), (1, 1), (1, 3), (3, 1), (3, 3):
         spot = Window(*(pixels.shape[0] * down // 4, pixels.shape[1] * across // 4) * 2)
         values = pixels.read(0, spot.with_margin(_ALPHA_SAMPLE_REACH, pixels.shape), (alpha,))
-        if (shown := values[values != 0]).size:
-            return alpha if 2 * np.sum(shown == shown.max()) > shown.size else None
-    return alpha
+        spots.append(values[values != 0])
+    shown = np.concatenate(spots)
+    return bool(shown.size and np.mean(shown == shown.max()) < _LEAST_OPAQUE_SHARE)
 
 
-def _coverage(tiff: tifffile.TiffFile, path: Path, pixels: ArrayPixels) -> ArrayPixels | None:
+def _coverage(tiff: tifffile.TiffFile, pixels: ArrayPixels) -> ArrayPixels | None:
     """GDAL's internal mask."""
     if pixels.stack:
         return None
     for series in tiff.series[1:]:
         page = series.keyframe
         if page.is_mask and page.shape == pixels.shape:
-            return ArrayPixels(TiffArray(page, [_page(page, path)], (), 0), "YX")
+            return ArrayPixels(TiffArray(page, [_page(page)], (), 0), "YX")
     return None

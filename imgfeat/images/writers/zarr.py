@@ -34,7 +34,7 @@ def write_zarr(path: Path, tiles: Tiles, output: OutputImage) -> None:
     shutil.rmtree(old, ignore_errors=True)
 
 
-class _Store(LocalStore):
+class _StoreWithoutLinks(LocalStore):
     """Zarr makes a file that must be new with a hard link, which exFAT lacks; a draft is ours."""
 
     async def set_if_not_exists(self, key: str, value: Any) -> None:
@@ -50,7 +50,9 @@ def _fill(folder: Path, tiles: Tiles, output: OutputImage) -> None:
         sizes["C"] = output.sample_count
     sizes = {axis: sizes[axis] for axis in "TCZYX" if axis in sizes}
     levels = _pyramid(sizes, geometry.spacing)
-    group = zarr.create_group(_Store(folder), zarr_format=3, attributes=_attributes(output, levels))
+    group = zarr.create_group(
+        _StoreWithoutLinks(folder), zarr_format=3, attributes=_attributes(output, levels)
+    )
     arrays = []
     for number, factors in enumerate(levels):
         shape = {axis: -(-size // factors[axis]) for axis, size in sizes.items()}
