@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from datetime import date
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,13 @@ def inline_picture(rgb: NDArray[np.uint8]) -> str:
     """A JPEG ``data:`` address for an ``<img>``."""
     _, encoded = cv2.imencode(".jpg", rgb[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])
     return "data:image/jpeg;base64," + b64encode(encoded.tobytes()).decode()
+
+
+def run_facts(model: object, fingerprint: str, images: object) -> dict[str, object]:
+    """For the head of a page, as its ``facts``. A model or images given as paths are named."""
+    name = f"{Path(model).name}, " if isinstance(model, str | PathLike) else ""
+    folder = Path(images).resolve() if isinstance(images, str | PathLike) else None
+    return {"Model": name + fingerprint[:12], "Images": folder}
 
 
 def write_page(target: Path, template: str, **values: Any) -> None:

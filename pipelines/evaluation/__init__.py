@@ -24,6 +24,7 @@ from imgfeat.pipelines.evaluation.report import Evaluation, IllustratedImage, Im
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.segmenting.tiling import check_tiling
 from imgfeat.regions.duplicates import is_among
+from imgfeat.reports.html import run_facts
 from imgfeat.scores import confusion
 from imgfeat.windows import Window, tiles
 
@@ -114,7 +115,7 @@ def evaluate(
         raise ImgfeatError(f"{html} is no name for a page. End it with .html.")
     reading, running = split_options(shared)
     check_tiling(None, scale)
-    model = model if isinstance(model, Model) else load(Path(model), device=device)
+    given, model = model, model if isinstance(model, Model) else load(Path(model), device=device)
     countable = model.separation.classes if model.separation else ()
     meanings: dict[str, Any] = {
         "background": background,
@@ -142,7 +143,7 @@ def evaluate(
             worst = [
                 comparer.illustrate(examples[s.name], s) for s in evaluation.worst(_WORST_SHOWN)
             ]
-            evaluation.write_page(Path(html), worst)
+            evaluation.write_page(Path(html), worst, run_facts(given, model.fingerprint, images))
     return evaluation
 
 

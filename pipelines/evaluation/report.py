@@ -216,7 +216,9 @@ class Evaluation:
         ]
         return {**_percentages(scores, shares), **scores.counts._asdict(), "images": images}
 
-    def write_page(self, target: Path, worst: Sequence[IllustratedImage]) -> None:
+    def write_page(
+        self, target: Path, worst: Sequence[IllustratedImage], facts: dict[str, object]
+    ) -> None:
         from imgfeat.reports.html import inline_picture, write_page
 
         pictures = []
@@ -230,7 +232,14 @@ class Evaluation:
                 "Mistakes, in red": tint_labels(grey, verdicts, _VERDICTS),
             }
             pictures.append((score, {name: inline_picture(p) for name, p in panels.items()}))
-        write_page(target, "evaluation.html", evaluation=self, pictures=pictures, percent=percent)
+        write_page(
+            target,
+            "evaluation.html",
+            facts=facts,
+            evaluation=self,
+            pictures=pictures,
+            percent=percent,
+        )
 
 
 def _percentage(share: float | None) -> float | None:

@@ -28,6 +28,9 @@ class JournalSource(NamedTuple):
     stamp: str
     content: str
 
+    def is_at(self, other: "JournalSource") -> bool:
+        return self.path == other.path or self.relative == other.relative
+
 
 class JournalRecord(NamedTuple):
     name: str  # of the input, relative to the input folder

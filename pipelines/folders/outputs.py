@@ -161,7 +161,7 @@ class FolderRun:
         was = (record := self._journal.find(file.name)) and record.source
         if not was:
             return file
-        is_untouched = (was.path, was.stamp) == (self._folder.source_of(file).path, file.stamp)
+        is_untouched = was.stamp == file.stamp and was.is_at(self._folder.source_of(file))
         return replace(file, content=was.content if is_untouched else file.read_content())
 
     def _earlier_records(self, file: InputFile) -> list[JournalRecord]:

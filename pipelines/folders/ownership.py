@@ -42,8 +42,7 @@ class OutputFolder:
         was, now = record.source, self.source_of(file)
         if was is None:  # journals of version 1 cannot tell
             return True
-        is_in_place = was.path == now.path or was.relative == now.relative
-        return is_in_place or was.content == (file.content or file.read_content())
+        return was.is_at(now) or was.content == (file.content or file.read_content())
 
     def current_stamp(self, path: str, recorded: str) -> str | None:
         """What to record of a file that is as it was written; None if it is changed or gone."""

@@ -18,6 +18,7 @@ from imgfeat.pipelines.segmenting.report import REPORT, write_report
 from imgfeat.pipelines.segmenting.summary import PLANES, SUMMARY, write_summary
 from imgfeat.pipelines.segmenting.tiles import ObjectOptions
 from imgfeat.pipelines.segmenting.tiling import check_tiling
+from imgfeat.reports.html import run_facts
 
 __all__ = ["OBJECTS", "REPORT", "SUMMARY", "Outcome", "segment"]
 
@@ -104,7 +105,7 @@ def segment(
         raise ImgfeatError(f"--ring {ring} is out of range. Give 1 to {_WIDEST_RING} pixels.")
     objects, measuring = objects or skeleton or ring > 0, ObjectOptions(ring, skeleton, planes)
     reads = [] if isinstance(model, Model) else [Path(model)]
-    model = model if isinstance(model, Model) else load(model, device=device)
+    given, model = model, model if isinstance(model, Model) else load(model, device=device)
     masks = None if mask is None else Masks.at(Path(mask))
     extras = {
         "overlays": overlay,
@@ -114,11 +115,7 @@ def segment(
         "instances": objects,
     }
     products = ("labels", *(product for product, wanted in extras.items() if wanted))
-    out, name = Path(out).absolute(), f"{reads[0].name}, " if reads else ""
-    facts: dict[str, object] = {
-        "Model": name + model.fingerprint[:12],
-        "Images": Path(images).resolve(),
-    }
+    out, facts = Path(out).absolute(), run_facts(given, model.fingerprint, images)
     job = SegmentJob(model, out, products, reading, masks, min_area, scale, tile, zarr, measuring)
     reads += masks.paths if masks else []
     run = FolderRun(job, find_inputs(Path(images), out, reading, others=reads), progress, overwrite)

@@ -141,6 +141,7 @@ def test_bad_images_are_named_and_the_page_shows_the_worst(
     assert "not scored: 2." in out
     page = (tmp_path / "scores.html").read_text()
     assert page.count("<img") == 3 * 4
+    assert f"model, {model.fingerprint[:12]}" in page
     assert "&lt;i&gt;moss" in page
     assert "<i>" not in page
     assert run(["evaluate", "model", "images/0.png", "labels/0.png"]) == 2
