@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 _Fractions = NDArray[np.float64]
 
 LEAST_POINTS = 10  # in a stratum, if there are points enough
-_ALLOCATION_POWER = 0.75  # 1 would be in proportion to area, and 0 equal for all
+_ALLOCATION_POWER = 0.6  # 1 would be in proportion to area, and 0 equal for all
 _CRITICAL_VALUE = 3.841459  # chi-square with one degree of freedom, at 95%
-_DIVERGENCE_POWER = 2 / 3  # Cressie and Read (1984); 1 is Pearson's test, 0 the likelihood ratio
+_DIVERGENCE_POWER = 0.5  # Cressie and Read (1984); 1 is Pearson's test, 0 the likelihood ratio
 _HALVINGS = 24
 
 
@@ -24,7 +24,7 @@ def allocate(pixels: NDArray[Any], points: int) -> NDArray[np.int64]:
     """Share out points among strata of so many pixels. More points never take one from a stratum.
 
     >>> allocate(np.array([900_000, 99_000, 995, 5, 0]), 300).tolist()
-    [239, 46, 10, 5, 0]
+    [225, 60, 10, 5, 0]
     """
     given, claims = np.zeros(len(pixels), np.int64), pixels**_ALLOCATION_POWER
     for _ in range(min(points, int(pixels.sum()))):

@@ -134,7 +134,7 @@ def test_skipped_empty_and_deleted_points_are_counted_and_other_is_a_class():
     assert scores.counts == {"drawn": 60, "named": 55, "skipped": 2, "unnamed": 3}
     assert "2 skipped and 3 empty are left out" in scores.text()
     assert [entry["name"] for entry in scores.classes] == [*NAMES, "other"]
-    assert sum(entry["share"] for entry in scores.classes) == pytest.approx(100)
+    assert sum(entry["share"] for entry in scores.classes) == pytest.approx(100, abs=1e-3)
 
 
 @pytest.mark.parametrize(

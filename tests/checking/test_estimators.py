@@ -32,7 +32,7 @@ def test_a_bound_is_where_scipys_test_starts_to_reject():
         best = optimize.minimize_scalar(
             lambda first: -(counts * np.log(expected(first))).sum(), bounds=(0.3, 0.95)
         )
-        test = stats.power_divergence(counts.ravel(), expected(best.x).ravel(), 2, lambda_=2 / 3)
+        test = stats.power_divergence(counts.ravel(), expected(best.x).ravel(), 2, lambda_=0.5)
         assert test.pvalue == pytest.approx(0.05, abs=1e-3)
 
 
