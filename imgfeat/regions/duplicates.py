@@ -13,17 +13,32 @@ from imgfeat.images.normalisation import sample_pixels
 from imgfeat.images.raster import Raster
 from imgfeat.windows import Window
 
+PixelMap = NDArray[Any]  # (3, 3): from (row, col, 1) in one picture to the same in another
+
 _COMPARED_SIDE = 2048
 _SPARSE = np.s_[::16, ::16]
 
 
 class Turn(NamedTuple):
-    """One of the eight ways to lay down a picture of this shape: mirrored, then transposed."""
+    """A way to lay down a picture of this shape: mirrored, transposed, scaled, then shifted."""
 
     shape: tuple[int, int] = (0, 0)
     mirrors_rows: bool = False
     mirrors_cols: bool = False
     transposes: bool = False
+    shift: tuple[int, int] = (0, 0)
+    scale: float = 1
+
+    @classmethod
+    def of(cls, pixel_map: NDArray[Any]) -> "Turn":
+        (a, b, down), (c, d, right) = pixel_map[:2].round(9).tolist()
+        return cls((1, 1), a + c < 0, b + d < 0, a == 0, (round(down), round(right)), abs(a + b))
+
+    @property
+    def matrix(self) -> PixelMap:
+        """Of a turn that does not scale."""
+        places = np.array(self.places(np.array([1, 0, 0]), np.array([0, 1, 0])))
+        return np.vstack([places - places[:, 2:] * [1, 1, 0], [0, 0, 1.0]])
 
     @property
     def turned_shape(self) -> tuple[int, ...]:
@@ -36,7 +51,10 @@ class Turn(NamedTuple):
     def places(self, rows: NDArray[Any], cols: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         rows = self.shape[0] - 1 - rows if self.mirrors_rows else rows
         cols = self.shape[1] - 1 - cols if self.mirrors_cols else cols
-        return (cols, rows) if self.transposes else (rows, cols)
+        rows, cols = (cols, rows) if self.transposes else (rows, cols)
+        if self.scale != 1:
+            rows, cols = (np.rint(places * self.scale).astype(np.int64) for places in (rows, cols))
+        return rows + self.shift[0], cols + self.shift[1]
 
 
 class PictureIdentity(NamedTuple):
@@ -56,7 +74,7 @@ def identify(raster: Raster) -> PictureIdentity:
     values = raster.read(Window(top, left, rows - top, cols - left)).values
     if all((part == part[..., :1]).all() for part in (values[_SPARSE], values)):
         values = values[..., :1]  # grey, saved as RGB
-    turns = [Turn((rows, cols), *ways) for ways in product((False, True), repeat=3)]
+    turns = [Turn((rows, cols), a, b, c) for a, b, c in product((False, True), repeat=3)]
     # A sparse sample nearly always singles out one turn, which saves digesting all eight.
     samples = {t: (t.turned_shape, t.pixels(values)[_SPARSE].tobytes()) for t in turns}
     first = min(samples.values())

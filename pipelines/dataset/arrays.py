@@ -1,9 +1,13 @@
 """Images given as arrays become files, since a dataset has to hold their pixels."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.annotations import LabelledImages
@@ -21,33 +25,34 @@ def as_files(labelled: LabelledImages, folder: Path) -> LabelledImages:
     examples = []
     for position, example in enumerate(labelled.examples):
         path = folder / f"{position:05}.tif"
-        _write_tiff(path, example.raster)
+        write_tiled_tiff(path, example.raster.shape, partial(_with_nan, example.raster))
         examples.append(replace(example, name=path.name, path=path, raster=open_raster(path)))
     return replace(labelled, examples=tuple(examples))
 
 
-def _write_tiff(path: Path, raster: Raster) -> None:
+def write_tiled_tiff(
+    path: Path, shape: tuple[int, int], read: Callable[[Window], NDArray[Any]]
+) -> None:
+    """Write exactly the values that ``read`` gives, as (row, col) or (row, col, channel)."""
     import tifffile
 
-    def values(window: Window) -> NDArray[Any]:
-        pixels, valid = raster.read(window)
-        if valid is None:
-            return pixels
-        if pixels.dtype.kind != "f":
-            raise ImgfeatError(f"{raster.name} is masked. Give it as floats with NaN for no data.")
-        pixels = pixels.copy()
-        pixels[~valid] = float("nan")
-        return pixels
-
-    channels = raster.channel_count
+    corner = np.atleast_3d(read(Window(0, 0, 1, 1)))
+    channels = corner.shape[2]
     tifffile.imwrite(
         path,
-        map(values, tiles(raster.shape, _TILE_SIDE)),
-        shape=raster.shape if channels == 1 else (*raster.shape, channels),
-        dtype=raster.dtype,
+        map(read, tiles(shape, _TILE_SIDE)),
+        shape=shape if channels == 1 else (*shape, channels),
+        dtype=corner.dtype,
         tile=(_TILE_SIDE, _TILE_SIDE),
         photometric="rgb" if channels == 3 else "minisblack",
         planarconfig=None if channels == 1 else "contig",
         compression="zlib",
-        bigtiff=True,
+        bigtiff=math.prod(shape) * corner.nbytes > 2**31,
     )
+
+
+def _with_nan(raster: Raster, window: Window) -> NDArray[Any]:
+    pixels, valid = raster.read(window)
+    if valid is not None and pixels.dtype.kind != "f":
+        raise ImgfeatError(f"{raster.name} is masked. Give it as floats with NaN for no data.")
+    return pixels if valid is None else np.where(valid[..., None], pixels, np.nan)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,10 @@ from pydantic import ValidationError
 from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_labelled
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.files.fingerprints import checksum, digest_of
+from imgfeat.files.fingerprints import digest_of
 from imgfeat.files.own_folders import DATASET_FORMAT, is_dataset
 from imgfeat.images.normalisation import sample_pixels
-from imgfeat.options import split_options
+from imgfeat.options import ReadOptions, split_options
 from imgfeat.pipelines.dataset.arrays import as_files
 from imgfeat.pipelines.dataset.entries import EntryWriter, LabelledPlane
 from imgfeat.pipelines.dataset.folder import StagingFolder
@@ -26,16 +26,19 @@ from imgfeat.pipelines.dataset.manifest import (
     DatasetEntry,
     DatasetManifest,
     Settings,
+    image_checksum,
     read_manifest,
     write_manifest,
 )
 from imgfeat.pipelines.dataset.page import write_dataset_page
 from imgfeat.pipelines.dataset.sets import assign_sets, whole_image_sets
 from imgfeat.pipelines.scheduling import Execution, Progress, task
-from imgfeat.pipelines.splitting import ENOUGH_IMAGES, SplitMethod, count_labels
+from imgfeat.pipelines.splitting import SplitMethod
+from imgfeat.pipelines.splitting.counting import count_labels
 from imgfeat.pipelines.splitting.notes import describe_split, notes_on
 from imgfeat.pipelines.splitting.sampling import nothing_labelled
 
+_AS_STATED = vars(ReadOptions())
 _MOST_SAMPLED_IMAGES = 64
 _SAMPLES_PER_CLASS, _SAMPLES_PER_IMAGE = 20_000, (50, 2_000)
 
@@ -59,7 +62,9 @@ def build_dataset(
     *,
     classes: Any = None,
     background: str | None = None,
+    instances: str | Sequence[str] = (),
     split: SplitMethod | None = None,
+    group: str | None = None,
     seed: int | None = None,
     bank: str | None = None,
     samples: int | None = None,
@@ -86,8 +91,13 @@ def build_dataset(
         A file that names the classes; for arrays, a list of names.
     background
         The class that zero or undrawn pixels belong to.
+    instances
+        The classes whose objects the labels tell apart. The dataset keeps their numbers.
     split
         What to hold out: "auto", "images", "strokes" or "thesis".
+    group
+        Keep together what shares a "folder", or the part of its name that this regular expression
+        matches.
     seed
         Another seed gives another split.
     bank, samples
@@ -109,22 +119,32 @@ def build_dataset(
         The folder, its manifest, what was held out, and the images that were skipped.
     """
     staging = StagingFolder(Path(output).resolve())
-    asked = {"split": split, "seed": seed, "bank": bank, "samples": samples, "copies": copy}
+    asked: dict[str, Any] = {
+        "split": split,
+        "seed": seed,
+        "bank": bank,
+        "samples": samples,
+        "copies": copy,
+    }
     reading, running = split_options(shared)
+    asked |= {
+        "group": group,
+        "instances": [instances] if isinstance(instances, str) else instances or None,
+    }
+    asked |= {name: value for name, value in vars(reading).items() if value != _AS_STATED[name]}
     with staging.open(), Execution(**vars(running)) as execution:
         last = read_manifest(staging.target) if is_dataset(staging.target) and not fresh else None
-        settings = _settings(asked | vars(reading), last, staging.target)
+        settings = _settings(asked, last, staging.target)
+        meaning: dict[str, Any] = {"background": background, "instances": settings.instances}
         if isinstance(labels, str | PathLike):
             inputs = Path(images).absolute(), Path(labels).absolute()
-            labelled = load_labelled(
-                *inputs, classes=classes, background=background, options=settings.reading
-            )
+            labelled = load_labelled(*inputs, classes=classes, options=settings.reading, **meaning)
         else:
             labelled = labelled_arrays(
-                images, labels, names=classes, background=background, channel_axis=channel_axis
+                images, labels, names=classes, channel_axis=channel_axis, **meaning
             )
             labelled = as_files(labelled, staging.scratch)
-            settings = settings.model_copy(update={"copies": True, "axes": None, "channels": None})
+            settings = settings.model_copy(update={"copies": True, **_AS_STATED})
         if last is None and samples is None:
             fewest, most = _SAMPLES_PER_IMAGE
             share = _SAMPLES_PER_CLASS // len(labelled.examples)
@@ -134,12 +154,12 @@ def build_dataset(
 
 def _settings(asked: dict[str, Any], last: DatasetManifest | None, folder: Path) -> Settings:
     asked = {name: value for name, value in asked.items() if value is not None}
-    start = (last.settings if last else Settings()).model_dump()
-    for name in ("split", "seed") if last else ():
+    start = _AS_STATED | (last.settings if last else Settings()).model_dump()
+    for name in ("split", "group", "seed") if last else ():
         if asked.get(name, start[name]) != start[name]:
+            how = f"without --{name}" if start[name] is None else f"with --{name} {start[name]}"
             raise ImgfeatError(
-                f"{folder} was built with --{name} {start[name]}, and its split is fixed. "
-                "Add --fresh to split it anew."
+                f"{folder} was built {how}, and its split is fixed. Add --fresh to split it anew."
             )
     try:
         return Settings.model_validate(start | asked)
@@ -174,12 +194,18 @@ class _Build:
         recipe = digest_of([stored, self.settings.model_dump(exclude={"copies"})])
         writer = EntryWriter(target, draft, legend, describer, self.settings, recipe)
         entries: list[DatasetEntry] = self._results(
-            task(writer.write, source, part, part.example.name in kept)
+            task(
+                writer.write,
+                source,
+                part,
+                part.example.name in kept,
+                split.groups[part.example.name],
+            )
             for source, part in zip(sources, split.parts, strict=True)
         )
         self._check_few_leave(entries)
+        done = {entry.name: entry.counts for entry in entries}
         if self.settings.copies:
-            done = {entry.name for entry in entries}
             files = {s.path: s for s in sources if s.example.name in done}
             list(self.execution.stream(task(writer.copy_image, s) for s in files.values()))
         former, present = whole_image_sets(self.last), {e.picture_digest for e in entries}
@@ -188,6 +214,7 @@ class _Build:
             version=VERSION,
             classes=tuple(DatasetClass(**entry._asdict()) for entry in legend.classes),
             background=legend.background,
+            instances=self.labelled.instances,
             settings=self.settings,
             unit=split.unit,
             gap_px=split.gap,
@@ -196,7 +223,10 @@ class _Build:
             images=tuple(entries),
             former={digest: former[digest] for digest in sorted(former.keys() - present)},
         )
-        description = describe_split(manifest.counts, split.unit, split.gap)
+        parts = [
+            replace(p, counts=done[name]) for p in split.parts if (name := p.example.name) in done
+        ]
+        description = describe_split(split._replace(parts=parts))
         notes = self._notes(manifest)
         write_manifest(draft, manifest)
         write_dataset_page(draft, manifest, target.name, description, notes)
@@ -219,7 +249,9 @@ class _Build:
     def _sources(self) -> list[LabelledPlane]:
         examples = self.labelled.examples
         paths = list(dict.fromkeys(example.path for example in examples))
-        checksums = self.execution.stream(task(checksum, path) for path in paths)
+        checksums = self.execution.stream(
+            task(image_checksum, path, self.settings.reading) for path in paths
+        )
         sums, lasts = dict(zip(paths, checksums, strict=True)), self.earlier
         return self._results(
             task(_source, e, sums[e.path], lasts.get(e.name), self.reads_alike, len(examples))
@@ -255,13 +287,10 @@ class _Build:
             )
 
     def _notes(self, manifest: DatasetManifest) -> tuple[str, ...]:
-        notes = notes_on(manifest.counts, manifest.legend)
+        notes = (*self.labelled.notes, *notes_on(manifest.counts, manifest.legend))
         if leaving := self._leaving(manifest.images):
             more = f" and {len(leaving) - 1} more" if len(leaving) > 1 else ""
             notes += (f"Left out, as no longer among the labelled images: {leaving[0]}{more}.",)
-        is_outgrown = 0 < len(self.earlier) < ENOUGH_IMAGES <= len(manifest.images)
-        if is_outgrown and self.settings.split == "auto":
-            notes += ("There are now enough images to hold out whole ones: add --fresh for that.",)
         return notes
 
 
@@ -272,13 +301,17 @@ def _source(
     if any("\ud800" <= letter <= "\udfff" for letter in str(example.path)):
         return Failure(example.name, f"{str(example.path)!a} is not a Unicode name. Rename it.")
     known = last.picture_digest if last and reads_alike and last.image.sha256 == sha256 else None
-    found = count_labels(example, images, digest_picture=known is None)
+    found = count_labels(example, images, with_appearance=known is None)
     if isinstance(found, Failure):
         return found
     if not found.counts.any():
         return Failure(example.name, f"{example.path} has no labelled pixel. Label some.")
-    facts: dict[str, Any] = vars(found) | {"picture_digest": found.picture_digest or known}
-    return LabelledPlane(**facts, path=example.path, sha256=sha256, last=last)
+    own: dict[str, Any] = {
+        "picture_digest": known or found.digest,
+        "path": example.path,
+        "sha256": sha256,
+    }
+    return LabelledPlane(**vars(found) | own, last=last)
 
 
 def _products(folder: Path) -> set[str]:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 from PIL import Image
@@ -18,6 +19,7 @@ from imgfeat.files.fingerprints import checksum, digest_of, stamp
 from imgfeat.images import (
     Geometry,
     further_files,
+    image_files,
     in_memory,
     thumbnail,
     write_label_png,
@@ -26,6 +28,7 @@ from imgfeat.images import (
 from imgfeat.images.raster import Raster
 from imgfeat.images.thumbnails import PICTURE_SIDE, MiniaturePart, miniature, piece_of, tint_labels
 from imgfeat.legend import Labels, Legend
+from imgfeat.pipelines.dataset.arrays import write_tiled_tiff
 from imgfeat.pipelines.dataset.folder import link_or_copy
 from imgfeat.pipelines.dataset.manifest import (
     SET_LEGEND,
@@ -35,7 +38,8 @@ from imgfeat.pipelines.dataset.manifest import (
     SetName,
     Settings,
 )
-from imgfeat.pipelines.splitting import ImageSplit, LabelCounts, count_roles
+from imgfeat.pipelines.splitting import ImageSplit, count_roles
+from imgfeat.pipelines.splitting.counting import LabelCounts
 from imgfeat.pipelines.splitting.sampling import draw
 from imgfeat.regions import Role
 from imgfeat.windows import Window, tiles
@@ -65,14 +69,16 @@ class EntryWriter:
     settings: Settings
     recipe: str  # a digest of the describer and the settings that shape the files
 
-    def write(self, source: LabelledPlane, part: ImageSplit, kept: bool) -> DatasetEntry | Failure:
+    def write(
+        self, source: LabelledPlane, part: ImageSplit, kept: bool, group: str
+    ) -> DatasetEntry | Failure:
         """Make an image's files, or take the last build's if its split is kept and they are too."""
         last, recipe, example = source.last, self._recipe(source), source.example
         is_current = kept and last and last.recipe_digest == recipe
         if last and is_current and all(file.is_intact(self.target) for file in last.products):
             for file in last.products:
                 link_or_copy(self.target / file.path, self.draft / file.path)
-            return last.model_copy(update={"image": self._image(source)})
+            return last.model_copy(update={"image": self._image(source), "group": group})
         paths = _paths(example)
         try:
             if kept:  # the labels may be numbered otherwise than they were
@@ -95,22 +101,22 @@ class EntryWriter:
             picture_digest=source.picture_digest,
             footprint_digest=source.footprint_digest,
             recipe_digest=recipe,
+            group=group,
+            partly_outlined=example.partly_outlined,
             **{kind: DatasetFile.of(self.draft, path) for kind, path in paths.items()},
         )
 
     def copy_image(self, source: LabelledPlane) -> None:
-        copy, further = self._image(source), further_files(source.path)
-        beside = (self.target / copy.path).with_name
-        if copy.is_intact(self.target) and all(
-            checksum(path) == checksum(beside(path.name)) for path in further
-        ):
-            return  # it stays, as every file does that the dataset has not outgrown
-        (self.draft / copy.path).parent.mkdir(parents=True, exist_ok=True)
-        if source.path.is_dir():
-            shutil.copytree(source.path, self.draft / copy.path, dirs_exist_ok=True)
-        else:
-            for path in (source.path, *further):
-                shutil.copyfile(path, (self.draft / copy.path).with_name(path.name))
+        folder = Path(self._image(source).path).parent
+        for file in image_files(source.path, self.settings.reading):
+            name = folder / os.path.relpath(file, source.path.parent)
+            # A copy that is current stays, as every file does that the dataset has not outgrown.
+            if checksum(self.target / name) != checksum(file):
+                (self.draft / name).parent.mkdir(parents=True, exist_ok=True)
+                if file.is_dir():
+                    shutil.copytree(file, self.draft / name, dirs_exist_ok=True)
+                else:
+                    shutil.copyfile(file, self.draft / name)
 
     def _image(self, source: LabelledPlane) -> DatasetFile:
         if self.settings.copies:
@@ -122,8 +128,11 @@ class EntryWriter:
 
     def _recipe(self, source: LabelledPlane) -> str:
         classes = [entry for entry in self.legend.classes if source.counts[entry.number]]
-        further = [stamp(path) for path in further_files(source.path)]
-        return digest_of([self.recipe, source.sha256, further, source.labels_digest, classes])
+        further = [stamp(path) for path in further_files(source.path, self.settings.reading)]
+        facts: list[object] = [self.recipe, source.sha256, further, source.labels_digest, classes]
+        if objects := source.example.objects:
+            facts += [crc32(objects.read(w).tobytes()) for w in tiles(objects.shape, _WRITTEN_SIDE)]
+        return digest_of([*facts, source.example.partly_outlined])
 
     def _write_files(self, source: LabelledPlane, part: ImageSplit, paths: list[Path]) -> None:
         example = source.example
@@ -131,6 +140,8 @@ class EntryWriter:
         for path in paths:
             path.parent.mkdir(parents=True, exist_ok=True)
         self._write_samples(paths[2], raster, part, int(source.picture_digest[:8], 16))
+        if example.objects:
+            write_tiled_tiff(paths[4], raster.shape, example.objects.read)
         rgb = thumbnail(raster, PICTURE_SIDE)
 
         def write(path: Path, read: Callable[[Window], Labels], legend: Legend) -> Labels:
@@ -203,4 +214,5 @@ def _paths(example: Example) -> dict[str, str]:
     # Parquet readers skip names that start with "_", as many cameras' do.
     key = digest_of(example.name)[:16]
     masks = {"labels": f"labels/{mask}", "split": f"splits/{mask}"}
-    return masks | {"samples": f"samples/{key}.parquet", "preview": f"previews/{key}.jpg"}
+    paths = masks | {"samples": f"samples/{key}.parquet", "preview": f"previews/{key}.jpg"}
+    return paths | ({"objects": f"instances/{example.name}.tif"} if example.objects else {})

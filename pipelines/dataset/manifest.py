@@ -1,21 +1,30 @@
 """What a dataset's ``manifest.json`` holds, and the checks made on reading it."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Final, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.files.fingerprints import checksum
+from imgfeat.files.fingerprints import checksum, digest_of
 from imgfeat.files.own_folders import DATASET_MANIFEST, is_dataset
-from imgfeat.images import ReadOptions
+from imgfeat.images import ReadOptions, image_files
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.limits import MOST_CLASSES, MOST_PIXELS
 from imgfeat.pipelines.splitting import RoleCounts, SplitMethod, Unit
 from imgfeat.regions import Role
 
-VERSION: Final = 1
+VERSION: Final = 2  # version 1 lacks only fields that have defaults
 
 SetName = Literal["learn", "validation", "test", "buffer"]
 SET_NAMES: dict[int, SetName] = {1: "learn", 2: "validation", 3: "test", 4: "buffer"}
@@ -28,6 +37,7 @@ SET_LEGEND = Legend(
     )
 )
 
+_READ_OPTIONS = TypeAdapter(ReadOptions)
 _ColourValue = Annotated[int, Field(ge=0, le=255)]
 _Number = Annotated[int, Field(ge=1, le=255)]
 _PixelCount = Annotated[int, Field(ge=1, le=MOST_PIXELS)]
@@ -71,11 +81,14 @@ class DatasetEntry(_ManifestRecord):
     pixels: dict[SetName, dict[_Number, _PixelCount]]  # by class number
     picture_digest: _Digest  # equal for copies of a picture, however they are turned
     footprint_digest: _Digest  # equal while the same pixels are labelled
-    recipe_digest: _Digest  # equal while the four files would come out the same
+    recipe_digest: _Digest  # equal while its files would come out the same
+    group: _Text | None = None  # the first name among the images that it was kept with
+    objects: DatasetFile | None = None  # a mask of object numbers
+    partly_outlined: bool = False
 
     @property
     def products(self) -> tuple[DatasetFile, ...]:
-        return self.labels, self.split, self.samples, self.preview
+        return self.labels, self.split, self.samples, self.preview, *filter(None, [self.objects])
 
     @property
     def counts(self) -> RoleCounts:
@@ -95,27 +108,36 @@ class DatasetEntry(_ManifestRecord):
         return self
 
 
-class Settings(_ManifestRecord):
-    """What a build was asked for; the next build of the same folder starts from these."""
+class Settings(_ManifestRecord, extra="allow"):
+    """What a build was asked for; the next build of the same folder starts from these.
+
+    The fields of ``ReadOptions`` stand beside them.
+    """
 
     split: SplitMethod = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     bank: _Text = "default"
     samples: _PixelCount = 1  # per image, class and set
     copies: bool = False
-    axes: _Text | None = None
-    channels: _Text | None = None
+    group: _Text | None = None
+    instances: tuple[_Text, ...] = ()
 
     @property
     def reading(self) -> ReadOptions:
-        return ReadOptions(self.axes, self.channels)
+        return _READ_OPTIONS.validate_python(self.model_extra)
+
+    @model_validator(mode="after")
+    def _can_be_read(self) -> Self:
+        _READ_OPTIONS.validate_python(self.model_extra)
+        return self
 
 
 class DatasetManifest(_ManifestRecord):
     format: Literal["imgfeat-dataset"]
-    version: Literal[1]
+    version: Literal[1, 2]
     classes: Annotated[tuple[DatasetClass, ...], Field(min_length=1, max_length=MOST_CLASSES)]
     background: _Number | None
+    instances: tuple[_Number, ...] = ()  # the classes whose objects are numbered
     settings: Settings
     unit: Unit
     gap_px: _PixelCount | None
@@ -137,8 +159,9 @@ class DatasetManifest(_ManifestRecord):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         numbers = {entry.number for entry in self.classes}
-        used = {number for counts in self.counts for number, _ in counts} | {self.background}
-        if len(numbers) < len(self.classes) or not used <= numbers | {None}:
+        used = {number for counts in self.counts for number, _ in counts}
+        used |= {*filter(None, [self.background]), *self.instances}
+        if len(numbers) < len(self.classes) or not used <= numbers:
             raise ValueError("class numbers are repeated or not listed")
         if len({entry.name for entry in self.images}) < len(self.images):
             raise ValueError("two images have one name")
@@ -181,3 +204,14 @@ def write_manifest(folder: Path, manifest: DatasetManifest) -> None:
     (folder / DATASET_MANIFEST).write_text(
         manifest.model_dump_json(indent=1) + "\n", encoding="utf-8"
     )
+
+
+def image_checksum(path: Path, reading: ReadOptions) -> str:
+    """Of the file, or of all files of an image that is put together; "" if one is missing."""
+    with suppress(ValueError, OSError):
+        files = image_files(path, reading)
+        if files[0] == path and not (reading.join or reading.stack):
+            return checksum(path)
+        if all(sums := [checksum(file) for file in files]):
+            return digest_of(sums)
+    return ""

@@ -4,17 +4,19 @@ from dataclasses import dataclass
 from functools import cache
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from imgfeat.annotations import Example, LabelledImages
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.fingerprints import checksum
 from imgfeat.images import open_image, open_mask
-from imgfeat.legend import Labels
 from imgfeat.pipelines.dataset.manifest import (
     DatasetEntry,
     DatasetManifest,
+    image_checksum,
     read_manifest,
 )
 from imgfeat.pipelines.scheduling import Execution
@@ -26,14 +28,15 @@ from imgfeat.windows import Window
 
 @dataclass(frozen=True)
 class StoredMask:
-    """A dataset's mask of classes or of roles, as a ``LabelSource``."""
+    """A dataset's mask of classes, of roles or of object numbers, read by window."""
 
     path: Path
     shape: tuple[int, int]
+    dtype: str = "uint8"
 
-    def read(self, window: Window) -> Labels:
+    def read(self, window: Window) -> NDArray[Any]:
         mask = open_mask(self.path)
-        if (mask.shape, mask.sample_count, mask.dtype) != (self.shape, 1, np.dtype(np.uint8)):
+        if (mask.shape, mask.sample_count, mask.dtype.name) != (self.shape, 1, self.dtype):
             raise ImgfeatError(
                 f"{self.path} is not the mask that its manifest describes. Build the dataset again."
             )
@@ -49,12 +52,18 @@ class Dataset:
     manifest: DatasetManifest
     labelled: LabelledImages
 
-    def sample(self, *, per_class: int, seed: int, execution: Execution) -> Sample:
-        """Points from the stored split; the seed chooses the points, never the sets."""
+    @property
+    def split(self) -> Split:
         entries = {entry.name: entry for entry in self.manifest.images}
         parts = [stored_split(self.folder, entries[e.name], e) for e in self.labelled.examples]
-        split = Split(parts, self.manifest.unit, self.manifest.gap_px)
-        return sample_of(split, self.labelled, (), per_class, seed, execution)
+        # Version 1 stored no groups, but its files show which whole planes belong together.
+        by_file = self.manifest.unit == "images"
+        groups = {n: e.group or (e.image.path if by_file else n) for n, e in entries.items()}
+        return Split(parts, self.manifest.unit, self.manifest.gap_px, groups)
+
+    def sample(self, *, per_class: int, seed: int, execution: Execution) -> Sample:
+        """Points from the stored split; the seed chooses the points, never the sets."""
+        return sample_of(self.split, self.labelled, (), per_class, seed, execution)
 
 
 def stored_split(folder: Path, entry: DatasetEntry, example: Example) -> ImageSplit:
@@ -75,15 +84,22 @@ def open_dataset(path: str | PathLike[str]) -> Dataset:
                 f"{image.path} is not as {folder} describes it. Build the dataset again."
             )
         labels = StoredMask(folder / entry.labels.path, entry.shape)
-        return Example(entry.name, image.path, image.planes[entry.plane], labels, entry.plane)
+        file = entry.objects
+        objects = StoredMask(folder / file.path, entry.shape, "int32") if file else None
+        plane = entry.name, image.path, image.planes[entry.plane], labels, entry.plane
+        return Example(*plane, objects=objects, partly_outlined=entry.partly_outlined)
 
-    entries = sorted(manifest.images, key=lambda entry: entry.name)
-    return Dataset(folder, manifest, LabelledImages(manifest.legend, tuple(map(example, entries))))
+    examples = tuple(map(example, sorted(manifest.images, key=lambda entry: entry.name)))
+    labelled = LabelledImages(manifest.legend, examples, instances=manifest.instances)
+    return Dataset(folder, manifest, labelled)
 
 
 def _check_files(folder: Path, manifest: DatasetManifest) -> None:
-    files = {file: None for e in manifest.images for file in (e.image, e.labels, e.split)}
-    faults = [(f.path, found) for f in files if (found := checksum(folder / f.path)) != f.sha256]
+    images = {entry.image: None for entry in manifest.images}
+    masks = (file for e in manifest.images for file in (e.labels, e.split, e.objects) if file)
+    sums = {file: image_checksum(folder / file.path, manifest.settings.reading) for file in images}
+    sums |= {file: checksum(folder / file.path) for file in masks}
+    faults = [(file.path, found) for file, found in sums.items() if found != file.sha256]
     if faults:
         (name, found), *others = faults
         fault = "has changed since the dataset was built" if found else "is missing or unreadable"

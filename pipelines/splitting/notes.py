@@ -3,30 +3,46 @@
 from collections.abc import Sequence
 
 from imgfeat.legend import Legend
-from imgfeat.pipelines.splitting import RoleCounts, Unit, totals
-from imgfeat.regions import SETS
+from imgfeat.pipelines.splitting import RoleCounts, Split, totals
+from imgfeat.pipelines.splitting.counting import file_of
+from imgfeat.regions import Role
+from imgfeat.reports.text import count_noun
 
 _FEW_PIXELS = 50
+_PARTED = (
+    " Related ones keep different sets from an earlier build, which flatters the score: "
+    "build the dataset again with --fresh."
+)
 
 
-def describe_split(counts: Sequence[RoleCounts], unit: Unit, gap: int | None) -> str:
-    """One sentence on what was held out."""
+def describe_split(split: Split) -> str:
+    """What was held out, in a sentence or two."""
+    counts = [part.counts for part in split.parts]
+    groups = len({split.groups[part.example.name] for part in split.parts})
     _, validation, test = totals(counts).sum(axis=1)
     if not validation and not test:
         return "Nothing was held out, because the labels are too few to split."
-    if unit == "images":
-        _, validation, test = (
-            sum(any(role == held for _, role in own) for own in counts) for held in SETS
-        )
+    sets = [{role for _, role in own} for own in counts]
+    held = zip((split.groups[part.example.name] for part in split.parts), sets, strict=True)
+    are_together = len({(group, role) for group, own in held for role in own}) == groups
+    if split.unit == "images" or are_together:
+        is_stacked = len({file_of(part.example) for part in split.parts}) < len(counts)
         return (
-            f"Whole images were held out: {test} of {len(counts)} for the test "
-            f"and {validation} for validation."
+            f"Whole {'planes' if is_stacked else 'images'} were held out: "
+            f"{sets.count({Role.TEST})} of {len(counts)} for the test "
+            f"and {sets.count({Role.VALIDATION})} for validation."
+            + f" Related ones share a set, in {groups} groups."
+            * (are_together and groups < len(counts))
+            + _PARTED * (not are_together)
         )
     labelled = sum(sum(own.values()) for own in counts)
+    whole = sets.count({Role.TEST}) + sets.count({Role.VALIDATION})
     return (
-        f"{'Whole strokes' if unit == 'strokes' else 'k-centres regions'} were held out, "
-        f"at least {gap} px from the other sets: {test / labelled:.0%} of the labelled pixels "
-        f"for the test and {validation / labelled:.0%} for validation."
+        f"{'Whole strokes' if split.unit == 'strokes' else 'k-centres regions'} were held out, "
+        f"at least {split.gap} px from the other sets: {test / labelled:.0%} of the labelled "
+        f"pixels for the test and {validation / labelled:.0%} for validation."
+        + f" That includes {count_noun(whole, 'whole image')}." * (whole > 0)
+        + " Related images share a set, or are cut along the same lines." * (groups < len(counts))
     )
 
 

@@ -1,8 +1,8 @@
 """Drawing points from the learn, validation and test sets."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any, Self
 
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from imgfeat.annotations import LabelledImages
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.pipelines.scheduling import Execution, task
-from imgfeat.pipelines.splitting import ImageSplit, RoleCounts, Split, Unit, count_all, split_labels
+from imgfeat.pipelines.splitting import ImageSplit, RoleCounts, Split, Unit, split_labels
+from imgfeat.pipelines.splitting.counting import count_all
 from imgfeat.pipelines.splitting.notes import describe_split, notes_on
 from imgfeat.regions.buffer_zones import group_positions
 
@@ -48,22 +49,31 @@ class Sample:
     notes: tuple[str, ...]
     failures: tuple[Failure, ...]
     gap: int | None = None  # the least distance between two sets in one image, in pixels
+    # By example; equal for those that must stay together in any further split, such as folds.
+    groups: Mapping[int, int] = field(default_factory=dict)
 
 
 def split_and_sample(
-    labelled: LabelledImages, *, reach: int, per_class: int, seed: int, execution: Execution
+    labelled: LabelledImages,
+    *,
+    reach: int,
+    per_class: int,
+    seed: int,
+    execution: Execution,
+    group: str | None = None,
 ) -> Sample:
     """Split the labels about 60/20/20 and draw up to ``per_class`` points per class and role.
 
     Where an image holds more than one set, their 9x9 windows never overlap, and neither do
-    windows of radius ``reach`` if the labels leave room for that.
+    windows of radius ``reach`` if the labels leave room for that. ``group`` is "folder" or a
+    regular expression, and keeps together the images whose names share that part.
     """
     found = count_all(labelled.examples, execution)
     failures = labelled.failures + tuple(item for item in found if isinstance(item, Failure))
     images = [item for item in found if not isinstance(item, Failure) and item.counts.any()]
     if not images:
         raise nothing_labelled(failures)
-    split = split_labels(images, reach=reach, seed=seed, execution=execution)
+    split = split_labels(images, group=group, reach=reach, seed=seed, execution=execution)
     return sample_of(split, labelled, failures, per_class, seed, execution)
 
 
@@ -93,9 +103,11 @@ def sample_of(
         if quota
     )
     points = Points.concatenate(list(execution.stream(tasks)))
-    description = describe_split(counts, split.unit, split.gap)
+    description = describe_split(split)
     notes = notes_on(counts, labelled.legend)
-    return Sample(points, split.unit, description, notes, failures, split.gap)
+    firsts = {first: at for at, first in enumerate(dict.fromkeys(split.groups.values()))}
+    groups = {numbers[name]: firsts[first] for name, first in split.groups.items()}
+    return Sample(points, split.unit, description, notes, failures, split.gap, groups)
 
 
 def draw(part: ImageSplit, example: int, quota: RoleCounts, seed: Sequence[int]) -> Points:

@@ -17,9 +17,9 @@ from imgfeat.cli import run
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import open_image, open_raster
-from imgfeat.pipelines import splitting
 from imgfeat.pipelines.dataset import build_dataset, entries, is_dataset, open_dataset
 from imgfeat.pipelines.scheduling import Execution
+from imgfeat.pipelines.splitting import counting
 from imgfeat.windows import Window
 
 
@@ -37,7 +37,7 @@ def test_the_folder_opens_without_imgfeat(tmp_path, count, unit):
     add_scenes(tmp_path, range(count))
     folder = dataset_of(tmp_path, samples=20).folder
     manifest, table = manifest_of(folder), pq.read_table(folder / "samples").to_pandas()
-    assert (manifest["version"], manifest["unit"]) == (1, unit)
+    assert (manifest["version"], manifest["unit"]) == (2, unit)
     assert list(table)[:6] == ["image", "row", "column", "label", "class", "split"]
     assert list(table)[6:] == manifest["features"]
     assert set(table.split) == {"learn", "validation", "test"}
@@ -236,7 +236,7 @@ def test_the_thesis_split_holds_out_few_regions_and_parts_their_windows(tmp_path
 
 def test_large_labels_are_read_and_stored_by_window(tmp_path, monkeypatch):
     add_scenes(tmp_path, [0], shape=(200, 240), dense=True)
-    monkeypatch.setattr(splitting, "_READ_SIDE", 64)
+    monkeypatch.setattr(counting, "_READ_SIDE", 64)
     monkeypatch.setattr(entries, "_MOST_PNG_PIXELS", 64**2)
     monkeypatch.setattr(entries, "_WRITTEN_SIDE", 48)
     folder = dataset_of(tmp_path).folder

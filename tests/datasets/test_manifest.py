@@ -85,7 +85,7 @@ def test_a_path_that_leads_nowhere_is_our_error(built, file, text):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (("version",), 2, "format version 2.*Upgrade"),
+        (("version",), 3, "format version 3.*Upgrade"),
         (("images", 0, "labels", "path"), "../labels/0.png", "outside the dataset"),
         (("images", 0, "pixels", "learn"), {"9": 5}, "not listed"),
         (("images", 0, "pixels", "learn"), {"1": 2**38}, "not as they were counted"),

@@ -9,6 +9,7 @@ from imgfeat.annotations import labelled_arrays, load_labelled
 from imgfeat.errors import ImgfeatError
 from imgfeat.pipelines import splitting
 from imgfeat.pipelines.scheduling import Execution
+from imgfeat.pipelines.splitting import counting
 from imgfeat.pipelines.splitting.sampling import split_and_sample
 from imgfeat.regions import SETS, Role, cells, duplicates
 
@@ -79,8 +80,8 @@ def test_no_learn_window_overlaps_a_validation_or_test_window(seed, images, reac
     with pytest.MonkeyPatch.context() as patch:
         if coarse:  # as for labels too large to hold: coarse cells, read again by window
             patch.setattr(splitting, "_CELLS_PER_IMAGE", (300, 300))
-            patch.setattr(splitting, "_MOST_KEPT_PIXELS", 0)
-            patch.setattr(splitting, "_READ_SIDE", 70)
+            patch.setattr(counting, "_MOST_KEPT_PIXELS", 0)
+            patch.setattr(counting, "_READ_SIDE", 70)
             patch.setattr(cells, "_STRIP_PIXELS", 1000)
         sample = sampled(labels, reach=reach, seed=seed)
     points = sample.points
