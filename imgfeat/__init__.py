@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from imgfeat.pipelines.checking.sampling import sample_points as sample_points
     from imgfeat.pipelines.checking.scoring import score_points as score_points
     from imgfeat.pipelines.dataset import build_dataset as build_dataset
+    from imgfeat.pipelines.dataset.exporting import export_dataset as export_dataset
+    from imgfeat.pipelines.dataset.tensors import TorchDataset as TorchDataset
     from imgfeat.pipelines.evaluation import evaluate as evaluate
     from imgfeat.pipelines.indexing import Index as Index
     from imgfeat.pipelines.segmenting import segment as segment
@@ -23,8 +25,10 @@ _HOMES = {
     "ImgfeatError": "imgfeat.errors",
     "Index": "imgfeat.pipelines.indexing",
     "Model": "imgfeat.model",
+    "TorchDataset": "imgfeat.pipelines.dataset.tensors",
     "build_dataset": "imgfeat.pipelines.dataset",
     "evaluate": "imgfeat.pipelines.evaluation",
+    "export_dataset": "imgfeat.pipelines.dataset.exporting",
     "load": "imgfeat.model",
     "sample_points": "imgfeat.pipelines.checking.sampling",
     "score_points": "imgfeat.pipelines.checking.scoring",

@@ -29,6 +29,7 @@ def provide_inputs(code, monkeypatch):
     if "DATASET" in code or "EXPORT" in code:
         add_scenes(Path("scenes"), range(5), shape=(64, 64), dense=True)
         imgfeat.build_dataset("scenes/images", "scenes/labels", "DATASET", samples=2)
+        imgfeat.export_dataset("DATASET", "EXPORT", format="masks")
     if "cells.csv" in code:
         values = np.random.default_rng(0).normal(size=(48, 3))
         rows = [

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
@@ -20,8 +21,12 @@ class _BuildOptions:
 
     Parameters
     ----------
+    instances
+        A class whose objects the labels tell apart; their numbers are kept. May be repeated.
     split
         What to hold out. By default whole images if there are enough, and else strokes.
+    group
+        Keep images together by subfolder (folder), or by a regular expression for their names.
     bank
         The filter bank that describes the samples: default, thesis or dino.
     samples
@@ -32,7 +37,9 @@ class _BuildOptions:
         Forget the split and the options of an existing dataset.
     """
 
+    instances: options.Repeated = ()
     split: Literal["auto", "images", "strokes", "thesis"] | None = None
+    group: str | None = None
     seed: options.Seed | None = None
     bank: str | None = None
     samples: options.Count | None = None
@@ -65,3 +72,32 @@ def build(
     unchanged = f", {built.reused} unchanged" if built.reused else ""
     say(f"Images in {output}: {len(built.manifest.images)}{unchanged}. See {output / PAGE}")
     return exit_status(built.failures)
+
+
+@dataset.command
+def export(
+    dataset: Annotated[Path, Parameter(help="A folder from imgfeat dataset build.")],
+    /,
+    *,
+    output: options.Output,
+    format: Literal["coco", "yolo", "masks", "patches"],
+    size: options.Count | None = None,
+    running: options.Running = RunOptions(),
+) -> int:
+    """Write a dataset for other tools to train on, with its own split and class names.
+
+    Parameters
+    ----------
+    format
+        Only masks and patches can hold partly labelled images.
+    size
+        The side of a patch, in pixels; by default 256.
+    """
+    from imgfeat.pipelines.dataset.exporting import export_dataset
+
+    job = partial(export_dataset, dataset, output, format=format, size=size)
+    exported = run_job("Exporting", job, running)
+    files = ", ".join(f"{count} for {name}" for name, count in exported.files.items())
+    kind = "Patches" if format == "patches" else "Images"
+    print(f"{kind} in {output}: {files}.", *exported.notes, sep="\n")
+    return exit_status(exported.failures)
