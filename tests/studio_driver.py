@@ -47,12 +47,12 @@ def browser():
 class Painter:
     """One tab. Positions are (x, y) in the pixels of the image."""
 
-    def __init__(self, context, address):
+    def __init__(self, context, address, ready="labels"):
         self.page, self.errors = context.new_page(), []
         self.page.set_default_timeout(PATIENCE_MS)
         self.page.on("pageerror", lambda error: self.errors.append(error))
         self.page.goto(address)
-        self.page.wait_for_selector("#view[data-labels]:not([data-labels=''])")
+        self.page.wait_for_selector(f"#view[data-{ready}]:not([data-{ready}=''])")
 
     def on_screen(self, points):
         script = """async (points) => {
@@ -61,9 +61,10 @@ class Painter:
             const [x0, y0] = [left + view.x, top + view.y];
             return points.map(([x, y]) => [x0 + x * view.scale, y0 + y * view.scale]);
         }"""
-        return self.page.evaluate(script, [list(point) for point in points])
+        return self.page.evaluate(script, [list(map(float, point)) for point in points])
 
     def drag(self, *points, steps=4):
+        self.page.bring_to_front()  # a tab behind another takes a second for each move
         first, *others = self.on_screen(points)
         self.page.mouse.move(*first)
         self.page.mouse.down()
@@ -71,12 +72,19 @@ class Painter:
             self.page.mouse.move(*point, steps=steps)
         self.page.mouse.up()
 
+    def click(self, key, point):
+        self.page.keyboard.press(key)
+        self.page.mouse.click(*self.on_screen([point])[0])
+
     def stroke(self, number, *points, steps=4):
         self.page.keyboard.press(str(number))
         self.drag(*points, steps=steps)
 
     def wait_for(self, layer, version):
         self.page.wait_for_selector(f"#view[data-{layer}='{version}']")
+
+    def wait_for_saved_model(self):
+        self.page.wait_for_selector("#view[data-prediction^=full]")
 
     def layer(self, kind):
         """The values that the page holds for the part in view."""

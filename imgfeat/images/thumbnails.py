@@ -48,6 +48,12 @@ def channel_ranges(raster: Raster) -> list[list[float]]:
     return list(limits.tolist())
 
 
+def channel_colours(count: int) -> NDArray[np.float32]:
+    """The colour of each of so many channels, as RGB from 0 to 1; after six they repeat."""
+    colours = np.array(_FEW_CHANNEL_COLOURS.get(count, _CHANNEL_COLOURS), np.float32)
+    return np.resize(colours, (count, 3))
+
+
 @dataclass(frozen=True)
 class Display:
     """Turns any `Patch` of one image into RGB with the same contrast, so tiles show no seams.
@@ -59,9 +65,12 @@ class Display:
     ranges
         The values shown as black and white, for each of the first channels, up to six.
         None shows 8-bit grey or RGB as it is.
+    colours
+        Shape (channel, 3), from 0 to 1; by default `channel_colours`.
     """
 
     ranges: tuple[tuple[float, float], ...] | None = None
+    colours: NDArray[np.float32] | None = None
 
     @classmethod
     def fitted(cls, raster: Raster, most_channels: int = MOST_SHOWN_CHANNELS) -> Self:
@@ -79,7 +88,7 @@ class Display:
         low, high = np.array(self.ranges).T
         gain = (255 / np.maximum(high - low, 1e-30)).astype(np.float32)
         levels = ((values[..., :count] - low.astype(np.float32)) * gain).clip(0, 255)
-        colours = np.array(_FEW_CHANNEL_COLOURS.get(count, _CHANNEL_COLOURS[:count]), np.float32)
+        colours = channel_colours(count) if self.colours is None else self.colours
         rgb: Rgb = np.rint(np.minimum(levels @ colours, 255)).astype(np.uint8)
         if valid is not None:
             rgb[~valid] = 0

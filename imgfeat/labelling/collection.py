@@ -1,7 +1,8 @@
-"""A fixed set of images, each known by an id that says nothing of its path."""
+"""A set of images, each known by an id that says nothing of its path."""
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, in_memory, open_image
 from imgfeat.images.raster import Raster
+from imgfeat.images.source_file import SourceFile
 
 _FILES_KEPT_OPEN = 256
 _PLANES_HELD = 4
@@ -29,26 +31,53 @@ def short_hash(text: str | Path) -> str:
 
 
 class ImageCollection:
-    """The images under ``root``, given with their relative names. Ids last as long as names do."""
+    """The images under ``root``. Ids last as long as names do."""
 
-    def __init__(self, root: Path, names: Mapping[Path, str], options: ReadOptions) -> None:
+    def __init__(self, root: Path, options: ReadOptions) -> None:
         self.root, self.options = root, options
-        self.paths = {short_hash(name): path for path, name in names.items()}
-        self.names = {image: names[path] for image, path in self.paths.items()}
-        self._ids = {path.resolve(): image for image, path in self.paths.items()}
+        self.paths: Mapping[str, Path] = {}
+        self.names: Mapping[str, str] = {}
+        self.stamps: Mapping[str, str] = {}
+        self.number = 0  # rises whenever images come, go or change
+        self._ids: Mapping[Path, str] = {}
         self.file = lru_cache(_FILES_KEPT_OPEN)(self._open)
         self.held = lru_cache(_PLANES_HELD)(self._hold)
+
+    def update(self, names: Mapping[Path, str], stamps: Mapping[Path, str]) -> None:
+        """Take the relative name and the stamp of each image that is there now."""
+        paths = {short_hash(name): path for path, name in names.items()}
+        if (now := {image: stamps[path] for image, path in paths.items()}) == self.stamps:
+            return
+        self.paths, self.names = paths, {image: names[path] for image, path in paths.items()}
+        self._ids = {path.resolve(): image for image, path in paths.items()}
+        if not self.stamps.items() <= now.items():
+            self.file.cache_clear()
+            self.held.cache_clear()
+        self.stamps, self.number = now, self.number + 1
 
     def id_of(self, path: Path | str) -> str | None:
         return self._ids.get(Path(path).resolve())
 
+    def content(self, image: str) -> str:
+        """Starts with the size, as a stamp does, and is the same for a copy."""
+        return SourceFile(image, self.paths[image], self.options, "").read_content()
+
     def find(self, path: Path, position: Mapping[str, int]) -> PlaneId | None:
         """The plane of a file at a position by stack axis, if the file is one of these."""
-        if (image := self.id_of(path)) is None:
-            return None
+        with suppress(ImgfeatError):  # it may have gone just now
+            return self.plane_at(self.id_of(path) or "", position)
+        return None
+
+    def plane_at(self, image: str, position: Mapping[str, int]) -> PlaneId:
         stack = self.file(image).stack
         indices = [position.get(axis, 0) for axis in stack]
         return PlaneId(image, int(np.ravel_multi_index(indices, (*stack.values(),), "clip")))
+
+    def planes_beside(self, place: PlaneId) -> set[PlaneId]:
+        """The planes just above and below one, if it is part of a volume."""
+        position = self.position(place)
+        moved = (position | {"Z": position.get("Z", 0) + step} for step in (-1, 1))
+        return {self.plane_at(place.image, at) for at in moved} - {place}
 
     def position(self, place: PlaneId) -> dict[str, int]:
         self.raster(place)

@@ -1,5 +1,6 @@
-"""The files of a painting: a palette PNG or TIFF for each image, classes.txt, and the colours."""
+"""The files of a labels folder: masks, object numbers, classes.txt, and the studio's marker."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
@@ -7,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, StringConstraints, ValidationError
+from pydantic import BaseModel, Field, StringConstraints
 
 from imgfeat.annotations.classes_file import read_classes
 from imgfeat.annotations.documents import read_text
@@ -16,72 +17,99 @@ from imgfeat.annotations.pairing import ImageNames
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.images import ImageFile, open_mask, write_label_png
-from imgfeat.labelling.painting import BLANK, BLOCK_SIDE, LabelPlane
+from imgfeat.labelling.blocks import BLOCK_SIDE, LabelBlock, LabelPlane, NumberType, block_parts
 from imgfeat.legend import Colour, LabelClass, Legend, default_colour
-from imgfeat.windows import Window, tiles
+from imgfeat.windows import Window
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CLASSES = "classes.txt"
-MARKER = ".studio.json"  # holds the colours, and marks a folder as the studio's to write in
+MARKER = ".studio.json"  # marks a folder as the studio's to write in
+# The file of each of `LabelLayers`, from the name of the mask. Hidden ones are no masks to train.
+LAYER_FILES = "{}", ".instances/{}.tif", ".accepted/classes/{}.tif", ".accepted/instances/{}.tif"
 _MOST_PNG_PIXELS = 2**24  # a PNG is encoded whole after every stroke
 
-LabelPlanes = Mapping[int, LabelPlane]  # the labelled planes of one image
+LabelPlanes = Mapping[int, LabelPlane]  # those planes of one file that hold numbers
+_ClassNumber = Annotated[int, Field(ge=1, le=255)]
+
+
+class MaskRecord(BaseModel):
+    image: str = ""  # the relative name of the mask's image, where it is known
+    content: str = ""  # the image's content stamp, by which it is found again if it is moved
+    reviewed: list[int] = []  # planes
+
+
+class CopyRecord(BaseModel):
+    """What has been taken from the user's own labels, and how they were read."""
+
+    images: list[str] = []
+    numbers: dict[str, int] = {}  # of the classes here, by their names there
+    stamp: str = ""  # of the originals, once nothing in them is left to take
+    classes: str | None = None
+    background: str | None = None
+    instances: list[str] = []
 
 
 class Marker(BaseModel):
-    version: int
+    """Version 1 has only the colours."""
+
+    version: int = FORMAT_VERSION
     colours: dict[int, Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{6}$")]] = {}
+    removed: list[_ClassNumber] = []
+    countable: list[_ClassNumber] = []
+    masks: dict[str, MaskRecord] = {}
+    copied: CopyRecord | None = None
 
 
-def mask_name(names: ImageNames, image: ImageFile, image_name: str) -> str:
+def images_of(names: ImageNames, mask: str) -> list[Path]:
+    """The images that training would pair a mask of this relative name with."""
+    return names.match(Annotation(Path(mask), lambda _: []), mask).images
+
+
+def mask_name(names: ImageNames, image: ImageFile, image_name: str, suffix: str = "") -> str:
     """The relative name of a mask that training pairs with this image and no other."""
     name = PurePosixPath(image_name)
     is_small = not image.stack and math.prod(image.shape) <= _MOST_PNG_PIXELS
-    suffix = ".png" if is_small else ".tif"
+    suffix = suffix or (".png" if is_small else ".tif")
     for mask in name.with_suffix(suffix), name.with_name(name.name + suffix):
-        if names.match(Annotation(Path(mask), lambda _: []), str(mask)).images == [image.path]:
+        if images_of(names, str(mask)) == [image.path]:
             return str(mask)
     raise ImgfeatError(f"{image.path} has nearly the name of another image. Rename one of them.")
 
 
-def read_mask(path: Path, image: ImageFile, legend: Legend) -> LabelPlanes:
+def read_numbers(path: Path, dtype: NumberType) -> list[LabelPlane]:
     mask = open_mask(path)
-    found = mask.shape, len(mask.planes), mask.sample_count, mask.dtype
-    if found != (image.shape, len(image.planes), 1, np.dtype(np.uint8)):
-        raise ImgfeatError(
-            f"{path} is not an 8-bit label map of the size of {image.path}. Move it elsewhere."
-        )
-    planes = {at: LabelPlane.of(mask.shape, plane.read) for at, plane in enumerate(mask.planes)}
-    if unknown := {n for labels in planes.values() for n in labels.counts} - set(legend.numbers):
-        raise ImgfeatError(
-            f"{path} holds the value {min(unknown)}, which {CLASSES} does not list. Add it there."
-        )
-    return {at: labels for at, labels in planes.items() if labels.blocks}
+    if (mask.sample_count, mask.dtype) != (1, np.dtype(dtype)):
+        bits = 8 * np.dtype(dtype).itemsize
+        raise ImgfeatError(f"{path} is not a label map of {bits} bits. Move it elsewhere.")
+    return [LabelPlane.of(mask.shape, plane.read, dtype) for plane in mask.planes]
 
 
-def write_mask(path: Path, image: ImageFile, planes: LabelPlanes, legend: Legend) -> None:
+def write_numbers(path: Path, planes: LabelPlanes, plane_count: int, legend: Legend) -> None:
+    first = next(iter(planes.values()))
     if path.suffix == ".png":
-        write_label_png(path, planes[0].read(Window.whole(image.shape)), legend)
+        write_label_png(path, first.read(Window.whole(first.shape)), legend)
         return
     import tifffile
 
     def packed_tiles() -> Iterator[bytes]:
         """Blocks are kept as the file stores them, so a huge mask is saved without encoding."""
-        corners = [(window.top, window.left) for window in tiles(image.shape, BLOCK_SIDE)]
-        for plane in range(len(image.planes)):
+        corners = [corner for corner, _ in block_parts(Window.whole(first.shape))]
+        blank = LabelBlock.of(np.zeros((1, 1)), first.dtype)
+        for plane in range(plane_count):
             blocks = planes[plane].blocks if plane in planes else {}
-            yield from (blocks.get(corner, BLANK).packed for corner in corners)
+            yield from (blocks.get(corner, blank).packed for corner in corners)
 
+    has_palette = first.dtype == np.uint8
     with replacing(path) as draft:
         tifffile.imwrite(
             draft,
             packed_tiles(),
-            shape=(len(image.planes), *image.shape),
-            dtype=np.uint8,
+            shape=(plane_count, *first.shape),
+            dtype=first.dtype,
             tile=(BLOCK_SIDE, BLOCK_SIDE),
             compression="zlib",
-            photometric="palette",
-            colormap=legend.palette.T.astype(np.uint16) * 257,
+            photometric="palette" if has_palette else "minisblack",
+            colormap=legend.palette.T.astype(np.uint16) * 257 if has_palette else None,
             metadata=None,
         )
 
@@ -97,25 +125,21 @@ def listed_legend(path: Path) -> Legend:
     )
 
 
-def read_legend(folder: Path) -> Legend:
-    marker = folder / MARKER
+def read_marker(folder: Path) -> Marker:
+    path = folder / MARKER
     try:
-        stored = Marker.model_validate_json(read_text(marker))
-    except ValidationError:
-        raise ImgfeatError(f"{marker} is damaged. Delete it to work on a copy.") from None
-    if stored.version > FORMAT_VERSION:
-        raise ImgfeatError(f"{folder} was written by a newer imgfeat. Upgrade imgfeat.")
+        stored = json.loads(read_text(path))
+        if stored["version"] <= FORMAT_VERSION:
+            return Marker.model_validate(stored)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise ImgfeatError(f"{path} is damaged. Delete it to work on a copy.") from None
+    raise ImgfeatError(f"{folder} was written by a newer imgfeat. Upgrade imgfeat.")
+
+
+def read_legend(folder: Path, marker: Marker) -> Legend:
     listed = listed_legend(folder / CLASSES).classes if (folder / CLASSES).exists() else ()
-    rgb = {number: colour_of(text) for number, text in stored.colours.items()}
+    rgb = {number: colour_of(text) for number, text in marker.colours.items()}
     return Legend(tuple(each._replace(colour=rgb.get(each.number, each.colour)) for each in listed))
-
-
-def write_legend(folder: Path, legend: Legend) -> None:
-    colours = {entry.number: bytes(entry.colour).hex() for entry in legend.classes}
-    marker = Marker(version=FORMAT_VERSION, colours=colours).model_dump_json()
-    for name, text in (MARKER, marker), (CLASSES, _classes_text(legend)):
-        with replacing(folder / name) as draft:
-            draft.write_text(text, encoding="utf-8")
 
 
 def colour_of(text: str) -> Colour:
@@ -127,7 +151,7 @@ def check_names(legend: Legend) -> None:
     """Refuse names that a classes file would give back as something else."""
     with TemporaryDirectory() as scratch:
         path = Path(scratch, CLASSES)
-        path.write_text(_classes_text(legend), encoding="utf-8", errors="replace")
+        path.write_text(classes_text(legend), encoding="utf-8", errors="replace")
         try:
             read = listed_legend(path)
         except ImgfeatError:
@@ -136,6 +160,6 @@ def check_names(legend: Legend) -> None:
         raise ImgfeatError(f"That name has a meaning of its own in {CLASSES}. Pick another.")
 
 
-def _classes_text(legend: Legend) -> str:
+def classes_text(legend: Legend) -> str:
     names = {entry.number: " ".join(entry.name.split()) for entry in legend.classes}
-    return "".join(f"{names.get(number, '')}\n" for number in range(1, max(names) + 1))
+    return "".join(f"{names.get(number, '')}\n" for number in range(1, max(names, default=0) + 1))

@@ -4,31 +4,45 @@ Only a folder that the studio made is ever written to. Any other labels are open
 and the first edit makes a copy of them beside the originals.
 """
 
-from collections import defaultdict
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-from imgfeat.annotations import load_labelled
 from imgfeat.annotations.classes_file import find_classes_file
 from imgfeat.annotations.finding import find_files, roots
+from imgfeat.annotations.formats import document_suffixes, read_annotations
 from imgfeat.annotations.pairing import ImageNames
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.files.atomic import replacing
 from imgfeat.files.fingerprints import stamp
-from imgfeat.files.locks import take_lock
-from imgfeat.images import ReadOptions, find_images
-from imgfeat.labelling import label_files
-from imgfeat.labelling.collection import ImageCollection, PlaneId
-from imgfeat.labelling.label_files import CLASSES, MARKER, LabelPlanes
-from imgfeat.labelling.painting import LabelPlane, PaintedPlanes, Painting
-from imgfeat.legend import Legend
+from imgfeat.images import ReadOptions, find_images, name_images
+from imgfeat.images.source_file import image_exists, image_stamp
+from imgfeat.labelling.collection import ImageCollection
+from imgfeat.labelling.importing import import_labels
+from imgfeat.labelling.label_files import (
+    LAYER_FILES,
+    MARKER,
+    CopyRecord,
+    images_of,
+    listed_legend,
+    mask_name,
+)
+from imgfeat.labelling.label_store import LabelStore, MaskEntry
+from imgfeat.labelling.painting import Painting
 
-_LOCK = ".studio.lock"
 _AS_STORED = ReadOptions()
+_MOST_DOCUMENTS_TRIED = 5
 
 
-class SaveError(ImgfeatError):
-    """The edit is sound, but could not be saved; it is worth trying again."""
+class FolderListing(NamedTuple):
+    """All that the studio follows on disk."""
+
+    names: dict[Path, str]  # of the images
+    stamps: dict[Path, str]
+    unread_masks: dict[str, str]
+    originals: str
+    is_gone: bool
 
 
 def beside(path: Path, word: str) -> Path:
@@ -46,8 +60,9 @@ def beside(path: Path, word: str) -> Path:
 class LabelsFolder:
     """Opens ``labels`` for the images, as `painting`, and saves later paintings in `path`.
 
-    ``originals`` are the user's own labels, which are read only until they have been copied.
-    ``failures`` are the label files that are not shown. Close it to let another studio in.
+    ``originals`` are the user's own labels, which are only read. ``failures`` are the label files
+    that are not shown. ``unopened`` is a label file among the images that nobody asked for.
+    Close it to let another studio in.
     """
 
     def __init__(
@@ -57,8 +72,10 @@ class LabelsFolder:
         *,
         classes: Path | None = None,
         background: str | None = None,
+        instances: Sequence[str] = (),
         options: ReadOptions = _AS_STORED,
     ) -> None:
+        is_given = labels is not None
         if labels is None:
             images, inside = roots(images, images)  # narrowed if it holds images/ and labels/
             labels = beside(images, "labels") if inside == images else inside
@@ -67,148 +84,183 @@ class LabelsFolder:
         self.path = labels if _is_ours(labels) else beside(labels, "studio")
         if not _is_ours(self.path):
             raise ImgfeatError(f"{self.path} is in the way of a copy of {labels}. Rename it.")
-        pictures = _pictures(images, self.path)
-        shown, found = find_files(images, labels) if labels.exists() else (pictures, {})
-        names = {path: name for path, name in pictures.items() if path in shown}
-        if not names:
+        if not find_images(images, options=options, exclude=self.path):
             raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
-        self.collection = ImageCollection(images, names, options)
-        # Training on the copy takes original masks among the images for images too.
-        self._names = ImageNames(pictures)
-        self.originals = labels if found and self.path != labels else None
-        self.is_copy_due = self.originals is not None and not (self.path / MARKER).exists()
+        self.originals = labels if self.path != labels and find_files(images, labels)[1] else None
+        self.unopened = None if is_given or self.originals else _label_file_among(images)
+        self.collection, self.store = ImageCollection(images, options), LabelStore(self.path)
         self.failures: list[Failure] = []
-        self._held = ExitStack()
-        self._is_locked = False
-        self._stamps: dict[str, str] = {}
-        self._saved_legend = Legend(())
-        self._saved: dict[str, tuple[LabelPlanes, Legend]] = {}
-        if (self.path / MARKER).exists():
-            self.painting = self._read_painting()
-        elif self.originals:
-            self.painting = self._import_labels(labels, classes, background)
-        else:
+        self.was_rewritten = False
+        self.reading = CopyRecord(
+            classes=str(classes) if classes else None,
+            background=background,
+            instances=list(instances),
+        )
+        painting = Painting(self.store.legend, countable=frozenset(self.store.marker.countable))
+        if not (self.store.was_made or self.originals):
             listed = classes or (find_classes_file(labels) if self.path != labels else None)
-            self.painting = Painting(label_files.listed_legend(listed) if listed else Legend(()))
-        while not self.painting.planes and len(self.painting.legend.classes) < 2:
-            self.painting = self.painting.with_new_class()
+            painting = Painting(listed_legend(listed)) if listed else painting
+        try:
+            painting = self.refresh(painting, self.listing())
+        except BaseException:
+            self.close()
+            raise
+        self.is_new = not painting.legend.classes
+        while not painting.labels and len(painting.legend.classes) < 2:
+            painting = painting.with_new_class(self.store.used_numbers)
+        self.painting = painting
+
+    @property
+    def is_copy_due(self) -> bool:
+        return self.originals is not None and not self.store.was_made
 
     def close(self) -> None:
-        self._held.close()
+        self.store.close()
+
+    def saved_at(self) -> dict[str, float]:
+        """When each image's labels were last written, in seconds since 1970."""
+        times = {}
+        for image, mask in self.store.masks.items():
+            paths = (self.path / pattern.format(mask.name) for pattern in LAYER_FILES)
+            times[image] = max((p.stat().st_mtime for p in paths if p.exists()), default=0)
+        return times
 
     def save(self, painting: Painting) -> None:
-        """Write what differs from the files, each of which appears whole or not at all."""
-        try:
-            if self.is_copy_due:
-                self._copy(painting)
-            self._lock()
-            self._write(self.path, painting)
-        except OSError as error:
-            raise SaveError(
-                f"{self.path} cannot be written ({error.strerror or error}). "
-                "Free some space or check its permissions."
-            ) from error
+        """Write what differs from the files, or all of it if the folder has gone."""
+        self._name_masks(painting)
+        is_gone = self.store.is_gone
+        self.store.save(painting)
+        self.was_rewritten |= is_gone
 
-    def _import_labels(
-        self, labels: Path, classes: Path | None, background: str | None
-    ) -> Painting:
+    def listing(self) -> FolderListing:
+        """What is on disk now. If it is not `listed`, `refresh` is due."""
         root, options = self.collection.root, self.collection.options
-        found = load_labelled(root, labels, classes=classes, background=background, options=options)
-        self.failures += found.failures
-        planes = {}
-        for example in found.examples:
-            plane = LabelPlane.of(example.labels.shape, example.labels.read)
-            if plane.blocks and (image := self.collection.id_of(example.path or "")):
-                planes[PlaneId(image, example.plane)] = plane
-        return Painting(Legend(found.legend.classes), planes)
-
-    def _read_painting(self) -> Painting:
-        legend = self._saved_legend = label_files.read_legend(self.path)
-        self._lock()
-        self._stamps[CLASSES] = stamp(self.path / CLASSES)
-        images_by_stem = defaultdict(list)
-        for image, name in self.collection.names.items():
-            for stem in {name, str(Path(name).with_suffix("").as_posix())}:
-                images_by_stem[stem].append(image)
-        planes: dict[PlaneId, LabelPlane] = {}
-        for path in find_images(self.path):
-            name = path.relative_to(self.path).as_posix()
-            try:
-                planes |= self._reopen(name, images_by_stem[name.removesuffix(path.suffix)], legend)
-            except ImgfeatError as error:
-                self.failures.append(Failure(name, str(error)))
-        return Painting(legend, planes)
-
-    def _reopen(self, name: str, candidates: list[str], legend: Legend) -> PaintedPlanes:
-        path = self.path / name
-        for image in candidates:
-            if self._mask_name(image) == name:
-                before = stamp(path)
-                planes = label_files.read_mask(path, self.collection.file(image), legend)
-                self._saved[image], self._stamps[name] = (planes, legend), before
-                return {PlaneId(image, plane): labels for plane, labels in planes.items()}
-        raise ImgfeatError(
-            f"{path} is not named after exactly one image in {self.collection.root}. Rename it."
+        is_there = root.exists() or image_exists(root, options)
+        names = name_images(root, options=options, exclude=self.path) if is_there else {}
+        return FolderListing(
+            names,
+            {path: image_stamp(path, options) for path in names},
+            self.store.unread_masks(),
+            stamp(self.originals) if self.originals else "",
+            self.store.is_gone,
         )
 
-    def _lock(self) -> None:
-        if not self._is_locked:
-            busy = SaveError(f"Another studio has {self.path} open. Use or stop that one.")
-            self._held.enter_context(take_lock(self.path / _LOCK, busy))
-        self._is_locked = True
+    def refresh(self, painting: Painting, listing: FolderListing) -> Painting:
+        """Follow images that have come, gone or moved, and read label files that are new."""
+        names, failures = listing.names, list[Failure]()
+        # Training on the copy takes original masks among the images for images too.
+        self._names, self.listed = ImageNames(names), listing
+        if self.originals and listing.originals and names:
+            masks = {path.resolve() for path in find_files(self.collection.root, self.originals)[1]}
+            names = {path: name for path, name in names.items() if path.resolve() not in masks}
+        self.collection.update(names, listing.stamps)
+        for name in self.store.unread_masks():
+            try:
+                painting = self.store.read(name, painting)
+            except ImgfeatError as error:
+                failures.append(Failure(name, str(error)))
+        before = {mask.name for mask in self.store.masks.values()}
+        labelled = {place.image for place in painting.labels}
+        for image in [i for i in self.store.masks if i in labelled or i in self.collection.paths]:
+            try:
+                painting = self._pair(image, painting)
+            except (ImgfeatError, OSError) as error:
+                failures.append(Failure(self.store.masks[image].name, str(error)))
+        is_renamed = before != {mask.name for mask in self.store.masks.values()}
+        paired, painting = painting, self._import(painting, listing, failures)
+        self.failures = failures
+        if (is_renamed or painting != paired) and self.store.was_made and not listing.is_gone:
+            self.save(painting)
+        return painting
 
-    def _copy(self, painting: Painting) -> None:
+    def _import(
+        self, painting: Painting, listing: FolderListing, failures: list[Failure]
+    ) -> Painting:
+        store = self.store
+        record = store.copied or self.reading.model_copy(
+            update={"images": [mask.image for mask in store.masks.values()]}
+        )
+        if not self.originals or listing.originals in ("", record.stamp):
+            return painting
         try:
-            with replacing(self.path) as draft:
-                self._write(draft, painting)
-        except BaseException:
-            self._stamps, self._saved, self._saved_legend = {}, {}, Legend(())
-            raise
-        self.is_copy_due = False
-
-    def _write(self, folder: Path, painting: Painting) -> None:
-        legend = painting.legend
-        by_image: dict[str, dict[int, LabelPlane]] = {image: {} for image in self._saved}
-        for (image, plane), labels in painting.planes.items():
-            by_image.setdefault(image, {})[plane] = labels
-        # In this order, a kill never leaves a mask with a class that the list lacks.
-        if set(self._saved_legend.numbers) <= set(legend.numbers):
-            self._write_legend(folder, legend)
-        for image, planes in by_image.items():
-            if not self._is_saved(image, planes, legend):
-                self._write_mask(folder, image, planes, legend)
-        self._write_legend(folder, legend)
-
-    def _is_saved(self, image: str, planes: LabelPlanes, legend: Legend) -> bool:
-        saved, then = self._saved.get(image, ({}, legend))
-        used = [number for labels in planes.values() for number in labels.counts]
-        return saved == planes and (then == legend or (then.palette == legend.palette)[used].all())
-
-    def _write_legend(self, folder: Path, legend: Legend) -> None:
-        if legend != self._saved_legend:
-            self._check_untouched(folder, CLASSES)
-            label_files.write_legend(folder, legend)
-            self._saved_legend, self._stamps[CLASSES] = legend, stamp(folder / CLASSES)
-
-    def _write_mask(self, folder: Path, image: str, planes: LabelPlanes, legend: Legend) -> None:
-        name = self._mask_name(image)
-        self._check_untouched(folder, name)
-        if planes:
-            label_files.write_mask(folder / name, self.collection.file(image), planes, legend)
-        else:
-            (folder / name).unlink(missing_ok=True)
-        self._saved[image], self._stamps[name] = (planes, legend), stamp(folder / name)
-
-    def _check_untouched(self, folder: Path, name: str) -> None:
-        if stamp(folder / name) not in ("", self._stamps.get(name)):
-            raise SaveError(
-                f"{folder / name} is not as the studio read it, and is left alone. "
-                "Start the studio again to load it, or move the file elsewhere."
+            painting, store.copied, failed = import_labels(
+                self.originals, self.collection, painting, record, store.used_numbers
             )
+        except ImgfeatError as error:
+            if not painting.legend.classes:
+                raise
+            failed = (Failure(str(self.originals), str(error)),)
+        failures += failed
+        self._name_masks(painting)
+        return painting
 
-    def _mask_name(self, image: str) -> str:
-        file, name = self.collection.file(image), self.collection.names[image]
-        return label_files.mask_name(self._names, file, name)
+    def _name_masks(self, painting: Painting) -> None:
+        masks = self.store.masks
+        for image in {place.image for place in painting.labels} - masks.keys():
+            file, name = self.collection.file(image), self.collection.names[image]
+            mask = mask_name(self._names, file, name)
+            if any(other.name == mask for other in masks.values()):  # of an image that is away
+                mask = name + PurePosixPath(mask).suffix
+            content = self.collection.content(image)
+            masks[image] = MaskEntry(mask, name, content, file.shape, len(file.planes))
+
+    def _pair(self, image: str, painting: Painting) -> Painting:
+        """Keep a mask with its image, under a name that training pairs with that image alone."""
+        masks, collection = self.store.masks, self.collection
+        mask = masks[image]
+        owner = image if image in collection.paths else self._find_owner(mask, painting)
+        file, name = collection.file(owner), collection.names[owner]
+        if not self._fits(mask, owner):
+            raise ImgfeatError(
+                f"{self.path / mask.name} is not of the size of {file.path}. Move it elsewhere."
+            )
+        is_named_after = name in (stem := mask.name.rpartition(".")[0], stem + file.path.suffix)
+        if not is_named_after or images_of(self._names, mask.name) != [file.path]:
+            suffix = PurePosixPath(mask.name).suffix
+            self.store.rename(image, mask_name(self._names, file, name, suffix))
+        if owner == image:
+            return painting
+        masks[owner] = replace(masks.pop(image), image=name, content=collection.content(owner))
+        moved = {
+            place._replace(image=owner) if place.image == image else place: labels
+            for place, labels in painting.labels.items()
+        }
+        return replace(painting, labels=moved)
+
+    def _find_owner(self, mask: MaskEntry, painting: Painting) -> str:
+        """An image without labels that has the content of the mask's own, or else its name."""
+        collection, labelled = self.collection, {place.image for place in painting.labels}
+        size = mask.content.partition(":")[0] + ":"
+        for image, own_stamp in collection.stamps.items() if mask.content else ():
+            is_free = own_stamp.startswith(size) and image not in labelled
+            if is_free and collection.content(image) == mask.content:
+                return image
+        stem = mask.name.rpartition(".")[0]
+        matched = {collection.id_of(p) or "": p.suffix for p in images_of(self._names, mask.name)}
+        named = [
+            image
+            for image, suffix in matched.items()
+            if image not in labelled and collection.names.get(image) in (stem, stem + suffix)
+        ]
+        if len(named) > 1:  # only an image that was there when the mask was written can be meant
+            written = (self.path / mask.name).stat().st_mtime
+            named = [image for image in named if self._fits(mask, image)]
+            named = [i for i in named if collection.paths[i].stat().st_ctime <= written] or named
+        if len(named) == 1:
+            return named[0]
+        if named:
+            raise ImgfeatError(
+                f"{self.path / mask.name} fits several images. Name it after one, as in "
+                f"{collection.names[named[0]]}{PurePosixPath(mask.name).suffix}."
+            )
+        raise ImgfeatError(
+            f"{self.path / mask.name} has no image in {collection.root}. It is kept, and shows "
+            "again when the image is back."
+        )
+
+    def _fits(self, mask: MaskEntry, image: str) -> bool:
+        file = self.collection.file(image)
+        return (file.shape, len(file.planes)) == (mask.shape, mask.plane_count)
 
 
 def _is_ours(folder: Path) -> bool:
@@ -217,8 +269,11 @@ def _is_ours(folder: Path) -> bool:
     return (folder / MARKER).exists() or all(p.name.startswith(".") for p in folder.iterdir())
 
 
-def _pictures(images: Path, ours: Path) -> dict[Path, str]:
-    return {
-        path: path.name if path == images else path.relative_to(images).as_posix()
-        for path in find_images(images, exclude=ours)
-    }
+def _label_file_among(images: Path) -> Path | None:
+    suffixes = tuple(document_suffixes())
+    documents = [p for p in find_images(images, also=suffixes) if p.suffix.lower() in suffixes]
+    for path in documents[:_MOST_DOCUMENTS_TRIED]:
+        with suppress(ImgfeatError):
+            if read_annotations(path):
+                return path
+    return None

@@ -14,13 +14,14 @@ from imgfeat.images import Display, thumbnail
 from imgfeat.images.planes import overview
 from imgfeat.images.raster import Patch, Raster
 from imgfeat.images.resampling import scale_window
-from imgfeat.images.thumbnails import MOST_SHOWN_CHANNELS, Rgb, channel_ranges
+from imgfeat.images.thumbnails import Rgb, channel_colours, channel_ranges
 from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.windows import Window, tiles
 
 TILE_SIDE = 512
 USUALLY_SHOWN_CHANNELS = 3
 _TILES_KEPT = 64
+_PLANES_SAMPLED = 7
 _MOST_THUMBNAIL_PIXELS = 2**26
 _MIDDLE_SIDE = 4096
 
@@ -33,6 +34,7 @@ class ChannelRange(NamedTuple):
     highest: float
     black: float
     white: float
+    tint: list[int]  # RGB; it is the same whichever other channels are shown
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,6 @@ def middle(shape: tuple[int, int], side: int) -> Window:
     return Window(row, col, row, col).with_margin(side // 2, shape)
 
 
-def channel_tints() -> list[list[list[int]]]:
-    """For each number of shown channels from 1, the colour that each is shown in."""
-    return [
-        Display(((0, 1),) * count)(Patch(np.eye(count)[np.newaxis]))[0].tolist()
-        for count in range(1, MOST_SHOWN_CHANNELS + 1)
-    ]
-
-
 class Viewer:
     """Level n halves the image n times. Any thread may ask for tiles."""
 
@@ -64,27 +58,42 @@ class Viewer:
         self._kept = lru_cache(_TILES_KEPT)(self._made)
         self._stored = lru_cache(_TILES_KEPT)(self._stored_level)
 
-    def channels(self, place: PlaneId) -> list[ChannelRange]:
-        raster = self._collection.raster(place)
-        count = raster.channel_count
+    def channels(self, image: str, plane: int | None = None) -> list[ChannelRange]:
+        """For one plane, or wide enough for an even sample of all."""
+        last = len(self._collection.file(image).planes) - 1
+        planes = (
+            np.linspace(0, last, _PLANES_SAMPLED).round().astype(int) if plane is None else [plane]
+        )
+        rasters = [self._collection.raster(PlaneId(image, int(at))) for at in np.unique(planes)]
+        ranges = np.array([channel_ranges(raster) for raster in rasters])
+        limits = np.where([True, False, True, False], ranges.min(axis=0), ranges.max(axis=0))
+        count = rasters[0].channel_count
         usual = {1: ("grey",), 3: ("red", "green", "blue")}.get(count)
-        names = raster.channel_names or usual or [f"channel {n + 1}" for n in range(count)]
-        return [ChannelRange(n, *row) for n, row in zip(names, channel_ranges(raster), strict=True)]
+        names = rasters[0].channel_names or usual or [f"channel {n + 1}" for n in range(count)]
+        tints = (255 * _tints(count)).astype(int).tolist()
+        return [
+            ChannelRange._make([name, *limits[n].tolist(), tints[n]])
+            for n, name in enumerate(names)
+        ]
 
-    def thumbnail(self, image: str, longest_side: int) -> Rgb:
+    def thumbnail(self, place: PlaneId, longest_side: int) -> Rgb:
         """Of a huge image with no pyramid, only the middle, as a list would take minutes."""
-        raster = self._collection.raster(PlaneId(image))
+        raster = self._collection.raster(place)
         is_huge = math.prod(overview(raster, longest_side).shape) > _MOST_THUMBNAIL_PIXELS
         window = middle(raster.shape, _MIDDLE_SIDE) if is_huge else Window.whole(raster.shape)
-        return self.crop(PlaneId(image), window, longest_side)
+        return self.crop(place, window, longest_side)
+
+    def picture(self, place: PlaneId, display: DisplaySettings, window: Window) -> Rgb:
+        """A window at full size, read without holding the rest of its plane."""
+        raster = self._collection.raster(place)
+        show, (values, valid) = _display(raster, display), raster.read(window)
+        return show(Patch(values.take(display.channels, axis=2), valid))
 
     def tile(self, place: PlaneId, display: DisplaySettings, level: int, row: int, col: int) -> Rgb:
         raster = self._collection.held(place)
-        if max(display.channels) >= raster.channel_count:
-            raise ImgfeatError(f"{raster.name} has only {raster.channel_count} channel(s).")
         if self._window(place, level, row, col) is None:
             raise ImgfeatError(f"That tile lies outside {raster.name}.")
-        return Display(display.ranges)(self._values(place, display.channels, level, row, col))
+        return _display(raster, display)(self._values(place, display.channels, level, row, col))
 
     def crop(self, place: PlaneId, window: Window, longest_side: int) -> Rgb:
         """A small picture of a window, in the channels and contrast that the image opens with."""
@@ -136,6 +145,17 @@ class Viewer:
         raster = self._collection.raster(place)
         coarse, finer = (overview(raster, max(raster.shape) >> n) for n in (level, level - 1))
         return None if coarse.shape == finer.shape else coarse
+
+
+def _tints(count: int) -> NDArray[np.float32]:
+    """At full brightness, as a channel may be shown alone."""
+    return np.ceil(channel_colours(count))
+
+
+def _display(raster: Raster, settings: DisplaySettings) -> Display:
+    if max(settings.channels) >= raster.channel_count:
+        raise ImgfeatError(f"{raster.name} has only {raster.channel_count} channel(s).")
+    return Display(settings.ranges, _tints(raster.channel_count)[list(settings.channels)])
 
 
 def _with_holes(patch: Patch) -> NDArray[np.float32]:

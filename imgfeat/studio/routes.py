@@ -1,95 +1,56 @@
 """The page's requests, translated into calls on a session."""
 
-import json
+import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
-import imagecodecs
-from pydantic import ValidationError
-from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Mount, Route
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import encode_png
-from imgfeat.images.thumbnails import Rgb
+from imgfeat.labelling.collection import PlaneId, short_hash
+from imgfeat.labelling.corrections import Corrector
 from imgfeat.labelling.label_files import check_names, colour_of
-from imgfeat.labelling.labels_folder import SaveError
-from imgfeat.labelling.painting import LabelPlane, Painting
+from imgfeat.labelling.painting import Painting
 from imgfeat.labelling.viewing import TILE_SIDE
 from imgfeat.model.file import to_bytes
-from imgfeat.pipelines.studio_session.session import MODEL_SUFFIX, StudioSession
+from imgfeat.pipelines.studio_session.cuts import read_cut
+from imgfeat.pipelines.studio_session.results import read_figures
+from imgfeat.pipelines.studio_session.session import StudioSession
+from imgfeat.reports.csv import safe_cell
 from imgfeat.studio import messages, state
-from imgfeat.studio.guard import Guard
+from imgfeat.studio.endpoints import guarded_application
+from imgfeat.studio.pictures import Pictures, bytes_response, picture_response
 from imgfeat.windows import Window
 
 _LONGEST_WAIT_SECONDS = 10
-_SMALL_SIDE = 256
-_KEPT_BY_THE_BROWSER = {"Cache-Control": "private, max-age=86400"}  # each run has its own token
+_MOST_TABLE_ROWS = 1000
+# A report has its style and pictures inside it, and needs no script.
+_REPORT_POLICY = "default-src 'none'; img-src 'self' data:; style-src 'unsafe-inline'"
 
 
 def application(session: StudioSession, token: str) -> ASGIApp:
-    api, editor = _Api(session), session.editor
-    gets = (
-        api.project,
-        api.state,
-        api.image,
-        api.thumbnail,
-        api.tile,
-        api.crop,
-        api.layer,
-        api.model,
-    )
-    edits = api.paint, editor.undo, editor.redo, api.add_class, api.change_class, api.remove_class
-    jobs = session.train, api.save, api.segment, session.jobs.cancel, api.search
-    routes = [_route("GET", answer) for answer in gets]
-    routes += [_route("POST", answer) for answer in (*edits, *jobs)]
-    page = Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
-    return Guard(Starlette(routes=[Mount(f"/{token}", routes=[*routes, page])]), token)
+    views, edits, pictures = _Views(session), _Edits(session), Pictures(session)
+    gets: list[Callable[..., Any]] = [views.project, views.state, views.layer, views.cut]
+    gets += views.model, views.figures, pictures.image, pictures.thumbnail, pictures.tile
+    gets += [pictures.crop]
+    posts: list[Callable[..., Any]] = [edits.paint, edits.correct, session.editor.undo]
+    posts += session.editor.redo, edits.add_class, edits.change_class, edits.remove_class
+    posts += edits.open_model, edits.save, session.train, edits.segment, session.jobs.cancel
+    posts += [edits.search]
+    maps = Route("/maps/{path:path}", views.result_file)
+    return guarded_application(token, "index.html", gets, posts, [maps])
 
 
-def _route(method: str, answer: Callable[..., Any]) -> Route:
-    """A route of the function's name, which takes the message that the function does, if any.
-
-    400 is a request that can never succeed; 503 is an edit that should be sent again.
-    """
-    kinds = [kind for name, kind in get_type_hints(answer).items() if name != "return"]
-
-    async def endpoint(request: Request) -> Response:
-        try:
-            body = await request.body() or json.dumps(dict(request.query_params))
-            asked = [kind.model_validate_json(body) for kind in kinds]
-        except ValidationError as error:
-            first = error.errors()[0]
-            return _json({"error": f"{'.'.join(map(str, first['loc']))}: {first['msg']}"}, 400)
-        try:
-            result = await run_in_threadpool(answer, *asked)
-        except (ImgfeatError, OSError) as error:
-            return _json({"error": str(error)}, 503 if isinstance(error, SaveError) else 400)
-        return result if isinstance(result, Response) else _json(result)
-
-    return Route(f"/api/{answer.__name__.replace('_', '-')}", endpoint, methods=[method])
-
-
-def _json(value: Any, status: int = 200) -> Response:
-    # Escaped to ASCII, which also carries file names that are not valid Unicode.
-    return Response(json.dumps(value), status, media_type="application/json")
-
-
-def _picture(rgb: Rgb) -> Response:
-    return Response(encode_png(rgb), headers=_KEPT_BY_THE_BROWSER, media_type="image/png")
-
-
-class _Api:
+class _Views:
     def __init__(self, session: StudioSession) -> None:
-        self._session, self._edit = session, session.editor.edit
+        self._session = session
 
     def project(self) -> dict[str, Any]:
+        self._session.refresh()
         return state.project(self._session)
 
     def state(self, since: messages.Since) -> dict[str, Any]:
@@ -97,29 +58,7 @@ class _Api:
         changes.wait(lambda: changes.count != since.after, _LONGEST_WAIT_SECONDS)
         return state.state(self._session)
 
-    def image(self, asked: messages.PlaneRequest) -> dict[str, Any]:
-        file = self._session.collection.file(asked.image)
-        return {
-            "height": file.shape[0],
-            "width": file.shape[1],
-            "stack": file.stack,
-            "type": file.planes[0].dtype.name,
-            "channels": [each._asdict() for each in self._session.viewer.channels(asked.place)],
-        }
-
-    def thumbnail(self, asked: messages.PlaneRequest) -> Response:
-        return _picture(self._session.viewer.thumbnail(asked.image, _SMALL_SIDE))
-
-    def tile(self, asked: messages.Picture) -> Response:
-        viewer = self._session.viewer
-        return _picture(viewer.tile(asked.place, asked.display, asked.level, asked.row, asked.col))
-
-    def crop(self, box: messages.BoxRequest) -> Response:
-        window = Window(box.y, box.x, box.y + box.height, box.x + box.width)
-        return _picture(self._session.viewer.crop(box.place, window, _SMALL_SIDE // 2))
-
     def layer(self, asked: messages.OverlayRequest) -> Response:
-        """One byte a pixel, which the page colours itself."""
         session, step = self._session, 1 << asked.level
         shape = session.collection.raster(asked.place).shape
         span = asked.row, asked.col, asked.row + asked.rows, asked.col + asked.cols
@@ -127,30 +66,109 @@ class _Api:
         if window is None:
             raise ImgfeatError("That window lies outside the image.")
         if asked.kind == "labels":
-            planes = session.editor.revision.painting.planes
-            values = planes.get(asked.place, LabelPlane(shape)).read(window, step)
-        else:
-            model = session.model(asked.model)
-            values = session.overlays.read(model, asked.place, asked.kind, window, step)
-        packed = imagecodecs.deflate_encode(values.tobytes(), level=1)
-        headers = {"Content-Encoding": "deflate", "X-Width": str(values.shape[1])}
-        return Response(bytes(packed), headers=headers, media_type="application/octet-stream")
+            shown = session.painting.at(asked.place, shape).read_marked(window, step)
+            return bytes_response(shown if asked.marks else shown[0])
+        model = session.model(asked.model)
+        return bytes_response(session.overlays.read(model, asked.place, asked.kind, window, step))
+
+    def cut(self, asked: messages.CutRequest) -> Response:
+        session, line = self._session, asked.window
+        collection, shape = session.collection, session.collection.raster(asked.place).shape
+
+        def read(place: PlaneId) -> Any:
+            if asked.kind == "picture":
+                return session.viewer.picture(place, asked.display, line)
+            if asked.kind == "labels":
+                return session.painting.at(place, shape).read(line).classes
+            return session.model(asked.model).prepare(collection.raster(place)).predict(line).labels
+
+        values = read_cut(collection, asked.place, asked.depth, line, read)
+        return picture_response(values) if asked.kind == "picture" else bytes_response(values)
 
     def model(self, asked: messages.ModelChoice) -> Response:
-        headers = {"Content-Disposition": f'attachment; filename="model{MODEL_SUFFIX}"'}
+        """The page's link gives the file its name."""
         content = to_bytes(self._session.named_model(asked.model))
-        return Response(content, headers=headers, media_type="application/octet-stream")
+        return Response(content, media_type="application/octet-stream")
+
+    def figures(self, asked: messages.FiguresRequest) -> dict[str, Any]:
+        session, names = self._session, self._session.collection.names
+        if not (opened := session.models.opened):
+            raise ImgfeatError("There are no results yet. Segment all first.")
+        found = read_figures(session.maps_of(opened), opened.model)
+        wanted = [names.get(asked.image, "")] if asked.image else names.values()
+        rows = [(name, row) for name in wanted if (row := found.get(str(safe_cell(name))))]
+        return {
+            "classes": opened.model.legend.names,
+            "total": len(rows),
+            "rows": [
+                {"image": short_hash(name), "name": name} | row._asdict()
+                for name, row in rows[:_MOST_TABLE_ROWS]
+            ],
+        }
+
+    async def result_file(self, request: Request) -> Response:
+        """A file of the open model's maps folder, such as its report."""
+        if not (opened := self._session.models.opened):
+            return PlainTextResponse("There are no results yet.", 404)
+        files = StaticFiles(directory=self._session.maps_of(opened), check_dir=False)
+        response = await files.get_response(request.path_params["path"], request.scope)
+        response.headers["Content-Security-Policy"] = _REPORT_POLICY
+        return response
+
+
+class _Edits:
+    def __init__(self, session: StudioSession) -> None:
+        self._session, self._edit = session, session.editor.edit
 
     def paint(self, stroke: messages.Paint) -> int:
-        place, size = stroke.place, self._session.collection.raster(stroke.place).shape
-        self._edit(lambda now: now.with_shape(place, size, stroke.shape, stroke.label), stroke.key)
+        collection, place = self._session.collection, stroke.place
+        size = collection.raster(place).shape
+
+        def change(painting: Painting) -> Painting:
+            plane = Corrector(painting, place, size)
+            if stroke.width is not None:
+                return plane.brush(stroke.line(stroke.width), stroke.label)
+            if stroke.is_object:
+                return plane.outline(stroke.area, stroke.label, collection.planes_beside(place))
+            return painting.with_shape(place, size, stroke.area, stroke.label)
+
+        self._edit(change, stroke.key, stroke.made or time.time())
         return self._session.editor.revision.number
 
+    def correct(self, asked: messages.Correction) -> None:
+        size = self._session.collection.raster(asked.place).shape
+        seen = asked.seen if asked.action in ("accept", "fill") else None
+        shown = self._session.shown_map(asked.place, seen) if seen else None
+
+        def change(painting: Painting) -> Painting:
+            plane = Corrector(painting, asked.place, size)
+            match asked.action:
+                case "accept" if shown and asked.window:
+                    return plane.accept(asked.window, shown.classes, shown.objects)
+                case "accept" if shown:
+                    return plane.accept_region(asked.points[0], shown.classes, shown.objects)
+                case "fill":
+                    return plane.fill(
+                        asked.points[0], asked.label, shown.classes if shown else None
+                    )
+                case "split" | "merge" | "delete":
+                    edits = {"split": plane.split, "merge": plane.merge, "delete": plane.delete}
+                    return edits[asked.action](asked.line(messages.CUTTING_WIDTH))
+                case "review" | "reopen":
+                    return plane.review(asked.action == "review")
+                case "discard":
+                    return plane.discard_accepted()
+            raise ImgfeatError("There is no prediction to accept. Paint two classes.")
+
+        self._edit(change, made=asked.made or time.time())
+
     def add_class(self) -> None:
-        self._edit(Painting.with_new_class)
+        self._edit(lambda now: now.with_new_class(self._session.folder.store.used_numbers))
 
     def change_class(self, asked: messages.ClassChange) -> None:
         def change(painting: Painting) -> Painting:
+            if asked.countable is not None:
+                return painting.with_counting(asked.number, asked.countable)
             colour = colour_of(asked.colour) if asked.colour else None
             changed = painting.with_changed_class(asked.number, asked.name, colour)
             check_names(changed.legend)
@@ -160,6 +178,12 @@ class _Api:
 
     def remove_class(self, asked: messages.ClassChange) -> None:
         self._edit(lambda painting: painting.without_class(asked.number))
+
+    def open_model(self, asked: messages.ListedModel) -> None:
+        listed = {short_hash(path): path for path in self._session.models.listed()}
+        if asked.id not in listed:
+            raise ImgfeatError("That model is gone. Choose another from the list.")
+        self._session.open_model(listed[asked.id])
 
     def save(self, asked: messages.ModelChoice) -> str:
         return str(self._session.save_model(asked.model, asked.name))

@@ -1,13 +1,13 @@
 """Serving a session to this machine alone."""
 
 import socket
+from collections.abc import Callable
 from secrets import token_hex
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.pipelines.studio_session.session import StudioSession
-from imgfeat.studio.routes import application
 
 USUAL_PORT = 8377  # the same from run to run, so that a tunnel and unsent strokes find it again
 _HOST = "127.0.0.1"
@@ -15,14 +15,23 @@ _SHUTDOWN_SECONDS = 3
 
 
 class Server(uvicorn.Server):
-    """Listens at `address` as soon as it is made; `serve_until_stopped` answers."""
+    """Listens at `address` as soon as it is made; `serve_until_stopped` answers.
 
-    def __init__(self, session: StudioSession, port: int | None = None) -> None:
-        self._session, self._socket, token = session, _listening(port), token_hex(16)
+    ``application`` is made from the token. ``on_stop`` releases the pages that wait for a change,
+    which would hold the server open.
+    """
+
+    def __init__(
+        self,
+        application: Callable[[str], ASGIApp],
+        port: int | None = None,
+        on_stop: Callable[[], object] = list,
+    ) -> None:
+        self._on_stop, self._socket, token = on_stop, _listening(port), token_hex(16)
         self.port: int = self._socket.getsockname()[1]
         self.address = f"http://{_HOST}:{self.port}/{token}/"
         config = uvicorn.Config(
-            application(session, token),
+            application(token),
             lifespan="off",
             ws="none",
             log_level="warning",
@@ -37,7 +46,7 @@ class Server(uvicorn.Server):
             self.run([self._socket])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._session.changes.close()  # pages that wait for a change would hold the server open
+        self._on_stop()
         await super().shutdown(sockets)
 
 

@@ -1,69 +1,106 @@
 """A session as the page shows it."""
 
-import shlex
+import time
 from pathlib import Path
 from typing import Any
 
+from imgfeat.files.fingerprints import stamp
+from imgfeat.labelling.blocks import total
 from imgfeat.labelling.collection import PlaneId, short_hash
-from imgfeat.labelling.viewing import TILE_SIDE, USUALLY_SHOWN_CHANNELS, channel_tints
+from imgfeat.labelling.labels_folder import LabelsFolder
+from imgfeat.labelling.painting import Painting, PlaneLabels
+from imgfeat.legend import Legend
 from imgfeat.pipelines.indexing import Hit
+from imgfeat.pipelines.segmenting import SUMMARY
+from imgfeat.pipelines.studio_session.cuts import CUT_DEPTH, CUT_LENGTH
+from imgfeat.pipelines.studio_session.models import OpenedModel
+from imgfeat.pipelines.studio_session.results import result_files
 from imgfeat.pipelines.studio_session.session import HITS, StudioSession
-from imgfeat.studio.messages import COARSEST_LEVEL
+from imgfeat.studio.commands import command_line, commands
+from imgfeat.studio.pictures import VIEW_SETTINGS
 
 _SUGGESTIONS_SHOWN = 3
 _FAILURES_SHOWN = 20
 
 
 def project(session: StudioSession) -> dict[str, Any]:
-    """What stays the same while the studio runs."""
-    return {
-        "key": short_hash(f"{session.collection.root.resolve()}|{session.folder.path.resolve()}"),
-        "root": str(session.collection.root),
-        "images": list(session.collection.names.items()),
+    """The images, and what stays the same while the studio runs."""
+    collection = session.collection
+    return VIEW_SETTINGS | {
+        "number": collection.number,
+        "key": short_hash(f"{collection.root.resolve()}|{session.folder.path.resolve()}"),
+        "root": str(collection.root),
+        "images": list(collection.names.items()),
+        "versions": session.versions,
         "failures": [failure.message for failure in session.folder.failures],
-        "tileSide": TILE_SIDE,
-        "coarsestLevel": COARSEST_LEVEL,
-        "usuallyShown": USUALLY_SHOWN_CHANNELS,
-        "tints": channel_tints(),
+        "cutLength": CUT_LENGTH,
+        "cutDepth": CUT_DEPTH,
     }
 
 
 def state(session: StudioSession) -> dict[str, Any]:
     # Counted first: a change in the meantime is then told twice, and never missed.
     count = session.changes.count
-    revision, live, full = session.editor.revision, session.retrainer.trained, session.full
-    painting, job = revision.painting, session.jobs.latest
+    revision, live, folder = session.editor.revision, session.retrainer.trained, session.folder
+    painting, opened = revision.painting, session.models.opened
     return {
         "count": count,
+        "time": time.time(),
+        "images": session.collection.number,
         "revision": revision.number,
         "canUndo": revision.can_undo,
         "canRedo": revision.can_redo,
-        "classes": [
-            {"number": n, "name": name, "colour": f"#{bytes(rgb).hex()}", "px": painting.counts[n]}
-            for n, name, rgb in painting.legend.classes
+        "classes": _classes(painting),
+        "labelled": [(*place, _stage(labels)) for place, labels in painting.labels.items()],
+        "folder": str(folder.path),
+        "originals": str(folder.originals) if folder.is_copy_due else None,
+        "notices": notices(folder) + [each.message for each in folder.failures[:_FAILURES_SHOWN]],
+        "live": {
+            "revision": live.revision,
+            "version": live.version,
+            "ready": bool(live.live),
+            "problem": live.problem,
+            "leftOut": live.left_out,
+        },
+        "full": opened and _saved_model(session, opened, painting),
+        "models": [
+            (short_hash(path), _model_name(session, path)) for path in session.models.listed()
         ],
-        "labelled": list(painting.planes),
-        "folder": str(session.folder.path),
-        "originals": str(session.folder.originals) if session.folder.is_copy_due else None,
-        "live": {"revision": live.revision, "ready": bool(live.live), "problem": live.problem},
-        "full": full
-        and {
-            "number": full.number,
-            "current": full.painting.planes == painting.planes,
-            "report": str(full.model.training.get("report", "")),
-        },
+        "maps": opened and _maps(session, opened),
         "feedback": _feedback(session),
-        "job": job
-        and job._asdict()
-        | {
-            "failed": len(job.failures),
-            "failures": [failure.message for failure in job.failures[:_FAILURES_SHOWN]],
-        },
+        "job": _job(session),
         "out": str(session.out),
-        "freeName": session.free_model_path().stem,
-        "saved": session.saved and str(session.saved),
-        "commands": _commands(session),
+        "freeName": session.models.free_path().stem,
+        "commands": commands(session),
     }
+
+
+def class_list(legend: Legend) -> list[dict[str, Any]]:
+    return [
+        {"number": n, "name": name, "colour": f"#{bytes(rgb).hex()}"}
+        for n, name, rgb in legend.classes
+    ]
+
+
+def notices(folder: LabelsFolder) -> list[str]:
+    """What the user should know of the labels, apart from files that failed."""
+    root, told = folder.collection.root, []
+    if folder.unopened:
+        command = command_line("studio", root, root if root.is_dir() else root.parent)
+        told.append(
+            f"{root} holds label files, such as {folder.unopened.name}, which are not shown. "
+            f"To open them, run: {command}"
+        )
+    if folder.listed.is_gone:
+        told.append(
+            f"{folder.path} has been moved or deleted. The next edit writes it again, whole."
+        )
+    elif folder.was_rewritten:
+        told.append(
+            f"{folder.path} had been moved or deleted, and was written again with all the labels. "
+            "The folder that was moved lacks the edits since."
+        )
+    return told
 
 
 def found(
@@ -75,9 +112,9 @@ def found(
     options += ["--per-image", str(session.hits_per_image)] * (session.hits_per_image > 1)
     if position := collection.position(place):
         options += "--plane", ",".join(f"{axis}={at}" for axis, at in position.items())
-    image = collection.paths[place.image]
+    words = "index", "query", session.index_path, collection.paths[place.image]
     return {
-        "command": _command(session, "index", "query", session.index_path, image, *options),
+        "command": command_line(*words, *options, **vars(collection.options)),
         "hits": [
             {"name": hit.path.name, "box": hit.box, "score": hit.score}
             | (where._asdict() if (where := collection.find(hit.path, hit.plane)) else {})
@@ -86,23 +123,54 @@ def found(
     }
 
 
-def _command(session: StudioSession, *words: str | Path) -> str:
-    """A command line, with the options that say how this collection is read."""
-    options = session.collection.options
-    for name, value in ("--axes", options.axes), ("--channels", options.channels):
-        words += (name, value) if value else ()
-    # A path that starts with a dash would be taken for an option.
-    dashed = [isinstance(word, Path) and str(word).startswith("-") for word in words]
-    return shlex.join(["imgfeat", *("./" * d + str(w) for d, w in zip(dashed, words, strict=True))])
+def _classes(painting: Painting) -> list[dict[str, Any]]:
+    unreviewed = (labels for labels in painting.labels.values() if not labels.is_reviewed)
+    waiting = total(labels.layers.accepted_classes.counts for labels in unreviewed)
+    return [
+        entry
+        | {"px": painting.counts[n], "waiting": waiting[n], "countable": n in painting.countable}
+        for n, entry in zip(painting.legend.numbers, class_list(painting.legend), strict=True)
+    ]
 
 
-def _commands(session: StudioSession) -> dict[str, str]:
-    root, model = session.collection.root, session.saved or session.free_model_path()
+def _stage(labels: PlaneLabels) -> str:
+    return "reviewed" if labels.is_reviewed else "accepted" if labels.awaits_review else "painted"
+
+
+def _model_name(session: StudioSession, path: Path) -> str:
+    return path.stem if path.parent == session.out else str(path)
+
+
+def _saved_model(session: StudioSession, opened: OpenedModel, painting: Painting) -> dict[str, Any]:
+    origin, own, known = opened.origin, opened.model.legend.classes, opened.numbers_in(painting)
     return {
-        "train": _command(session, "train", root, session.folder.path, "-o", model),
-        "segment": _command(session, "segment", model, root, "-o", session.maps_of(model)),
-        "index": _command(session, "index", "add", session.index_path, root),
+        "id": short_hash(opened.path),
+        "name": opened.path.stem,
+        "path": str(opened.path),
+        "version": session.version_of("full"),
+        "isLive": origin.is_live,
+        "current": origin.labels == painting.digest if origin.labels else None,
+        "classes": class_list(opened.named_after(painting).legend),
+        "missing": [entry.name for entry in own if entry.number not in known],
+        "report": str(opened.model.training.get("report", "")),
     }
+
+
+def _maps(session: StudioSession, opened: OpenedModel) -> dict[str, Any] | None:
+    maps = session.maps_of(opened)
+    if not (version := stamp(maps / SUMMARY)):
+        return None
+    files = result_files(maps)
+    return {"folder": maps.name, "version": version, "files": files}
+
+
+def _job(session: StudioSession) -> dict[str, Any] | None:
+    if not (job := session.jobs.latest):
+        return None
+    if (job.kind, job.state) == ("index", "done") and not session.is_indexed:
+        job = job._replace(message="The images have changed. The next search updates the index.")
+    failures = [failure.message for failure in job.failures[:_FAILURES_SHOWN]]
+    return job._asdict() | {"failed": len(job.failures), "failures": failures}
 
 
 def _feedback(session: StudioSession) -> dict[str, Any]:

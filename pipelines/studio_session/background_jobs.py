@@ -35,13 +35,25 @@ class BackgroundJobs:
         self._thread: Thread | None = None
 
     def start(self, kind: str, work: Work) -> None:
+        """Start a job, unless one of that kind is running already, as after a double click."""
         with self._lock:
-            if self.latest and self.latest.is_active:
-                raise ImgfeatError("Another job is running. Wait for it, or cancel it.")
+            if self.is_running(kind):
+                return
+            self.require_idle()
             self.latest = BackgroundJob(self.latest.number + 1 if self.latest else 1, kind)
             self._thread = Thread(target=self._run, args=(work,), daemon=True)
             self._thread.start()
         self._changes.announce()
+
+    def is_running(self, kind: str) -> bool:
+        return self.latest is not None and (self.latest.kind, self.latest.state) == (
+            kind,
+            "running",
+        )
+
+    def require_idle(self) -> None:
+        if self.latest and self.latest.is_active:
+            raise ImgfeatError("Another job is running. Wait for it, or cancel it.")
 
     def cancel(self) -> None:
         """The job stops when it next reports progress."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.labelling.collection import ImageCollection
+from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.labelling.painting import Painting
 from imgfeat.labelling.viewing import middle
 from imgfeat.layers import apply_layers
@@ -38,6 +38,7 @@ class Dot(NamedTuple):
 
 class Suggestion(NamedTuple):
     image: str
+    plane: int
     uncertainty: float  # the mean over the middle of the image
 
 
@@ -66,6 +67,7 @@ def held_out_scores(live: LiveModel, checkpoint: Checkpoint) -> Scores | None:
     """Split the labels a few times as training does, and score a fresh network on each split.
 
     A class with a single stroke has no score: one end of a stroke says little about the other.
+    Each row counts for the pixels that it was drawn from, or rare classes would be flattered.
     """
     by_place = defaultdict(list)
     for (place, _), rows in live.rows.items():
@@ -75,7 +77,9 @@ def held_out_scores(live: LiveModel, checkpoint: Checkpoint) -> Scores | None:
         np.concatenate([grid.holding(rows.pixels, Turn()) for rows in parts])
         for grid, parts in zip(grids, by_place.values(), strict=True)
     ]
-    features, labels = table_of([rows for parts in by_place.values() for rows in parts])
+    in_order = [rows for parts in by_place.values() for rows in parts]
+    features, labels = table_of(in_order)
+    weights = np.concatenate([rows.weights for rows in in_order])
     strokes = sum(map(_strokes_by_class, grids), Counter())
     is_scored = np.isin(labels, [number for number in strokes if strokes[number] > 1])
     counts, rng = np.zeros((256, 256)), np.random.default_rng(0)
@@ -92,7 +96,7 @@ def held_out_scores(live: LiveModel, checkpoint: Checkpoint) -> Scores | None:
             learn = learn[balanced_choice(labels[learn], rng)]
             network = new_network().fit(features[learn], labels[learn].astype(np.int64))
             best = apply_layers(network.layers() + network.head_layers(), features[held]).argmax(1)
-            counts += confusion(labels[held], network.classes_[best])
+            counts += confusion(labels[held], network.classes_[best], weights[held])
     return Scores.of(counts, live.model.legend) if counts.any() else None
 
 
@@ -100,19 +104,19 @@ def suggest(
     model: Model, painting: Painting, collection: ImageCollection, checkpoint: Checkpoint
 ) -> list[Suggestion]:
     """Images without labels, least certain first; of many, an evenly spread few are looked at."""
-    labelled = {place.image for place in painting.planes}
+    labelled = {place.image for place in painting.labels}
     candidates = [image for image in collection.paths if image not in labelled]
     step = max(-(-len(candidates) // _MOST_CANDIDATES), 1)
     found = []
     for image in candidates[len(labelled) % step :: step]:
         checkpoint()
         with suppress(ImgfeatError):  # opening such an image shows what is wrong with it
-            planes = collection.file(image).planes
-            raster = planes[len(planes) // 2]
+            place = PlaneId(image, len(collection.file(image).planes) // 2)
+            raster = collection.raster(place)
             window = middle(raster.shape, _PROBE_SIDE)
-            prediction = model.predict(raster, window, model.normalisation_for(raster))
+            prediction = model.prepare(raster).predict(window)
             if pixels := int(prediction.counts[1:].sum()):
-                found.append(Suggestion(image, prediction.doubt / pixels))
+                found.append(Suggestion(*place, prediction.doubt / pixels))
     return sorted(found, key=lambda each: -each.uncertainty)
 
 

@@ -1,6 +1,7 @@
 """Keeping a live model, and what it has to say, up to date with an editor."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from threading import Thread
 from typing import Any, NamedTuple
@@ -23,8 +24,11 @@ class LiveResult(NamedTuple):
     """The live model of a revision, or why there is none."""
 
     revision: int = -1
+    images: int = -1  # the collection's number
     live: LiveModel | None = None
+    version: str = ""  # changes only when the model does
     problem: str | None = None
+    left_out: Mapping[str, str] = {}
 
 
 class Retrainer:
@@ -43,18 +47,23 @@ class Retrainer:
             thread.join()
 
     def _train(self) -> None:
-        trainer, planes, live, problem = LiveTrainer(self._collection), None, None, None
+        def is_due() -> bool:
+            return (self._editor.revision.number, self._collection.number) != self.trained[:2]
+
+        trainer = LiveTrainer(self._collection)
         if len(self._editor.revision.painting.counts) < 2:
             with suppress(Exception):  # a real stroke meets the same trouble, and reports it
                 self._rehearse()
-        while self._changes.wait(lambda: self._editor.revision.number != self.trained.revision):
-            painting, number, *_ = self._editor.revision
+        while self._changes.wait(is_due):
+            (painting, number, *_), images = self._editor.revision, self._collection.number
             try:
-                if painting.planes != planes:  # else only a name or a colour has changed
-                    live, problem = trainer.retrain(painting), None
+                live, problem = trainer.retrain(painting), None
             except Exception as error:
                 live, problem = None, explain(error)
-            self.trained, planes = LiveResult(number, live, problem), painting.planes
+            version = self.trained.version
+            if live is not self.trained.live:
+                version = f"{number}.{images}" if number == self.trained.revision else str(number)
+            self.trained = LiveResult(number, images, live, version, problem, trainer.left_out)
             self._changes.announce()
 
     def _rehearse(self) -> None:
@@ -66,11 +75,13 @@ class Retrainer:
             painting = painting.with_shape(place, raster.shape, Oval(0, 0, reach, reach), number)
         if live := LiveTrainer(self._collection).retrain(painting):
             window = Window(0, 0, side, side).with_margin(0, raster.shape)
-            live.model.predict(raster, window, live.model.normalisation_for(raster))
+            live.model.prepare(raster).predict(window)
 
     def _review(self) -> None:
         def is_due() -> bool:
-            return self.feedback.revision != self.trained.revision == self._editor.revision.number
+            return (
+                self.trained is not done and self.trained.revision == self._editor.revision.number
+            )
 
         def is_outdated() -> bool:
             return self._editor.revision.number != trained.revision
@@ -79,14 +90,17 @@ class Retrainer:
             if is_outdated() or self._changes.is_closed:
                 raise AbandonedError
 
+        done, scored = LiveResult(), None
         while self._changes.wait(is_due):
-            trained = self.trained
+            done = trained = self.trained
             try:
                 if live := trained.live:
                     self._changes.wait(is_outdated, _QUIET_SECONDS)
                     checkpoint()
-                    self._show(dots=scatter(live))
-                    self._show(scores=held_out_scores(live, checkpoint))
+                    if live is not scored:
+                        self._show(dots=scatter(live))
+                        self._show(scores=held_out_scores(live, checkpoint))
+                        scored = live
                     painting = self._editor.revision.painting
                     found = suggest(live.model, painting, self._collection, checkpoint)
                     self._show(revision=trained.revision, suggestions=found)

@@ -1,136 +1,198 @@
 """One sitting of painting, training, segmenting and searching over a collection."""
 
-import re
+import logging
+import time
+from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import asdict
-from itertools import count
-from os.path import lexists
 from pathlib import Path
-from threading import Lock
-from typing import Literal, NamedTuple, Self
+from threading import Lock, Thread
+from typing import Any, Literal, Self
 
 from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.files.fingerprints import stamp
 from imgfeat.labelling.collection import PlaneId
 from imgfeat.labelling.editing import Editor
 from imgfeat.labelling.labels_folder import LabelsFolder, beside
 from imgfeat.labelling.painting import Painting
 from imgfeat.labelling.viewing import Viewer
-from imgfeat.model import Model
-from imgfeat.model.file import to_bytes
+from imgfeat.legend import Legend
+from imgfeat.model import Model, load
+from imgfeat.objects.separation import Separation
 from imgfeat.pipelines.indexing import Hit, Index
 from imgfeat.pipelines.scheduling import Execution, Progress
+from imgfeat.pipelines.segmenting import SUMMARY, segment
 from imgfeat.pipelines.studio_session.background_jobs import BackgroundJobs
-from imgfeat.pipelines.studio_session.notifications import ChangeCount
+from imgfeat.pipelines.studio_session.correcting import ShownMap
+from imgfeat.pipelines.studio_session.models import (
+    ModelOrigin,
+    OpenedModel,
+    SavedModels,
+    with_classes,
+)
+from imgfeat.pipelines.studio_session.notifications import ChangeCount, explain
 from imgfeat.pipelines.studio_session.overlays import Overlays
+from imgfeat.pipelines.studio_session.results import maps_folder
 from imgfeat.pipelines.studio_session.retraining import Retrainer
-from imgfeat.pipelines.training.live import with_legend
 
-Which = Literal["live", "full"]
+Which = Literal["live", "full"]  # the model that follows the strokes; the saved one that is open
 
-MODEL_SUFFIX = ".imgfeat"
-_PLAIN_NAME = re.compile(r"\w[\w .+()-]{0,99}")
 HITS = 24
+_SECONDS_BETWEEN_LOOKS = 2
+_IDLE_SHARE = 20  # a large folder is listed less often, so that listing takes little of the time
 
 
-class FullModel(NamedTuple):
-    """The fully trained model, and the painting that it learned from."""
-
-    model: Model
-    painting: Painting
-    number: int  # rises with each training
+def object_options(painting: Painting) -> dict[str, list[str]]:
+    """Training's ``instances``, the countable classes that have objects, and ``separate``."""
+    options = defaultdict(list)
+    for number, name, _ in painting.legend.classes:
+        if number in painting.countable and painting.counts[number]:
+            has_objects = any(number in each.object_classes for each in painting.labels.values())
+            options["instances" if has_objects else "separate"].append(name)
+    return dict(options)
 
 
 class StudioSession:
-    """Open it to start following edits. Models, maps and the index go in ``out``."""
+    """Open it to start following edits and files. Models, maps and the index go in ``out``.
+
+    It starts with ``model``, or else with the one that was used last.
+    """
 
     def __init__(
-        self, folder: LabelsFolder, *, out: Path | None = None, index: Path | None = None
+        self,
+        folder: LabelsFolder,
+        *,
+        out: Path | None = None,
+        index: Path | None = None,
+        model: Path | None = None,
     ) -> None:
         self.folder, self.collection = folder, folder.collection
         self.out = out or beside(self.collection.root, "results")
         self.index_path = index or self.out / "index"
-        self.hits_per_image = -(-HITS // len(self.collection.paths))
-        self._reading = asdict(self.collection.options)
-        self._index = Index(self.index_path)
         self.viewer, self.changes = Viewer(self.collection), ChangeCount()
-        self.editor = Editor(folder.painting, folder.save, self.changes.announce)
-        self.jobs = BackgroundJobs(self.changes)
-        self.full: FullModel | None = None
-        self.saved: Path | None = None  # the model that was saved last
-        # An index that the user names is theirs: it is searched as it stands.
-        self.is_indexed = index is not None and index.is_dir() and any(index.iterdir())
-        self._saving = Lock()
+        self.jobs, self.models = BackgroundJobs(self.changes), SavedModels(self.out, folder.path)
+        painting = self._open_first_model(model)
+        now = time.time()  # a file server's clock may run ahead
+        saved_at = {image: min(when, now) for image, when in folder.saved_at().items()}
+        self.editor = Editor(painting, folder.save, self.changes.announce, saved_at)
+        self.versions: dict[str, str] = {}  # the stamps of the images that have been replaced
+        self._stamps = dict(self.collection.stamps)
+        self._reading, self._index = asdict(self.collection.options), Index(self.index_path)
+        # An index that the user names is theirs: it is searched as it stands, until images change.
+        self._has_index = index is not None and index.is_dir() and any(index.iterdir())
+        self._indexed = self.collection.number if self._has_index else None
+        self._looking = Lock()
 
     def __enter__(self) -> Self:
         with ExitStack() as resources:
             resources.callback(self.folder.close)
-            self.overlays = Overlays(self.collection, resources.enter_context(Execution()))
+            self._execution = resources.enter_context(Execution())
+            self.overlays = Overlays(self.collection, self._execution)
             self.retrainer = Retrainer(self.editor, self.collection, self.changes)
+            watcher = Thread(target=self._watch, daemon=True)
+            watcher.start()
+            resources.callback(watcher.join)
             resources.callback(self.retrainer.join)
             resources.callback(self.jobs.close)
             resources.callback(self.changes.close)
             self._resources = resources.pop_all()
+        if interrupted := self.models.interrupted():
+            self._start_segmenting(interrupted)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
+    @property
+    def painting(self) -> Painting:
+        return self.editor.revision.painting
+
+    @property
+    def hits_per_image(self) -> int:
+        return -(-HITS // max(len(self.collection.paths), 1))
+
+    @property
+    def is_indexed(self) -> bool:
+        return self._indexed == self.collection.number
+
+    def refresh(self) -> None:
+        """Take in the images and label files that have come, gone or changed."""
+        with self._looking:
+            if (listing := self.folder.listing()) == self.folder.listed:
+                return
+            self.editor.reload(lambda painting: self.folder.refresh(painting, listing))
+            now = self.collection.stamps
+            replaced = {i: now[i] for i in now if self._stamps.get(i, now[i]) != now[i]}
+            self._stamps |= now
+            if replaced:
+                self.viewer = Viewer(self.collection)
+                self.overlays = Overlays(self.collection, self._execution)
+                self.versions |= replaced
+        self.changes.announce()
+
     def model(self, which: Which) -> Model:
-        source = self.full if which == "full" else self.retrainer.trained.live
+        source = self.models.opened if which == "full" else self.retrainer.trained.live
         if source is None:
             raise ImgfeatError("There is no such model yet. Paint two classes, or train it.")
         return source.model
 
     def named_model(self, which: Which) -> Model:
-        """With its classes' present names, unless a number may since mean something else."""
-        model, painting = self.model(which), self.editor.revision.painting
-        if which == "full" and self.full and self.full.painting.planes != painting.planes:
-            return model
-        return with_legend(model, painting.legend)
+        """With its classes' present names and colours."""
+        model = self.model(which)
+        return with_classes(model, self._numbers(which), self.painting.legend)
 
-    def train(self) -> None:
-        """Start what ``imgfeat train`` does, on the labels as they are on disk."""
-        if len(self.editor.revision.painting.counts) < 2:
-            raise ImgfeatError("Training needs labels of two classes. Paint another class.")
-        self.jobs.start("train", self._train)
+    def version_of(self, which: Which) -> str:
+        """Changes whenever the model's map may."""
+        return (
+            self.model(which).fingerprint[:12]
+            if which == "full"
+            else self.retrainer.trained.version
+        )
+
+    def shown_map(self, place: PlaneId, seen: str) -> ShownMap:
+        """The map that a page shows as ``live-`` or ``full-`` and a version."""
+        which: Which = "full" if seen.startswith("full") else "live"
+        model, shape = self.model(which), self.collection.raster(place).shape
+        if seen != f"{which}-{self.version_of(which)}":
+            raise ImgfeatError("The map has just changed. Look at it, and try again.")
+        numbers = self._numbers(which)
+        return ShownMap(self.overlays, model, place, shape, numbers, self.painting.countable)
+
+    def maps_of(self, opened: OpenedModel) -> Path:
+        return maps_folder(self.out, opened.path.stem, opened.model)
+
+    def open_model(self, path: Path) -> None:
+        self.models.open(path, load(path), self.painting)
+        self.changes.announce()
 
     def save_model(self, which: Which, name: str | None = None) -> Path:
-        """Save under a plain name, or the first free one. No other file is ever replaced."""
-        if name is not None and not _PLAIN_NAME.fullmatch(name):
-            raise ImgfeatError("Name the model with letters, digits, spaces, dots and dashes.")
-        content = to_bytes(model := self.named_model(which))
-        with self._saving:
-            if name is None and self.saved and _holds(self.saved, content):
-                return self.saved
-            path = self._model_path(name) if name else self.free_model_path()
-            if not path.exists():
-                model.save(path)
-            elif not _holds(path, content):
-                raise ImgfeatError(f"{path} holds another model already. Choose another name.")
-            self.saved = path
+        """Save under a plain name, or a free one unless it is saved already, and open it."""
+        model, opened = self.named_model(which), self.models.opened
+        if which == "full" and opened:
+            path = self.models.save(model, opened.origin, opened.path.stem, name)
+        else:
+            origin = ModelOrigin(numbers=self._numbers(which), is_live=True)
+            path = self.models.save(model, origin, "live-copy", name)
         self.changes.announce()
         return path
 
-    def free_model_path(self) -> Path:
-        """Maps that outlived their model keep its name taken too."""
-        paths = (self._model_path(f"model-{n}" if n > 1 else "model") for n in count(1))
-        return next(path for path in paths if not (lexists(path) or lexists(self.maps_of(path))))
-
-    def maps_of(self, model: Path) -> Path:
-        """Each model has its own folder of maps, so that none replaces another's."""
-        return model.with_name(f"{model.stem}-maps")
+    def train(self) -> None:
+        """Start what ``imgfeat train`` does, on the labels as they are on disk."""
+        if len(self.painting.counts) < 2:
+            raise ImgfeatError("Training needs labels of two classes. Paint another class.")
+        self.jobs.start("train", self._train)
 
     def segment(self, which: Which) -> None:
         """Save the model if it is not saved, and start what ``imgfeat segment`` does."""
-        model = self.save_model(which)
-        self.jobs.start("segment", lambda progress: self._segment(model, progress))
+        if not self.jobs.is_running("segment"):
+            self.jobs.require_idle()
+            self._start_segmenting(self.save_model(which))
 
     def search(self, place: PlaneId, box: tuple[int, int, int, int]) -> list[Hit] | None:
         """The regions most like a box of x, y, width and height; None while the index is built."""
+        self.refresh()
         if not self.is_indexed:
-            job = self.jobs.latest
-            if not (job and job.is_active and job.kind == "index"):
-                self.jobs.start("index", self._update_index)
+            self.jobs.start("index", self._update_index)
             return None
         return self._index.query(
             self.collection.file(place.image).path,
@@ -141,33 +203,86 @@ class StudioSession:
             **self._reading,
         )
 
-    def _model_path(self, name: str) -> Path:
-        return self.out / (name.removesuffix(MODEL_SUFFIX) + MODEL_SUFFIX)
+    def _open_first_model(self, path: Path | None) -> Painting:
+        """Labels that have not been started take the model's classes."""
+        painting = self.folder.painting
+        if first := self.models.load_first(path):
+            if self.folder.is_new and not self.folder.store.was_made:
+                legend, separation = first[1].legend, first[1].separation or Separation(())
+                painting = Painting(Legend(legend.classes), {}, frozenset(separation.classes))
+            self.models.open(*first, painting)
+        return painting
+
+    def _numbers(self, which: Which) -> dict[int, int]:
+        if which == "full" and (opened := self.models.opened):
+            return opened.numbers_in(self.painting)
+        return {n: n for n in self.model(which).legend.numbers if n in self.painting.legend.numbers}
+
+    def _watch(self) -> None:
+        seconds: float = _SECONDS_BETWEEN_LOOKS
+        results = None
+        while not self.changes.wait(lambda: False, seconds) and not self.changes.is_closed:
+            began = time.thread_time()
+            try:
+                self.refresh()
+                opened = self.models.opened
+                now = self.models.listed(), opened and stamp(self.maps_of(opened) / SUMMARY)
+                if now != results:  # as after the command lines were run
+                    self.changes.announce()
+                results = now
+            except Exception as error:  # a folder that is being moved, say; the next look tells
+                logging.getLogger("imgfeat").info("Could not list the files: %s", explain(error))
+            seconds = max(_SECONDS_BETWEEN_LOOKS, _IDLE_SHARE * (time.thread_time() - began))
 
     def _train(self, progress: Progress) -> tuple[str, tuple[Failure, ...]]:
         from imgfeat.pipelines.training import train
 
+        self.refresh()
         painting = self.editor.save()
         failures: list[Failure] = []
+        options: dict[str, Any] = self._reading | object_options(painting)
         root, labels = self.collection.root, self.folder.path
-        model = train(root, labels, progress=progress, on_failure=failures.append, **self._reading)
+        model = train(root, labels, progress=progress, on_failure=failures.append, **options)
         progress(1, 1)
-        self.full = FullModel(model, painting, self.full.number + 1 if self.full else 1)
-        return "The full model is trained.", tuple(failures)
+        origin = ModelOrigin(numbers={n: n for n in model.legend.numbers}, labels=painting.digest)
+        try:
+            path = self.models.save(model, origin, "model")
+        except (ImgfeatError, OSError) as error:
+            self.models.opened = OpenedModel(self.models.free_path(), model, origin)
+            raise ImgfeatError(
+                f"The model is trained, but not saved: {error} Download it."
+            ) from None
+        return f"The full model is trained, and saved as {path}.", tuple(failures)
 
-    def _segment(self, model: Path, progress: Progress) -> tuple[str, tuple[Failure, ...]]:
-        from imgfeat.pipelines.segmenting import segment
+    def _start_segmenting(self, path: Path) -> None:
+        def work(progress: Progress) -> tuple[str, tuple[Failure, ...]]:
+            try:
+                model = load(path)
+                out = maps_folder(self.out, path.stem, model)
+                root, counts = self.collection.root, model.separation is not None
+                outcome = segment(
+                    path, root, out, objects=counts, progress=progress, **self._reading
+                )
+            except Exception:
+                if not self.changes.is_closed:  # else the next sitting carries on
+                    self.models.note_segmenting(None)
+                raise
+            self.models.note_segmenting(None)
+            plural = "s" * (outcome.done != 1)
+            return (
+                f"{out} holds the map{plural} of {outcome.done:,} image{plural}.",
+                outcome.failures,
+            )
 
-        root, out = self.collection.root, self.maps_of(model)
-        outcome = segment(model, root, out, progress=progress, **self._reading)
-        plural = "s" * (outcome.done != 1)
-        return f"{out} holds the map{plural} of {outcome.done:,} image{plural}.", outcome.failures
+        self.models.note_segmenting(path)
+        self.jobs.start("segment", work)
 
     def _update_index(self, progress: Progress) -> tuple[str, tuple[Failure, ...]]:
-        changes = self._index.add(self.collection.root, progress=progress, **self._reading)
-        self.is_indexed = True
-        return f"The index in {self.index_path} is up to date.", changes.failures
-
-
-def _holds(path: Path, content: bytes) -> bool:
-    return path.is_file() and path.read_bytes() == content
+        number, failures = self.collection.number, tuple[Failure, ...]()
+        if not self._has_index:
+            failures = self._index.add(
+                self.collection.root, progress=progress, **self._reading
+            ).failures
+        failures += self._index.sync(progress=progress).failures
+        self._has_index, self._indexed = True, number
+        return f"The index in {self.index_path} is up to date.", tuple(dict.fromkeys(failures))

@@ -1,7 +1,7 @@
 """Retraining after every stroke: from the last weights, on features that are computed once."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,9 +12,10 @@ from imgfeat.describing import Describer
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import bank_named
-from imgfeat.images.normalisation import learn_scaling, sample_pixels
+from imgfeat.images.normalisation import depth_of, learn_scaling, sample_pixels
+from imgfeat.labelling.blocks import Corner, LabelBlock, LabelPlane, block_window
 from imgfeat.labelling.collection import ImageCollection, PlaneId
-from imgfeat.labelling.painting import Corner, LabelBlock, Painting, block_window
+from imgfeat.labelling.painting import Painting
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.model.novelty import FeatureStatistics
@@ -36,6 +37,7 @@ _GROWTH_BEFORE_A_COLD_START = 2
 _SMOOTHING = Smoothing((1, 2), 1.0)
 
 BlockId = tuple[PlaneId, Corner]
+ClassPlanes = Mapping[PlaneId, LabelPlane]
 
 
 class BlockRows(NamedTuple):
@@ -46,6 +48,12 @@ class BlockRows(NamedTuple):
     pixels: LabelledPixels
     features: NDArray[np.float32]
 
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        """How many of the block's labelled pixels each row stands for."""
+        numbers, own, rows = np.unique(self.pixels.label, return_inverse=True, return_counts=True)
+        return np.asarray((np.array([self.block.counts[n] for n in numbers.tolist()]) / rows)[own])
+
 
 class LiveModel(NamedTuple):
     """A quick model, and the rows that it could learn from."""
@@ -55,7 +63,10 @@ class LiveModel(NamedTuple):
 
 
 class LiveTrainer:
-    """Follows one painting through its edits. It is for one thread at a time."""
+    """Follows one painting through its edits. It is for one thread at a time.
+
+    ``left_out`` says, by image id, why an image's labels are not learnt from.
+    """
 
     def __init__(self, collection: ImageCollection) -> None:
         self._collection = collection
@@ -64,17 +75,61 @@ class LiveTrainer:
         self._network: Diabolo | None = None
         self._rows_at_cold_start = 0
         self._rng = np.random.default_rng(0)
+        self._kinds: dict[tuple[str, str], tuple[str, tuple[int, int]]] = {}
+        self._stamps: dict[str, str] = {}
+        self._planes: ClassPlanes = {}
+        self._latest: LiveModel | None = None
+        self.left_out: dict[str, str] = {}
 
     def retrain(self, painting: Painting) -> LiveModel | None:
-        """A model of the painting; None until two classes are painted on pixels that hold data."""
-        if len(painting.counts) < 2:
+        """A model of the painting; None until two classes are painted on pixels that hold data.
+
+        It is the last one again if nothing that it learns from has changed.
+        """
+        now = self._collection.stamps
+        planes = self._alike(painting.planes, now)
+        stale = {image for image, stamp in self._stamps.items() if now.get(image) != stamp}
+        if planes != self._planes or stale:
+            self._rows = {at: rows for at, rows in self._rows.items() if at[0].image not in stale}
+            self._stamps, self._planes = {place.image: now[place.image] for place in planes}, {}
+            self._latest = self._learn(planes, painting.legend)
+            self._planes = planes
+        return self._latest
+
+    def _alike(self, planes: ClassPlanes, stamps: Mapping[str, str]) -> ClassPlanes:
+        """The planes of the kind of image with most labels, as one model reads only one kind."""
+        by_kind: dict[str, dict[PlaneId, LabelPlane]] = defaultdict(dict)
+        for place, labels in planes.items():
+            if (key := (place.image, stamps.get(place.image, ""))) not in self._kinds:
+                try:
+                    raster = self._collection.raster(place)
+                except ImgfeatError:  # the folder names images that are away or unreadable
+                    continue
+                count = raster.channel_count
+                channels = "" if count in (1, 3) else f" with {count} channels"
+                self._kinds[key] = depth_of(raster.dtype) + channels, raster.shape
+            kind, shape = self._kinds[key]
+            if shape == labels.shape:
+                by_kind[kind][place] = labels
+        ranks = {kind: (len(_classes_in(own)) > 1, len(own)) for kind, own in by_kind.items()}
+        best = max(ranks, key=ranks.__getitem__, default="")
+        self.left_out = {
+            place.image: f"This image is {kind}, unlike the other labelled ones ({best}). "
+            "The live model leaves it out."
+            for kind in by_kind.keys() - {best}
+            for place in by_kind[kind]
+        }
+        return by_kind[best]
+
+    def _learn(self, planes: ClassPlanes, legend: Legend) -> LiveModel | None:
+        if len(_classes_in(planes)) < 2:
             self._network = None
             return None
         try:
-            describer, fresh = self._describe(painting)
+            describer, fresh = self._describe(planes)
         except ImgfeatError:  # perhaps a new image has more channels than the first ones
             self._describer, self._rows, self._network = None, {}, None
-            describer, fresh = self._describe(painting)
+            describer, fresh = self._describe(planes)
         newest_first = sorted(self._rows, key=lambda at: at not in fresh)
         features, labels = table_of([self._rows[at] for at in newest_first])
         if len(np.unique(labels)) < 2:
@@ -82,7 +137,7 @@ class LiveTrainer:
         newest = sum(len(self._rows[at].features) for at in fresh)
         chosen = balanced_choice(labels, self._rng, first=newest)
         network = self._fit(features[chosen], labels[chosen], len(labels))
-        legend = Legend(tuple(c for c in painting.legend.classes if c.number in network.classes_))
+        legend = Legend(tuple(c for c in legend.classes if c.number in network.classes_))
         layers, typical = network.layers(), FeatureStatistics.of(features[chosen])
         model = Model(legend, describer, layers, network.head_layers(), _SMOOTHING, typical)
         return LiveModel(model, self._rows)
@@ -103,12 +158,12 @@ class LiveTrainer:
         self._network = network.fit(features, labels.astype(np.int64))
         return network
 
-    def _describe(self, painting: Painting) -> tuple[Describer, set[BlockId]]:
-        """Bring the rows up to date with the painting; give the blocks that had to be done."""
-        describer = self._describer = self._describer or self._fitted_describer(painting)
+    def _describe(self, planes: ClassPlanes) -> tuple[Describer, set[BlockId]]:
+        """Bring the rows up to date with the labels; give the blocks that had to be done."""
+        describer = self._describer = self._describer or self._fitted_describer(planes)
         blocks = {
             (place, corner): block
-            for place, labels in painting.planes.items()
+            for place, labels in planes.items()
             for corner, block in labels.blocks.items()
         }
         rows = {at: known for at, known in self._rows.items() if known.block == blocks.get(at)}
@@ -134,8 +189,8 @@ class LiveTrainer:
         drawn = LabelledPixels(pixels.window, pixels.offset[some], pixels.label[some])
         return Cells.of([pixels], _MOST_CELLS_IN_A_BLOCK, Turn()), drawn
 
-    def _fitted_describer(self, painting: Painting) -> Describer:
-        rasters = [self._collection.raster(place) for place in painting.planes]
+    def _fitted_describer(self, planes: ClassPlanes) -> Describer:
+        rasters = [self._collection.raster(place) for place in planes]
         step = -(-len(rasters) // _MOST_SAMPLED_IMAGES)
         widest = max(rasters, key=lambda raster: raster.channel_count)
         looked_at = dict.fromkeys([*rasters[::step], rasters[-1], widest])
@@ -177,8 +232,5 @@ def balanced_choice(
     return np.concatenate([order[ordered == number][: most // len(numbers)] for number in numbers])
 
 
-def with_legend(model: Model, legend: Legend) -> Model:
-    """The model with the names and colours that its classes have in ``legend``."""
-    now = {entry.number: entry for entry in legend.classes}
-    classes = tuple(now.get(entry.number, entry) for entry in model.legend.classes)
-    return replace(model, legend=replace(model.legend, classes=classes))
+def _classes_in(planes: ClassPlanes) -> set[int]:
+    return {number for labels in planes.values() for number in labels.counts}

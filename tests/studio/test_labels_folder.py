@@ -12,7 +12,8 @@ from studio_scenes import SHAPE, TRUTH, at, halves, line, with_strokes, write_im
 import imgfeat.sample_images
 from imgfeat.annotations import load_labelled
 from imgfeat.errors import ImgfeatError
-from imgfeat.labelling.labels_folder import LabelsFolder, SaveError
+from imgfeat.labelling.label_store import SaveError
+from imgfeat.labelling.labels_folder import LabelsFolder
 from imgfeat.windows import Window
 
 
@@ -155,7 +156,7 @@ def test_two_studios_do_not_share_a_folder(photos):
 @pytest.mark.parametrize(
     ("marker", "message"),
     [
-        ({"version": 2}, "newer"),
+        ({"version": 3}, "newer"),
         ([], "damaged"),
         ({"version": 1, "colours": {"1": "f"}}, "damaged"),
     ],

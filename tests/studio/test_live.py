@@ -66,6 +66,35 @@ def test_scores_come_from_strokes_that_were_not_learnt(folder):
     assert max(scores((1, 20), (2, 85), (1, 215), (2, 280))) < 0.4
 
 
+def test_scores_weigh_each_row_by_the_pixels_that_it_stands_for(tmp_path):
+    """A rare class that cannot be told from a fifth of the common one has a low IoU."""
+    rng, (rows, cols) = np.random.default_rng(0), np.indices((256, 256))
+    truth = np.where((rows % 64 < 8) & (cols % 64 < 8), 2, 1).astype(np.uint8)
+    is_bright = (truth == 2) | ((rows % 16 < 8) & (cols % 16 < 8))
+    (tmp_path / "images").mkdir(), (tmp_path / "masks").mkdir()
+    for name in "abc":
+        pixels = (60 + 120 * is_bright + rng.normal(0, 5, truth.shape)).astype(np.uint8)
+        Image.fromarray(pixels).save(tmp_path / f"images/{name}.png")
+        Image.fromarray(truth).save(tmp_path / f"masks/{name}.png")
+    folder = LabelsFolder(tmp_path / "images", tmp_path / "masks")
+    live = LiveTrainer(folder.collection).retrain(folder.painting)
+    found = live.model.segment(pixels) == 2
+    of_map = (found & (truth == 2)).sum() / (found | (truth == 2)).sum()
+    assert of_map < 0.4
+    assert feedback.held_out_scores(live, list).classes[1].iou == pytest.approx(of_map, abs=0.15)
+
+
+def test_an_image_of_another_depth_is_left_out_and_stops_no_other(tmp_path):
+    photos = write_images(tmp_path / "photos")
+    Image.fromarray(halves().astype(np.uint16) * 200).save(photos / "deep.png")
+    folder = LabelsFolder(photos)
+    painting = with_strokes(folder.painting, at("deep.png"), (1, 40))
+    trainer = LiveTrainer(folder.collection)
+    live = trainer.retrain(with_strokes(painting, A, (1, 40), (2, 260)))
+    assert agreement(live.model.segment(halves(7))) > 0.95
+    assert "16-bit" in trainer.left_out[at("deep.png").image]
+
+
 def test_feedback_shows_the_classes_apart_and_the_doubtful_image_first(folder):
     painting = with_strokes(folder.painting, A, (1, 40), (2, 260))
     live = LiveTrainer(folder.collection).retrain(painting)

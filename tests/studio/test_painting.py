@@ -8,7 +8,7 @@ from imgfeat.annotations.shapes import Area, ShapeCanvas
 from imgfeat.errors import ImgfeatError
 from imgfeat.labelling.editing import Editor
 from imgfeat.labelling.label_files import check_names
-from imgfeat.labelling.painting import LabelPlane, Painting
+from imgfeat.labelling.painting import Painting, PlaneLabels
 from imgfeat.legend import Legend
 from imgfeat.windows import Window
 
@@ -22,9 +22,10 @@ SHAPES = st.one_of(
 
 @given(st.lists(st.tuples(SHAPES, st.integers(0, 3)), min_size=1, max_size=4))
 def test_blocks_hold_what_one_whole_canvas_would(strokes):
-    labels, whole = LabelPlane((333, 601)), Window(0, 0, 333, 601)
+    painted, whole = PlaneLabels.blank((333, 601)), Window(0, 0, 333, 601)
     for shape, number in strokes:
-        labels = labels.with_shape(shape, number)
+        painted = painted.with_shape(shape, number)
+    labels = painted.layers.classes
     expected = ShapeCanvas(labels.shape, *zip(*strokes, strict=True)).read(whole)
     assert np.array_equal(labels.read(whole), expected)
     assert np.array_equal(labels.read(Window(70, 250, 300, 530)), expected[70:300, 250:530])
@@ -34,9 +35,9 @@ def test_blocks_hold_what_one_whole_canvas_would(strokes):
 
 
 def test_a_huge_plane_holds_only_what_is_painted():
-    labels = LabelPlane((400_000, 400_000)).with_shape(line((300_000, 9), (300_020, 9)), 1)
-    assert len(labels.blocks) == 1
-    assert labels.with_shape(line((300_000, 9), (300_020, 9), width=9), 0).blocks == {}
+    labels = PlaneLabels.blank((400_000, 400_000)).with_shape(line((300_000, 9), (300_020, 9)), 1)
+    assert len(labels.layers.classes.blocks) == 1
+    assert labels.with_shape(line((300_000, 9), (300_020, 9), width=9), 0).is_blank
 
 
 def test_undo_and_redo_walk_through_every_image_and_class():

@@ -1,6 +1,8 @@
 import json
+import mimetypes
 import shlex
-from contextlib import contextmanager
+from contextlib import closing
+from functools import partial
 from io import BytesIO
 from threading import Event
 
@@ -8,55 +10,15 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from starlette.testclient import TestClient
-from studio_scenes import at, write_images
+from studio_client import A, Client, serving
+from studio_scenes import SHAPE, at, halves, with_strokes, write_images
 
 import imgfeat
 from imgfeat import cli
 from imgfeat.labelling.labels_folder import LabelsFolder
-from imgfeat.pipelines.studio_session.session import StudioSession
+from imgfeat.options import ReadOptions
 from imgfeat.studio.routes import application
 from imgfeat.studio.server import Server
-
-A = at("a.png")._asdict()
-
-
-class Client(TestClient):
-    def __init__(self, session):
-        super().__init__(application(session, "secret"), "http://127.0.0.1:8377/secret/api/")
-        self.session = session
-
-    def ask(self, name, /, **body):
-        return self.post(name, json=body)
-
-    def paint(self, label, x, place=A):
-        key = f"{label} {x} {self.session.editor.revision.number}"
-        return self.ask("paint", **place, key=key, label=label, width=5, points=[[x, 20], [x, 180]])
-
-    def state_when(self, holds):
-        state = self.get("state").json()
-        for _ in range(100):
-            if holds(state):
-                return state
-            state = self.get("state", params={"after": state["count"]}).json()
-        pytest.fail(f"The state stayed {state}")
-
-    def settled(self):
-        return self.state_when(lambda state: state["live"]["revision"] == state["revision"])
-
-    def finished(self):
-        return self.state_when(lambda s: s["job"]["state"] not in ("running", "cancelling"))
-
-    def layer(self, kind, place=A, **span):
-        span = {"level": 0, "row": 0, "col": 0, "rows": 1, "cols": 1} | span
-        answer = self.get("layer", params={"kind": kind, **place, **span})
-        return np.frombuffer(answer.content, np.uint8).reshape(-1, int(answer.headers["x-width"]))
-
-
-@contextmanager
-def serving(images):
-    with StudioSession(LabelsFolder(images)) as session:
-        yield Client(session)
 
 
 @pytest.fixture
@@ -91,10 +53,10 @@ def test_host_and_origin_are_checked(idle, headers, status):
 
 
 def test_it_listens_on_loopback_and_names_a_taken_port(idle):
-    server = Server(idle.session, 0)
+    server = Server(partial(application, idle.session), 0)
     assert server.address.startswith(f"http://127.0.0.1:{server.port}/")
     with pytest.raises(imgfeat.ImgfeatError, match="--port"):
-        Server(idle.session, server.port)
+        Server(partial(application, idle.session), server.port)
     server.should_exit = True
 
 
@@ -169,6 +131,59 @@ def test_thumbnails_show_the_channels_that_an_image_opens_with(tmp_path):
     assert np.asarray(Image.open(BytesIO(picture)))[[0, -1], 0].tolist() == [[0, 255, 0], [0, 0, 0]]
 
 
+def test_a_stack_s_contrast_suits_all_planes_and_channels_keep_their_colours(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 100, (9, 3, 40, 60), np.uint16)
+    pixels[4:] *= 50
+    tifffile.imwrite(tmp_path / "cells.tif", pixels, imagej=True, metadata={"axes": "ZCYX"})
+    cells = {"image": at("cells.tif").image}
+    with serving(tmp_path / "cells.tif") as client:
+        assert client.get("image", params=cells).json()["channels"][0]["highest"] == 4950
+        assert client.get("image", params=cells | {"plane": 1}).json()["channels"][0]["white"] < 100
+        asked = cells | {"level": 0, "row": 0, "col": 0, "shown": "[[1, 0, 99], [2, 0, 99]]"}
+        tile = np.asarray(Image.open(BytesIO(client.get("tile", params=asked).content)))
+    assert np.abs(tile - np.moveaxis(pixels[0], 0, 2) / 99 * [0, 255, 255]).max() <= 0.51
+
+
+def test_cuts_are_the_volume_s_own_rows_and_columns(tmp_path):
+    volume = np.stack([halves(seed) for seed in range(12)]).reshape(2, 6, *SHAPE)
+    tifffile.imwrite(tmp_path / "v.ome.tif", volume, metadata={"axes": "TZYX"})
+    second = at("v.ome.tif", 7)._asdict()
+    with serving(tmp_path / "v.ome.tif") as client:
+        client.two_classes(second | {"plane": 8})
+        xz = second | {"x": 0, "y": 50, "width": 300, "height": 1, "depth": 4}
+        yz = second | {"x": 40, "y": 10, "width": 1, "height": 100, "depth": 4}
+
+        def cut(kind, line):
+            answer = client.get("cut", params=line | {"kind": kind})
+            if kind == "picture":
+                return np.asarray(Image.open(BytesIO(answer.content)))[..., 0]
+            return np.frombuffer(answer.content, np.uint8).reshape(4, -1)
+
+        assert np.array_equal(cut("picture", xz), volume[1, 1:5, 50])
+        assert np.array_equal(cut("picture", yz), volume[1, 1:5, 10:110, 40])
+        assert cut("labels", yz)[:, 50].tolist() == [0, 1, 0, 0]
+        planes = [client.layer("prediction", second | {"plane": 7 + z}) for z in range(4)]
+        assert np.array_equal(cut("prediction", xz), np.array(planes)[:, 50])
+        assert client.get("cut", params=xz | {"kind": "labels", "depth": 6}).status_code == 400
+
+
+def test_a_folder_of_slices_is_painted_as_one_volume(tmp_path):
+    slices = write_images(tmp_path / "scans/core", [f"s{n}.png" for n in (1, 2, 3)]).parent
+    with closing(LabelsFolder(slices, options=ReadOptions(stack=True))) as folder:
+        ((image, name),) = folder.collection.names.items()
+        folder.save(painting := with_strokes(folder.painting, at(name, 2), (1, 40), (2, 260)))
+    with serving(slices, options=ReadOptions(stack=True)) as client:
+        assert client.session.painting == painting
+        assert client.get("image", params={"image": image}).json()["stack"] == {"Z": 3}
+        assert client.get("state").json()["commands"]["live"]["lines"][0].endswith("--stack")
+
+
+def test_scripts_are_served_as_scripts_whatever_the_system_calls_them(idle):
+    mimetypes.add_type("text/plain", ".js")
+    answer = Client(idle.session).get("../main.js")
+    assert answer.headers["content-type"].startswith("text/javascript")
+
+
 def test_the_overlay_is_the_model_s_own_map_at_any_zoom(tmp_path):
     rng = np.random.default_rng(0)
     pixels = (rng.random((700, 1100)) * np.where(np.arange(1100) % 300 < 150, 40, 250)).astype("u1")
@@ -194,7 +209,7 @@ def test_saving_never_replaces_another_model(client):
         assert client.ask("save", model="live", name=name).status_code == 400
     client.ask("segment", model="live")
     assert client.finished()["job"]["state"] == "done"
-    assert (client.session.out / "model-2-maps/labels/b.png").exists()
+    assert (client.session.out / "live-copy-maps/labels/b.png").exists()
     assert imgfeat.load(first).fingerprint == kept
 
 
@@ -213,6 +228,37 @@ def test_a_job_shows_progress_stands_alone_and_can_be_cancelled(idle):
     idle.ask("cancel")
     resume.set()
     assert idle.finished()["job"]["state"] == "cancelled"
+
+
+def test_the_gallery_and_the_index_follow_images_that_come_move_and_go(client):
+    root, box = client.session.collection.root, {"x": 200, "y": 60, "width": 48, "height": 48}
+
+    def hits():
+        assert client.ask("search", **A, **box).json() is None
+        assert "up to date" in client.finished()["job"]["message"]
+        return {hit["name"] for hit in client.ask("search", **A, **box).json()["hits"]}
+
+    assert "b.png" in hits()
+    before = client.get("state").json()["images"]
+    (root / "b.png").rename(root / "moved.png")
+    Image.fromarray(halves(5)).save(root / "new.png")
+    state = client.state_when(lambda state: state["images"] > before)  # nobody asks it to look
+    assert "up to date" not in state["job"]["message"]
+    names = [name for _, name in client.get("project").json()["images"]]
+    assert names == ["a.png", "moved.png", "new.png"]
+    assert hits() - {"a.png"} == {"moved.png", "new.png"}
+
+
+def test_label_files_among_the_images_are_pointed_out(tmp_path):
+    shapes = [{"label": "moss", "points": [[1, 1], [9, 1], [9, 9]], "shape_type": "polygon"}]
+    shapes.append(shapes[0] | {"label": "rock", "points": [[21, 1], [29, 1], [29, 9]]})
+    photos = write_images(tmp_path / "photos")
+    (photos / "a.json").write_text(json.dumps({"shapes": shapes, "imagePath": "a.png"}))
+    with serving(photos) as client:
+        (notice,) = client.get("state").json()["notices"]
+    assert notice.endswith(f"imgfeat studio {photos} {photos}")
+    with serving(photos, photos) as client:
+        assert client.get("state").json()["classes"][0]["name"] == "moss"
 
 
 def test_search_builds_the_index_and_agrees_with_its_command(client, capsys):

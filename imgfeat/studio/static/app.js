@@ -1,7 +1,7 @@
 // What the parts of the page share: the state, events, requests, and building elements.
 
 export const app = {
-  project: null, // what stays the same while the studio runs
+  project: null, // the images, and what stays the same while the studio runs
   state: null, // the server's latest state
   names: new Map(), // of the images, by id
   place: null, // {image, plane}
@@ -11,7 +11,10 @@ export const app = {
   label: null, // the number of the class in hand
   model: "live",
   shown: { labels: true, prediction: true, uncertainty: false },
+  isOutlined: false,
 };
+
+export const RETRY_MS = 1500;
 
 const events = new EventTarget();
 
@@ -36,6 +39,21 @@ export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const samePlace = (a, b) => Boolean(a && b) && a.image === b.image && a.plane === b.plane;
 export const classOf = (number) => app.state.classes.find((each) => each.number === number);
+
+export const plural = (count, noun) =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+// What the browser keeps for this project, across reloads and restarts.
+export const storageKey = (name) => `imgfeat-${name}-${app.project.key}`;
+export const recall = (name) => JSON.parse(localStorage.getItem(storageKey(name)));
+
+export function remember(key, value) {
+  try {
+    localStorage.setItem(key, JSON.stringify(value));
+  } catch {
+    // Storage is full or barred; the page works without it.
+  }
+}
 
 // Children are elements or text, never markup: names from files stay text.
 export function element(tag, properties = {}, ...children) {
@@ -62,19 +80,49 @@ export function toast(message) {
 }
 
 export const complain = (error) => toast(error.message);
-export const address = (name, query = {}) => `api/${name}?${new URLSearchParams(query)}`;
+
+// An image's version is part of the address, as the browser keeps pictures.
+export function address(name, query = {}) {
+  const version = app.project?.versions[query.image];
+  return `api/${name}?${new URLSearchParams(version ? { ...query, version } : query)}`;
+}
 
 // An error is `final` when asking again cannot help.
 export async function request(url, options) {
   const response = await fetch(url, options).catch(() => null);
   if (response?.ok) return response;
   const told = await response?.json().catch(() => null);
-  const isGone = !response || response.status === 403;
-  const otherwise = isGone
-    ? "The studio does not answer."
-    : `The studio failed: ${response.statusText}.`;
-  const final = [400, 413].includes(response?.status);
-  throw Object.assign(new Error(told?.error ?? otherwise), { final });
+  const status = response?.status;
+  const otherwise =
+    !response || status === 403
+      ? "The studio does not answer."
+      : `The studio failed: ${response.statusText}.`;
+  const final = [400, 409, 413].includes(status);
+  throw Object.assign(new Error(told?.error ?? otherwise), { final, status });
+}
+
+// Fetches and reads an answer through any cut in the connection, for as long as it is wanted.
+export async function patiently(url, read, isWanted = () => true) {
+  do {
+    try {
+      return await read(await request(url));
+    } catch (error) {
+      if (error.final || error.status === 500) throw error;
+    }
+    await pause(RETRY_MS);
+  } while (isWanted());
+}
+
+export const asJson = (response) => response.json();
+
+// The first request puts the picture in the browser's cache, and tells a bad file from a bad line.
+export async function loadPicture(picture, url) {
+  const isRead = await patiently(
+    url,
+    (response) => response.blob(),
+    () => picture.isConnected,
+  );
+  if (isRead) picture.src = url;
 }
 
 export async function get(name, query, options) {

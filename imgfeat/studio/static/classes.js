@@ -8,7 +8,7 @@ let isAdding = false;
 
 export function pickClass(number) {
   choose("label", number);
-  if (!["brush", "polygon"].includes(app.tool)) choose("tool", "brush");
+  if (!["brush", "polygon", "fill", "outline"].includes(app.tool)) choose("tool", "brush");
 }
 
 async function change(number, fields) {
@@ -20,7 +20,8 @@ async function change(number, fields) {
 }
 
 function remove(number) {
-  const { name, px } = classOf(number);
+  const { name, px: used, waiting } = classOf(number);
+  const px = used + waiting;
   const question = `Remove “${name}” and erase its ${px.toLocaleString("en")} labelled pixels in all images?`;
   if (!px || confirm(question)) sendInTurn("remove-class", { number }).catch(complain);
 }
@@ -34,23 +35,33 @@ function newRow(number) {
       spellcheck: false,
       maxLength: 200,
       ariaLabel: "Class name",
-      title: "Click to pick this class, and again to rename it",
+      title: "Click to rename this class",
     }),
+    gap: element("span", { className: "spacer" }),
+    count: element(
+      "button",
+      {
+        className: "quiet count",
+        title: "Count this class as separate objects",
+        ariaLabel: "Count objects",
+      },
+      "#",
+    ),
     bar: element("span", { className: "bar" }, element("i")),
     score: element("span", { className: "score" }),
-    remove: element("button", { className: "quiet", title: "Remove this class" }, "✕"),
+    remove: element("button", { className: "quiet remove", title: "Remove this class" }, "✕"),
   };
   row.whole = element("div", { className: "class", role: "radio" }, ...Object.values(row));
   row.whole.addEventListener("click", ({ target }) => target !== row.remove && pickClass(number));
   row.remove.onclick = () => remove(number);
+  row.count.onclick = () => change(number, { countable: !classOf(number).countable });
   row.colour.onchange = () => change(number, { colour: row.colour.value });
   row.name.onchange = () => change(number, { name: row.name.value });
-  // The first click picks the class, and only the next one edits its name.
+  // The first click selects the whole name, so that typing replaces it.
   row.name.addEventListener("mousedown", (event) => {
     if (document.activeElement === row.name) return;
     event.preventDefault();
-    if (app.label === number) row.name.focus();
-    else document.activeElement.blur();
+    row.name.focus();
   });
   row.name.onfocus = () => row.name.select();
   row.name.onkeydown = ({ key }) => {
@@ -60,13 +71,14 @@ function newRow(number) {
   return row;
 }
 
-function showRow(row, { number, name, colour, px }, index) {
+function showRow(row, { number, name, colour, px, countable }, index) {
   if (row.shown !== colour + name) {
     [row.shown, row.colour.value, row.name.value] = [colour + name, colour, name];
   }
   const score = app.state.feedback.scores[number] ?? null;
   const isScoring = app.state.feedback.revision !== app.state.revision;
   const instead = !px ? "not painted" : isScoring || !app.state.live.ready ? "" : "needs 2 strokes";
+  row.count.ariaPressed = countable;
   row.whole.ariaChecked = number === app.label;
   row.whole.title = `${px.toLocaleString("en")} pixels labelled`;
   row.key.style.visibility = index < 9 ? "" : "hidden";
@@ -90,7 +102,7 @@ function showClasses() {
   // A mean that leaves classes out would flatter the model.
   const isScored = ({ number, px }) => !px || Number.isFinite(feedback.scores[number]);
   const hasMean = feedback.mean !== null && classes.every(isScored);
-  setText($("score-note"), hasMean ? `mean ${percent(feedback.mean)} on held-out strokes` : "");
+  setText($("score-note"), hasMean ? `mean ${percent(feedback.mean)} on held-out labels` : "");
   if (isAdding && added.length) {
     isAdding = false;
     pickClass(added[0].number);

@@ -36,9 +36,10 @@ function outline(pen, path, colour = "#fff") {
 }
 
 function drawMap(pen) {
-  pen.globalAlpha = $("opacity").valueAsNumber;
+  pen.globalAlpha = app.isOutlined ? 1 : $("opacity").valueAsNumber;
   layers.prediction.draw(pen);
   pen.globalAlpha = 1;
+  layers.labels.uncover(pen);
   layers.uncertainty.draw(pen);
 }
 
@@ -79,6 +80,26 @@ function drawGesture(pen) {
     box.rect(...pointer.box);
     outline(pen, box);
   }
+  for (const stroke of outbox.conflicts.filter((each) => samePlace(each, app.place))) {
+    outline(pen, pathThrough(stroke.points), "#ff9388");
+  }
+  if (pointer.line) outline(pen, pathThrough(pointer.line));
+  if (app.cutAt) {
+    const [[x, y], cross] = [app.cutAt.map((at) => at + 0.5), new Path2D()];
+    cross.addPath(
+      pathThrough([
+        [0, y],
+        [app.info.width, y],
+      ]),
+    );
+    cross.addPath(
+      pathThrough([
+        [x, 0],
+        [x, app.info.height],
+      ]),
+    );
+    outline(pen, cross, "#ffe27a");
+  }
   if (pointer.corners.length) {
     path.addPath(pathThrough([...pointer.corners, pointer.at ?? pointer.corners[0]]));
     circle(pointer.corners[0], 5 / view.scale);
@@ -106,14 +127,17 @@ function redraw(...names) {
 }
 
 on("state", () => {
-  const now = JSON.stringify([app.state.classes.map((each) => each.colour), app.state.live.ready]);
+  const now = JSON.stringify([
+    app.state.classes.map((each) => each.colour),
+    app.state.live.ready,
+    app.state.full?.classes,
+  ]);
   if (now !== colouring) redraw("map", "ink");
   colouring = now;
 });
 on("view place", () => redraw(...Object.keys(PAINTERS)));
 on("tiles", () => redraw("picture"));
 on("model", () => redraw("map"));
-on("layers", (kind) => redraw(kind === "labels" ? "ink" : "map"));
-on("label pointer", () => redraw("view"));
+on("layers", (kind) => redraw("map", ...(kind === "labels" ? ["ink"] : [])));
+on("label pointer outbox cutAt", () => redraw("view"));
 on("pointer outbox", () => looseInk() !== drawnStrokes && redraw("ink"));
-$("opacity").oninput = () => redraw("map");

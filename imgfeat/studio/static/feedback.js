@@ -38,7 +38,7 @@ function drawScatter() {
 }
 
 function whyNoSuggestion(labelled) {
-  if (labelled.size === app.names.size)
+  if ([...app.names.keys()].every((id) => labelled.has(id)))
     return "Every image has labels. Uncertainty (U) shows where to add more.";
   if (!app.state.live.ready)
     return "Once two classes are painted: the image that the model is least sure of.";
@@ -49,11 +49,15 @@ function whyNoSuggestion(labelled) {
 
 function showNext() {
   const labelled = new Set(app.state.labelled.map(([image]) => image));
-  const [image, doubt] = app.state.feedback.suggestions.find(([each]) => !labelled.has(each)) ?? [];
+  const [image, plane, doubt] =
+    app.state.feedback.suggestions.find(([each]) => !labelled.has(each) && app.names.has(each)) ??
+    [];
   const wanted = image ?? whyNoSuggestion(labelled);
   if (wanted !== shownNext) {
     const picture = () =>
-      card(app.names.get(image), address("thumbnail", { image }), () => open({ image, plane: 0 }));
+      card(app.names.get(image), address("thumbnail", { image, plane }), () =>
+        open({ image, plane }),
+      );
     $("next").replaceChildren(image ? picture() : element("p", { className: "note" }, wanted));
   }
   if (image)

@@ -1,22 +1,43 @@
 // The thumbnails. Only those in sight are in the page, so a long list slows nothing down.
 
-import { $, address, app, element, on } from "./app.js";
+import { $, address, app, element, loadPicture, on, plural } from "./app.js";
 import { open } from "./opening.js";
 
 const CARD_HEIGHT = 116;
 const BEYOND_SIGHT = 2;
+const STAGES = ["accepted", "painted", "reviewed"];
+const FILTERS = {
+  all: () => true,
+  unlabelled: (stage) => !stage,
+  accepted: (stage) => stage === "accepted",
+  unreviewed: (stage) => stage !== "reviewed",
+  reviewed: (stage) => stage === "reviewed",
+};
 const cards = new Map(); // those that have been in sight
 let listed = []; // the ids that pass the filter
 let isLoading = false;
+let progress = new Map();
 
 export function card(name, source, onclick) {
-  const picture = element("img", source ? { src: source, alt: "" } : { alt: "" });
-  const caption = element("span", {}, name.split("/").at(-1));
+  const picture = element("img", { alt: "" });
+  if (source) loadPicture(picture, source).catch(() => null);
+  // Right to left, so that a long path loses its start and keeps the file's name.
+  const caption = element("span", { dir: "rtl" }, element("bdi", { dir: "ltr" }, name));
   return element("button", { className: "card", title: name, onclick }, picture, caption);
 }
 
+// An image is as far as the least finished of its labelled planes.
+function progressByImage() {
+  const found = new Map();
+  for (const [image, , stage] of app.state.labelled) {
+    if (!(STAGES.indexOf(found.get(image) ?? "reviewed") < STAGES.indexOf(stage)))
+      found.set(image, stage);
+  }
+  return found;
+}
+
 const firstLabelled = (image) => app.state.labelled.find(([each]) => each === image)?.[1];
-const openImage = (image) => open({ image, plane: firstLabelled(image) ?? 0 });
+export const openImage = (image) => open({ image, plane: firstLabelled(image) ?? 0 });
 
 function cardOf(image) {
   if (!cards.has(image)) {
@@ -33,11 +54,8 @@ async function loadPictures() {
   const picture = $("cards").querySelector(".card:not(.broken) img:not([src])");
   if (isLoading || !picture) return;
   isLoading = true;
-  picture.src = address("thumbnail", { image: picture.parentElement.value });
-  await picture.decode().catch(() => {
-    picture.removeAttribute("src");
-    picture.parentElement.classList.add("broken");
-  });
+  const source = address("thumbnail", { image: picture.parentElement.value });
+  await loadPicture(picture, source).catch(() => picture.parentElement.classList.add("broken"));
   isLoading = false;
   loadPictures();
 }
@@ -53,25 +71,31 @@ function show() {
   }
   for (const each of inSight) {
     each.ariaPressed = each.value === app.place?.image;
-    each.classList.toggle("labelled", firstLabelled(each.value) !== undefined);
+    each.dataset.stage = progress.get(each.value) ?? "";
   }
   loadPictures();
 }
 
+// The open image stays listed, so that the arrow keys go on from it once it is reviewed.
 function filter() {
-  const wanted = $("filter").value.toLowerCase();
-  listed = [...app.names.keys()].filter((id) => app.names.get(id).toLowerCase().includes(wanted));
+  const [wanted, passes] = [$("filter").value.toLowerCase(), FILTERS[$("stage-filter").value]];
+  listed = [...app.names.keys()].filter(
+    (id) =>
+      app.names.get(id).toLowerCase().includes(wanted) &&
+      (passes(progress.get(id)) || (id === app.place?.image && listed.includes(id))),
+  );
   $("cards").style.height = `${listed.length * CARD_HEIGHT}px`;
-  $("gallery").scrollTop = 0;
   show();
 }
 
-export function buildGallery() {
-  const count = app.names.size;
-  $("filter").placeholder = count > 1 ? `Filter ${count.toLocaleString("en")} images` : "1 image";
-  $("filter").oninput = filter;
-  $("gallery").onscroll = window.onresize = show;
-  filter();
+function followLabels() {
+  const [before, stages] = [progress, (map) => [...map].join()];
+  progress = progressByImage();
+  if (stages(progress) !== stages(before)) filter();
+  const reviewed = [...progress].filter(([id, stage]) => stage === "reviewed" && app.names.has(id));
+  $("stage-filter").options[0].text = reviewed.length
+    ? `${reviewed.length} of ${app.names.size} reviewed`
+    : "All images";
 }
 
 export function stepImage(by) {
@@ -84,4 +108,16 @@ on("image", () => {
   const lowest = top + CARD_HEIGHT - gallery.clientHeight;
   if (top >= 0) gallery.scrollTop = Math.min(Math.max(gallery.scrollTop, lowest), top);
 });
-on("image state", show);
+on("image", filter);
+on("state", followLabels);
+on("project", () => {
+  cards.clear();
+  $("filter").placeholder = `Filter ${plural(app.names.size, "image")}`;
+  filter();
+});
+$("filter").oninput = $("stage-filter").onchange = () => {
+  listed = [];
+  $("gallery").scrollTop = 0;
+  filter();
+};
+$("gallery").onscroll = window.onresize = () => app.state && show();

@@ -4,19 +4,21 @@ import { $, all, app, complain, on } from "./app.js";
 import { pickClass } from "./classes.js";
 import { stepImage } from "./gallery.js";
 import { open, stepPlane } from "./opening.js";
-import { outbox, sendInTurn, withdrawStroke } from "./outbox.js";
+import { outbox, restoreStroke, sendInTurn, withdrawStroke } from "./outbox.js";
+import { toggleModel } from "./model.js";
 import { closePolygon, dropCorner, giveUp, pointer, holdSpace, setSize } from "./tools.js";
 
 const SIZE_STEP = 1.25;
 
 // The change may be in another image, which is then shown.
 function travel(direction) {
-  const show = (place) => place && open({ image: place[0], plane: place[1] });
+  const show = (place) =>
+    place && app.names.has(place[0]) && open({ image: place[0], plane: place[1] });
   sendInTurn(direction).then(show, complain);
 }
 
 const undo = () => dropCorner() || withdrawStroke() || travel("undo");
-const redo = () => travel("redo");
+const redo = () => restoreStroke() || travel("redo");
 
 const ACTIONS = {
   " ": () => holdSpace(true),
@@ -24,6 +26,7 @@ const ACTIONS = {
   "]": () => setSize(Math.max(pointer.size * SIZE_STEP, pointer.size + 1)),
   ",": () => stepPlane(-1),
   ".": () => stepPlane(1),
+  t: toggleModel,
   arrowleft: () => stepImage(-1),
   arrowright: () => stepImage(1),
   backspace: dropCorner,
@@ -38,16 +41,19 @@ function actionFor(event) {
     return { z: event.shiftKey ? redo : undo, y: redo }[key];
   }
   if (key.startsWith("arrow") && (event.altKey || event.target.type === "range")) return null;
-  if ([" ", "enter"].includes(key) && event.target.matches("button, summary, input")) return null;
+  const isPressable = event.target.matches("a, button, summary, input:not([type=range])");
+  if ([" ", "enter"].includes(key) && isPressable) return null;
   const picked = /^[1-9]$/.test(key) && app.state.classes[key - 1];
   if (picked) return () => pickClass(picked.number);
-  const button = all("[data-key]").find((each) => each.dataset.key.split(" ").includes(key));
+  const withKey = (name) =>
+    all("[data-key]").find((each) => each.dataset.key.split(" ").includes(name));
+  const button = (event.shiftKey && withKey(`shift+${key}`)) || withKey(key);
   return button ? () => button.click() : ACTIONS[key];
 }
 
 addEventListener("keydown", (event) => {
   const isTyping = event.target.matches(
-    "input:not([type]), [type=search], [type=number], dialog *",
+    "input:not([type]), [type=search], [type=number], select, dialog *",
   );
   const action = app.state && !isTyping && actionFor(event);
   if (!action) return;
@@ -56,12 +62,18 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("keyup", ({ key }) => key === " " && holdSpace(false));
 addEventListener("blur", () => holdSpace(false));
-// A clicked button would keep the focus, and Space would press it again.
-addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
+// A control that was clicked would keep the focus, and Space would press it again.
+addEventListener("pointerup", ({ target }) => {
+  if (target.closest("select")) return;
+  setTimeout(() =>
+    document.activeElement.closest("a, button, summary, [type=checkbox], [type=color]")?.blur(),
+  );
+});
+addEventListener("change", ({ target }) => target.matches("select") && target.blur());
 
 $("undo").onclick = undo;
 $("redo").onclick = redo;
 on("state outbox", () => {
   $("undo").disabled = !app.state.canUndo && !outbox.unsaved();
-  $("redo").disabled = !app.state.canRedo;
+  $("redo").disabled = !app.state.canRedo && !outbox.withdrawn.length;
 });

@@ -1,14 +1,35 @@
 // Labels, prediction and uncertainty. Each comes as one byte a pixel for the part in view, and
 // stays on screen until its successor is there.
 
-import { address, all, app, emit, on, press, request, samePlace } from "./app.js";
+import {
+  $,
+  address,
+  all,
+  app,
+  emit,
+  on,
+  patiently,
+  press,
+  recall,
+  remember,
+  samePlace,
+  storageKey,
+} from "./app.js";
 import { drawAt, levelFor, tilesInView } from "./view.js";
 
 const REST_MS = 350;
 
-function classColours() {
+const [ACCEPTED, PARTING] = [1, 2]; // the bits of a label's marks
+const HATCH = 7; // every so many diagonals
+const [OPAQUE, COLOUR, WHITE] = [0xff000000, 0x00ffffff, 0xffffffff];
+
+// A saved model may number its classes in its own way.
+export const modelClasses = () =>
+  (app.model === "full" && app.state.full?.classes) || app.state.classes;
+
+export function classColours(classes) {
   const colours = new Uint8ClampedArray(4 * 256);
-  for (const { number, colour } of app.state.classes) {
+  for (const { number, colour } of classes) {
     colours.set([...colour.match(/\w\w/g).map((part) => parseInt(part, 16)), 255], 4 * number);
   }
   return colours;
@@ -25,8 +46,38 @@ function heatColours() {
 
 export function modelVersion() {
   const { live, full } = app.state;
-  if (app.model === "full") return full ? `full-${full.number}` : null;
-  return live.ready ? `live-${live.revision}` : null;
+  if (app.model === "full") return full ? `full-${full.version}` : null;
+  return live.ready ? `live-${live.version}` : null;
+}
+
+// Solid edges around a see-through inside, which is hatched where it awaits review. Where two
+// classes meet, the later one draws the edge.
+function drawEdged(pixels, { values, marks, width }, table, opacity) {
+  const [inside, faint] = [255 * opacity, 100 * opacity].map((alpha) => alpha << 24);
+  for (let at = 0, x = 0, y = 0; at < values.length; at++) {
+    const value = values[at];
+    if (value) {
+      const mark = marks ? marks[at] : 0;
+      const isEdge =
+        (x > 0 && values[at - 1] < value) ||
+        (x < width - 1 && values[at + 1] < value) ||
+        (y > 0 && values[at - width] < value) ||
+        (at + width < values.length && values[at + width] < value);
+      const isFaint = mark & ACCEPTED && (x + y) & HATCH;
+      const alpha = isEdge ? OPAQUE : isFaint ? faint : inside;
+      pixels[at] = mark & PARTING ? WHITE : (table[value] & COLOUR) | alpha;
+    }
+    if (++x === width) [x, y] = [0, y + 1];
+  }
+}
+
+function putPixels(canvas, { values, width }, fill) {
+  const image = new ImageData(width, values.length / width);
+  fill(new Uint32Array(image.data.buffer));
+  if (canvas.width !== width || canvas.height !== image.height) {
+    Object.assign(canvas, { width, height: image.height });
+  }
+  canvas.getContext("2d").putImageData(image, 0, 0);
 }
 
 function holds(outer, inner) {
@@ -42,6 +93,7 @@ function holds(outer, inner) {
 class Layer {
   held = null; // {place, span, version}, with its values or the problem that there was
   #picture = document.createElement("canvas");
+  #cover = document.createElement("canvas");
   #colouring = "";
   #isLoading = false;
   #resting = null;
@@ -73,6 +125,10 @@ class Layer {
     }, REST_MS);
   }
 
+  forget() {
+    this.held = null;
+  }
+
   async refresh() {
     if (this.#isLoading || !app.info || !app.shown[this.kind]) return;
     const [place, span, version] = [app.place, tilesInView(levelFor(1)), this.version()];
@@ -83,72 +139,100 @@ class Layer {
       if (!this.held.problem || holds(span, this.held.span)) return;
     }
     this.#isLoading = true;
-    const next = { place, span, version };
-    try {
-      const query = { ...place, ...span, kind: this.kind, model: app.model };
-      const response = await request(address("layer", query));
-      next.width = Number(response.headers.get("X-Width"));
-      next.values = new Uint8Array(await response.arrayBuffer());
-    } catch (error) {
-      Object.assign(next, error.final ? { problem: error.message } : this.#standIn(place));
-    }
-    [this.held, this.#colouring, this.#isLoading] = [next, "", false];
+    const query = { ...place, ...span, kind: this.kind, model: app.model };
+    const hasMarks = this.kind === "labels";
+    const read = async (response) => {
+      const bytes = new Uint8Array(await response.arrayBuffer());
+      const length = hasMarks ? bytes.length / 2 : bytes.length;
+      const [values, marks] = [bytes.subarray(0, length), hasMarks && bytes.subarray(length)];
+      return { values, marks, width: Number(response.headers.get("X-Width")) };
+    };
+    // While the server is away, what was last seen stays on screen.
+    const isWanted = () => samePlace(place, app.place) && version === this.version();
+    const found = await patiently(
+      address("layer", { ...query, marks: hasMarks }),
+      read,
+      isWanted,
+    ).catch((error) => ({ problem: error.message }));
+    if (found) [this.held, this.#colouring] = [{ place, span, version, ...found }, ""];
+    this.#isLoading = false;
     emit("layers", this.kind);
   }
 
-  // While the server is away, what was last seen is better than nothing.
-  #standIn(place) {
-    const isSame = samePlace(this.held?.place, place);
-    const { values, width, span, origin = span } = isSame ? this.held : {};
-    return { values, width, origin };
-  }
-
   draw(context) {
-    if (!this.isShown || !this.held.values) return;
-    const colouring = app.state.classes.map((each) => each.number + each.colour).join();
-    if (colouring !== this.#colouring) this.#colour();
-    this.#colouring = colouring;
-    drawAt(context, this.#picture, this.held.origin ?? this.held.span);
+    if (this.#isColoured()) drawAt(context, this.#picture, this.held.span);
   }
 
-  #colour() {
-    const { values, width } = this.held;
-    const image = new ImageData(width, values.length / width);
-    const [pixels, table] = [
-      new Uint32Array(image.data.buffer),
-      new Uint32Array(this.colours().buffer),
-    ];
-    for (let at = 0; at < values.length; at++) pixels[at] = table[values[at]];
-    if (this.#picture.width !== width || this.#picture.height !== image.height) {
-      Object.assign(this.#picture, { width, height: image.height });
-    }
-    this.#picture.getContext("2d").putImageData(image, 0, 0);
+  // Clears what lies under the labels, so that their colours do not mix with it.
+  uncover(context) {
+    context.globalCompositeOperation = "destination-out";
+    if (this.#isColoured()) drawAt(context, this.#cover, this.held.span);
+    context.globalCompositeOperation = "source-over";
+  }
+
+  #isColoured() {
+    if (!this.isShown || !this.held.values) return false;
+    const [{ values, marks }, table] = [this.held, new Uint32Array(this.colours().buffer)];
+    const opacity = app.isOutlined ? 0 : $("labels-opacity").valueAsNumber;
+    const colouring = `${table} ${marks && opacity} ${app.isOutlined}`;
+    if (colouring === this.#colouring) return true;
+    const plain = (pixels) => {
+      for (let at = 0; at < values.length; at++) pixels[at] = table[values[at]];
+    };
+    const edged = (pixels) => drawEdged(pixels, this.held, table, opacity);
+    const hasEdges = marks || (app.isOutlined && this.kind === "prediction");
+    putPixels(this.#picture, this.held, hasEdges ? edged : plain);
+    if (marks && !this.#colouring) putPixels(this.#cover, this.held, plain);
+    this.#colouring = colouring;
+    return true;
   }
 
   valueAt([x, y]) {
     if (!this.isShown || !this.held.values) return 0;
-    const { values, width, span, origin = span } = this.held;
-    const col = Math.floor(x / 2 ** origin.level) - origin.col * app.project.tileSide;
-    const row = Math.floor(y / 2 ** origin.level) - origin.row * app.project.tileSide;
+    const { values, width, span } = this.held;
+    const col = Math.floor(x / 2 ** span.level) - span.col * app.project.tileSide;
+    const row = Math.floor(y / 2 ** span.level) - span.row * app.project.tileSide;
     return col >= 0 && col < width ? (values[row * width + col] ?? 0) : 0;
   }
 }
 
 export const layers = {
-  labels: new Layer("labels", classColours, () => app.state.revision),
-  prediction: new Layer("prediction", classColours, modelVersion),
+  labels: new Layer(
+    "labels",
+    () => classColours(app.state.classes),
+    () => app.state.revision,
+  ),
+  prediction: new Layer("prediction", () => classColours(modelClasses()), modelVersion),
   uncertainty: new Layer("uncertainty", heatColours, modelVersion),
 };
 
+const SLIDERS = ["labels-opacity", "opacity"];
+
+function applySettings() {
+  press("[data-layer]", ({ layer }) => app.shown[layer]);
+  $("outlines").ariaPressed = app.isOutlined;
+  const opacities = SLIDERS.map((id) => $(id).value);
+  remember(storageKey("layers"), { shown: app.shown, isOutlined: app.isOutlined, opacities });
+  emit("layers", "labels");
+}
+
+export function restoreSettings() {
+  const { opacities = [], ...settings } = recall("layers") ?? {};
+  Object.assign(app, settings);
+  opacities.forEach((value, at) => ($(SLIDERS[at]).value = value));
+  applySettings();
+}
+
 export function showLayer(kind, isShown) {
   app.shown[kind] = isShown;
-  press("[data-layer]", ({ layer }) => app.shown[layer]);
-  emit("layers", kind);
+  applySettings();
 }
 
 for (const button of all("[data-layer]")) {
   button.onclick = () => showLayer(button.dataset.layer, !app.shown[button.dataset.layer]);
 }
-showLayer("labels", true);
+for (const id of SLIDERS) $(id).oninput = applySettings;
+$("outlines").onclick = () => applySettings((app.isOutlined = !app.isOutlined));
 on("stroke", () => layers.labels.rest());
+on("image", () => Object.values(layers).forEach((each) => each.forget()));
 on("state view place model layers", () => Object.values(layers).forEach((each) => each.refresh()));

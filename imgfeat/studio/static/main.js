@@ -1,22 +1,42 @@
 // Starts the page, and keeps it up to date with the server.
 
-import { app, choose, get, pause, toast } from "./app.js";
+import { address, app, asJson, choose, emit, get, patiently, pause, RETRY_MS } from "./app.js";
+import "./contrast.js";
+import "./correcting.js";
+import "./cuts.js";
 import "./drawing.js";
-import { buildGallery } from "./gallery.js";
 import "./feedback.js";
 import "./keys.js";
+import { restoreSettings } from "./layers.js";
 import { open } from "./opening.js";
-import { resendStoredStrokes } from "./outbox.js";
+import { resendStoredStrokes, setClock } from "./outbox.js";
+import "./results.js";
 import "./search.js";
 import "./status.js";
 
-const RETRY_MS = 1500;
+const byName = new Intl.Collator("en", { numeric: true }).compare; // t2 comes before t10
 
 function firstPlace() {
   const [image, plane] = location.hash.slice(1).split("/");
   if (app.names.has(image)) return { image, plane: Number(plane) || 0 };
-  const [first, firstPlane] = app.state.labelled[0] ?? [app.project.images[0][0], 0];
+  const labelled = app.state.labelled.find(([each]) => app.names.has(each));
+  const [first, firstPlane] = labelled ?? [[...app.names.keys()][0], 0];
   return { image: first, plane: firstPlane };
+}
+
+// The list of images is fetched first, so that a state never names one that the page lacks.
+async function show(state) {
+  const before = app.project;
+  if (state.images !== before?.number) {
+    app.project = await patiently(address("project"), asJson);
+    app.names = new Map(app.project.images.sort((a, b) => byName(a[1], b[1])));
+  }
+  choose("state", state);
+  if (app.project === before) return;
+  emit("project");
+  const image = app.place?.image;
+  if (!app.names.has(image) && app.names.size) open(firstPlace());
+  else if (image && app.project.versions[image] !== before.versions[image]) open(app.place, true);
 }
 
 // The server holds each request until something changes. Hidden tabs give their connection back.
@@ -34,22 +54,16 @@ async function follow() {
     const state = await get("state", { after }, { signal }).catch(() => null);
     if (signal.aborted) continue;
     if (Boolean(app.isOffline) === Boolean(state)) choose("isOffline", !state);
-    if (state) choose("state", state);
+    if (state) await show(state);
     else await pause(RETRY_MS);
   }
 }
 
-const [project, state] = await Promise.all([get("project"), get("state")]);
-Object.assign(app, { project, names: new Map(project.images) });
-document.title = `${project.root} · imgfeat studio`;
-choose("state", state);
-buildGallery();
+const first = await patiently(address("state"), asJson);
+setClock(first.time);
+await show(first);
+document.title = `${app.project.root} · imgfeat studio`;
+restoreSettings();
 choose("tool", "brush");
 resendStoredStrokes();
 follow();
-open(firstPlace());
-if (project.failures.length) {
-  toast(
-    `${project.failures.length} label file(s) could not be opened; the terminal lists them. ${project.failures[0]}`,
-  );
-}

@@ -18,42 +18,62 @@ import { sendInTurn } from "./outbox.js";
 
 const TITLES = { train: "Training", segment: "Segmenting", index: "Indexing" };
 const COPIED_MS = 1500;
-let known = null; // the full model as last seen
+let known; // the saved model as last seen
 
 export const isBusy = () => ["running", "cancelling"].includes(app.state.job?.state);
 
-// The full model is shown for as long as it fits the labels, unless the user picks otherwise.
-function followFullModel() {
-  const { full } = app.state;
-  const now = full && `${full.number} ${full.current}`;
-  if (now !== known) choose("model", full?.current ? "full" : "live");
-  known = now;
+export function toggleModel() {
+  if (app.state.full) choose("model", app.model === "live" ? "full" : "live");
+}
+
+// A model is shown once it is trained or opened, and until the user picks another.
+function followSavedModel() {
+  const { version = null, isLive } = app.state.full ?? {};
+  const isCopyOfShown = isLive && known !== undefined;
+  if (version !== known && !isCopyOfShown) choose("model", version ? "full" : "live");
+  known = version;
 }
 
 function describeModel() {
   const { full, live } = app.state;
-  if (app.model === "full")
-    return full.current
-      ? "Trained on all the labels as they are now."
-      : "Trained before your last edits.";
+  if (app.model === "full") {
+    const missing = full.missing.length ? ` These labels lack its ${full.missing.join(", ")}.` : "";
+    if (full.isLive) return `A copy of the quick model, saved as it was then.${missing}`;
+    if (full.current) return "Fully trained, on the labels as they are now.";
+    return (
+      (full.current === null ? "Not trained in this studio." : "Trained before your last edits.") +
+      missing
+    );
+  }
   if (!live.ready) return "A quick live model follows your strokes.";
   return "This quick model follows your strokes. Train the full one for the best result.";
 }
 
+function showList() {
+  const { models, full } = app.state;
+  const list = $("models");
+  if (list.dataset.listed !== JSON.stringify(models)) {
+    list.dataset.listed = JSON.stringify(models);
+    list.replaceChildren(...models.map(([id, name]) => new Option(name, id)));
+  }
+  if (document.activeElement !== list) list.value = full?.id ?? "";
+  list.hidden = !models.length;
+  list.title = full ? `Saved as ${full.path}` : "Open a saved model";
+}
+
 function showModel() {
-  const { full, classes, saved } = app.state;
+  const { full, classes } = app.state;
+  const isTrained = Boolean(full?.current);
   press("[data-model]", ({ model }) => model === app.model);
   all("[data-model=full]")[0].disabled = !full;
   setText($("model-note"), describeModel());
   $("train").disabled = isBusy() || classes.filter((each) => each.px).length < 2;
-  $("train").classList.toggle("primary", !full?.current);
-  $("segment").classList.toggle("primary", Boolean(full?.current));
+  $("train").classList.toggle("primary", !isTrained);
+  $("segment").classList.toggle("primary", isTrained);
   $("save").disabled = !modelVersion();
   $("segment").disabled = isBusy() || !modelVersion();
-  $("segment").title = `Save the ${app.model} model, and write a map of every image with it`;
-  $("saved").hidden = !saved;
-  setText($("saved"), `Last saved as ${saved}`);
-  $("report-button").hidden = !full?.report;
+  setText($("segment"), `Segment all with ${app.model === "full" ? full.name : "the live model"}`);
+  $("report-button").hidden = !(app.model === "full" && full.report);
   setText($("report-text"), full?.report ?? "");
 }
 
@@ -75,9 +95,10 @@ function showJob() {
   setText($("skipped").lastChild, failures.join("\n\n"));
 }
 
-const commandLines = () => [app.state.commands.train, app.state.commands.segment];
+const commandLines = () => app.state.commands[app.model].lines;
 
 function showCommands() {
+  setText($("commands-note"), app.state.commands[app.model].note);
   if ($("commands").textContent === commandLines().join("")) return;
   // A line would otherwise break at each dash in a path, and between an option and its value.
   const words = (line) =>
@@ -89,10 +110,12 @@ function showCommands() {
 
 $("save").onclick = () => {
   const caveat = app.model === "live" ? " The full model is usually more accurate." : "";
-  setText($("save-title"), `Save the ${app.model} model`);
+  setText(
+    $("save-title"),
+    app.model === "live" ? "Save the live model" : `Save a copy of ${app.state.full.name}`,
+  );
   setText($("save-note"), `It goes in the folder ${app.state.out}.${caveat}`);
   setText($("save-error"), "");
-  $("download").href = address("model", { model: app.model });
   $("save-name").value = app.state.freeName;
   $("save-dialog").showModal();
   $("save-name").select();
@@ -104,9 +127,26 @@ $("save-form").onsubmit = (event) => {
     (error) => setText($("save-error"), error.message),
   );
 };
-$("save-cancel").onclick = $("download").onclick = () => $("save-dialog").close();
+$("save-cancel").onclick = () => $("save-dialog").close();
+$("download").onclick = () => {
+  const name =
+    $("save-name")
+      .value.trim()
+      .replace(/\.imgfeat$/, "") || "model";
+  Object.assign($("download"), {
+    href: address("model", { model: app.model }),
+    download: `${name}.imgfeat`,
+  });
+  $("save-dialog").close();
+};
+$("models").onchange = () =>
+  post("open-model", { id: $("models").value }).then(
+    () => choose("model", "full"),
+    (error) => showList(complain(error)),
+  );
 $("train").onclick = () => sendInTurn("train").catch(complain);
-$("segment").onclick = () => sendInTurn("segment", { model: app.model }).catch(complain);
+$("segment").onclick = ({ detail }) =>
+  detail < 2 && sendInTurn("segment", { model: app.model }).catch(complain);
 $("cancel").onclick = () => post("cancel").catch(complain);
 $("copy").onclick = async () => {
   await navigator.clipboard.writeText(commandLines().join("\n"));
@@ -116,7 +156,8 @@ $("copy").onclick = async () => {
 for (const button of all("[data-model]"))
   button.onclick = () => choose("model", button.dataset.model);
 
-on("state", followFullModel);
+on("state", followSavedModel);
+on("state", showList);
 on("state model", showModel);
 on("state", showJob);
-on("state", showCommands);
+on("state model", showCommands);

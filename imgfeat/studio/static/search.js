@@ -21,7 +21,7 @@ function show(title, command = "", cards = []) {
 function hitCard({ name, image, plane, box, score }) {
   const [x, y, width, height] = box;
   const made = card(
-    name,
+    app.names.get(image) ?? name,
     image && address("crop", { image, plane, x, y, width, height }),
     async () => {
       for (const each of $("hits").children) each.ariaPressed = each === made;
@@ -72,3 +72,8 @@ $("close-results").onclick = () => {
 };
 on("box", ([x, y, width, height]) => search({ ...app.place, x, y, width, height }));
 on("state", awaitIndex);
+$("hits").addEventListener(
+  "wheel",
+  ({ deltaY, deltaMode }) => ($("hits").scrollLeft += deltaY * (deltaMode ? 30 : 1)),
+  { passive: true },
+);

@@ -1,12 +1,22 @@
 // What the page says of itself: whether the labels are safe, and what to do next.
 
-import { $, app, classOf, on, setText } from "./app.js";
-import { layers } from "./layers.js";
-import { outbox } from "./outbox.js";
+import { $, app, classOf, element, on, plural, setText } from "./app.js";
+import { stageOfPlace } from "./correcting.js";
+import { layers, modelClasses } from "./layers.js";
+import { outbox, settleConflicts } from "./outbox.js";
 import { isLoadingTiles } from "./tiles.js";
 import { pointer } from "./tools.js";
 
 const SLOW_MS = 700; // a wait shorter than this is not worth a message
+const TOOL_HINTS = {
+  accept: "Click a region of the prediction, or drag a box, to take it as labels.",
+  fill: "Click a region to give it the class in hand.",
+  outline: "Draw around one object, in the class in hand. Or click its corners.",
+  split: "Draw a line across an object to cut it in two.",
+  merge: "Draw a line through the objects that are one.",
+  delete: "Click an object to remove it.",
+};
+let chosenAt = 0; // the revision at which the tool or the model was picked
 let slowTimer = null;
 let isSlow = false;
 
@@ -36,6 +46,23 @@ function showSaving() {
   $("alarm").hidden = !alarm();
 }
 
+function showConflicts() {
+  const { conflicts } = outbox;
+  const names = [...new Set(conflicts.map(({ image }) => app.names.get(image)))].join(", ");
+  $("conflict").hidden = !conflicts.length;
+  setText(
+    $("conflict-text"),
+    `${plural(conflicts.length, "unsent stroke")} in ${names} would replace labels that were made later.`,
+  );
+}
+
+function showNotices() {
+  const { notices } = app.state;
+  if ($("notices").textContent === notices.join("")) return;
+  $("notices").replaceChildren(...notices.map((text) => element("p", {}, text)));
+  $("notices").hidden = !notices.length;
+}
+
 function waitingFor() {
   if (isLoadingTiles()) return "Reading the image…";
   const isLearning = app.state.live.revision !== app.state.revision;
@@ -45,16 +72,28 @@ function waitingFor() {
 
 function hint() {
   if (!app.info) return app.unreadable ?? "";
-  const painted = app.state.classes.filter((each) => each.px).length;
+  const { classes, live, full, revision } = app.state;
+  const painted = classes.filter((each) => each.px).length;
   const problem =
-    (app.model === "live" && app.state.live.problem) ||
+    (app.model === "live" && (live.problem || live.leftOut[app.place.image])) ||
+    layers.labels.problem ||
     layers.prediction.problem ||
     layers.uncertainty.problem;
-  if (pointer.corners.length > 2) return "Click the first corner or press Enter to close the polygon.";
+  if (pointer.corners.length > 2 && app.tool === "polygon")
+    return "Click the first corner or press Enter to close the polygon.";
   if (app.tool === "search")
     return pointer.box ? "" : "Drag a box around something to find more of it.";
   if (isSlow && waitingFor()) return waitingFor();
   if (problem) return problem;
+  if (app.tool === "accept" && stageOfPlace() === "accepted" && revision === chosenAt + 1)
+    return "Accepted labels are hatched. Correct them, then mark the image as reviewed.";
+  if (app.tool in TOOL_HINTS) return revision === chosenAt ? TOOL_HINTS[app.tool] : "";
+  if (app.model === "full") {
+    const isLeftBehind = full && !full.current && revision !== chosenAt && app.shown.prediction;
+    return isLeftBehind
+      ? `This map is ${full.name}’s, and does not follow your strokes. T shows the live one.`
+      : "";
+  }
   if (!painted) return "Pick a class on the right, and paint a stroke over an example of it.";
   return painted < 2 ? "Now paint a second class, and the prediction appears." : "";
 }
@@ -76,13 +115,20 @@ function showWhere() {
   const [x, y] = pointer.at?.map(Math.floor) ?? [-1, -1];
   const isInside = x >= 0 && y >= 0 && x < width && y < height;
   const under =
-    isInside && classOf(layers.labels.valueAt(pointer.at) || layers.prediction.valueAt(pointer.at));
+    isInside &&
+    (classOf(layers.labels.valueAt(pointer.at)) ??
+      modelClasses().find(({ number }) => number === layers.prediction.valueAt(pointer.at)));
   const parts = isInside
     ? [under?.name, `x ${x}, y ${y}`]
     : [app.names.get(app.place.image), `${width} × ${height}`];
   setText($("where"), parts.filter(Boolean).join(" · "));
 }
 
+$("apply-conflicts").onclick = () => settleConflicts(true);
+$("discard-conflicts").onclick = () => settleConflicts(false);
+on("tool model", () => (chosenAt = app.state.revision));
+on("state", showNotices);
+on("outbox", showConflicts);
 on("state outbox isOffline", showSaving);
 on("state place tool pointer view tiles layers model", showHint);
 on("place pointer layers", showWhere);

@@ -1,6 +1,6 @@
 // The image itself, as tiles. Whatever is at hand stands in until the right tile has come.
 
-import { address, app, complain, emit, on, request, samePlace } from "./app.js";
+import { address, app, complain, emit, on, patiently, samePlace } from "./app.js";
 import { drawAt, levelFor, tilesInView } from "./view.js";
 
 const MOST_KEPT = 160;
@@ -35,11 +35,12 @@ function refresh() {
 async function load(tile) {
   const [key, { place, display }] = [keyOf(tile), app];
   loading.add(key);
-  const picture = await request(address("tile", { ...place, ...tile, shown: display }))
-    .then(async (response) => createImageBitmap(await response.blob()))
-    .catch(complain);
+  const isWanted = () => samePlace(place, app.place) && display === app.display;
+  const url = address("tile", { ...place, ...tile, shown: display });
+  const decode = async (response) => createImageBitmap(await response.blob());
+  const picture = await patiently(url, decode, isWanted).catch((error) => complain(error) ?? null);
   loading.delete(key);
-  if (place.image === app.place.image) {
+  if (picture !== undefined && place.image === app.place.image) {
     kept.delete(key);
     kept.set(key, { ...tile, place, display, picture });
     if (kept.size > MOST_KEPT) kept.delete(kept.keys().next().value);

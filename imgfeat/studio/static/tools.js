@@ -1,4 +1,4 @@
-// The pointer: brush, eraser, polygon, moving the view, and the search box.
+// The pointer: brush, eraser, polygon, the correcting tools, moving the view, and the search box.
 
 import { $, all, app, choose, clamp, emit, on, press, setText } from "./app.js";
 import { showLayer } from "./layers.js";
@@ -12,7 +12,7 @@ const LEAST_MOVE = 3; // on screen, between two points of a stroke
 const SNAP = 8; // on screen, within which a click closes a polygon
 const LEAST_BOX = 4;
 
-export const pointer = { at: null, size: 0, stroke: null, corners: [], box: null };
+export const pointer = { at: null, size: 0, stroke: null, corners: [], box: null, line: null };
 let drag = null; // what a move and a release do while a button is down
 let isSpaceHeld = false;
 
@@ -35,7 +35,12 @@ export function holdSpace(isHeld) {
 
 export function closePolygon() {
   if (pointer.corners.length < 3) return;
-  sendStroke({ ...app.place, label: app.label, points: pointer.corners });
+  sendStroke({
+    ...app.place,
+    label: app.label,
+    points: pointer.corners,
+    isObject: app.tool === "outline",
+  });
   giveUp();
 }
 
@@ -46,7 +51,7 @@ export function dropCorner() {
 }
 
 export function giveUp() {
-  Object.assign(pointer, { stroke: null, corners: [] });
+  Object.assign(pointer, { stroke: null, corners: [], line: null });
   drag = null;
   emit("pointer");
 }
@@ -57,7 +62,8 @@ function startStroke(at) {
   const stroke = { ...app.place, label, width: pointer.size, points: [placed(at)] };
   pointer.stroke = stroke;
   const extend = (least) => {
-    if (apart(placed(pointer.at), stroke.points.at(-1)) > least) stroke.points.push(placed(pointer.at));
+    if (apart(placed(pointer.at), stroke.points.at(-1)) > least)
+      stroke.points.push(placed(pointer.at));
   };
   return {
     move: () => extend(LEAST_MOVE),
@@ -76,6 +82,47 @@ function addCorner(at) {
   if (isRepeat || (corners.length > 2 && apart(at, corners[0]) < SNAP)) closePolygon();
   else corners.push(rounded(at));
   return null;
+}
+
+// An object is outlined in one sweep, or by its corners as a polygon is.
+function startOutline(from) {
+  if (pointer.corners.length) return addCorner(from);
+  pointer.corners = [rounded(from)];
+  const { corners } = pointer;
+  return {
+    move: () => apart(pointer.at, corners.at(-1)) > LEAST_MOVE && corners.push(rounded(pointer.at)),
+    end: () => (corners.length > 3 ? closePolygon() : corners.splice(1)),
+  };
+}
+
+function startLine(from) {
+  const line = (pointer.line = [centred(from)]);
+  return {
+    move: () => apart(pointer.at, line.at(-1)) > LEAST_MOVE && line.push(centred(pointer.at)),
+    end() {
+      emit("correction", { action: app.tool, points: [...line, centred(pointer.at)] });
+      giveUp();
+    },
+  };
+}
+
+function fillAt(at) {
+  emit("correction", { action: "fill", points: [at] });
+  return null;
+}
+
+function startAccepting(from) {
+  const { move } = startBox(from);
+  return {
+    move,
+    end() {
+      const { box } = pointer;
+      const isBox = box && Math.min(...box.slice(2)) * view.scale >= SNAP;
+      emit("correction", isBox ? { action: "accept", box } : { action: "accept", points: [from] });
+      pointer.box = null;
+      emit("pointer");
+    },
+  };
 }
 
 function startBox(from) {
@@ -111,6 +158,12 @@ const STARTS = {
   brush: startStroke,
   eraser: startStroke,
   polygon: addCorner,
+  outline: startOutline,
+  accept: startAccepting,
+  fill: fillAt,
+  split: startLine,
+  merge: startLine,
+  delete: startLine,
   search: startBox,
   pan: startPan,
 };

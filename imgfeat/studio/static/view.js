@@ -21,7 +21,7 @@ function fittingScale(width, height) {
   return Math.min(room[0] / width, room[1] / height, CLOSEST);
 }
 
-function centreOn(x, y, scale, isFitted = false) {
+export function centreOn(x, y, scale, isFitted = false) {
   const offsets = { x: canvas.clientWidth / 2 - x * scale, y: canvas.clientHeight / 2 - y * scale };
   Object.assign(view, offsets, { scale, isFitted });
   emit("view");

@@ -1,0 +1,79 @@
+"""The command lines that make what the page shows. None of them replaces a file."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from imgfeat.pipelines.studio_session.models import OpenedModel
+from imgfeat.pipelines.studio_session.session import StudioSession, object_options
+
+
+def command_line(*words: str | Path, **options: object) -> str:
+    """An option that is True is a flag, a list gives one for each item, and None gives none."""
+    line = ["imgfeat", *map(_argument, words)]
+    for keyword, given in options.items():
+        name = "--" + keyword.replace("_", "-")
+        for item in given if isinstance(given, list) else filter(None, [given]):
+            value = _argument(item)
+            line += (
+                [name]
+                if item is True
+                else [f"{name}={value}"]
+                if value[0] == "-"
+                else [name, value]
+            )
+    return shlex.join(line)
+
+
+def commands(session: StudioSession) -> dict[str, Any]:
+    """For the live model and for the saved one: the lines, and a note on them."""
+    opened, painting = session.models.opened, session.painting
+    training = _training_lines(session)
+    note = "These make the full model, not the live map. Save the live model to use that."
+    live = full = {"lines": training, "note": note}
+    if opened:
+        full = {"lines": [_segmenting_line(session, opened)], "note": ""}
+        if opened.origin.labels == painting.digest:
+            full = {"lines": training, "note": ""}
+        elif opened.named_after(painting) is not opened.model:
+            full["note"] = "That file has the classes' earlier names or colours. Save it again."
+        if opened.origin.is_live and session.retrainer.trained.live:
+            live = (
+                full
+                if session.named_model("live").fingerprint == opened.model.fingerprint
+                else live
+            )
+    index = command_line(
+        "index", "add", session.index_path, session.collection.root, **_reading(session)
+    )
+    return {"live": live, "full": full, "index": index}
+
+
+def _training_lines(session: StudioSession) -> list[str]:
+    folder, root, model = session.folder, session.collection.root, session.models.free_path()
+    labels, options = folder.path, _reading(session) | object_options(session.painting)
+    if folder.originals and folder.is_copy_due:
+        labels = folder.originals
+        options |= {"classes": folder.reading.classes, "background": folder.reading.background}
+    counts = bool(object_options(session.painting))
+    maps = model.with_name(f"{model.stem}-maps")
+    return [
+        command_line("train", root, labels, "-o", model, **options),
+        command_line("segment", model, root, "-o", maps, objects=counts, **_reading(session)),
+    ]
+
+
+def _segmenting_line(session: StudioSession, opened: OpenedModel) -> str:
+    words = opened.path, session.collection.root, "-o", session.maps_of(opened)
+    return command_line(
+        "segment", *words, objects=bool(opened.model.separation), **_reading(session)
+    )
+
+
+def _reading(session: StudioSession) -> dict[str, Any]:
+    return dict(vars(session.collection.options))
+
+
+def _argument(word: object) -> str:
+    """A path that starts with a dash would be taken for an option."""
+    return f"./{word}" if isinstance(word, Path) and str(word).startswith("-") else str(word)

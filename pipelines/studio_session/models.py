@@ -1,0 +1,179 @@
+"""The saved models of an output folder, and what the studio remembers of them between sittings."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from itertools import count
+from os.path import lexists
+from pathlib import Path
+from threading import RLock
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from imgfeat.errors import ImgfeatError
+from imgfeat.files.atomic import replacing
+from imgfeat.labelling.painting import Painting
+from imgfeat.legend import Legend
+from imgfeat.model import Model, load
+from imgfeat.model.file import to_bytes
+
+MODEL_SUFFIX = ".imgfeat"
+_PLAIN_NAME = re.compile(r"\w[\w .+()-]{0,99}")
+_MEMORY = ".sitting.json"
+
+
+class ModelOrigin(BaseModel):
+    numbers: dict[int, int] = {}  # of the classes in the labels folder, by the model's own
+    labels: str = ""  # the digest of the painting that it was fully trained on, if that is known
+    is_live: bool = False
+
+
+class SittingRecord(BaseModel):
+    version: int = 1
+    folder: str  # of the labels; all paths are relative to the output folder
+    last: str | None = None
+    segmenting: str | None = None  # the model of a Segment all that has not ended
+    origins: dict[str, ModelOrigin] = {}  # by fingerprint
+
+
+class OpenedModel(NamedTuple):
+    path: Path
+    model: Model
+    origin: ModelOrigin
+
+    def numbers_in(self, painting: Painting) -> dict[int, int]:
+        """The painting's number for each class of the model that it has, even if renamed."""
+        known, listed = self.origin.numbers, painting.legend.numbers
+        own = self.model.legend.classes
+        found = {c.number: known.get(c.number) or painting.number_named(c.name) for c in own}
+        return {own: number for own, number in found.items() if number and number in listed}
+
+    def named_after(self, painting: Painting) -> Model:
+        """The model with the names and colours that its classes have now."""
+        return with_classes(self.model, self.numbers_in(painting), painting.legend)
+
+
+class SavedModels:
+    """``opened`` is the model that was saved or opened last. No model file is ever replaced."""
+
+    def __init__(self, out: Path, labels: Path) -> None:
+        self.out, self._lock = out, RLock()
+        self.opened: OpenedModel | None = None
+        self.record = SittingRecord(folder=self._relative(labels))
+        self._elsewhere: set[Path] = set()
+        with suppress(OSError, ValueError, RecursionError):  # it only saves the user some clicks
+            stored = SittingRecord.model_validate(json.loads((out / _MEMORY).read_bytes()))
+            if (stored.version, stored.folder) == (self.record.version, self.record.folder):
+                self.record = stored
+
+    def listed(self) -> list[Path]:
+        """The models in the output folder and those that were opened, the newest first."""
+        dated = {}
+        for path in {*self.out.glob(f"[!.]*{MODEL_SUFFIX}"), *self._elsewhere}:
+            with suppress(OSError):
+                dated[path] = path.stat().st_mtime_ns
+        return sorted(dated, key=lambda path: (-dated[path], path))
+
+    def load_first(self, given: Path | None) -> tuple[Path, Model] | None:
+        """The given model, or that of the last sitting, or else the newest that can be read."""
+        if given:
+            return given, load(given)
+        last = [self._located(self.record.last)] if self.record.last else []
+        for path in last + self.listed():
+            with suppress(ImgfeatError, OSError):
+                return path, load(path)
+        return None
+
+    def open(self, path: Path, model: Model, painting: Painting) -> None:
+        if path.parent.resolve() == self.out.resolve():
+            path = self.out / path.name
+        origin = self.record.origins.get(model.fingerprint, ModelOrigin())
+        numbers = OpenedModel(path, model, origin).numbers_in(painting) | origin.numbers
+        self._remember(OpenedModel(path, model, origin.model_copy(update={"numbers": numbers})))
+
+    def save(self, model: Model, origin: ModelOrigin, stem: str, name: str | None = None) -> Path:
+        """Save and open a model: under a plain name, or else the first free one like ``stem``."""
+        if name is not None and not _PLAIN_NAME.fullmatch(name):
+            raise ImgfeatError("Name the model with letters, digits, spaces, dots and dashes.")
+        with self._lock:
+            if name is not None:
+                path = self.out / (name.removesuffix(MODEL_SUFFIX) + MODEL_SUFFIX)
+            elif self.opened and holds_model(self.opened.path, model):
+                path = self.opened.path
+            else:
+                path = self.free_path(stem)
+            if not path.exists():
+                model.save(path)
+            elif not holds_model(path, model):
+                raise ImgfeatError(f"{path} holds another model already. Choose another name.")
+            self._remember(OpenedModel(path, model, origin))
+        return path
+
+    def free_path(self, stem: str = "model") -> Path:
+        """Maps that outlived their model keep its name taken too."""
+        paths = (self.out / name for name in numbered(re.sub(r"-\d{1,3}$", "", stem)))
+        free = (p for p in paths if not (lexists(f"{p}{MODEL_SUFFIX}") or lexists(f"{p}-maps")))
+        return Path(f"{next(free)}{MODEL_SUFFIX}")
+
+    def note_segmenting(self, model: Path | None) -> None:
+        with self._lock:
+            self._write(
+                self.record.model_copy(update={"segmenting": model and self._relative(model)})
+            )
+
+    def interrupted(self) -> Path | None:
+        """The model of a Segment all that the last sitting did not finish."""
+        return self._located(self.record.segmenting) if self.record.segmenting else None
+
+    def _remember(self, opened: OpenedModel) -> None:
+        with self._lock:
+            self.opened = opened
+            self._elsewhere.add(opened.path)
+            origins = self.record.origins | {opened.model.fingerprint: opened.origin}
+            now = {"last": self._relative(opened.path), "origins": origins}
+            self._write(self.record.model_copy(update=now))
+
+    def _write(self, record: SittingRecord) -> None:
+        if record != self.record:
+            self.record = record
+            with suppress(OSError), replacing(self.out / _MEMORY) as draft:
+                draft.write_text(json.dumps(record.model_dump()), encoding="utf-8")
+
+    def _located(self, relative: str) -> Path:
+        return Path(os.path.normpath(self.out / relative))
+
+    def _relative(self, path: Path) -> str:
+        """So that a project can be moved whole."""
+        try:
+            return os.path.relpath(path, self.out)
+        except ValueError:  # on another drive
+            return str(path.absolute())
+
+
+def numbered(name: str) -> Iterator[str]:
+    """The name, and then with -2, -3 and so on."""
+    return (f"{name}-{number}" if number > 1 else name for number in count(1))
+
+
+def holds_model(path: Path, model: Model) -> bool:
+    return path.is_file() and path.read_bytes() == to_bytes(model)
+
+
+def with_classes(model: Model, numbers: Mapping[int, int], legend: Legend) -> Model:
+    """The model with names and colours from a legend; ``numbers`` leads from its own to those."""
+    now = {entry.number: entry for entry in legend.classes}
+    classes = tuple(
+        now.get(numbers.get(entry.number, 0), entry)._replace(number=entry.number)
+        for entry in model.legend.classes
+    )
+    return _with_legend(model, replace(model.legend, classes=classes))
+
+
+@lru_cache(4)  # a model's fingerprint is costly, and is kept with it
+def _with_legend(model: Model, legend: Legend) -> Model:
+    return model if legend == model.legend else replace(model, legend=legend)

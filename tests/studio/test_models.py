@@ -1,0 +1,153 @@
+"""Saved models, their maps, and the command lines that the page shows."""
+
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+import pytest
+from PIL import Image
+from studio_client import serving
+from studio_scenes import TRUTH, at, write_images
+
+import imgfeat
+from imgfeat.pipelines import training
+from imgfeat.pipelines.studio_session import session as session_module
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return write_images(tmp_path / "my photos", ["a.png", "day 2/a.png"])
+
+
+@pytest.fixture
+def quick_training(monkeypatch):
+    train = training.train
+    monkeypatch.setattr(
+        training, "train", lambda *given, **more: train(*given, **more | {"quick": True})
+    )
+
+
+def contents(folder):
+    kinds = ".imgfeat", ".png", ".csv"
+    return {p: p.read_bytes() for p in folder.rglob("*") if p.suffix in kinds and p.is_file()}
+
+
+def run_job(client, name, **body):
+    assert client.ask(name, **body).status_code == 200
+    state = client.finished()
+    assert state["job"]["state"] == "done", state["job"]
+    return state
+
+
+def map_in(command):
+    return np.asarray(Image.open(Path(command[command.index("-o") + 1], "labels/a.png")))
+
+
+@pytest.mark.usefixtures("quick_training")
+def test_the_lines_make_what_is_on_screen_and_replace_nothing(photos):
+    with serving(photos) as client:
+        client.two_classes()
+        run_job(client, "train"), run_job(client, "segment", model="full")
+        before = contents(client.session.out)
+        client.paint(2, 120)
+        assert client.get("state").json()["full"]["current"] is False
+        assert np.array_equal(
+            map_in(client.run_commands("full")), client.layer("prediction", model="full")
+        )
+        assert run_job(client, "train")["full"]["name"] == "model-2"
+        assert np.array_equal(
+            map_in(client.run_commands("full")), client.layer("prediction", model="full")
+        )
+        models = ["model-3", "model-2", "model"]
+        assert [name for _, name in client.get("state").json()["models"]] == models
+    assert before.items() <= contents(client.session.out).items()
+
+
+@pytest.mark.usefixtures("quick_training")
+def test_the_lines_work_before_the_first_edit_of_existing_labels(photos, tmp_path):
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(TRUTH.astype(np.uint8)).save(tmp_path / "masks/a.png")
+    with serving(photos, tmp_path / "masks") as client:
+        assert (map_in(client.run_commands("live")) == TRUTH).mean() > 0.9
+        assert not client.session.folder.path.exists()
+
+
+def test_maps_have_the_present_names_and_never_another_model_s_folder(photos):
+    with serving(photos) as client:
+        out = client.session.out
+        client.two_classes(), client.ask("save", model="live", name="pores")
+        run_job(client, "segment", model="full")
+        first = contents(out / "pores-maps")
+        client.paint(1, 90), client.ask("change-class", number=1, name="=pore")
+        state = run_job(client, "segment", model="full")
+        assert state["maps"]["folder"] == "pores-2-maps"
+        assert client.get("figures").json()["classes"] == ["=pore", "Class 2"]
+        (out / "pores.imgfeat").unlink()
+        client.settled(), client.ask("save", model="live", name="pores")
+        assert run_job(client, "segment", model="live")["maps"]["folder"] == "pores-maps-2"
+        assert contents(out / "pores-maps") == first
+
+
+def test_results_are_served_for_each_image_and_only_from_the_maps_folder(photos):
+    with serving(photos) as client:
+        client.two_classes()
+        assert client.ask("segment", model="live").status_code == 200  # a double click
+        assert {"report.html", "summary.csv"} <= set(
+            run_job(client, "segment", model="live")["maps"]["files"]
+        )
+        other = at("day 2/a.png")._asdict()
+        (row,) = client.get("figures", params=other).json()["rows"]
+        assert row["name"] == "day 2/a.png"
+        assert row["shares"][0] == pytest.approx((client.layer("prediction", other) == 1).mean())
+        report = client.get("../maps/report.html")
+        assert "default-src 'none'" in report.headers["content-security-policy"]
+        assert client.get("../maps/labels/day 2/a.png").status_code == 200
+        assert client.get("../maps/..%2Flive-copy.imgfeat").status_code == 404
+
+
+def test_a_restart_shows_the_last_model_and_finishes_its_maps(photos, monkeypatch):
+    started = Event()
+
+    def endless(*_, progress, **__):
+        while True:
+            started.set(), progress(0, 1), Event().wait(0.01)
+
+    with monkeypatch.context() as patch, serving(photos) as client:
+        patch.setattr(session_module, "segment", endless)
+        client.two_classes(), client.ask("save", model="live", name="first")
+        shown = client.layer("prediction")
+        client.paint(2, 120), client.settled(), client.ask("save", model="live", name="second")
+        listed = {name: key for key, name in client.get("state").json()["models"]}
+        client.ask("open-model", id=listed["first"]), client.ask("segment", model="full")
+        assert started.wait(60)
+    with serving(photos) as client:
+        assert client.finished()["maps"]["folder"] == "first-maps"
+        assert np.array_equal(client.layer("prediction", model="full"), shown)
+    with serving(photos) as client:
+        assert client.get("state").json()["job"] is None
+
+
+def test_a_model_from_elsewhere_is_accepted_by_class_name(photos, tmp_path):
+    with serving(photos) as client:
+        (
+            client.ask("change-class", number=1, name="smooth"),
+            client.ask("change-class", number=2, name="rough"),
+        )
+        client.two_classes()
+        model = Path(client.ask("save", model="live").json())
+    with serving(write_images(tmp_path / "new"), model=model) as client:
+        assert [each["name"] for each in client.get("state").json()["classes"]] == [
+            "smooth",
+            "rough",
+        ]
+    (tmp_path / "masks").mkdir()
+    (tmp_path / "masks/classes.txt").write_text("rough\nsmooth\n")
+    with serving(tmp_path / "new", tmp_path / "masks", model=model) as client:
+        seen = f"full-{client.get('state').json()['full']['version']}"
+        client.correct("accept", seen=seen, box=[0, 0, 300, 200])
+        assert np.array_equal(client.layer("labels"), 3 - client.layer("prediction", model="full"))
+    with (
+        pytest.raises(imgfeat.ImgfeatError, match=r"a\.png"),
+        serving(photos, model=photos / "a.png"),
+    ):
+        pass
