@@ -1,6 +1,7 @@
 """Images and labels that are already arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -15,10 +16,13 @@ from imgfeat.annotations.examples import LabelReading
 from imgfeat.annotations.labelled import DrawnImage, LabelledImages
 from imgfeat.annotations.readers.masks import MaskCanvas, mask_marks
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import as_raster
+from imgfeat.images import ReadOptions, as_image, as_raster
 from imgfeat.images.raster import Raster
 from imgfeat.legend import Legend
 from imgfeat.windows import Window
+
+_AS_STORED = ReadOptions()
+_MOST_COLOURS = 4
 
 
 def labelled_arrays(
@@ -31,24 +35,29 @@ def labelled_arrays(
     detect_instances: bool = False,
     legend: Legend | None = None,
     channel_axis: int = -1,
+    options: ReadOptions = _AS_STORED,
 ) -> LabelledImages:
-    """Pair one image with its 2-D label array, or a list of images with a list of them.
+    """Pair one image with its label array, or a list of images with a list of them.
 
     Parameters
     ----------
     images
-        NumPy, Dask or Zarr arrays of shape (row, col), or with channels on ``channel_axis``.
+        NumPy, Dask or Zarr arrays of the labels' shape, perhaps with channels on ``channel_axis``.
     labels
-        Class numbers of shape (row, col). 0 is unlabelled, unless ``background`` names its class.
+        Class numbers of shape (row, col), or (depth, row, col) for a volume. 0 is unlabelled,
+        unless ``background`` names its class.
     names
         A classes file, or a list whose n-th item names label n.
     instances, detect_instances, legend
         As in `load_labelled`. With ``instances``, the labels number the objects of that class.
+    options
+        ``pixel_size`` gives the spacing, and ``axes`` any other order of the images' axes, such as
+        TYX or CZYX. The labels have the same axes, without the channels.
 
     Returns
     -------
     LabelledImages
-        An example for each image, named "image 0", "image 1" and so on.
+        An example for each image, named "image 0", or for each labelled plane: "image 0#Z3".
     """
     images, labels = _as_list(images), _as_list(labels)
     if len(images) != len(labels) or not images:
@@ -64,18 +73,53 @@ def labelled_arrays(
     drawn = []
     for position, (image, array) in enumerate(zip(images, labels, strict=True)):
         title = f"image {position:0{len(str(len(images) - 1))}}"
-        raster, source = as_raster(image, channel_axis=channel_axis), f"The array for {title}"
-        if getattr(array, "ndim", None) != 2:
-            raise ImgfeatError(f"The labels of {title} are not a 2-D array of class numbers.")
-        stored = as_raster(array)
-        check_size("The array", stored.shape, title, raster.shape)
-        canvas = MaskCanvas(source, stored.shape, partial(_values, stored))
-        drawing = Drawing(canvas, mask_marks(canvas), is_mask=True, is_exhaustive=True)
-        drawn.append(DrawnImage(title, None, [raster], {}, source, [drawing], listed))
+        source = f"The array for {title}"
+        planes, stack, label_planes = _pair_planes(title, image, array, channel_axis, options)
+        check_size("The array", label_planes[0].shape, title, planes[0].shape)
+        drawings = []
+        for plane, stored in enumerate(label_planes):
+            canvas = MaskCanvas(source, stored.shape, partial(_values, stored))
+            drawings.append(
+                Drawing(canvas, mask_marks(canvas), plane, is_mask=True, is_exhaustive=True)
+            )
+        drawn.append(DrawnImage(title, None, planes, stack, source, drawings, listed))
     reading = LabelReading("The label array", background, legend, instances, detect_instances)
     if labelled := reading.examples(drawn, keep_blank=True):
         return labelled
     raise ImgfeatError("The label arrays hold only zeros. Label a few regions of each class.")
+
+
+def _pair_planes(
+    title: str, image: Any, labels: Any, channel_axis: int, options: ReadOptions
+) -> tuple[Sequence[Raster], Mapping[str, int], Sequence[Raster]]:
+    """The image's planes and stack axes, and the planes of its labels."""
+    shape, is_array = list(getattr(labels, "shape", ())), hasattr(image, "ndim")
+    if len(shape) == 2 and (options == _AS_STORED or not is_array):
+        return [as_raster(image, channel_axis=channel_axis)], {}, [as_raster(labels)]
+    axes = options.axes
+    # A short last axis is more likely the colours of a picture than the columns of a volume.
+    if (
+        is_array
+        and not axes
+        and (len(shape) == 2 or (len(shape) == 3 and shape[2] > _MOST_COLOURS))
+    ):
+        axes = "ZYX"[-len(shape) :]
+        at = channel_axis % (len(axes) + 1)
+        axes = axes[:at] + "C" + axes[at:] if image.ndim > len(shape) else axes
+    own_axes = (axes or "").replace("C", "").replace("S", "")
+    if not is_array or len(own_axes) != len(shape) or len(axes or "") != image.ndim:
+        raise ImgfeatError(
+            f"The labels of {title} are not a 2-D array of class numbers, or a 3-D one for a "
+            "volume. Give them the shape of the image without its channels."
+        )
+    opened = as_image(image, replace(options, axes=axes))
+    drawn = as_image(labels, ReadOptions(axes=own_axes))
+    if drawn.stack != opened.stack:
+        raise ImgfeatError(
+            f"The labels of {title} have the shape {labels.shape}, but the image {image.shape}. "
+            "Give them as many planes, and leave those blank where nothing is labelled."
+        )
+    return opened.planes, opened.stack, drawn.planes
 
 
 def _values(stored: Raster, window: Window) -> NDArray[Any]:

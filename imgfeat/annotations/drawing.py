@@ -72,7 +72,8 @@ class Annotation:
     ``image_name`` is the image that the file itself names. ``one_of_many`` is for formats that
     hold several images' labels, where the file's own name says nothing. ``touches`` is for labels
     in map coordinates, which can go with every image that they overlap. One that ``is_empty``
-    says that nothing is drawn, and needs no image.
+    says that nothing is drawn, and needs no image. ``own_image`` is a copy of the image that the
+    file itself holds.
     """
 
     path: Path
@@ -81,6 +82,7 @@ class Annotation:
     one_of_many: bool = False
     touches: Callable[[ImageFile], bool] | None = None
     is_empty: bool = False
+    own_image: Path | None = None
 
 
 def check_size(

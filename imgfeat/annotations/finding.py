@@ -8,16 +8,18 @@ from imgfeat.annotations.pairing import masks_among
 from imgfeat.annotations.readers.yolo import is_yolo
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.own_folders import claims_in, is_dataset
-from imgfeat.images import find_images, is_zarr
+from imgfeat.images import ReadOptions, find_images, image_files, is_zarr, name_images
+from imgfeat.images.readers.series import split_series
 
 _VOC_LABELS, _VOC_OBJECTS, _VOC_IMAGES = "SegmentationClass", "SegmentationObject", "JPEGImages"
+_AS_STORED = ReadOptions()
 _STUDIO_MARKER, _STUDIO_OBJECTS = ".studio.json", ".instances"
 
 
 def roots(images: Path, labels: Path) -> tuple[Path, Path]:
     """The two paths, narrowed to the right folders where one is the top of a VOC or CVAT export."""
     for path in (images, labels):
-        if not path.exists():
+        if not split_series(path)[0].exists():
             raise ImgfeatError(f"{path} does not exist. Check the path.")
         if is_dataset(path):
             raise ImgfeatError(
@@ -48,9 +50,13 @@ def _holds_only_maps(folder: Path) -> bool:
 
 def _find_labels(root: Path) -> list[Path]:
     """Pictures and documents, without the lists of classes and the notes that lie among them."""
+    if root.suffix.lower() in document_suffixes() and root.is_file():
+        return [root]
     found = find_images(root, also=tuple(document_suffixes()))
     if not is_folder(root):
         return found
+    # A project that holds several images is still one file of labels.
+    found = sorted({split_series(p)[0] if p.suffix.lower() == ".ilp" else p for p in found})
     found = [path for path in found if not is_classes_file(path)]
     return [path for path in found if path.suffix.lower() != ".txt" or is_yolo(path)]
 
@@ -84,16 +90,28 @@ def is_folder(path: Path) -> bool:
     return path.is_dir() and not is_zarr(path)
 
 
-def find_files(images: Path, labels: Path) -> tuple[dict[Path, str], dict[Path, str]]:
+def find_files(
+    images: Path, labels: Path, options: ReadOptions = _AS_STORED
+) -> tuple[dict[Path, str], dict[Path, str]]:
     """The images and the label files, each with its path relative to its root."""
     found = _find_labels(labels)
     if is_folder(labels) and images.resolve().is_relative_to(labels.resolve()):
         found = _without_images(found, images, labels)
     masks = {path.resolve() for path in found}
-    pictures = [path for path in find_images(images) if path.resolve() not in masks]
-    if not pictures:
+    pictures = {
+        path: name
+        for path, name in sorted(name_images(images, options=options).items())
+        if path.resolve() not in masks and not _is_made_of(path, masks, options)
+    }
+    if not pictures and not any(path.suffix.lower() == ".ilp" for path in found):
         raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
-    return _relative_names(sorted(pictures), images), _relative_names(sorted(found), labels)
+    return pictures, _relative_names(sorted(found), labels)
+
+
+def _is_made_of(image: Path, files: set[Path], options: ReadOptions) -> bool:
+    """Masks that lie among slices or channels may have been joined as those are."""
+    is_joined = options.stack or options.join or image.suffix.lower() == ".ilp"
+    return bool(is_joined) and image_files(image, options)[0].resolve() in files
 
 
 def _without_images(found: list[Path], images: Path, labels: Path) -> list[Path]:

@@ -18,17 +18,7 @@ FORMATS = {
     "imgfeat.annotations.readers.yolo": (".txt",),
 }
 # Labels of programs whose own files are not read; they are named, so that none is lost unnoticed.
-FOREIGN_SUFFIXES = (
-    ".labeling",
-    ".qpdata",
-    ".shp",
-    ".gpkg",
-    ".npy",
-    ".npz",
-    ".mat",
-    ".nrrd",
-    ".nii",
-)
+FOREIGN_SUFFIXES = (".labeling", ".qpdata", ".shp", ".gpkg", ".npy", ".npz", ".mat")
 
 
 def document_suffixes() -> set[str]:

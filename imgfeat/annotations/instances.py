@@ -13,7 +13,6 @@ from imgfeat.annotations.classes_file import ClassList, name_key
 from imgfeat.annotations.drawing import IGNORED, UNDRAWN, Canvas, Codes, Drawing, Mark
 from imgfeat.annotations.evidence import MaskSample, grow, is_zero, spread_evenly
 from imgfeat.annotations.labelled import DrawnImage, LabelSource
-from imgfeat.annotations.shapes import ShapeCanvas
 from imgfeat.errors import ImgfeatError
 from imgfeat.legend import Labels
 from imgfeat.windows import Window, tiles
@@ -137,23 +136,53 @@ def volumes_of(stack: Mapping[str, int]) -> NDArray[np.intp]:
     return np.moveaxis(planes, depth[-1], -1).reshape(-1, planes.shape[depth[-1]])
 
 
+@dataclass(frozen=True, eq=False)
+class _Renumbered:
+    canvas: Canvas
+    shape: tuple[int, int]
+    offset: int
+    links: Mapping[int, int]  # the objects that take another number than their own plus the offset
+
+    def read(self, window: Window) -> Codes:
+        codes = self.canvas.read(window)
+        known, places = np.unique(codes, return_inverse=True)
+        numbers = [self.links.get(n, n + self.offset) if n > 0 else n for n in known.tolist()]
+        return np.array(numbers, np.int64)[places].reshape(codes.shape)
+
+
 def _link_planes(stack: Mapping[str, int], drawings: list[Drawing]) -> list[Drawing]:
-    """Give shapes numbers of their own, but one to shapes that continue each other in depth."""
-    by_plane = {d.plane: d for d in drawings if isinstance(d.objects, ShapeCanvas)}
-    if len(by_plane) < 2:
+    """Where planes are numbered each for itself, join the objects that overlap in depth."""
+    by_plane = {drawing.plane: drawing for drawing in drawings if drawing.objects}
+    volumes = volumes_of(stack).tolist()
+    pairs = [
+        (by_plane[a], by_plane[b])
+        for v in volumes
+        for a, b in pairwise(v)
+        if {a, b} <= by_plane.keys()
+    ]
+    is_picture = any(isinstance(drawing.objects, MaskNumbers) for drawing in drawings)
+    if len(by_plane) < 2 or (is_picture and _numbers_continue(pairs)):
         return drawings
     last = 0
-    for volume in volumes_of(stack).tolist():
-        for above, plane in pairwise([-1, *volume]):
-            if drawing := by_plane.get(plane):
-                assert isinstance(drawing.objects, ShapeCanvas)
-                links = dict(_links(by_plane[above], drawing)) if above in by_plane else {}
-                codes = tuple(
-                    code and links.get(code, last + code) for code in drawing.objects.codes
-                )
-                last += max(drawing.objects.codes, default=0)
-                by_plane[plane] = replace(drawing, objects=replace(drawing.objects, codes=codes))
+    for above, plane in (pair for volume in volumes for pair in pairwise([-1, *volume])):
+        if (drawing := by_plane.get(plane)) and (objects := drawing.objects):
+            links = dict(_links(by_plane[above], drawing)) if above in by_plane else {}
+            by_plane[plane] = replace(
+                drawing, objects=_Renumbered(objects, objects.shape, last, links)
+            )
+            last += max(int(objects.read(w).max()) for w in tiles(objects.shape, _SCAN_SIDE))
     return [by_plane.get(drawing.plane, drawing) for drawing in drawings]
+
+
+def _numbers_continue(pairs: Sequence[tuple[Drawing, Drawing]]) -> bool:
+    """Whether objects that lie on one another mostly have the same number."""
+    same = shared = 0
+    for pair in spread_evenly(pairs, 8):
+        for window in tiles(pair[0].canvas.shape, _SCAN_SIDE):
+            above, below = (drawing.objects.read(window) for drawing in pair if drawing.objects)
+            shared += int(np.sum((above > 0) & (below > 0)))
+            same += int(np.sum((above > 0) & (above == below)))
+    return 2 * same >= shared
 
 
 def _links(above: Drawing, below: Drawing) -> Iterator[tuple[int, int]]:
@@ -170,7 +199,7 @@ def _links(above: Drawing, below: Drawing) -> Iterator[tuple[int, int]]:
         upper_areas[upper] += size
         lower_areas[lower] += size
     for (upper, upper_code, lower, lower_code), size in counts.most_common():
-        is_free = upper and lower and upper in upper_areas and lower in lower_areas
+        is_free = upper > 0 and lower > 0 and upper in upper_areas and lower in lower_areas
         is_close = size >= _LINKING_IOU * (upper_areas[upper] + lower_areas[lower] - size)
         if is_free and is_close and above.marks[upper_code] == below.marks[lower_code]:
             del upper_areas[upper], lower_areas[lower]

@@ -17,11 +17,13 @@ from imgfeat.annotations.formats import FOREIGN_SUFFIXES, document_suffixes, unk
 from imgfeat.annotations.instances import MaskNumbers
 from imgfeat.annotations.label_rasters import join_sheets
 from imgfeat.annotations.labelled import DrawnImage
-from imgfeat.annotations.pairing import ImageNames, NameMatch
+from imgfeat.annotations.pairing import ImageNames, NameMatch, name_parts
 from imgfeat.annotations.readers import masks, yolo
 from imgfeat.annotations.shapes import merge_drawings
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import ImageFile, ReadOptions, find_images, open_image
+from imgfeat.images import ImageFile, ReadOptions, find_images, open_image, plane_files
+
+_Target = tuple[Path, int | None]  # an image, and the plane if the labels are for one slice
 
 
 @dataclass
@@ -37,8 +39,10 @@ class LabelMatcher:
     unreadable: set[Path] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.image_names, self._label_names = find_files(self.images, self.labels)
+        self.image_names, self._label_names = find_files(self.images, self.labels, self.options)
         self._index = ImageNames(self.image_names)
+        parts = {path: plane_files(path, self.options) for path in self.image_names}
+        self._part_index, self._owners = name_parts(self.images, parts)
         self._open = cache(lambda path: open_image(path, self.options))
         self._read_list = cache(read_classes)
         self._find_list = cache(find_classes_file)
@@ -75,40 +79,61 @@ class LabelMatcher:
         listed = [
             entry.name or "" for each in set(lists.values()) if each for entry in each.entries
         ]
-        of_class = find_class_masks(pictures, self._index, listed)
-        claims: dict[Path, list[tuple[bool, Annotation]]] = defaultdict(list)
+        of_parts = {p: n for p, n in pictures.items() if self._part_index.match_name(n).images}
+        others = {path: name for path, name in pictures.items() if path not in of_parts}
+        of_class = find_class_masks(others, self._index, listed)
+        of_class = of_class or find_class_masks(pictures, self._part_index, listed)
+        claims: dict[_Target, list[tuple[bool, Annotation]]] = defaultdict(list)
         for path in self._label_names:
             with self.catch_failure(path):
                 for annotation in self._annotations(path):
                     with self.catch_failure(path):
-                        match = (
-                            NameMatch([of_class[path][0]])
-                            if path in of_class
-                            else self._match(annotation)
-                        )
+                        known = of_class.get(path)
+                        match = NameMatch([known[0]]) if known else self._match(annotation)
                         for found in match.images:
-                            claims[found].append((match.is_loose, annotation))
+                            target = self._owners.get(found, (found, None))
+                            claims[target].append((match.is_loose, annotation))
         drawn = []
-        for path, claimed in claims.items():
+        for (path, plane), claimed in claims.items():
             annotations = self._best(path, claimed)
             source = annotations[0].path
             with self.catch_failure(source):
-                image = self._open_labelled(path)
-                titles = [of_class[a.path][1] for a in annotations if a.path in of_class]
-                drawings, own_list = self._draw(image, annotations, titles), lists[source]
-                if own_list and _is_yolo(source):
-                    drawings, own_list = yolo.name_classes(drawings, own_list)
-                name = self.image_names[path]
-                drawn.append(
-                    DrawnImage(
-                        name, image.path, image.planes, image.stack, source, drawings, own_list
+                if plane is not None and (path, None) in claims:
+                    raise ImgfeatError(
+                        f"{source} labels a slice of {path}, which has labels of its own. Keep one."
                     )
-                )
-        if is_folder(self.labels) and len(claims) < len(self.image_names):
-            self._name_foreign_files(labelled=set(claims))
+                titles = [of_class[a.path][1] for a in annotations if a.path in of_class]
+                drawn.append(self._draw_image(path, plane, annotations, titles, lists[source]))
+        labelled = {path for path, _ in claims}
+        if is_folder(self.labels) and len(labelled) < len(self.image_names):
+            self._name_foreign_files(labelled)
         if not drawn:
             raise self.nothing_usable()
-        return drawn
+        return _join_slices(drawn) if self.wants_objects else drawn
+
+    def _draw_image(
+        self,
+        path: Path,
+        plane: int | None,
+        annotations: Sequence[Annotation],
+        titles: Sequence[str],
+        listed: ClassList | None,
+    ) -> DrawnImage:
+        image, source = self._open_labelled(path), annotations[0].path
+        if plane is None:
+            drawings = self._draw(image, annotations, titles)
+        elif len(image.plane_files) == len(image.planes):
+            flat = replace(image.geometry, stack={})
+            one = ImageFile(image.plane_files[plane][0], flat, [image.planes[plane]])
+            drawings = [replace(each, plane=plane) for each in self._draw(one, annotations, titles)]
+        else:
+            raise ImgfeatError(
+                f"{source} labels one file of {path}. Give labels for the whole of it."
+            )
+        if listed and _is_yolo(source):
+            drawings, listed = yolo.name_classes(drawings, listed)
+        name = self.image_names[path]
+        return DrawnImage(name, image.path, image.planes, image.stack, source, drawings, listed)
 
     def _list_for(self, path: Path) -> ClassList | None:
         place = path.parent if is_folder(self.labels) else path
@@ -147,10 +172,17 @@ class LabelMatcher:
         return annotations or []
 
     def _match(self, annotation: Annotation) -> NameMatch:
-        match = self._index.match(annotation, self._label_names[annotation.path])
+        name = self._label_names[annotation.path]
+        match = self._index.match(annotation, name)
+        if not match.images and len((part := self._part_index.match(annotation, name)).images) == 1:
+            return part
         found = match.images
-        one_file_each = not is_folder(self.images) and not is_folder(self.labels)
-        if not found and one_file_each and not annotation.one_of_many:
+        if len(found) != 1 and (own := annotation.own_image):
+            self.image_names[own] = Path(name).with_name(own.name).as_posix()
+            return NameMatch([own])
+        only = next(iter(self.image_names)) if len(self.image_names) == 1 else None
+        is_one_image = only and (only == self.images or not is_folder(self.images))
+        if not found and is_one_image and not is_folder(self.labels) and not annotation.one_of_many:
             return NameMatch(list(self.image_names))
         if len(found) != 1 and annotation.is_empty:
             return NameMatch([])
@@ -163,7 +195,7 @@ class LabelMatcher:
                 f"{annotation.path} fits both {found[0]} and {found[1]}. Name it after one, as "
                 f"{self.image_names[found[0]]}{annotation.path.suffix}, or give just that image."
             )
-        if not found and is_folder(self.images):
+        if not found and (is_folder(self.images) or not only):
             wanted = f" {annotation.image_name!r}" if annotation.image_name else " of its name"
             raise ImgfeatError(
                 f"{annotation.path} has no image{wanted} in {self.images}. Add the image, or "
@@ -223,9 +255,21 @@ class LabelMatcher:
         return drawings
 
 
+def _join_slices(drawn: Sequence[DrawnImage]) -> list[DrawnImage]:
+    """The labelled slices of a volume as one, since objects run through them."""
+    groups = defaultdict(list)
+    for image in drawn:
+        groups[image.path, image.listed, any(d.is_mask for d in image.drawings)].append(image)
+    return [
+        replace(group[0], drawings=[drawing for image in group for drawing in image.drawings])
+        for group in groups.values()
+    ]
+
+
 def _is_yolo(path: Path) -> bool:
     return path.suffix.lower() == ".txt"
 
 
 def _is_copy(label_file: Path, image: Path) -> bool:
-    return label_file.name == image.name and filecmp.cmp(label_file, image, shallow=False)
+    is_alike = label_file.name == image.name and label_file.is_file() and image.is_file()
+    return is_alike and filecmp.cmp(label_file, image, shallow=False)

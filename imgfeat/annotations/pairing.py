@@ -1,9 +1,10 @@
 """Finding the image that a label file is named after."""
 
+import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
@@ -20,7 +21,8 @@ _PREFIX = re.compile(rf"^(?:{_WORDS})(?: of )?[ _.-]*")
 _SURE_WORD = re.compile(r"(^|[ _.-])(mask|label|annotation)s?$|^(mask|label|annotation)s?[ _.-]")
 _ANY = "/"  # a file such as RoiSet.zip or labels.png names no image, and needs a folder of one
 _IMAGE_WORD = re.compile(
-    r"^(?:image|img)[ _.-]*|[ _.-]*(?:image|img|raw|rgb|sat|orig(?:inal)?|volume|leftimg8bit)$"
+    r"^(?:image|img|slice)[ _.-]*"
+    r"|[ _.-]*(?:image|img|raw|rgb|sat|orig(?:inal)?|volume|leftimg8bit)$"
     r"|_(?:training|test)$"
 )
 _KIND_FOLDER = re.compile(rf"{_WORDS}|images?|imgs?")
@@ -107,6 +109,29 @@ class ImageNames:
         # Where the subfolders mirror each other, day1/a.png must not label day2/a.tif.
         if mirrored == "/" or not any((own, _ANY) in self._by_key for own in (folder, mirrored)):
             yield from ((None, name) for name in names)
+
+
+def name_parts(
+    root: Path, parts: Mapping[Path, Sequence[tuple[Path, ...]]]
+) -> tuple[ImageNames, dict[Path, tuple[Path, int | None]]]:
+    """Index the files that images were put together from; ``parts`` are their `plane_files`.
+
+    Each is also given with its image, and with its plane if it is a slice.
+    """
+    owners: dict[Path, tuple[Path, int | None]] = {}
+    for image, slices in parts.items():
+        for plane, files in enumerate(slices):
+            if len(files) > 1 and len(slices) > 1:  # a slice also goes by what its channels share
+                shared = os.path.commonprefix([file.name for file in files])  # noqa: RUF071
+                files = (
+                    *files,
+                    files[0].with_name(re.sub(r"[ _.-][^ _.-]*$", "", shared) + ".all"),
+                )
+            owners |= dict.fromkeys(files, (image, plane if len(slices) > 1 else None))
+    folder = root if root.is_dir() else root.parent
+    return ImageNames(
+        {path: Path(os.path.relpath(path, folder)).as_posix() for path in owners}
+    ), owners
 
 
 def masks_among(files: list[Path], root: Path, *, has_other_labels: bool) -> set[Path]:

@@ -104,6 +104,7 @@ def sample_points(
     earlier = _earlier_sample(output)
     masks = None if mask is None else Masks.at(Path(mask))
     inputs = find_inputs(Path(images), output, reading, others=masks.paths if masks else ())
+    masks = masks and masks.paired_with(inputs)
     names, failures = [file.name for file in inputs], list[Failure]()
     folder = inputs[0].path.parents[names[0].count("/")]
 

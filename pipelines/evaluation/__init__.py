@@ -129,7 +129,9 @@ def evaluate(
             Path(images), Path(labels), classes=listed, options=reading, **meanings
         )
     else:
-        labelled = labelled_arrays(images, labels, channel_axis=channel_axis, **meanings)
+        labelled = labelled_arrays(
+            images, labels, channel_axis=channel_axis, options=reading, **meanings
+        )
     with Execution(**vars(running)) as execution:
         comparer = _Comparer(execution.keep(_Predictor, model, scale), execution)
         evaluation = comparer.score(labelled, model.legend, progress)

@@ -116,9 +116,11 @@ def segment(
     }
     products = ("labels", *(product for product, wanted in extras.items() if wanted))
     out, facts = Path(out).absolute(), run_facts(given, model.fingerprint, images)
-    job = SegmentJob(model, out, products, reading, masks, min_area, scale, tile, zarr, measuring)
     reads += masks.paths if masks else []
-    run = FolderRun(job, find_inputs(Path(images), out, reading, others=reads), progress, overwrite)
+    inputs = find_inputs(Path(images), out, reading, others=reads)
+    masks = masks and masks.paired_with(inputs)
+    job = SegmentJob(model, out, products, reading, masks, min_area, scale, tile, zarr, measuring)
+    run = FolderRun(job, inputs, progress, overwrite)
     tables = (SUMMARY, PLANES, OBJECTS) if objects else (SUMMARY, PLANES)
     with (
         Execution(**vars(running)) as execution,

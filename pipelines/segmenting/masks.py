@@ -2,7 +2,8 @@
 
 import posixpath
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.annotations.pairing import ImageNames
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile, MaskFile, find_images, is_zarr, open_mask
 from imgfeat.images.source_file import SourceFile, image_stamp
@@ -25,10 +27,11 @@ _SHAPE_SUFFIXES = ".geojson", ".json", ".roi", ".zip"
 
 @dataclass(frozen=True)
 class Masks:
-    """A mask file, or a folder in which each has the relative name of its image."""
+    """A mask file, or a folder in which each is named after its image, as label files are."""
 
     root: Path
     by_stem: dict[str, list[Path]] | None = None  # None when the root is the only mask
+    by_image: dict[str, list[Path]] = field(default_factory=dict)
 
     @classmethod
     def at(cls, root: Path) -> "Masks":
@@ -42,6 +45,20 @@ class Masks:
             by_stem[stem_key(path.relative_to(root).with_suffix("").as_posix())].append(path)
         return cls(root, dict(by_stem))
 
+    def paired_with(self, inputs: Iterable[SourceFile]) -> "Masks":
+        """With the masks whose names only resemble those of their images, such as a_mask.png."""
+        if self.by_stem is None:
+            return self
+        names, matches = ImageNames({Path(file.name): file.name for file in inputs}), []
+        for path in self.paths[1:]:
+            matches.append((names.match_name(path.relative_to(self.root).as_posix()), path))
+        by_image = defaultdict(list)
+        exact = {match.images[0] for match, _ in matches if match.images and not match.is_loose}
+        for (images, is_loose), path in matches:
+            if len(images) == 1 and not (is_loose and images[0] in exact):
+                by_image[images[0].as_posix()].append(path)
+        return replace(self, by_image=dict(by_image))
+
     @property
     def paths(self) -> list[Path]:
         return [self.root, *(path for paths in (self.by_stem or {}).values() for path in paths)]
@@ -50,7 +67,7 @@ class Masks:
         if self.by_stem is None:
             return [self.root]
         keys = stem_key(name), stem_key(posixpath.splitext(name)[0])
-        return self.by_stem.get(keys[0]) or self.by_stem.get(keys[1], [])
+        return self.by_stem.get(keys[0]) or self.by_stem.get(keys[1]) or self.by_image.get(name, [])
 
     def stamp(self, name: str) -> str:
         """The same for a copy of the mask."""
@@ -103,7 +120,7 @@ def _masks_from_shapes(path: Path, image: ImageFile) -> dict[int, PlaneMask]:
         annotations = geojson.read(path, _as_one_class(read_json(path)))
     annotations = annotations or read_annotations(path) or []
     drawings = annotations[0].draw(image) if len(annotations) == 1 else []
-    if not any(drawing.marks for drawing in drawings):
+    if not any(len(drawing.marks) > 1 for drawing in drawings):
         raise ImgfeatError(
             f"{path} outlines no part of {image.path}. Give GeoJSON, LabelMe or ImageJ shapes "
             "around the part to keep."
@@ -125,8 +142,6 @@ def _as_one_class(document: Any) -> Any:
 def _masks_from_image(path: Path, image: ImageFile) -> dict[int, PlaneMask]:
     from imgfeat.annotations.readers.masks import MaskCanvas
 
-    if path.suffix.lower() in (".jpg", ".jpeg", ".jpe", ".jfif"):
-        raise ImgfeatError(f"{path} is a JPEG, whose black is not exact. Save the mask as PNG.")
     file = open_mask(path)
     if file.shape != image.shape or len(file.planes) not in (1, len(image.planes)):
         raise ImgfeatError(

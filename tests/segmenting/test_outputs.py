@@ -113,6 +113,18 @@ def test_masked_pixels_are_zero_and_not_counted(tmp_path, kind):
     assert float(row["uncertainty"]) == pytest.approx(doubts[kept].mean(), abs=1e-4)
 
 
+def test_masks_pair_with_their_images_as_labels_do(tmp_path):
+    images = save_scenes(tmp_path / "in", ["01.png", "a/02.png", "b/02.png", "03.png", "04.png"])
+    (tmp_path / "masks/a").mkdir(parents=True)
+    for rows, name in (8, "01_mask.gif"), (16, "a/Mask-02.jpg"), (24, "02_mask.png"):
+        kept = np.indices((72, 96))[0] < rows
+        Image.fromarray(kept).convert("L").save(tmp_path / "masks" / name)
+    (tmp_path / "masks/04.geojson").write_text('{"type": "FeatureCollection", "features": []}')
+    outcome = segment(linear_model(), images, tmp_path / "out", mask=tmp_path / "masks")
+    assert sorted(failure.name for failure in outcome.failures) == ["03.png", "04.png", "b/02.png"]
+    assert [int(row["pixels"]) for row in table(tmp_path / "out/summary.csv")] == [8 * 96, 16 * 96]
+
+
 def test_a_missing_or_misfit_mask_fails_that_image_alone(tmp_path):
     images = save_scenes(tmp_path / "in", ["a.png", "b.png", "c.png"])
     (masks := tmp_path / "masks").mkdir()

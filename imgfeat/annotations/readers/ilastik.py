@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
 from imgfeat.annotations.orientation import upright
 from imgfeat.annotations.shapes import Bitmap, Shape, drawing_of, empty_annotation
 from imgfeat.images import ImageFile
-from imgfeat.images.readers.hdf5 import axis_keys, opened_hdf5
+from imgfeat.images.readers.hdf5 import PROJECT_IMAGES, axis_keys, opened_hdf5
+from imgfeat.images.readers.series import series_path
 
 _Strokes = dict[tuple[int, int], list[tuple[Mark, Shape]]]
 _WITH_OBJECTS = b"Object Classification (from pixel classification)"
@@ -29,18 +30,20 @@ class _Lane:
     image_name: str
     shape: tuple[int, int] | None
     strokes: _Strokes
+    own_image: Path | None
 
 
 def read(path: Path) -> list[Annotation]:
     kind, remedy = "ilastik pixel classification project", "Export its labels as images."
     with reading_binary(path, kind, remedy), opened_hdf5(path) as project:
         lanes = list(_lanes(path, project))
-    return [
-        Annotation(path, partial(_draw, path, lane), lane.image_name, one_of_many=len(lanes) > 1)
-        if lane.strokes
-        else empty_annotation(path, lane.image_name, many=True)
-        for lane in lanes
-    ]
+    return [_annotation(path, lane, many=len(lanes) > 1) for lane in lanes]
+
+
+def _annotation(path: Path, lane: _Lane, *, many: bool) -> Annotation:
+    drawn = Annotation(path, partial(_draw, path, lane), lane.image_name, one_of_many=many)
+    annotation = drawn if lane.strokes else empty_annotation(path, lane.image_name, many=True)
+    return replace(annotation, own_image=lane.own_image)
 
 
 def _lanes(path: Path, project: Any) -> Iterator[_Lane]:
@@ -61,8 +64,21 @@ def _lanes(path: Path, project: Any) -> Iterator[_Lane]:
                 path, block, axes, _has_fixed_axes(path, project)
             ):
                 strokes[plane].append((marks[number], bitmap))
-        name = _DATASET_IN_FILE.sub("", _whole(path, info["filePath"]).decode())
-        yield _Lane(name, (int(sizes["y"]), int(sizes["x"])) if sizes else None, strokes)
+        own_image = _own_image(path, project, info)
+        # For an image that the project holds, only the nickname recalls its file.
+        name = _whole(path, info["nickname" if own_image and "nickname" in info else "filePath"])
+        shape = (int(sizes["y"]), int(sizes["x"])) if sizes else None
+        yield _Lane(_DATASET_IN_FILE.sub("", name.decode()), shape, strokes, own_image)
+
+
+def _own_image(path: Path, project: Any, info: Any) -> Path | None:
+    """The path under which `open_image` finds a lane's image, if the project holds it."""
+    held = sorted(project.get(PROJECT_IMAGES, ()))
+    for key in ("inner_path", "datasetId", "filePath"):
+        name = PurePosixPath(_whole(path, info[key]).decode()).name if key in info else None
+        if name in held:
+            return series_path(path, held.index(name)) if len(held) > 1 else path
+    return None
 
 
 def _has_fixed_axes(path: Path, project: Any) -> bool:
