@@ -84,7 +84,7 @@ def build_dataset(
     images, labels
         Two paths; or two arrays or lists of arrays, and then the dataset holds the images as TIFFs.
         An image has shape (row, col) or (row, col, channel). Its labels have shape (row, col),
-        with 0 for unlabelled pixels.
+        with 0 for unlabelled pixels. A volume has its depth first in both.
     output
         The dataset's folder.
     classes
@@ -111,7 +111,7 @@ def build_dataset(
     progress
         Called with (done, total).
     **shared
-        ``axes``, ``channels``, ``workers`` and ``scheduler``, as for the command.
+        The command's options for reading and running, such as ``channels`` and ``workers``.
 
     Returns
     -------
@@ -140,11 +140,12 @@ def build_dataset(
             inputs = Path(images).absolute(), Path(labels).absolute()
             labelled = load_labelled(*inputs, classes=classes, options=settings.reading, **meaning)
         else:
-            labelled = labelled_arrays(
-                images, labels, names=classes, channel_axis=channel_axis, **meaning
-            )
-            labelled = as_files(labelled, staging.scratch)
-            settings = settings.model_copy(update={"copies": True, **_AS_STATED})
+            meaning |= {"names": classes, "channel_axis": channel_axis, "options": reading}
+            # The TIFFs state their axes, and hold only the chosen channels.
+            as_written = _AS_STATED | {"pixel_size": settings.reading.pixel_size}
+            settings = settings.model_copy(update={"copies": True, **as_written})
+            labelled = labelled_arrays(images, labels, **meaning)
+            labelled = as_files(labelled, staging.scratch, settings.reading)
         if last is None and samples is None:
             fewest, most = _SAMPLES_PER_IMAGE
             share = _SAMPLES_PER_CLASS // len(labelled.examples)

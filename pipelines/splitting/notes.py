@@ -49,14 +49,19 @@ def describe_split(split: Split) -> str:
 def notes_on(counts: Sequence[RoleCounts], legend: Legend) -> tuple[str, ...]:
     """What each class that is too small to split does to the scores."""
     table = totals(counts)
+    any_validates = bool(table[1].any())
     by_name = {name: table[:, number] for number, name, _ in legend.classes}
-    notes = [_note(name, *pixels) for name, pixels in by_name.items() if pixels.any()]
+    notes = [
+        _note(name, *own, any_validates=any_validates) for name, own in by_name.items() if own.any()
+    ]
+    if table[2].any() and not any_validates:
+        notes.append("Nothing was left for validation. Label another, unrelated image.")
     if absent := [name for name, pixels in by_name.items() if not pixels.any()]:
         notes.append(f"Never labelled, so neither learned nor scored: {', '.join(absent)}.")
     return tuple(note for note in notes if note)
 
 
-def _note(name: str, learn: int, validation: int, test: int) -> str | None:
+def _note(name: str, learn: int, validation: int, test: int, *, any_validates: bool) -> str | None:
     remedy = "Label it in more places."
     if not learn:
         return f"'{name}' occurs only in held-out images, so it cannot be learned. {remedy}"
@@ -67,6 +72,6 @@ def _note(name: str, learn: int, validation: int, test: int) -> str | None:
         )
     if test < _FEW_PIXELS:
         return f"'{name}' has only {test} test pixels, so its score is rough. {remedy}"
-    if not validation:
+    if any_validates and not validation:
         return f"'{name}' has no validation pixels, so settings were chosen without it. {remedy}"
     return None

@@ -19,7 +19,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import open_image, open_raster
 from imgfeat.pipelines.dataset import build_dataset, entries, is_dataset, open_dataset
 from imgfeat.pipelines.scheduling import Execution
-from imgfeat.pipelines.splitting import counting
+from imgfeat.pipelines.splitting import counting, grouping
 from imgfeat.windows import Window
 
 
@@ -350,3 +350,38 @@ def test_a_turned_copy_that_is_added_later_joins_its_original(tmp_path):
         Image.fromarray(np.rot90(mask(path))).save(path.with_stem(f"turned {path.stem}"))
     sets = sets_of(dataset_of(tmp_path).folder)
     assert all(sets[f"turned {number}.png"] == sets[f"{number}.png"] for number in range(6))
+
+
+@pytest.mark.parametrize("copy", [False, True])
+@pytest.mark.parametrize("options", [{"join": "_w{channel}"}, {"stack": True}])
+def test_an_image_of_several_files_is_checked_and_copied_whole(tmp_path, options, copy):
+    add_scenes(tmp_path, ["a_w1", "a_w2"])
+    labels = [mask(tmp_path / "labels/a_w1.png")] * (2 if "stack" in options else 1)
+    tifffile.imwrite(tmp_path / "mask.tif", np.squeeze(labels), photometric="minisblack")
+    paths = tmp_path / "images", tmp_path / "mask.tif", tmp_path / "set"
+    build_dataset(*paths, copy=copy, samples=1, **options)
+    assert build_dataset(*paths).reused == len(labels)
+    if copy:
+        shutil.rmtree(tmp_path / "images")
+    examples = open_dataset(tmp_path / "set").labelled.examples
+    assert [example.raster.channel_count for example in examples] == [2 // len(labels)] * len(
+        labels
+    )
+    (second,) = tmp_path.glob("**/images/a_w2.png")
+    Image.open(second).rotate(180).save(second)
+    with pytest.raises(ImgfeatError, match="has changed"):
+        open_dataset(tmp_path / "set")
+
+
+@pytest.mark.parametrize("channels", [(), (2,), (3,)])
+def test_a_volume_given_as_an_array_stays_one_volume(tmp_path, channels):
+    volume = np.random.default_rng(0).integers(0, 999, (40, 50, 60, *channels), np.uint16)
+    labels = np.zeros(volume.shape[:3], np.uint8)
+    labels[[3, 4, 5, 30, 31, 32]] = np.indices((50, 60)).sum(axis=0) // 4 % 2 + 1
+    built = build_dataset(volume, labels, tmp_path / "set", samples=1, pixel_size=(2, 1, 1))
+    examples = open_dataset(built.folder).labelled.examples
+    assert [grouping.depth_of(example) for example in examples] == [
+        (z, 2) for z in (3, 4, 5, 30, 31, 32)
+    ]
+    assert (examples[3].raster.read(Window(0, 0, 50, 60)).values.squeeze() == volume[30]).all()
+    assert len({entry.split.sha256 for entry in built.manifest.images}) == 1
