@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -26,13 +25,13 @@ class FileSet(NamedTuple):
     fault: str | None = None  # why they cannot be read as one, and the remedy
 
 
-def natural_key(name: str) -> list[str | Decimal]:
+def natural_key(name: str) -> list[str | float]:
     """
     >>> sorted(["s10", "S9", "s1"], key=natural_key)
     ['s1', 'S9', 's10']
     """
     return [
-        Decimal(part) if at % 2 else part for at, part in enumerate(_NUMBER.split(name.casefold()))
+        float(part) if at % 2 else part for at, part in enumerate(_NUMBER.split(name.casefold()))
     ]
 
 
@@ -83,27 +82,45 @@ def join_channels(names: Sequence[str], pattern: str) -> dict[str, FileSet]:
 
 
 def stack_slices(
-    images: Mapping[str, FileSet], depth_of: Callable[[str], float | None]
+    images: Mapping[str, FileSet], positions: Mapping[str, tuple[str, float]]
 ) -> dict[str, FileSet]:
-    """Images whose names differ in a number, as volumes; the others stay as they are."""
+    """Volumes of the slices that state a series and depth, or whose names differ in a number."""
+    series = defaultdict(list)
+    for name, (key, depth_um) in positions.items():
+        series[key].append((depth_um, name))
+    volumes = _numbered(images.keys() - positions.keys())
+    volumes |= {split_name(min(some)[1]): some for some in series.values() if len(some) > 1}
+    sets, taken = dict(images), set(images)
+    for (stem, extension), slices in sorted(volumes.items()):
+        name = WHOLE_FOLDER if len(volumes) == 1 else _free_name(stem, extension, "stack", taken)
+        taken.add(name)
+        places, names = map(list, zip(*sorted(slices), strict=True))
+        parts = [sets.pop(part) for part in names]
+        faults = (f"holds {n}, which {images[n].fault}" for n in names if images[n].fault)
+        step_um = (places[-1] - places[0]) / (len(places) - 1) if names[0] in positions else None
+        is_numbered = step_um is None and all(map(float.is_integer, places))
+        fault = next(faults, None) or _gaps(places, names, is_numbered=is_numbered)
+        sets[name] = FileSet(
+            tuple(p.names[0] for p in parts), parts[0].channel_names, step_um, fault
+        )
+    return sets
+
+
+def _numbered(names: Collection[str]) -> dict[tuple[str, str], list[tuple[float, str]]]:
+    """For the stem and extension of each volume, its slices' numbers and names."""
     alike: dict[tuple[str, ...], list[list[str]]] = defaultdict(list)
-    for name in images:
+    for name in names:
         stem, extension = split_name(name)
         parts = [*_NUMBER.split(stem), extension]
         alike[*parts[:-1:2], extension.lower()].append(parts)
-    volumes: dict[tuple[str, ...], list[tuple[Decimal, str]]] = defaultdict(list)
-    for spellings in (some for some in alike.values() if len(some) > 1):
+    volumes = defaultdict(list)
+    for spellings in (some for some in alike.values() if len(some) > 1 and len(some[0]) > 2):
         at, moving = _slice_number_place(spellings)
         for parts in spellings:
             rest = ["" if place in moving else part for place, part in enumerate(parts[:-1])]
             rest[at - 1] = re.sub(r"[ _.-]*(?<![^\W\d_])[zZ]$", "", rest[at - 1])
-            volumes["".join(rest), parts[-1].lower()].append((Decimal(parts[at]), "".join(parts)))
-    sets, taken = dict(images), set(images)
-    for (stem, extension), slices in volumes.items():
-        name = WHOLE_FOLDER if len(volumes) == 1 else _free_name(stem, extension, "stack", taken)
-        taken.add(name)
-        sets[name] = _volume(sorted(slices), [sets.pop(n) for _, n in sorted(slices)], depth_of)
-    return sets
+            volumes["".join(rest), parts[-1].lower()].append((float(parts[at]), "".join(parts)))
+    return volumes
 
 
 def _slice_number_place(spellings: list[list[str]]) -> tuple[int, set[int]]:
@@ -113,35 +130,12 @@ def _slice_number_place(spellings: list[list[str]]) -> tuple[int, set[int]]:
     varying = [at for at in places if counts[at] > 1] or list(places)
     if unique := [at for at in varying if counts[at] == len(spellings)]:
         # The others are a depth or a time of day, which take larger or uneven steps.
-        numbers = {at: [Decimal(parts[at]) for parts in spellings] for at in unique}
+        numbers = {at: [float(parts[at]) for parts in spellings] for at in unique}
         spans = {at: abs(max(ones) - min(ones) + 1 - len(ones)) for at, ones in numbers.items()}
         return min(unique, key=spans.__getitem__), set(varying)
     marked = [at for at in varying if re.search(r"(?i)(?<![a-z])z$|slice.?$", spellings[0][at - 1])]
     at = (marked or varying)[-1]
     return at, {at}
-
-
-def _volume(
-    slices: list[tuple[Decimal, str]], sets: list[FileSet], depth_of: Callable[[str], float | None]
-) -> FileSet:
-    places = [float(number) for number, _ in slices]
-    names, step_um = [name for _, name in slices], None
-    if depth_of(sets[0].names[0][0]) is not None:
-        depths = [depth_of(one.names[0][0]) for one in sets]
-        if None not in depths:
-            order = np.argsort(np.array(depths, float), kind="stable").tolist()
-            places = np.array(depths, float)[order].tolist()
-            names, sets = [names[at] for at in order], [sets[at] for at in order]
-            step_um = (places[-1] - places[0]) / max(len(places) - 1, 1) or None
-    faults = (
-        f"holds {name}, which {one.fault}"
-        for name, one in zip(names, sets, strict=True)
-        if one.fault
-    )
-    fault = next(faults, None) or _gaps(
-        places, names, is_numbered=not step_um and all(map(float.is_integer, places))
-    )
-    return FileSet(tuple(one.names[0] for one in sets), sets[0].channel_names, step_um, fault)
 
 
 def _gaps(places: list[float], names: list[str], *, is_numbered: bool) -> str | None:

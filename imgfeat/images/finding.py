@@ -1,7 +1,7 @@
 """Finding the images in a folder, and the files of an image."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -197,14 +197,16 @@ def _group(folder: Path, names: list[str], options: ReadOptions) -> dict[str, Fi
     joined = {name for files in sets.values() for name in files.names[0]}
     sets |= {name: FileSet(((name,),)) for name in names if name not in joined}
     if options.stack:
-        sets = stack_slices(sets, lambda name: _depth_um(folder / name))
+        sets = stack_slices(sets, dict(_slice_positions(folder, sets)))
     return {name: None if files.names == ((name,),) else files for name, files in sets.items()}
 
 
-def _depth_um(path: Path) -> float | None:
-    with suppress(ImgfeatError):
-        return headers.read_header(path, None).depth_um
-    return None
+def _slice_positions(folder: Path, names: Iterable[str]) -> Iterator[tuple[str, tuple[str, float]]]:
+    for name in names:
+        if not name.lower().endswith(IMAGE_SUFFIXES):
+            with suppress(ImgfeatError):
+                if position := headers.read_header(folder / name, None).slice_position:
+                    yield name, position
 
 
 @lru_cache(maxsize=16)

@@ -3,8 +3,10 @@
 import pickle
 import sys
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -87,13 +89,37 @@ def write_dicom(path, values, preamble=None, **tags):
 def test_dicom_slices_are_rescaled_and_sorted_by_position(tmp_path):
     tags = {"RescaleSlope": 2, "RescaleIntercept": -1024}
     tags["ImageOrientationPatient"] = [1, 0, 0, 0, 1, 0]
-    for name, z in ("1.2.840.7", 2), ("1.2.840.31", 0), ("1.2.840.55", 1):
+    for name, z in ("1.2.840.7", 2), ("IM0A", 0), ("IM09.dcm", 1):
         write_dicom(tmp_path / name, VOLUME[z], ImagePositionPatient=[5, 5, 2 * z - 9], **tags)
     assert len(find_images(tmp_path)) == 3
     check_volume(tmp_path, VOLUME * 2.0 - 1024, ReadOptions(stack=True))
     write_dicom(tmp_path / "1.2.840.9", VOLUME[0], ImagePositionPatient=[5, 5, 1], **tags)
     with pytest.raises(ImgfeatError, match=r"lacks slices \(between 1.2.840.7 and 1.2.840.9\)"):
         check_volume(tmp_path, options=ReadOptions(stack=True))
+
+
+def test_two_dicom_series_in_a_folder_are_two_volumes(tmp_path):
+    for number, (series, z) in enumerate(np.ndindex(2, 3)):
+        place = {"ImagePositionPatient": [0, 0, z], "ImageOrientationPatient": [1, 0, 0, 0, 1, 0]}
+        uid = f"1.2.{series}"
+        write_dicom(tmp_path / f"IM{number}", VOLUME[z] + series, SeriesInstanceUID=uid, **place)
+    options = ReadOptions(stack=True)
+    volumes = [volume_of(open_image(p, options)) for p in find_images(tmp_path, options=options)]
+    assert_array_equal(volumes, [VOLUME, VOLUME + 1])
+
+
+@pytest.mark.parametrize("coding", ["JPEGLSLossless", "JPEGLosslessSV1"])
+def test_signed_dicom_in_lossless_jpeg(tmp_path, coding):
+    pydicom = pytest.importorskip("pydicom")
+    values = noise(20, 30, dtype=np.int16) * 8 - 1000
+    write_dicom(tmp_path / "a.dcm", values, BitsStored=12)
+    file, stored = pydicom.dcmread(tmp_path / "a.dcm"), values.view(np.uint16) & 0xFFF
+    lossless = partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=12)
+    encode = imagecodecs.jpegls_encode if coding == "JPEGLSLossless" else lossless
+    file.PixelData = pydicom.encaps.encapsulate([bytes(encode(stored))])
+    file.file_meta.TransferSyntaxUID = getattr(pydicom.uid, coding)
+    file.save_as(tmp_path / "a.dcm")
+    assert_array_equal(read(tmp_path / "a.dcm").values[..., 0], values, strict=True)
 
 
 def test_dicom_frames_behind_a_tiff_preamble(tmp_path):

@@ -46,8 +46,8 @@ class ImageArray(NamedTuple):
         The value of pixels that hold none.
     calibration
         For each channel, the gain and offset that turn stored values into measured ones.
-    depth_um
-        Where a single slice lies along its normal; ``--stack`` sorts slices by it.
+    slice_position
+        The series of a single slice, and its depth in micrometres; ``--stack`` goes by these.
     """
 
     array: Any
@@ -57,7 +57,7 @@ class ImageArray(NamedTuple):
     georeference: Georeference | None = None
     no_data: float | None = None
     calibration: Sequence[tuple[float, float]] = ()
-    depth_um: float | None = None
+    slice_position: tuple[str, float] | None = None
 
 
 class ChunkedArray:
@@ -158,7 +158,7 @@ def _describe(path: Path, version: str, given: str | None, series: int | None) -
         channel_names=tuple(image.channel_names),
         no_data=image.no_data,
         calibration=tuple(image.calibration),
-        depth_um=image.depth_um,
+        slice_position=image.slice_position,
     )
 
 

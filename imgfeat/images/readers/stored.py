@@ -98,7 +98,7 @@ class StoredImage:
     no_data: float | None = None
     data_rows: int | None = None  # the rows below are an instrument's data bar
     calibration: tuple[tuple[float, float], ...] = ()  # gain and offset by sample
-    depth_um: float | None = None  # where a single slice lies along its normal
+    slice_position: tuple[str, float] | None = None  # its series, and micrometres along its normal
     clear_colour: tuple[int, ...] | None = None
     coverage: StoredPixels | None = None  # a separate mask, zero where there is no data
     channel_names: tuple[str, ...] | None = None

@@ -1,12 +1,13 @@
 """The formats of scanners and tomography: DICOM, NIfTI, NRRD and MRC."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,11 +31,11 @@ def read_dicom(path: Path) -> Iterator[list[ImageArray]]:
         path, tags.Rows * tags.Columns * tags.SamplesPerPixel * tags.BitsAllocated // 8
     )
     is_palette = tags.PhotometricInterpretation == "PALETTE COLOR"
-    source = path if "TransferSyntaxUID" in tags.file_meta else _bare_dicom(pydicom, path)
+    decode = _dicom_decoder(pydicom, path, tags.file_meta.get("TransferSyntaxUID"))
 
     def read(place: dict[str, int]) -> NDArray[Any]:
         index = place.get("I", 0)
-        values = pydicom.pixels.pixel_array(source, index=index)
+        values = decode(index)
         if is_palette:
             return np.asarray(pydicom.pixels.apply_color_lut(values, tags)[..., :3])
         rescale = _frame_tags(tags, "PixelValueTransformationSequence", index)
@@ -57,14 +58,32 @@ def read_dicom(path: Path) -> Iterator[list[ImageArray]]:
     sizes = {axis: size for axis, size in sizes.items() if size > 1 or axis in "YX"}
     (array,) = frame_arrays(sizes, first.dtype, read)
     axes = "".join(sizes).replace("I", next((axis for axis in "TZ" if axis in spacing), UNSTATED))
-    yield [ImageArray(array, axes, spacing, depth_um=depths[0] if count == 1 else None)]
+    series, depth_um = str(tags.get("SeriesInstanceUID")), depths[0]
+    position = None if count > 1 or depth_um is None else (series, depth_um)
+    yield [ImageArray(array, axes, spacing, slice_position=position)]
 
 
-def _bare_dicom(pydicom: Any, path: Path) -> Any:
-    """A file without a header has the standard's default coding."""
+def _dicom_decoder(pydicom: Any, path: Path, coding: str | None) -> Callable[[int], Any]:
+    """Gives a frame by its number. Only those that pydicom needs plug-ins for are decoded here."""
+    uids = pydicom.uid
+    codecs = dict.fromkeys(uids.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode) | dict.fromkeys(
+        (uids.JPEGExtended12Bit, uids.JPEGLossless, uids.JPEGLosslessSV1), imagecodecs.jpeg8_decode
+    )
+    if coding not in (None, uids.DeflatedExplicitVRLittleEndian, *codecs):
+        return lambda index: pydicom.pixels.pixel_array(path, index=index)
     whole = pydicom.dcmread(path, force=True)
-    whole.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
-    return whole
+    if coding not in codecs:  # a file without a header has the standard's default coding
+        whole.file_meta.TransferSyntaxUID = coding or uids.ImplicitVRLittleEndian
+        return lambda index: pydicom.pixels.pixel_array(whole, index=index)
+
+    def decode(index: int) -> Any:
+        count = int(whole.get("NumberOfFrames") or 1)
+        frame = pydicom.encaps.get_frame(whole.PixelData, index, number_of_frames=count)
+        values = codecs[coding](frame).astype(pydicom.pixels.utils.pixel_dtype(whole))
+        spare_bits = whole.BitsAllocated - whole.BitsStored
+        return values << spare_bits >> spare_bits  # carries the sign up
+
+    return decode
 
 
 def _frame_tags(tags: Any, group: str, index: int) -> Any:
