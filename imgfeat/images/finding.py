@@ -104,7 +104,7 @@ def name_images(
     """
     root = Path(root)
     found = find_images(root, options=options, exclude=exclude, also=also)
-    depth = len(root.parts) - (is_zarr(root) or not root.is_dir())
+    depth = len((root.parent if is_zarr(root) or not root.is_dir() else root).parts)
     own = root.resolve().name if root.name in ("", "..") else root.name
     return {path: "/".join(path.parts[depth:]) or own for path in found}
 
@@ -164,12 +164,7 @@ def _other_image(path: Path, *, has_export: bool) -> Path | None:
     name, suffix = path.name, path.suffix.lower()
     if any(reader.has_suffix(name) for reader in registry.readers()):
         return path if not has_export or _can_be_read(path) else None
-    lacks_header = suffix in _BARE_PIXELS and not any(
-        Path(f"{stem}{ending}").exists()
-        for stem in (path, path.with_suffix(""))
-        for ending in (".hdr", ".HDR")
-    )
-    if suffix in _OTHER_SUFFIXES or lacks_header:
+    if suffix in _OTHER_SUFFIXES or (suffix in _BARE_PIXELS and not _is_half_of_nifti(path)):
         return None if has_export else path
     is_bare = not split_name(name)[1] and name.upper() != "DICOMDIR"
     if not (is_bare or suffix in (".hdr", *_MRC_AMONG_OTHERS)) or not path.is_file():
@@ -181,6 +176,13 @@ def _other_image(path: Path, *, has_export: bool) -> Path | None:
         if any(reader.has_signature(start) for reader in (DICOM, MRC, NIFTI)):
             return path
     return None
+
+
+def _is_half_of_nifti(path: Path) -> bool:
+    """Such a pair is found by its header."""
+    with suppress(OSError):
+        return NIFTI.has_signature(registry.read_start(path.with_suffix(".hdr")))
+    return False
 
 
 def _can_be_read(path: Path) -> bool:

@@ -16,7 +16,6 @@ from imgfeat.annotations import load_labelled
 from imgfeat.cli import run
 from imgfeat.images import ReadOptions, open_image, open_mask
 from imgfeat.index.manifest import read_manifest
-from imgfeat.index.query import Region
 from imgfeat.windows import Window
 
 SCENES = [scene(seed) for seed in range(3)]
@@ -104,10 +103,9 @@ def test_an_index_remembers_how_its_images_are_read(layout, tmp_path):
     assert index.add(images, model=linear_model(), **options).added == len(names)
     assert index.sync().unchanged == len(names)
     example = images if options.get("stack") else tmp_path / "images" / names[1]
-    region = Region(example, plane={"Z": 1} if "stack" in options else None)
-    (hit,) = index.query(region, top=1)
+    (hit,) = index.query(example, plane={"Z": 1} if "stack" in options else None, top=1)
     assert Path(hit.path) == example
-    assert index.remove([images]).removed == len(names)
+    assert index.remove(images).removed == len(names)
 
 
 def test_an_index_of_version_2_keeps_its_options():

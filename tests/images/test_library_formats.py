@@ -200,6 +200,14 @@ def test_a_file_fails_by_name_without_its_extra_or_cut_short(
         open_image(tmp_path / name)
 
 
+def test_bare_pixels_whose_header_is_empty_are_named(tmp_path):
+    (tmp_path / "a.img").write_bytes(bytes(64))
+    (tmp_path / "a.hdr").touch()
+    assert find_images(tmp_path) == [tmp_path / "a.img"]
+    with pytest.raises(ImgfeatError, match=r"a\.img is in no format"):
+        open_image(tmp_path / "a.img")
+
+
 def test_a_file_that_cannot_be_read_gives_way_to_its_export(tmp_path):
     (tmp_path / "a.czi").write_bytes(b"ZISRAWFILE")
     tifffile.imwrite(tmp_path / "a.tif", noise(8, 9))

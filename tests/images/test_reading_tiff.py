@@ -285,3 +285,9 @@ def test_gdals_colours_name_bands_that_are_in_another_order(path):
         file.write(noise(3, 8, 9))
         file.colorinterp = [rasterio.enums.ColorInterp[name] for name in ("blue", "green", "red")]
     assert open_image(path).planes[0].channel_names == ("Blue", "Green", "Red")
+
+
+def test_imagej_slices_with_a_frame_interval_and_no_depth_are_time(path):
+    tifffile.imwrite(path, noise(5, 8, 9), imagej=True, metadata={"axes": "ZYX", "finterval": 2})
+    assert open_image(path).stack == {"T": 5}
+    assert open_image(path, ReadOptions("ZYX")).stack == {"Z": 5}

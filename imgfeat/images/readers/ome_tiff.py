@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import tifffile
 
 from imgfeat.files.fingerprints import stamp
+from imgfeat.images.readers.decode_errors import decoding
 
 
 class OmeImage(NamedTuple):
@@ -47,7 +48,8 @@ def _read_ome_set(path: Path, version: str) -> OmeSet:
     own_uuid = None if root is None else root.get("UUID")
     if root is not None and (pointer := root.find("{*}BinaryOnly")) is not None:
         holder = path.parent / pointer.get("MetadataFile", "")
-        root = _description(holder) if holder.is_file() else None
+        with decoding(holder):
+            root = _description(holder) if holder.is_file() else None
     if root is None:
         return OmeSet([], set(), set())
 

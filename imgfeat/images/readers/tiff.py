@@ -182,6 +182,9 @@ def _pixels(
     # ImageJ calls any pile of pages "slices", and tifffile any three or four planes "RGB".
     is_guess = UNSTATED in axes or axes[0] == "S" or (tiff.is_imagej and axes == "ZYX")
     if is_guess and not (tiff.is_ome or page.is_geotiff):
+        notes = tiff.imagej_metadata or {}
+        if axes == "ZYX" and "finterval" in notes and "spacing" not in notes:
+            axes = "TYX"
         axes = settle_axes(str(path), array.shape, axes, given)
     in_plane = (size for size, axis in zip(leading, axes, strict=False) if axis in "CSYX")
     array.pages_per_plane = math.prod(in_plane)
