@@ -69,27 +69,18 @@ def check_not_shifted(
     if first != 1 or (background and name_key(background) != name_key(name)):
         return
     masks = [(d, image) for image in images for d in image.drawings if d.is_mask]
-    values = {mark.number for drawing, _ in masks for mark in drawing.marks.values()} - {None}
-    if (
-        0 not in values
-        or 255 in values
-        or max(map(int, filter(None, values)), default=-1) + 1 != last
-    ):
+    values = {mark.number or 0 for drawing, _ in masks for mark in drawing.marks.values()}
+    has_void, values = 255 in values, values - {255}
+    if len(values) < 2 or max(values) + 1 != last:
         return
     if legend and len(values) == 2 and (legend.background == 1 or background):
         return  # these are read as black and white
-    masks = [
-        (d, image) for d, image in masks if len(d.marks) > 1 and any(map(is_zero, d.marks.values()))
-    ]
-    samples = [MaskSample.of(d, i.planes[d.plane]) for d, i in spread_evenly(masks, _MOST_SAMPLES)]
-    if legend:
-        full = [s.is_undrawn.mean() > 0.05 and s.follows_edges() for s in samples if s]
-    else:
-        full = [
-            len(values) == 2 or s.is_undrawn.mean() < 0.75 or s.follows_edges()
-            for s in samples
-            if s
-        ]
+    full = []
+    for sample in _samples_with_zero(images):
+        zeros = sample.is_undrawn.mean()
+        is_full = has_void or zeros < 0.75 or sample.follows_edges()
+        # Labels that are scored may lack the last class by chance, and leave a few pixels out.
+        full.append(is_full and zeros > 0.05 if legend else is_full or len(values) == 2)
     if full and 2 * sum(full) >= len(full):
         names = listed.source if listed else "The model"
         raise ImgfeatError(
@@ -98,6 +89,28 @@ def check_not_shifted(
             f"lines start with their numbers, as in '0 {name}'; if 0 is unlabelled, give "
             f"--background {NO_BACKGROUND}."
         )
+
+
+def note_on_zero(images: Sequence[DrawnImage]) -> tuple[str, ...]:
+    """Labels of whole things may leave out a background, or only more of their own classes."""
+    samples = [s for s in _samples_with_zero(images) if s.is_undrawn.mean() > 0.2]
+    if not samples or not all(sample.contrasts()[1].all() for sample in samples):
+        return ()
+    return (
+        "The labels end at edges in the images, but what lies outside them is unlabelled, so a "
+        "model will give it one of the drawn classes. If it is a class, give --background NAME.",
+    )
+
+
+def _samples_with_zero(images: Sequence[DrawnImage]) -> list[MaskSample]:
+    drawings = [
+        (drawing, image.planes[drawing.plane])
+        for image in images
+        for drawing in image.drawings
+        if len(drawing.marks) > 1 and any(map(is_zero, drawing.marks.values()))
+    ]
+    samples = (MaskSample.of(*pair) for pair in spread_evenly(drawings, _MOST_SAMPLES))
+    return [sample for sample in samples if sample]
 
 
 def without_counter(name: str) -> str:

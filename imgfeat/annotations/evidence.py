@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.annotations.drawing import Canvas, Drawing, Mark
+from imgfeat.errors import ImgfeatError
 from imgfeat.images.raster import Raster
 from imgfeat.windows import Window, tiles
 
 Item = TypeVar("Item")
-Measures = NDArray[np.floating[Any]]
+Reals = NDArray[np.floating[Any]]
 
 _SIDE = 1024
 _MOST_CHANNELS = 4
@@ -41,8 +42,11 @@ def grow(marks: NDArray[Any], reach_px: int) -> NDArray[Any]:
     return cv2.dilate(marks, (np.hypot(rows, cols) <= reach_px + 0.25).view(np.uint8))
 
 
-def _pixels(raster: Raster, window: Window) -> Measures:
-    values, valid = raster.read(window)
+def _pixels(raster: Raster, window: Window) -> Reals:
+    try:
+        values, valid = raster.read(window)
+    except ImgfeatError:  # the job names a damaged image, and goes on with the others
+        return np.zeros((*window.shape, min(raster.channel_count, _MOST_CHANNELS)), np.float32)
     channels = spread_evenly(range(values.shape[2]), _MOST_CHANNELS)
     pixels = np.nan_to_num(values[..., channels].astype(np.float32), posinf=0, neginf=0)
     if valid is not None and valid.any():
@@ -50,7 +54,7 @@ def _pixels(raster: Raster, window: Window) -> Measures:
     return pixels
 
 
-def _moments(numbers: NDArray[Any], pixels: Measures, count: int) -> tuple[Measures, Measures]:
+def _moments(numbers: NDArray[Any], pixels: Reals, count: int) -> tuple[Reals, Reals]:
     """The mean and variance of each region from 1, shape (region, channel)."""
     inside = numbers > 0
     places, values = numbers[inside].astype(np.intp) - 1, pixels[inside].astype(np.float64)
@@ -78,6 +82,8 @@ class MaskSample:
         ignored = [code for code, mark in drawing.marks.items() if mark.ignored]
         for window in tiles(raster.shape, _SIDE):
             found = drawing.canvas.read(window)
+            if 0 in blank and not found.any():
+                continue
             is_undrawn = np.isin(found, blank)
             chosen = np.isin(found, list(codes)) if codes else ~np.isin(found, blank + ignored)
             if chosen.any():
@@ -100,7 +106,7 @@ class MaskSample:
         is_large = np.bincount(parts.ravel()) >= np.bincount(self.regions.ravel())[owners] / 200
         return np.bincount(owners[is_large], minlength=self.count + 1)[1:].clip(1)
 
-    def contrasts(self) -> tuple[Measures, NDArray[np.bool_]]:
+    def contrasts(self) -> tuple[Reals, NDArray[np.bool_]]:
         """For each region, its rim's values minus those just outside, and whether that is an edge.
 
         Strokes lie within their class, so they have none. The first has shape (region, channel).
@@ -145,6 +151,23 @@ def is_zero(mark: Mark) -> bool:
     return mark.name is None and (
         mark.number == 0 or (not mark.number and mark.colour == (0, 0, 0))
     )
+
+
+def edge_fit(canvas: Canvas, raster: Raster) -> float:
+    """How much more the image changes across the labels' borders than a little way off them.
+
+    About 1 for strokes and for labels in the wrong place, and more for outlines that fit.
+    """
+    rows, cols = raster.shape
+    window = Window(rows // 2, cols // 2, rows // 2, cols // 2).with_margin(_SIDE, raster.shape)
+    codes, pixels = canvas.read(window), _pixels(raster, window)
+    is_border = (codes[1:, 1:] != codes[:-1, 1:]) | (codes[1:, 1:] != codes[1:, :-1])
+    across, beside = (grow(is_border.view(np.uint8), reach) > 0 for reach in (1, 2 * _BAND_PX))
+    change = sum(np.abs(np.diff(pixels, axis=at))[at != 0 :, at != 1 :] for at in (0, 1))
+    if across.sum() < 10 * _LEAST_ROWS or not (beside := beside & ~across).any():
+        return 1
+    change = np.sum(change, axis=2)
+    return float((change[across].mean() + 1e-9) / (change[beside].mean() + 1e-9))
 
 
 OutlinedPlane = tuple[Raster, Canvas, Canvas]  # with object numbers, and non-zero where labelled
@@ -196,7 +219,7 @@ def undrawn_objects(
 
 def _pixel_rows(
     planes: Sequence[OutlinedPlane], radius_px: float
-) -> tuple[Measures, NDArray[Any], Measures]:
+) -> tuple[Reals, NDArray[Any], Reals]:
     """The features of pixels in objects, their objects' numbers, and those of undrawn pixels."""
     parts = []
     for raster, objects, labels in planes:
@@ -224,7 +247,7 @@ def _blur(plane: NDArray[Any], sigma: float) -> NDArray[Any]:
     return cv2.GaussianBlur(plane, (0, 0), sigma)
 
 
-def _log_odds(first: Measures, second: Measures, rows: Measures) -> Measures:
+def _log_odds(first: Reals, second: Reals, rows: Reals) -> Reals:
     """How much nearer the rows are to the first sample than to the second, each as a Gaussian."""
     scale = np.sqrt((first.var(axis=0, dtype=float) + second.var(axis=0, dtype=float)) / 2)
     scale = np.hypot(scale, (first.mean(axis=0) - second.mean(axis=0)) / 2) + 1e-12

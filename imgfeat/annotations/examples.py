@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from imgfeat.annotations import ambiguities
 from imgfeat.annotations.classes_file import ClassList, name_key
 from imgfeat.annotations.completeness import Outlines, background_for
-from imgfeat.annotations.drawing import UNDRAWN
+from imgfeat.annotations.drawing import UNDRAWN, Drawing
 from imgfeat.annotations.instances import check_numbered, with_class_names, with_numbered_masks
 from imgfeat.annotations.labelled import DrawnImage, Example, LabelledImages
 from imgfeat.annotations.numbering import Numbering
@@ -48,52 +49,53 @@ class LabelReading:
         images, listed = self._with_one_list(self._with_objects(images), given)
         drawings = [drawing for image in images for drawing in image.drawings]
 
-        def number(background: str | None) -> Numbering:
-            return Numbering(
-                self.source, drawings, listed=listed, background=background, legend=self.legend
-            )
-
         outlines = None
         if self.countable and any(drawing.objects for drawing in drawings):
-            if (
-                all(map((probe := number(ambiguities.NO_BACKGROUND)).is_blank, drawings))
-                and not self.legend
-            ):
+            if not (outlines := self._outlines(drawings, listed, given)):
                 return None
-            exhaustive = all(d.is_exhaustive for d in drawings if not probe.is_blank(d))
-            zero = background_for(
-                self.source, probe, self.countable, exhaustive=exhaustive, can_add=not self.legend
-            )
-            zero = zero if name_key(given or "none") == ambiguities.NO_BACKGROUND else given
-            numbering = number(zero) if zero else probe
-            outlines = Outlines.of(numbering, self.countable, given, scoring=bool(self.legend))
+            numbering = outlines.numbering
         elif self.countable and not self.detect_instances and drawings:
             raise ImgfeatError(
                 f"{self.source} outlines no objects. Give --separate CLASS in place of --instances."
             )
         else:
-            numbering = number(given)
+            numbering = Numbering(
+                self.source, drawings, listed=listed, background=given, legend=self.legend
+            )
             ambiguities.check_not_shifted(self.source, images, listed, self.legend, given)
         # Pure background can be scored, but there is nothing to learn from it.
-        if not (self.legend and numbering.background_number) and all(
-            map(numbering.is_blank, drawings)
-        ):
+        can_be_blank = self.legend and numbering.background_number
+        if not can_be_blank and all(map(numbering.is_blank, drawings)):
             return None
+        examples_of = outlines.examples if outlines else partial(_examples, numbering, keep_blank)
         examples: list[Example] = []
         for image in images:
             names = [_example_name(image, drawing.plane) for drawing in image.drawings]
             with self.catch(image.source):
-                found = (
-                    outlines.examples(image, names)
-                    if outlines
-                    else _examples(image, names, numbering, keep_blank)
-                )
-                examples += list(found)
-        examples.sort(key=lambda example: example.name)
-        labelled = LabelledImages(numbering.legend, tuple(examples))
+                examples += list(examples_of(image, names))
+        labelled = LabelledImages(numbering.legend, tuple(sorted(examples, key=lambda e: e.name)))
         if outlines:
             labelled = replace(labelled, instances=outlines.classes, notes=outlines.notes())
+        elif not (given or self.legend or numbering.background_number):
+            labelled = replace(labelled, notes=ambiguities.note_on_zero(images))
         return labelled if examples else None
+
+    def _outlines(
+        self, drawings: list[Drawing], listed: ClassList | None, given: str | None
+    ) -> Outlines | None:
+        """The classes, with one that surrounds the objects; None if there is nothing to learn."""
+        number = partial(Numbering, self.source, drawings, listed=listed, legend=self.legend)
+        probe, names = number(background=ambiguities.NO_BACKGROUND), self.countable
+        if not (drawn := [d for d in drawings if not probe.is_blank(d)]) and not self.legend:
+            return None
+        exhaustive = all(drawing.is_exhaustive for drawing in drawn)
+        zero = background_for(
+            self.source, probe, names, exhaustive=exhaustive, can_add=not self.legend
+        )
+        zero = given if given and name_key(given) != ambiguities.NO_BACKGROUND else zero
+        return Outlines.of(
+            number(background=zero) if zero else probe, names, given, bool(self.legend)
+        )
 
     def _with_objects(self, images: Sequence[DrawnImage]) -> list[DrawnImage]:
         """Read numbered masks and numbered names as objects if that is asked for, or else stop."""
@@ -147,7 +149,7 @@ class LabelReading:
 
 
 def _examples(
-    image: DrawnImage, names: Sequence[str], numbering: Numbering, keep_blank: bool
+    numbering: Numbering, keep_blank: bool, image: DrawnImage, names: Sequence[str]
 ) -> Iterator[Example]:
     for name, drawing in zip(names, image.drawings, strict=True):
         labels = numbering.labels(image.source, drawing)

@@ -1,93 +1,96 @@
 """Georeferenced masks that cover more, or other, ground than one image."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from imgfeat.annotations.drawing import Canvas, Codes, Drawing
+from imgfeat.annotations.placing import reproject
+from imgfeat.annotations.shapes import Vertices
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import Georeference, ImageFile, MaskFile
 from imgfeat.windows import Window, tiles
 
 _OUTSIDE = -1  # which every mask ignores
 _MOST_FINER = 4  # mask pixels along an image pixel; more would be read only to be skipped
-_SIDE = 512
+_SIDE, _KNOTS = 512, 17  # a square is projected at so many points a side, and is flat between them
 
 
 def lies_on(mask: MaskFile, image: ImageFile) -> bool:
-    """Whether both are georeferenced alike, and the mask covers a part of the image."""
-    if not _share_a_crs(mask.georeference, image.georeference):
+    """Whether both are georeferenced, and the mask gives labels to a part of the image."""
+    if not mask.georeference or not image.georeference:
         return False
-    corners = _corners(mask, image)
-    if mask.shape == image.shape and _is_same_grid(corners, image):
-        return True
+    corners = _Projection(mask.path, image.georeference, mask.georeference)(_corners(image))
+    if mask.shape == image.shape:  # then it is the mask of one chip, and no other
+        return bool(np.abs(corners - _corners(image)).max() <= 1)
     size = np.array(mask.shape[::-1])
-    overlaps = (corners.max(axis=0) > 0.5).all() and (corners.min(axis=0) < size - 0.5).all()
-    return bool(overlaps) and mask.shape != image.shape
+    return bool((corners.max(axis=0) > 1e-3).all() and (corners.min(axis=0) < size - 1e-3).all())
 
 
 def cut_to_image(canvas: Canvas, mask: MaskFile, image: ImageFile) -> Canvas:
     """The mask's values at the centres of the image's pixels, where both lie on a map."""
-    ours, theirs = mask.georeference, image.georeference
-    if not ours or not theirs:
+    if not mask.georeference or not image.georeference:
         return canvas
-    corners = _corners(mask, image)
-    if mask.shape == image.shape and _is_same_grid(corners, image):
-        return canvas
+    to_mask = _Projection(mask.path, image.georeference, mask.georeference)
+    corners = to_mask(_corners(image))
     steps = np.hypot(*(corners[1:3] - corners[0]).T) / image.shape[::-1]
     if not lies_on(mask, image) or steps.max() > _MOST_FINER:
-        cause = "lies elsewhere on the map" if _share_a_crs(ours, theirs) else "has another CRS"
-        cause = "has far smaller pixels" if lies_on(mask, image) else cause
+        cause = "has far smaller pixels" if lies_on(mask, image) else "lies elsewhere on the map"
         raise ImgfeatError(
             f"{mask.path} {cause} than {image.path}. Rasterise the labels on the image's grid."
         )
-    return _MapCanvas(canvas, ours, theirs, image.shape)
+    return canvas if mask.shape == image.shape else _MapCanvas(canvas, to_mask, image.shape)
 
 
-def _share_a_crs(one: Georeference | None, other: Georeference | None) -> bool:
-    """A world file alone states no CRS, and is taken to agree."""
-    return bool(one and other and (one.epsg == other.epsg or not (one.epsg and other.epsg)))
+def _corners(image: ImageFile) -> Vertices:
+    return np.array([(x, y) for y in (0, image.shape[0]) for x in (0, image.shape[1])], float)
 
 
-def _corners(mask: MaskFile, image: ImageFile) -> NDArray[np.float64]:
-    """The image's corners as (x, y) in the mask's pixels, row by row."""
-    assert mask.georeference
-    assert image.georeference
-    return mask.georeference.to_pixels(image.georeference.to_map(_own_corners(image)))
+@dataclass(frozen=True)
+class _Projection:
+    """From an image's pixels to those of the mask at ``path``."""
 
+    path: Path
+    source: Georeference
+    target: Georeference
 
-def _own_corners(image: ImageFile) -> NDArray[np.intp]:
-    return np.array([(x, y) for y in (0, image.shape[0]) for x in (0, image.shape[1])])
-
-
-def _is_same_grid(corners: NDArray[np.float64], image: ImageFile) -> bool:
-    return bool(np.abs(corners - _own_corners(image)).max() <= 1)
+    def __call__(self, points: Vertices) -> Vertices:
+        on_map, ours, theirs = self.source.to_map(points), self.source.crs, self.target.crs
+        # A world file alone states no CRS, and is taken to agree.
+        if ours and ours != theirs and (theirs or self.target.crs_tags):
+            on_map = reproject(self.path, on_map, ours, theirs or self.path)
+        return self.target.to_pixels(on_map)
 
 
 @dataclass(frozen=True, eq=False)
 class _MapCanvas:
     canvas: Canvas
-    place: Georeference
-    image_place: Georeference
+    to_mask: _Projection
     shape: tuple[int, int]
 
     def read(self, window: Window) -> Codes:
-        codes = np.full(window.shape, _OUTSIDE, np.int64)
-        for part in tiles(window.shape, _SIDE):
-            top, left, bottom, right = part.shifted(window.top, window.left)
-            centres = (
-                np.stack(np.meshgrid(np.arange(left, right), np.arange(top, bottom)), -1) + 0.5
-            )
-            on_mask = self.place.to_pixels(self.image_place.to_map(centres))
-            cols, rows = np.moveaxis(np.floor(on_mask + 1e-6).astype(np.int64), -1, 0)
-            height, width = self.canvas.shape
-            inside = (rows >= 0) & (rows < height) & (cols >= 0) & (cols < width)
+        codes, (height, width) = np.full(window.shape, _OUTSIDE, np.int64), self.canvas.shape
+        for square in tiles(self.shape, _SIDE):
+            if not (part := square.intersection(window)):
+                continue
+            x, y = np.floor(self._centres(square, part) + 1e-6)
+            inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
             if inside.any():
-                rows, cols = rows[inside], cols[inside]
+                rows, cols = y[inside].astype(np.int64), x[inside].astype(np.int64)
                 box = Window(*map(int, (rows.min(), cols.min(), rows.max() + 1, cols.max() + 1)))
-                codes[part.slices][inside] = self.canvas.read(box)[rows - box.top, cols - box.left]
+                found = self.canvas.read(box)[rows - box.top, cols - box.left]
+                codes[part.relative_to(window).slices][inside] = found
         return codes
+
+    def _centres(self, square: Window, part: Window) -> Vertices:
+        """Where the pixels of a part of a square lie on the mask: x and y, shape (2, row, col)."""
+        knots, weights = np.linspace(square[:2], square[2:], _KNOTS).T, []
+        for own, pixels in zip(knots, part.slices, strict=True):
+            centres = np.arange(pixels.start, pixels.stop) + 0.5
+            weights.append(np.array([np.interp(centres, own, one) for one in np.eye(_KNOTS)]))
+        points = self.to_mask(np.stack(np.meshgrid(knots[1], knots[0]), -1).reshape(-1, 2))
+        return np.asarray(weights[0].T @ points.T.reshape(2, _KNOTS, _KNOTS) @ weights[1])
 
 
 @dataclass(frozen=True, eq=False)

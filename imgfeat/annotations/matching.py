@@ -71,28 +71,8 @@ class LabelMatcher:
         """Each image that has labels, with them."""
         # A list that cannot be read stops all, as no file's classes could be trusted.
         lists = {path: self._list_for(path) for path in self._label_names}
-        pictures = {
-            p: name
-            for p, name in self._label_names.items()
-            if p.suffix.lower() not in document_suffixes()
-        }
-        listed = [
-            entry.name or "" for each in set(lists.values()) if each for entry in each.entries
-        ]
-        of_parts = {p: n for p, n in pictures.items() if self._part_index.match_name(n).images}
-        others = {path: name for path, name in pictures.items() if path not in of_parts}
-        of_class = find_class_masks(others, self._index, listed)
-        of_class = of_class or find_class_masks(pictures, self._part_index, listed)
-        claims: dict[_Target, list[tuple[bool, Annotation]]] = defaultdict(list)
-        for path in self._label_names:
-            with self.catch_failure(path):
-                for annotation in self._annotations(path):
-                    with self.catch_failure(path):
-                        known = of_class.get(path)
-                        match = NameMatch([known[0]]) if known else self._match(annotation)
-                        for found in match.images:
-                            target = self._owners.get(found, (found, None))
-                            claims[target].append((match.is_loose, annotation))
+        of_class = self._class_masks(set(lists.values()))
+        claims = self._claims(of_class)
         drawn = []
         for (path, plane), claimed in claims.items():
             annotations = self._best(path, claimed)
@@ -110,6 +90,31 @@ class LabelMatcher:
         if not drawn:
             raise self.nothing_usable()
         return _join_slices(drawn) if self.wants_objects else drawn
+
+    def _class_masks(self, lists: set[ClassList | None]) -> dict[Path, tuple[Path, str]]:
+        """The masks of one class each, of whole images or else of their slices."""
+        listed = [entry.name or "" for each in lists if each for entry in each.entries]
+        documents = document_suffixes()
+        pictures = {p: n for p, n in self._label_names.items() if p.suffix.lower() not in documents}
+        others = {p: n for p, n in pictures.items() if not self._part_index.match_name(n).images}
+        found = find_class_masks(others, self._index, listed)
+        return found or find_class_masks(pictures, self._part_index, listed)
+
+    def _claims(
+        self, of_class: dict[Path, tuple[Path, str]]
+    ) -> dict[_Target, list[tuple[bool, Annotation]]]:
+        """The annotations that fit each image, and whether they fit it only loosely."""
+        claims: dict[_Target, list[tuple[bool, Annotation]]] = defaultdict(list)
+        for path in self._label_names:
+            with self.catch_failure(path):
+                for annotation in self._annotations(path):
+                    with self.catch_failure(path):
+                        known = of_class.get(path)
+                        match = NameMatch([known[0]]) if known else self._match(annotation)
+                        for found in match.images:
+                            target = self._owners.get(found, (found, None))
+                            claims[target].append((match.is_loose, annotation))
+        return claims
 
     def _draw_image(
         self,

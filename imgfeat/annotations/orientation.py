@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from imgfeat.annotations.drawing import Canvas, Codes, Drawing, check_size
+from imgfeat.annotations.evidence import edge_fit
 from imgfeat.images import Geometry, ImageFile
 from imgfeat.images.planes import PlaneRaster
 from imgfeat.images.readers.stored import Samples, StoredImage
 from imgfeat.windows import Window
+
+_CLEARLY_BETTER = 1.2
 
 
 @dataclass(frozen=True)
@@ -44,19 +47,30 @@ def upright(
 ) -> Drawing:
     """The drawing as it lies on the upright image, whose size it must have.
 
-    Labels are taken to be upright, unless their size shows that they are not or their program
-    is known to ignore EXIF (``as_stored``).
+    Labels are taken to be upright, unless their program is known to ignore EXIF (``as_stored``),
+    or their size or their fit to the image's edges shows that they are not.
     """
     shape, raster = drawing.canvas.shape, image.planes[0]
-    if isinstance(raster, PlaneRaster) and (as_stored or shape != image.shape):
-        pixels = raster.stored
-        if shape == pixels.geometry.shape and pixels.orientation > 1:
+    if (
+        isinstance(raster, PlaneRaster)
+        and raster.stored.orientation > 1
+        and shape == stored_shape(image)
+    ):
 
-            def turn(canvas: Canvas) -> Canvas:
-                codes, size = _AsPixels(canvas), Geometry(shape)
-                return _TurnedCanvas(replace(pixels, name=str(source), pixels=codes, geometry=size))
+        def turn(canvas: Canvas) -> Canvas:
+            codes, size = _AsPixels(canvas), Geometry(shape)
+            return _TurnedCanvas(
+                replace(raster.stored, name=str(source), pixels=codes, geometry=size)
+            )
 
-            objects = drawing.objects and turn(drawing.objects)
-            return replace(drawing, canvas=turn(drawing.canvas), objects=objects)
+        turned = replace(
+            drawing, canvas=turn(drawing.canvas), objects=drawing.objects and turn(drawing.objects)
+        )
+        if as_stored or shape != image.shape:
+            return turned
+        if edge_fit(turned.canvas, raster) > _CLEARLY_BETTER * max(
+            edge_fit(drawing.canvas, raster), 1
+        ):
+            return turned
     check_size(source, shape, image.path, image.shape)
     return drawing

@@ -64,7 +64,7 @@ def _readings(
     source = stated or (_DEGREES if could_be_degrees else None)
     has_crs = place.crs or place.crs_tags  # a world file alone gives none
     if source and source != place.crs and has_crs:
-        yield _reproject(path, vertices, source, place.crs or image.path)
+        yield reproject(path, vertices, source, place.crs or image.path)
     if not stated or stated == place.crs or not has_crs:
         yield vertices
 
@@ -81,7 +81,7 @@ def _short_name(crs: str) -> str:
     return f"{code[1]}:{code[2]}" if code else "EPSG:0"
 
 
-def _reproject(path: Path, vertices: Vertices, source: str, target: str | Path) -> Vertices:
+def reproject(path: Path, vertices: Vertices, source: str, target: str | Path) -> Vertices:
     """``target`` is a CRS, or the image to take it from if it has no code."""
     try:
         import rasterio

@@ -168,6 +168,15 @@ def test_strokes_beside_outlines_give_classes_but_no_objects(tmp_path):
     assert list(named(labelled)[[33, 4, 90, 60], [33, 10, 50, 60]]) == ["cell", *["medium"] * 2, ""]
 
 
+def test_qupaths_frames_round_unclassified_cells_are_no_objects(tmp_path):
+    cells = [feature("Polygon", [ring(*box)], objectType="cell") for box in BOXES]
+    frame = feature("Polygon", [ring(0, 0, 95, 95)], objectType="annotation")
+    region = feature("Polygon", [ring(0, 0, 96, 96)], classification={"name": "Region*"})
+    path = document(tmp_path / "a.geojson", collection(frame, region, *cells))
+    image = picture(tmp_path / "a.png", photo(numbered(BOXES)))
+    assert same_objects(objects(load_labelled(image, path, instances="cell")), numbered(BOXES))
+
+
 def test_parts_of_one_object_share_a_number_and_a_crowd_has_none(tmp_path):
     paths = write_shapes(tmp_path, "coco", BOXES[:1], ["cell"])
     parts = [np.ravel(ring(*box)).tolist() for box in BOXES[:3]]
@@ -204,6 +213,16 @@ def test_a_value_for_each_object_is_no_class(tmp_path, count, saved):
     with pytest.raises(ImgfeatError, match="--instances"):
         load_labelled(image, path, background="medium")
     assert same_objects(objects(load_labelled(image, path, instances="cell")), mask)
+
+
+def test_a_damaged_image_does_not_stop_the_look_at_its_labels(tmp_path):
+    image = picture(tmp_path / "a.png", photo(numbered(BOXES)))
+    content = image.read_bytes()
+    image.write_bytes(content[:200] + bytes(500) + content[700:])
+    mask = picture(tmp_path / "m.png", numbered(BOXES[:3]))
+    (example,) = load_labelled(image, mask).examples
+    with pytest.raises(ImgfeatError, match="damaged"):
+        example.raster.read(Window(0, 0, SIDE, SIDE))
 
 
 def test_one_patch_for_each_class_is_not_taken_for_objects():

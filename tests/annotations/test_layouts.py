@@ -21,7 +21,8 @@ from label_files import (
     read,
     ring,
 )
-from PIL import Image
+from PIL import Image, ImageOps
+from rasterio.warp import reproject
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
 from imgfeat.annotations import labelled_arrays, load_labelled
@@ -105,11 +106,22 @@ def test_full_masks_from_zero_do_not_shift_the_names(tmp_path, palette):
     for model in None, legend:
         with pytest.raises(ImgfeatError, match="'0 a'"):
             load_labelled(image, path, legend=model)
+    picture(path, np.where(np.indices(SHAPE)[0] == 23, np.uint8(255), mask))
+    with pytest.raises(ImgfeatError, match="'0 a'"):
+        load_labelled(image, path)
+    picture(path, mask, palette=palette)
     assert counts(load_labelled(image, path, background="none")) == {"a": 36, "b": 36}
     # The same labels within regions are strokes, whose last class is yet to be drawn.
     assert counts(load_labelled(picture(tmp_path / "b.png"), path)) == {"a": 36, "b": 36}
     (tmp_path / "classes.txt").write_text("0 a\n1 b\n2 c")
     assert counts(load_labelled(image, path)) == {"a": 696, "b": 36, "c": 36}
+
+
+def test_outlines_of_whole_things_without_a_background_get_a_note():
+    mask = bands(0, 1, 0, 2)
+    assert "--background" in labelled_arrays(70 * mask, mask).notes[0]
+    assert labelled_arrays(70 * bands(1, 1, 1, 1), mask).notes == ()
+    assert labelled_arrays(70 * mask, mask, background="none").notes == ()
 
 
 def test_a_palette_that_paints_zero_is_questioned_unless_it_is_clear(tmp_path):
@@ -276,9 +288,36 @@ def test_one_label_raster_covers_many_chips(tmp_path, saved):
     for position, (top, left) in enumerate(list(places.values())[:2]):
         expected = np.pad(cover, (0, 40))[top : top + 24, left : left + 32]
         assert np.array_equal(read(labelled, position), expected)
-    other = _geotiff(tmp_path / "other.tif", cover, crs="EPSG:32619")
-    with pytest.raises(ImgfeatError, match="another CRS"):
-        load_labelled(tmp_path / "chips/a.tif", other)
+
+
+def test_a_label_raster_in_degrees_is_projected_onto_a_chip(tmp_path):
+    chip = _geotiff(tmp_path / "chip.tif", np.ones(SHAPE), size=10)
+    cover = np.random.default_rng(0).integers(1, 3, (20, 30)).astype(np.uint8)
+    grid = rasterio.Affine(2e-4, 0, -75.001, 0, -2e-4, 40.652)
+    with rasterio.open(
+        tmp_path / "map.tif", "w", "GTiff", 30, 20, 1, "EPSG:4326", grid, "uint8"
+    ) as file:
+        file.write(cover[None])
+    expected = np.zeros(SHAPE, np.uint8)
+    with rasterio.open(chip) as target:
+        places = {"src_transform": grid, "dst_transform": target.transform}
+        reproject(cover, expected, src_crs="EPSG:4326", dst_crs=target.crs, **places)
+    assert expected.all()
+    assert np.mean(read(load_labelled(chip, tmp_path / "map.tif")) != expected) < 0.01
+
+
+@pytest.mark.parametrize("orientation", [2, 3, 6])
+@pytest.mark.parametrize("drawn_on", ["the stored pixels", "what a viewer shows"])
+def test_outlines_that_could_lie_either_way_go_where_they_fit(tmp_path, orientation, drawn_on):
+    stored = np.zeros((64, 64), np.uint8)
+    stored[4:24, 8:40] = 255
+    exif = Image.Exif()
+    exif[274] = orientation
+    noise = np.random.default_rng(0).integers(0, 20, stored.shape, np.uint8)
+    image = picture(tmp_path / "a.jpg", stored // 3 + noise, exif=exif)
+    shown = np.array(ImageOps.exif_transpose(Image.open(image))) > 50
+    mask = picture(tmp_path / "m.png", stored if "stored" in drawn_on else shown)
+    assert np.array_equal(named(load_labelled(image, mask)) == "object", shown)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

@@ -25,7 +25,7 @@ from label_files import (
 from PIL import Image, ImageDraw
 from pycocotools import mask as coco_mask
 from rasterio.warp import transform
-from roifile import ROI_TYPE, ImagejRoi, roiwrite
+from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi, roiwrite
 from skimage.measure import points_in_poly
 
 from imgfeat.annotations import documents, load_labelled, shapes
@@ -283,6 +283,17 @@ def test_imagej_classes_come_from_names_then_groups(image):
     roiwrite(image.with_name("RoiSet.zip"), rois)
     found = counts(load_labelled(image.parent, image.parent))
     assert found == {"pore": 24, "group 3": 112, "crack": 10, "object": 55}
+
+
+def test_imagej_splines_and_round_corners(tmp_path):
+    angles = np.arange(6) * np.pi / 3
+    hexagon = ImagejRoi.frompoints(50 + 40 * np.column_stack([np.cos(angles), np.sin(angles)]))
+    hexagon.roitype, hexagon.name = ROI_TYPE.POLYGON, "disc"
+    hexagon.options |= ROI_OPTIONS.SPLINE_FIT
+    roiwrite(tmp_path / "a.zip", [hexagon, _box("box", 100, 0, 160, 40, rounded_rect_arc_size=30)])
+    found = counts(load_labelled(blank(tmp_path / "a.png", (100, 160)), tmp_path / "a.zip"))
+    expected = {"disc": np.pi * 40**2, "box": 60 * 40 - (4 - np.pi) * 15**2}
+    assert found == pytest.approx(expected, rel=0.01)
 
 
 def test_imagej_positions_choose_planes(stack):

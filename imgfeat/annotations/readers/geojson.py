@@ -117,6 +117,8 @@ def read(path: Path, document: Any) -> list[Annotation] | None:
 
 def _parts(path: Path, features: list[_Feature], qupath: bool) -> Iterator[_FeatureShape]:
     """Features without a class are not labels, unless none has one."""
+    if qupath:
+        features = _without_frames(features)
     attributes = [
         {key.casefold(): value for key, value in f.properties.items() if value not in (None, "")}
         for f in features
@@ -138,11 +140,24 @@ def _parts(path: Path, features: list[_Feature], qupath: bool) -> Iterator[_Feat
         whole = feature.geometry
         for geometry in whole.geometries if isinstance(whole, _GeometryCollection) else [whole]:
             landmark = qupath and key != "classification" and "Point" in geometry.type
-            if mark.name != _NOT_A_CLASS and not landmark:
+            if not landmark:
                 plane = whole.plane.get("t", 0), whole.plane.get("z", 0)
                 yield from (
                     _FeatureShape(mark, geometry.type, rings, plane) for rings in _rings(geometry)
                 )
+
+
+def _without_frames(features: list[_Feature]) -> list[_Feature]:
+    """QuPath's areas of work: Region*, and unclassified annotations that cells were found in."""
+    kinds = [f.properties.get("objectType", f.properties.get("object_type")) for f in features]
+    has_detections = any(kind in ("cell", "detection") for kind in kinds)
+    kept = []
+    for feature, kind in zip(features, kinds, strict=True):
+        found = feature.properties.get("classification")
+        name = found.get("name") if isinstance(found, dict) else found
+        if name != _NOT_A_CLASS and (found or kind != "annotation" or not has_detections):
+            kept.append(feature)
+    return kept
 
 
 def _mark(path: Path, value: Any) -> Mark:

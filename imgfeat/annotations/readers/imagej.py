@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
+from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from imgfeat.annotations import shapes
 from imgfeat.annotations.documents import check_bytes, reading_binary
@@ -20,6 +20,7 @@ from imgfeat.windows import Window
 _AUTOMATIC_NAME = re.compile(r"\d{3,}(-\d+)+")  # slice, row and column
 _COPY_COUNTER = re.compile(r"(-\d+)+$")  # how the ROI Manager keeps names apart
 _REMARKS = (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.ARROW, ROI_SUBTYPE.IMAGE)
+_CURVE_STEPS = 16  # straight pieces for each node or corner
 _LINES = (ROI_TYPE.LINE, ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.ANGLE)
 
 
@@ -62,7 +63,33 @@ def _lines(roi: ImagejRoi) -> list[Vertices]:
         raise ValueError("a ROI has no valid points")
     if not 0 <= roi.float_stroke_width < 1e6:
         raise ValueError("a ROI has no valid width")
+    if roi.options & ROI_OPTIONS.SPLINE_FIT and not roi.composite:
+        return [_spline(lines[0], is_closed=roi.roitype not in _LINES)]
+    if roi.roitype == ROI_TYPE.RECT and roi.rounded_rect_arc_size > 0 and not roi.composite:
+        return [_round_corners(lines[0], roi.rounded_rect_arc_size)]
     return lines
+
+
+def _spline(nodes: Vertices, *, is_closed: bool) -> Vertices:
+    """The file keeps only the nodes, which ImageJ spaces by the root of their distance."""
+    from scipy.interpolate import CubicSpline
+
+    nodes = np.vstack([nodes, nodes[:1]]) if is_closed else nodes
+    nodes = nodes[np.append(True, np.diff(nodes, axis=0).any(axis=1))]
+    if len(nodes) < 3:
+        return np.asarray(nodes)
+    places = np.append(0, np.sqrt(np.hypot(*np.diff(nodes, axis=0).T)).cumsum())
+    curve = CubicSpline(places, nodes, bc_type="periodic" if is_closed else "natural")
+    return np.asarray(curve(np.linspace(0, places[-1], _CURVE_STEPS * len(nodes))))
+
+
+def _round_corners(corners: Vertices, diameter: float) -> Vertices:
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    radii = np.minimum(diameter, high - low) / 2
+    angles = np.pi / 2 * (np.arange(4)[:, None] + np.linspace(0, 1, _CURVE_STEPS))
+    directions = np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+    centres = np.where(directions.mean(axis=1, keepdims=True) > 0, high - radii, low + radii)
+    return np.reshape(centres + radii * directions, (-1, 2))
 
 
 def _shape(roi: ImagejRoi, lines: list[Vertices]) -> Shape:
