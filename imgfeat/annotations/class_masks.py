@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from imgfeat.annotations.classes_file import name_key
 from imgfeat.annotations.drawing import UNDRAWN, Canvas, Codes, Drawing, Mark
+from imgfeat.annotations.labelled import DrawnImage
 from imgfeat.annotations.pairing import ImageNames, is_kind_word
 from imgfeat.errors import ImgfeatError
 from imgfeat.windows import Window, tiles
 
 _GAP = re.compile(r"[ _.-]+")
 _SET_NAME = re.compile(
-    r"(train(ing)?|val(id|idation)?|test(ing)?|old|new|copy|backup)?[\W\d_]*", re.I
+    r"(train(ing)?|val(id|idation)?|test(ing)?|old|new|copy|batch|day|part|set)?[\W\d_]*", re.I
 )
 _SAME_OUTLINE = 0.7  # IoU, from which two masks are two opinions on one class
 _SCAN_SIDE = 2048
@@ -31,22 +32,42 @@ def find_class_masks(
 
     There are none unless some image has masks of two classes, or ``listed`` names them all.
     """
-    found = {}
+    found, taken = {}, set()
     for path, name in masks.items():
         own = images.match_name(name)
         if own.images and not own.is_loose:
+            taken.update(own.images)
             continue
         for title, rest in _readings(PurePosixPath(name)):
             if len(match := images.match_name(f"{rest}.png").images) == 1 and _is_class(title):
                 if not set(match[0].parts[:-1]) & {title}:
                     found[path] = match[0], title
                 break
+    found = {path: pair for path, pair in found.items() if pair[0] not in taken}
     by_image = defaultdict(set)
     for image, title in found.values():
         by_image[image].add(name_key(title))
     titles = set[str]().union(*by_image.values())
     is_listed = len(titles) > 1 and titles <= set(map(name_key, listed))
     return found if is_listed or any(len(own) > 1 for own in by_image.values()) else {}
+
+
+def check_folders(root: Path, images: Sequence[DrawnImage]) -> None:
+    """Stop at black-and-white masks in folders that could be classes, but share no image."""
+    titles = set()
+    for image in images:
+        values = {mark.number for drawing in image.drawings for mark in drawing.marks.values()}
+        if image.listed or not values <= {0, 255} or not all(d.is_mask for d in image.drawings):
+            return
+        own = set(PurePosixPath(image.name.casefold()).parts)
+        folders = Path(image.source).parent.relative_to(root).parts
+        titles.add(tuple(_without_kind(name) for name in folders if name.casefold() not in own))
+    names = sorted({name for title in titles for name in title if _is_class(name)})
+    if len(titles) > 1 and len(names) > 1:
+        raise ImgfeatError(
+            f"The folders {names[0]} and {names[1]} in {root} may hold a class each, or the same "
+            "one. Give --classes a file that names the folders, or else the one class."
+        )
 
 
 def _is_class(title: str) -> bool:

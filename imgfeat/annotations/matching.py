@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from imgfeat.annotations import formats
-from imgfeat.annotations.class_masks import find_class_masks, join_class_masks
+from imgfeat.annotations.class_masks import check_folders, find_class_masks, join_class_masks
 from imgfeat.annotations.classes_file import ClassList, find_classes_file, read_classes
 from imgfeat.annotations.drawing import Annotation, Drawing
 from imgfeat.annotations.finding import find_files, find_objects_file, is_folder, studio_folder_of
@@ -89,6 +89,8 @@ class LabelMatcher:
             self._name_foreign_files(labelled)
         if not drawn:
             raise self.nothing_usable()
+        if is_folder(self.labels):
+            check_folders(self.labels, drawn)
         return _join_slices(drawn) if self.wants_objects else drawn
 
     def _class_masks(self, lists: set[ClassList | None]) -> dict[Path, tuple[Path, str]]:

@@ -262,6 +262,26 @@ def test_folders_that_are_no_classes_stay_as_they_are(tmp_path):
         load_labelled(tmp_path / "images", tmp_path / "people")
 
 
+def test_class_folders_that_share_no_image_need_a_list(tmp_path):
+    for image, folder in ("a", "crack"), ("b", "rust"):
+        picture(tmp_path / f"images/{image}.png")
+        picture(tmp_path / f"labels/{folder}/{image}.png", bands(0, 255))
+    with pytest.raises(ImgfeatError, match="crack and rust"):
+        load_labelled(tmp_path / "images", tmp_path / "labels")
+    for listed, last in ("crack\nrust", "rust"), ("damage", "damage"):
+        (tmp_path / "classes.txt").write_text(listed)
+        labelled = load_labelled(tmp_path / "images", tmp_path / "labels")
+        assert band_names(labelled, 1) == ["background", last]
+
+
+def test_pictures_beside_an_images_own_mask_are_no_classes(tmp_path):
+    picture(tmp_path / "images/a.png")
+    for name in "a", "a_overlay", "a_preview":
+        picture(tmp_path / f"labels/{name}.png", bands(1, 2))
+    labelled = load_labelled(tmp_path / "images", tmp_path / "labels")
+    assert (len(labelled.examples), len(labelled.failures)) == (1, 2)
+
+
 def _geotiff(path, values, left=0, top=0, size=1, crs="EPSG:32618"):
     path.parent.mkdir(exist_ok=True)
     grid = rasterio.Affine(size, 0, 500_000 + left, 0, -size, 4_500_000 - top)
