@@ -76,6 +76,36 @@ class Prototypes:
         return means
 
 
+@dataclass(frozen=True, eq=False)
+class Convolution:
+    """A square of weights that slides over planes, as in ``torch.nn.functional.conv2d``."""
+
+    weights: NDArray[np.floating[Any]]  # (output, input, row, col)
+    bias: NDArray[np.floating[Any]]  # (output,)
+
+    @property
+    def is_sound(self) -> bool:
+        shape = self.weights.shape
+        return (
+            len(shape) == 4
+            and shape[2] == shape[3]
+            and 0 not in shape
+            and self.bias.shape == shape[:1]
+        )
+
+    @property
+    def outputs(self) -> int:
+        return int(self.weights.shape[0])
+
+    @property
+    def inputs(self) -> int:
+        return int(self.weights.shape[1])
+
+    @property
+    def side(self) -> int:
+        return int(self.weights.shape[2])
+
+
 Layer = Affine | Prototypes
 Layers = tuple[Layer, ...]
 

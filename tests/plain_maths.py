@@ -1,6 +1,6 @@
 """The formulas of docs/filters.md in float64, by other libraries and with none of our kernels."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pywt
@@ -11,8 +11,9 @@ from skimage.filters import gabor_kernel
 
 from imgfeat.describing import Describer
 from imgfeat.engine.smoothing import Smoothing
+from imgfeat.engine.spatial import SpatialStage
 from imgfeat.images import as_raster
-from imgfeat.layers import Affine, apply_layers
+from imgfeat.layers import Affine, Convolution, apply_layers
 from imgfeat.legend import LabelClass, Legend, default_colour
 from imgfeat.model import Model
 from imgfeat.model.novelty import FeatureStatistics
@@ -185,6 +186,21 @@ def random_layer(inputs, outputs, activation="identity", seed=0):
     random = np.random.default_rng([seed, inputs, outputs])
     weights = random.normal(0, inputs**-0.5, (outputs, inputs))
     return Affine(weights, random.normal(0, 0.1, outputs), activation)
+
+
+def random_stage(planes, outputs, widths=(5, 9, 16, 7)):
+    random = np.random.default_rng(0)
+
+    def layer(inputs, count, side):
+        weights = random.normal(0, 1.2 / side / inputs**0.5, (count, inputs, side, side))
+        return Convolution(weights, random.normal(0, 0.1, count))
+
+    down, up = [layer(planes, widths[0], 5)], []
+    for fine, coarse in pairwise(widths):
+        down += [layer(fine, coarse, 3), layer(coarse, coarse, 3)]
+        up = [layer(coarse, fine, 1), layer(fine, fine, 3), *up]
+    head = layer(widths[0], 6, 1), layer(planes, 6, 3), layer(6, 11, 1), layer(11, outputs, 1)
+    return SpatialStage(tuple(down), tuple(up), head, 0.4)
 
 
 def random_model(describer, classes=3, smoothing=None, width=13):

@@ -9,7 +9,15 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
 from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PLANE_PITCH, PlaneStack, address_of
 from imgfeat.filters.simd.compiling import kernel
-from imgfeat.filters.simd.lanes import LANES, Accumulator, Floats, Int, floats_at, vector_code
+from imgfeat.filters.simd.lanes import (
+    LANES,
+    Accumulator,
+    Floats,
+    Int,
+    Lanes,
+    floats_at,
+    vector_code,
+)
 from imgfeat.legend import Labels
 from imgfeat.windows import Window
 
@@ -59,6 +67,17 @@ def decide(
     )
 
 
+def interpolate(upper: Floats, lower: Floats, lower_eighths: Int, grid: int) -> Lanes:
+    """32 pixels of a row that lies between two rows of a grid, starting on a sample."""
+    values = upper.load()
+    if not grid:
+        return values
+    values += (lower.load() - values) * (lower_eighths.spread() * 2.0**-MOST_SKIPPED_LEVELS)
+    left = values.pick(lane >> grid for lane in range(LANES))
+    right = values.pick(-(-lane >> grid) for lane in range(LANES))
+    return left + (right - left) * [lane / 2**grid % 1 for lane in range(LANES)]
+
+
 @vector_code
 def _best_classes(
     upper: Floats,
@@ -75,25 +94,19 @@ def _best_classes(
     tallies: Floats,
 ) -> None:
     """Write rows of labels, uncertainty and each class's probability, and add to the tallies."""
-    lowness = lower_eighths.spread() * 2.0**-MOST_SKIPPED_LEVELS
     for level in range(MOST_SKIPPED_LEVELS + 1):
-        lefts = [lane >> level for lane in range(LANES)]
-        rights = [-(-lane >> level) for lane in range(LANES)]
-        rightness = [lane / 2**level % 1 for lane in range(LANES)]
         with grid.equals(level):
             for col in cols.steps(LANES):
-                best, second, label = (Accumulator(lowness.like(-1)) for _ in range(3))
+                best, second, label = (Accumulator(col.spread().like(-1)) for _ in range(3))
                 for index in count.steps():
                     offset = index * plane_pitch + (col >> level)
-                    chance = (upper + offset).load()
-                    if level:
-                        chance += ((lower + offset).load() - chance) * lowness
-                        left = chance.pick(lefts)
-                        chance = left + (chance.pick(rights) - left) * rightness
-                    (out + (index + 2) * out_pitch + col).store(chance)
-                    label.now = chance.if_above(best.now, (numbers + index).spread(), label.now)
-                    second.now = second.now.maximum(chance.minimum(best.now))
-                    best.now = best.now.maximum(chance)
+                    probability = interpolate(upper + offset, lower + offset, lower_eighths, level)
+                    (out + (index + 2) * out_pitch + col).store(probability)
+                    label.now = probability.if_above(
+                        best.now, (numbers + index).spread(), label.now
+                    )
+                    second.now = second.now.maximum(probability.minimum(best.now))
+                    best.now = best.now.maximum(probability)
                 (out + col).store(label.now)
                 (out + out_pitch + col).store((second.now - best.now + 1).maximum(0))
     for col in cols.steps(LANES):

@@ -151,19 +151,21 @@ def _activate(kind: Int, values: Floats, count: Int) -> None:
                 at.store(curve(at.load()))
 
 
-@vector_code
-def _softmax(scores: Floats, count: Int, out: Floats) -> None:
+def softmax(scores: Floats, gap: Int, count: Int, out: Floats, out_gap: Int) -> None:
     highest = Accumulator(scores.load())
     for index in count.steps():
-        highest.now = highest.now.maximum((scores + index * LANES).load())
+        highest.now = highest.now.maximum((scores + index * gap).load())
     whole = Accumulator(highest.now.like(0))
     for index in count.steps():
-        odds = ((scores + index * LANES).load() - highest.now).exp()
-        (out + index * LANES).store(odds)
+        odds = ((scores + index * gap).load() - highest.now).exp()
+        (out + index * out_gap).store(odds)
         whole.now += odds
     share = whole.now.like(1) / whole.now
     for index in count.steps():
-        (out + index * LANES).store((out + index * LANES).load() * share)
+        (out + index * out_gap).store((out + index * out_gap).load() * share)
+
+
+_softmax = vector_code(softmax)
 
 
 @vector_code
@@ -222,7 +224,7 @@ def later_layers(
         kind, inputs, width = later[stage, KIND], width, later[stage, OUTPUTS]
         weights, bias = numbers + later[stage, WEIGHTS], numbers + later[stage, BIAS]
         if kind == _SOFTMAX:
-            _softmax(source, width, out)
+            _softmax(source, LANES, width, out, LANES)
         elif kind == _NEAREST:
             neighbours = later[stage, NEIGHBOURS]
             _nearest(source, inputs, weights, later[stage, POINTS], neighbours, ranks)

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from imgfeat.engine.packed_network import PackedNetwork, pack
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.engine.tile import Tile
@@ -20,15 +23,16 @@ class ClassScores(NamedTuple):
     stack: PlaneStack
     grid: int
     region: Window  # in samples, from the tile's corner
+    interior: NDArray[np.float32] | None = None  # of outlined objects, in the window itself
 
 
 class Scorer(Protocol):
     @property
     def spread(self) -> int:
-        """How many pixels away the features can still change a pixel's scores."""
+        """The margin in pixels that a window needs, beyond the reach of the bank."""
 
     def scores(self, tile: Tile, window: Window) -> ClassScores:
-        """For a window of the image, given with a margin of `spread` where the image has one."""
+        """For a window of the image, from a tile that was read with a margin of `spread`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +49,23 @@ class PixelScorer:
 
     def scores(self, tile: Tile, window: Window) -> ClassScores:
         grid = self.bank.finest_grid
-        region = tile.covering(window, grid)
-        guide_planes = 3 if self.bank.channels == RGB else tile.pyramid.plane_count
+        region = tile.covering(tile.with_margin(window, self.spread), grid)
         raw = tile.run(self._network, grid, region)
         return ClassScores(
-            self.smoothing(raw, tile.guide(grid, region), guide_planes), grid, region
+            self.smooth(self.smoothing, raw, tile, grid, region, "smoothed"), grid, region
         )
+
+    def smooth(
+        self,
+        smoothing: Smoothing,
+        scores: PlaneStack,
+        tile: Tile,
+        grid: int,
+        region: Window,
+        purpose: str,
+    ) -> PlaneStack:
+        guide_planes = 3 if self.bank.channels == RGB else tile.pyramid.plane_count
+        return smoothing(scores, tile.planes_at(grid, region), guide_planes, purpose)
 
     @cached_property
     def _network(self) -> PackedNetwork:

@@ -20,6 +20,7 @@ from imgfeat.filters.simd.compiling import kernel
 from imgfeat.filters.simd.lanes import LANES, Accumulator, Floats, Int, floats_at, vector_code
 
 _WIDEST_GAP, _MOST_GAPS = 32, 16
+MOST_SIGMA = 64  # what that many gaps can reach
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,14 @@ class Smoothing:
         ):
             raise ImgfeatError(f"{self} is out of range.")
 
+    @classmethod
+    def of_sigma(cls, sigma: float, grid: int, edge: float) -> "Smoothing":
+        """The nearest to ``sigma`` pixels: doubling gaps, and what is left over."""
+        gaps: list[int] = []
+        while (left := 2 * (sigma / 2**grid) ** 2 - sum(gap**2 for gap in gaps)) >= 0.5:
+            gaps.append(min(1 << len(gaps), round(math.sqrt(left)), _WIDEST_GAP))
+        return cls(tuple(gaps), edge)
+
     @property
     def reach(self) -> int:
         """In samples."""
@@ -54,11 +63,11 @@ class Smoothing:
         return math.sqrt(sum(gap**2 for gap in self.gaps) / 2) * (1 << grid)
 
     def __call__(
-        self, scores: PlaneStack, guide: NDArray[np.int64], guide_planes: int
+        self, scores: PlaneStack, guide: NDArray[np.int64], guide_planes: int, purpose: str
     ) -> PlaneStack:
         """``guide`` lays out planes that start at the same sample; ``scores`` is used up."""
         count, rows, cols = scores.planes.shape
-        other = PlaneStack.in_buffer("smoothed", count, rows, cols)
+        other = PlaneStack.in_buffer(purpose, count, rows, cols)
         row = PlaneStack.in_buffer("smoothed_row", count, 1, cols)
         settings = np.array([self.edge, self.power], np.float32)
         gaps = np.array(self.gaps, np.int64)

@@ -13,7 +13,7 @@ from imgfeat.engine.packed_network import PackedNetwork
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank
 from imgfeat.filters.pyramid import Pyramid, build_pyramid, samples
-from imgfeat.filters.simd.buffers import ADDRESS, PITCH, PlaneStack, address_of
+from imgfeat.filters.simd.buffers import ADDRESS, COLS, PITCH, ROWS, PlaneStack, address_of
 from imgfeat.filters.simd.lanes import LANES
 from imgfeat.filters.simd.points import features_at
 from imgfeat.filters.sources import BUILT_IN_SOURCES, Edges, FilterError, grid_shape, source_named
@@ -62,9 +62,17 @@ class Tile:
         stream(self.bank, network, self.stacks, grid, region, out.layout)
         return out
 
-    def guide(self, grid: int, region: Window) -> NDArray[np.int64]:
+    def with_margin(self, window: Window, margin: int) -> Window:
+        """A window of the image, grown as far as the image allows."""
+        grown = window.with_margin(margin, self.window[2:])
+        grown.relative_to(self.window).require_inside(self.window.shape, "the tile")
+        return grown
+
+    def planes_at(self, grid: int, region: Window) -> NDArray[np.int64]:
         """The layout of the image's planes over a region of a grid."""
+        region.require_inside(grid_shape(self.window, grid), "the tile")
         layout = self.pyramid.stacks[grid].copy()
+        layout[ROWS], layout[COLS] = region.shape
         layout[ADDRESS] += region.top * layout[PITCH] + region.left
         return cast(NDArray[np.int64], layout)
 

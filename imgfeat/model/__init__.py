@@ -1,7 +1,7 @@
 """A trained model: everything that turns an image into a map."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -14,11 +14,13 @@ from imgfeat.describing import Describer
 from imgfeat.engine.argmax import decide
 from imgfeat.engine.scoring import PixelScorer, Scorer
 from imgfeat.engine.smoothing import Smoothing
+from imgfeat.engine.spatial import SpatialScorer, SpatialStage
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
+from imgfeat.filters.colour import plane_names
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
-from imgfeat.layers import Layers, output_width
+from imgfeat.layers import Affine, Layers, Table, output_width
 from imgfeat.legend import Labels, Legend
 from imgfeat.model import file
 from imgfeat.model.novelty import FeatureStatistics
@@ -53,6 +55,7 @@ class Model:
     pixel_size_um: float | None = None
     training: Mapping[str, Any] = field(default_factory=dict)  # what was chosen, and the scores
     separation: Separation | None = None
+    spatial: SpatialStage | None = None
 
     def __post_init__(self) -> None:
         features = len(self.describer.names)
@@ -61,6 +64,47 @@ class Model:
             raise ImgfeatError(f"The layers give {scores} scores for {self.legend.names}.")
         if not self.typical.means.shape == self.typical.deviations.shape == (features,):
             raise ImgfeatError(f"The statistics are not those of {features} features.")
+        planes = len(plane_names(self.describer.bank.channels))
+        if self.spatial and not (
+            self.spatial.inputs <= planes and 0 <= self.spatial.outputs - scores <= 1
+        ):
+            raise ImgfeatError("The spatial stage does not fit the channels and classes.")
+        has_interior = self.spatial and self.spatial.outputs > scores
+        if self.separation and (
+            not set(self.separation.classes) <= set(self.legend.numbers)
+            or (self.separation.needs_interior and not has_interior)
+        ):
+            raise ImgfeatError("The countable things do not fit the classes and the spatial stage.")
+
+    def favour(self, odds: Mapping[str, float]) -> "Model":
+        """A model that gives some classes more of the doubtful pixels, or fewer.
+
+        Parameters
+        ----------
+        odds
+            A factor from 1e-6 to 1e6 for each class name. With 2, the class wins where it was
+            half as likely as the best other.
+        """
+        names = [name.casefold() for name in self.legend.names]
+        bias = np.zeros(len(names))
+        for name, factor in odds.items():
+            if name.casefold() not in names:
+                raise ImgfeatError(
+                    f"No class is named {name!r}. Favour one of {self.legend.names}."
+                )
+            if not 1e-6 <= factor <= 1e6:
+                raise ImgfeatError(f"Favour {name} by a factor from 1e-6 to 1e6, not {factor}.")
+            bias[names.index(name.casefold())] += np.log(factor)
+        return self.with_bias(bias) if odds else self
+
+    def with_bias(self, bias: Table) -> "Model":
+        """With ``bias``, of shape (class,), added to the log-probabilities before any smoothing."""
+        if self.spatial is None:
+            shift = Affine(np.eye(len(bias)), bias / self.smoothing.power)
+            return replace(self, classifier=(*self.classifier, shift))
+        *layers, last = self.spatial.head
+        last = replace(last, bias=last.bias + np.pad(bias, (0, last.outputs - len(bias))))
+        return replace(self, spatial=replace(self.spatial, head=(*layers, last)))
 
     def segment(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
         """Label every pixel of an image.
@@ -143,7 +187,7 @@ class Model:
         spread = self._scorer.spread
         wanted = window.with_margin(spread, raster.shape)
         tile = self.describer.tile(raster, wanted, normalisation, spread=spread)
-        scores, grid, region = self._scorer.scores(tile, wanted)
+        scores, grid, region, interior = self._scorer.scores(tile, window)
         inside = window.relative_to(tile.window)
         valid = None if tile.valid is None else tile.valid[inside.slices]
         labels, by_class, uncertainty_sum, by_pixel, uncertainties = decide(
@@ -158,12 +202,11 @@ class Model:
         if valid is None:
             counts[list(self.legend.numbers)] = by_class
         else:
-            for result in (labels, by_pixel, uncertainties):
-                np.copyto(result, 0, where=~valid)
-            counts[:], uncertainty_sum = (
-                np.bincount(labels.ravel(), minlength=256),
-                float(uncertainties.sum()),
-            )
+            for result in (labels, by_pixel, uncertainties, interior):
+                if result is not None:
+                    np.copyto(result, 0, where=~valid)
+            counts[:] = np.bincount(labels.ravel(), minlength=256)
+            uncertainty_sum = float(uncertainties.sum())
         return Prediction(
             labels,
             counts,
@@ -171,11 +214,13 @@ class Model:
             uncertainties if uncertainty else None,
             uncertainty_sum,
             self.typical.novelty(tile, window, raster.shape),
+            interior,
         )
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return PixelScorer(self.describer.bank, self.encoder + self.classifier, self.smoothing)
+        pixels = PixelScorer(self.describer.bank, self.encoder + self.classifier, self.smoothing)
+        return SpatialScorer(pixels, self.spatial) if self.spatial else pixels
 
 
 @dataclass(frozen=True)

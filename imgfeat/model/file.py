@@ -17,14 +17,17 @@ from safetensors.numpy import save as serialise
 from imgfeat import limits
 from imgfeat.describing import DAMAGE, Describer
 from imgfeat.engine.smoothing import Smoothing
+from imgfeat.engine.spatial import SpatialStage
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.sources import FilterError
-from imgfeat.layers import Affine, Layer, Layers, Prototypes
+from imgfeat.layers import Affine, Convolution, Layer, Layers, Prototypes
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.model.novelty import FeatureStatistics
+from imgfeat.objects.separation import Separation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "imgfeat"
+_STAGE_PARTS = "down", "up", "head"
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -49,6 +52,8 @@ def to_bytes(model: Any) -> bytes:
         "encoder": _stored_layers("encoder", model.encoder, arrays),
         "classifier": _stored_layers("classifier", model.classifier, arrays),
         "smoothing": asdict(model.smoothing),
+        "spatial": model.spatial and _stored_stage(model.spatial, arrays),
+        "separation": model.separation and model.separation.to_json(),
         "pixel_size_um": model.pixel_size_um,
         "training": dict(model.training),
     }
@@ -96,6 +101,14 @@ def _stored_layers(part: str, layers: Layers, arrays: Arrays) -> list[dict[str, 
     return stored
 
 
+def _stored_stage(stage: SpatialStage, arrays: Arrays) -> dict[str, Any]:
+    for part in _STAGE_PARTS:
+        for index, layer in enumerate(getattr(stage, part)):
+            arrays |= {f"spatial.{part}.{index}.{key}": each for key, each in vars(layer).items()}
+    counts = {part: len(getattr(stage, part)) for part in _STAGE_PARTS}
+    return counts | {"diabolo_weight": stage.diabolo_weight, "smoothing": asdict(stage.smoothing)}
+
+
 def _checksum(header: dict[str, Any], arrays: Arrays) -> int:
     checksum = crc32(json.dumps(header).encode())
     for name in sorted(arrays):
@@ -117,20 +130,39 @@ def _fields(header: dict[str, Any], arrays: Arrays, device: str) -> dict[str, An
         all(array.dtype.kind == "f" and np.isfinite(array).all() for array in arrays.values()),
         "some weights are not numbers",
     )
-    size = header["pixel_size_um"]
+    size, spatial, separation = (
+        header["pixel_size_um"],
+        header.get("spatial"),
+        header.get("separation"),
+    )
     _require(size is None or (isfinite(size) and size > 0), "bad pixel size")
     return {
         "legend": _legend(header["legend"]),
         "describer": replace(Describer.from_fields(header["describer"]), device=device),
         "encoder": _layers("encoder", header["encoder"], arrays),
         "classifier": _layers("classifier", header["classifier"], arrays),
-        "smoothing": Smoothing(
-            **header["smoothing"] | {"gaps": tuple(header["smoothing"]["gaps"])}
-        ),
+        "smoothing": _smoothing(header["smoothing"]),
+        "spatial": None if spatial is None else _stage(spatial, arrays),
+        "separation": None if separation is None else Separation.from_json(separation),
         "typical": FeatureStatistics(arrays["means"], arrays["deviations"]),
         "pixel_size_um": size,
         "training": dict(header["training"]),
     }
+
+
+def _smoothing(fields: dict[str, Any]) -> Smoothing:
+    return Smoothing(**fields | {"gaps": tuple(fields["gaps"])})
+
+
+def _stage(fields: dict[str, Any], arrays: Arrays) -> SpatialStage:
+    down, up, head = (
+        tuple(
+            Convolution(*(arrays[f"spatial.{part}.{index}.{key}"] for key in ("weights", "bias")))
+            for index in range(fields[part])
+        )
+        for part in _STAGE_PARTS
+    )
+    return SpatialStage(down, up, head, fields["diabolo_weight"], _smoothing(fields["smoothing"]))
 
 
 def _legend(fields: dict[str, Any]) -> Legend:

@@ -1,11 +1,11 @@
 """The kernels against plain NumPy, in buffers that show any stray read or write."""
 
-import sys
 from dataclasses import replace
 
 import numpy as np
 import plain_maths
 import pytest
+from fenced import fenced_buffers  # noqa: F401
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,34 +14,9 @@ from plain_maths import described, describer_of, mottled, random_layer, random_m
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, BankEntry
-from imgfeat.filters.simd import buffers
-from imgfeat.filters.simd.lanes import LANES
 from imgfeat.images import as_raster
 from imgfeat.layers import ACTIVATIONS, Affine, Prototypes, apply_layers
 from imgfeat.windows import Window
-
-FENCE, FENCE_FLOATS = np.float32(-7e20), 4096
-
-
-@pytest.fixture(autouse=True)
-def fenced_buffers(monkeypatch):
-    """Each buffer is the least that `buffer` may give, full of NaN, between two fences."""
-    original, fences = buffers.buffer, []
-
-    def fenced(purpose, floats):
-        memory = np.full(floats + 2 * FENCE_FLOATS, FENCE)
-        start = FENCE_FLOATS + -buffers.address_of(memory) % buffers.CACHE_LINE
-        end = start + floats + 8 * LANES
-        memory[start:end] = np.nan
-        fences.extend([(purpose, memory[:start]), (purpose, memory[end:])])
-        return buffers.address_of(memory) + start, memory[start:end]
-
-    for name, module in list(sys.modules.items()):
-        if name.startswith("imgfeat.") and vars(module).get("buffer") is original:
-            monkeypatch.setattr(module, "buffer", fenced)
-    yield
-    assert fences
-    assert {purpose for purpose, fence in fences if (fence != FENCE).any()} == set()
 
 
 def assert_layers_agree(describer, layers, *, strays=0.0):
