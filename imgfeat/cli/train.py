@@ -29,7 +29,19 @@ class _TrainOptions:
     dimensions
         Features to extract.
     quick
-        Skip the trials and pseudo-labels.
+        Learn briefly, with no spatial stage, cross-validation or pseudo-labels.
+    spatial
+        Mix in the network that learns shapes. Without it, the model is the fastest.
+    smoothing
+        Sigma of the map's smoothing, in pixels. By default it is chosen.
+    normalise
+        Bring each image to the training images' brightness and contrast.
+    separate
+        A class of countable things, to be told apart where they touch. Repeat it for several.
+    instances
+        A class whose objects the labels outline one by one. Repeat it for several.
+    group
+        Hold out together the images of one subfolder (folder), or with one match of this pattern.
     """
 
     unlabelled: Path | None = None
@@ -38,6 +50,12 @@ class _TrainOptions:
     classifier: Annotated[str | None, Parameter(help=", ".join(CLASSIFIERS))] = None
     dimensions: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=256))] = None
     quick: bool = False
+    spatial: Annotated[bool | None, Parameter(negative="--no-spatial")] = None
+    smoothing: float | None = None
+    normalise: bool = False
+    separate: tuple[str, ...] = ()
+    instances: tuple[str, ...] = ()
+    group: str | None = None
     seed: options.Seed = 0
     device: options.DeviceOption = "cpu"
 

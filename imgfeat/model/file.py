@@ -151,7 +151,7 @@ def _fields(header: dict[str, Any], arrays: Arrays, device: str) -> dict[str, An
 
 
 def _smoothing(fields: dict[str, Any]) -> Smoothing:
-    return Smoothing(**fields | {"gaps": tuple(fields["gaps"])})
+    return Smoothing(tuple(fields["gaps"]), fields["edge"], fields["power"])
 
 
 def _stage(fields: dict[str, Any], arrays: Arrays) -> SpatialStage:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,9 @@ from imgfeat.images import as_raster, in_memory
 from imgfeat.images.augmentation import distort
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
-from imgfeat.model import Model
 from imgfeat.pipelines.splitting.sampling import Points
-from imgfeat.pipelines.training.image_windows import NO_FOLD, TrainingWindow
+from imgfeat.pipelines.training.image_windows import NO_FOLD, TrainingWindow, decode_windows
+from imgfeat.pipelines.training.teaching import Teacher
 from imgfeat.regions import Role
 
 ORIGINAL, UPRIGHT, TURNED = range(3)
@@ -35,11 +35,20 @@ class FeatureRows:
     def __getitem__(self, chosen: Any) -> Self:
         return type(self)(*(getattr(self, column.name)[chosen] for column in fields(self)))
 
-    def holding_out(self, fold: int) -> Self:
+
+class FeatureTables(NamedTuple):
+    labelled: FeatureRows
+    pool: FeatureRows
+
+    def holding_out(self, fold: int) -> "FeatureTables":
         """With one fold's images as the validation set, and the other folds' to learn from."""
-        moves = np.isin(self.roles, (Role.LEARN, Role.VALIDATION)) & (self.folds != NO_FOLD)
-        roles = np.where(self.folds == fold, Role.VALIDATION, Role.LEARN)
-        return replace(self, roles=np.where(moves, roles, self.roles).astype(np.uint8))
+        if fold == NO_FOLD:
+            return self
+        rows = self.labelled
+        moves = np.isin(rows.roles, (Role.LEARN, Role.VALIDATION)) & (rows.folds != NO_FOLD)
+        roles = np.where(rows.folds == fold, Role.VALIDATION, Role.LEARN)
+        roles = np.where(moves, roles, rows.roles).astype(np.uint8)
+        return self._replace(labelled=replace(rows, roles=roles))
 
 
 def importance(points: Points) -> NDArray[np.float32]:
@@ -62,7 +71,7 @@ class RowSampler:
     copies: float  # on average
     seed: tuple[int, ...]
 
-    def labelled(
+    def labelled_rows(
         self, site: TrainingWindow, number: int, rates: NDArray[np.float64]
     ) -> FeatureRows:
         """``rates`` gives, by label, the rows wanted for each unit of `importance`."""
@@ -72,35 +81,30 @@ class RowSampler:
         table = points.row, points.col, points.label, points.role
         return self._rows(site, in_memory(site.source.raster), table, chances, rng)
 
-    def unlabelled(self, site: TrainingWindow, number: int, rate: float, gap: int) -> FeatureRows:
+    def unlabelled_rows(
+        self, site: TrainingWindow, number: int, rate: float, gap: int
+    ) -> FeatureRows:
         rng = np.random.default_rng((*self.seed, number))
         count = int(np.ceil(site.area * rate))
         rows, cols = (rng.integers(span.start, span.stop, count) for span in site.window.slices)
         table = rows, cols, np.zeros(count, np.uint8), _roles(site, rows, cols, gap)
         return self._rows(site, in_memory(site.source.raster), table, np.ones(count), rng)
 
-    def taught(
-        self,
-        site: TrainingWindow,
-        number: int,
-        teacher: Model,
-        rates: NDArray[np.float64],
-        gap: int | None,
+    def taught_rows(
+        self, site: TrainingWindow, number: int, teacher: Teacher, rates: NDArray[np.float64]
     ) -> FeatureRows:
-        """Pixels with the labels of a teacher's smoothed map; with a ``gap``, clear of the test."""
-        rng, raster = np.random.default_rng((*self.seed, number)), in_memory(site.source.raster)
-        normalisation = site.source.normalisations[teacher.describer.scaling.per_image]
-        labels = teacher.predict(raster, site.window, normalisation).labels.ravel()
+        """Pixels with a teacher's labels; ``rates`` gives, by label, the rows for each pixel."""
+        rng, (site,) = np.random.default_rng((*self.seed, number)), decode_windows([site])
+        labels = teacher.pseudo_labels(site).ravel()
         # Drawn at the rarest class's rate and then thinned, so that few pixels are looked at.
         most = min(float(rates.max()), 1.0)
         places = rng.integers(len(labels), size=int(np.ceil(len(labels) * most)))
         places = places[rng.random(len(places)) * most < rates[labels[places]]]
         rows, cols = np.divmod(places, site.window.shape[1])
         rows, cols = rows + site.window.top, cols + site.window.left
-        roles = _roles(site, rows, cols, gap)
-        agreed = site.agrees(rows, cols, labels[places], scored=gap is not None)
-        chances = ((roles == Role.LEARN) & agreed) / (1 + self.copies)
-        return self._rows(site, raster, (rows, cols, labels[places], roles), chances, rng)
+        table = rows, cols, labels[places], np.full(len(rows), Role.LEARN, np.uint8)
+        chances = site.agrees(rows, cols, labels[places]) / (1 + self.copies)
+        return self._rows(site, site.source.raster, table, chances, rng)
 
     def _rows(
         self,
@@ -111,7 +115,7 @@ class RowSampler:
         rng: np.random.Generator,
     ) -> FeatureRows:
         bank, scaling = self.describer.bank, self.describer.scaling
-        normalisation = site.source.normalisations[scaling.per_image]
+        normalisation = site.source.normalisation
         rows, cols, labels, roles = table
         copies = int(self.copies + rng.random())
         kinds = [ORIGINAL, *np.resize(rng.permutation(self.kinds), copies).tolist()]
@@ -151,7 +155,7 @@ class RowSampler:
 
 
 def _roles(
-    site: TrainingWindow, rows: NDArray[np.int64], cols: NDArray[np.int64], gap: int | None
+    site: TrainingWindow, rows: NDArray[np.int64], cols: NDArray[np.int64], gap: int
 ) -> NDArray[np.uint8]:
-    clear = np.ones(len(rows), np.bool_) if gap is None else site.clear_of_test(rows, cols, gap)
+    clear = site.clear_of_test(rows, cols, gap)
     return np.where(clear, Role.LEARN, Role.TEST).astype(np.uint8)

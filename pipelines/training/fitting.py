@@ -16,8 +16,8 @@ from imgfeat.layers import Affine, Layers, Table, apply_layers, fold_layers
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.model.novelty import FeatureStatistics
-from imgfeat.pipelines.training.feature_tables import ORIGINAL, TURNED, FeatureRows
-from imgfeat.pipelines.training.recipe import STROKE_NOISE, Method, Recipe
+from imgfeat.pipelines.training.feature_tables import ORIGINAL, TURNED, FeatureRows, FeatureTables
+from imgfeat.pipelines.training.recipe import PRIOR_POWER, STROKE_NOISE, Method, Recipe
 from imgfeat.regions import Role
 
 _SECOND_LAYER = 18, 24  # behind a narrow first layer, and behind a wide one
@@ -29,7 +29,7 @@ _ROW_NOISE = 0.3
 _VALIDATION_ROWS = 2000
 _CLASSIFIER_ROWS = 1500  # for each class
 _MOST_PROTOTYPES = 256
-_NEVER = -30.0  # the score of a class that has no labels
+NEVER = -30.0  # the score of a class that has no labels
 _LEAST_SHARE = 0.005
 
 
@@ -66,13 +66,12 @@ class Fitter:
         recipe: Recipe,
         steps: int,
         scored: bool,
-        labelled: FeatureRows,
-        pool: FeatureRows,
+        feature_tables: FeatureTables,
         start: Fit | None = None,
         taught: FeatureRows | None = None,
     ) -> Fit:
         """A ``scored`` fit learns from the learn set alone, and stops on the validation set."""
-        describer = recipe.describer(self.describer)
+        describer, (labelled, pool) = recipe.describer(self.describer), feature_tables
         columns = describer.bank.columns_in(self.describer.bank)
 
         def features(rows: FeatureRows, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Table:
@@ -118,9 +117,13 @@ class Fitter:
         shares = self._shares(encoder + classifier, everywhere, numbers)
         return Fit(encoder, classifier, numbers, shares, FeatureStatistics.of(everywhere), diabolo)
 
+    def log_priors(self, fit: Fit) -> Table:
+        """For each class of the legend; 0 for those that the fit did not learn."""
+        return np.equal.outer(self.legend.numbers, fit.numbers) @ (PRIOR_POWER * np.log(fit.shares))
+
     def model(self, recipe: Recipe, fit: Fit) -> Model:
         learned = np.equal.outer(self.legend.numbers, fit.numbers)
-        bias = np.where(learned.any(axis=1), learned @ (recipe.prior * np.log(fit.shares)), _NEVER)
+        bias = np.where(learned.any(axis=1), self.log_priors(fit), NEVER)
         weighing = Affine(learned.astype(np.float64), bias)
         return Model(
             self.legend,

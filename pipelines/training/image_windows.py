@@ -16,6 +16,7 @@ from imgfeat.images import in_memory, resample
 from imgfeat.images.normalisation import ImageNormalisation, PixelSample, Scaling, sample_pixels
 from imgfeat.images.raster import Patch, Raster
 from imgfeat.legend import Labels
+from imgfeat.model import Model, Prediction
 from imgfeat.model.prepared import working_scale
 from imgfeat.pipelines.splitting.sampling import Points
 from imgfeat.regions import Role
@@ -38,10 +39,9 @@ class InspectedImage(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class TrainingImage:
     raster: Raster
-    normalisations: tuple[
-        ImageNormalisation, ImageNormalisation
-    ]  # without and with per-image normalisation
+    normalisation: ImageNormalisation
     points: Points | None  # its labelled pixels
+    example: Example | None = None  # which holds all of them, at the file's own resolution
     fold: int = NO_FOLD  # for cross-validation over whole images
 
     @property
@@ -61,6 +61,9 @@ class TrainingWindow:
     def area(self) -> int:
         return self.window.shape[0] * self.window.shape[1]
 
+    def predict(self, model: Model, **wanted: bool) -> Prediction:
+        return model.predict(self.source.raster, self.window, self.source.normalisation, **wanted)
+
     def clear_of_test(
         self, rows: NDArray[np.int64], cols: NDArray[np.int64], gap: int
     ) -> NDArray[np.bool_]:
@@ -77,12 +80,10 @@ class TrainingWindow:
         return np.asarray((to_test >= gap) & (to_test > to_rest))
 
     def agrees(
-        self, rows: NDArray[np.int64], cols: NDArray[np.int64], labels: Labels, *, scored: bool
+        self, rows: NDArray[np.int64], cols: NDArray[np.int64], labels: Labels
     ) -> NDArray[np.bool_]:
         """Which guessed labels are not contradicted by a label right beside them."""
         points = self.source.points
-        if points is not None and scored:
-            points = points[points.role == Role.LEARN]
         if points is None or not len(points):
             return np.ones(len(rows), np.bool_)
         distances, nearest = KDTree(np.c_[points.row, points.col]).query(np.c_[rows, cols])
@@ -101,12 +102,24 @@ def first_look(raster: Raster, pixel_size_um: float | None) -> InspectedImage | 
     return InspectedImage(raster, pixel_sample._replace(pixels=pixels), number)
 
 
-def source_of(seen: InspectedImage, scaling: Scaling, points: Points | None) -> TrainingImage:
-    normalisation = scaling.normalisation_for(seen.raster)
+def source_of(
+    seen: InspectedImage,
+    scaling: Scaling,
+    points: Points | None = None,
+    example: Example | None = None,
+) -> TrainingImage:
+    normalisation = replace(scaling, per_image=False).normalisation_for(seen.raster)
     scaling.select(seen.raster.name, Patch(seen.pixel_sample.pixels[None]), normalisation)
-    return TrainingImage(
-        seen.raster, (normalisation, scaling.equalise(normalisation, seen.pixel_sample)), points
-    )
+    if scaling.per_image:
+        normalisation = scaling.equalise(normalisation, seen.pixel_sample)
+    return TrainingImage(seen.raster, normalisation, points, example)
+
+
+def decode_windows(sites: Sequence[TrainingWindow]) -> list[TrainingWindow]:
+    """With their images decoded, for many models to read."""
+    sources = {site.source for site in sites}
+    held = {source: replace(source, raster=in_memory(source.raster)) for source in sources}
+    return [replace(site, source=held[site.source]) for site in sites]
 
 
 def rescaled_points(points: Points, example: Example, raster: Raster) -> Points:

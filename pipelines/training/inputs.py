@@ -10,11 +10,12 @@ import numpy as np
 from imgfeat.annotations import LabelledImages
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.filters.bank import WHOLE_IMAGE_GRID, BankEntry
+from imgfeat.filters.bank import WHOLE_IMAGE_GRID, BankEntry, bank_named
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.pipelines.splitting.sampling import Points, Sample
+from imgfeat.pipelines.training.crops import CropReader, input_projection
 from imgfeat.pipelines.training.feature_tables import importance
 from imgfeat.pipelines.training.fitting import Fitter
 from imgfeat.pipelines.training.image_windows import (
@@ -32,6 +33,7 @@ _FOLDS = 3
 _MOST_UNLABELLED_IMAGES = 120
 _STROKE_PIXELS = 50_000  # labels beyond this earn more rows and steps
 _MOST_EFFORT = 16
+_SPATIAL_STEPS, _AMPLE_AREA = 1400, 2**18  # smaller images are learned in fewer steps
 _MOST_FEATURE_VALUES = 100_000_000  # in one table of rows
 
 
@@ -41,6 +43,8 @@ class Budget(NamedTuple):
     pool_pixels: int
     pool_rows: int
     judged_pixels: int  # for one look at one validation set
+    area_pixels: int  # from which the class areas are estimated
+    spatial_steps: int
     trial_steps: int
     steps: int
     effort: float  # 1 for a few strokes, and more for more labels
@@ -53,6 +57,7 @@ class TrainingInputs:
     sources: Sequence[TrainingImage]  # the labelled images first
     failures: tuple[Failure, ...]
     seen: list[int]  # checksums of the labelled images, by which `evaluate` knows them
+    crop_reader: CropReader | None  # if there is to be a spatial stage
 
     @property
     def folds(self) -> list[int]:
@@ -74,18 +79,22 @@ class TrainingInputs:
             _MOST_EFFORT,
         )
         work = effort * max(len(self.fitter.legend.classes) / 8, 1) ** 0.5
+        area = sum(math.prod(s.raster.shape) for s in self.sources if s.points is not None)
         budget = Budget(
             rows=int(90_000 * work**0.7),
             distorted_pixels=20e6 * work**0.5,
             pool_pixels=2**23,
             pool_rows=12_000,
             judged_pixels=int(2**21 * effort**0.3),
+            area_pixels=2**22,
+            spatial_steps=int(_SPATIAL_STEPS * min(area / _AMPLE_AREA, 1) ** 0.5 * effort**0.5),
             trial_steps=int(250 * work**0.5),
             steps=int(600 * work),
             effort=float(effort),
         )
         if self.fitter.method.quick:
-            budget = Budget(25_000, 4e6, 2**20, 3000, 2**20, 100, int(200 * work**0.5), 1.0)
+            steps = budget.spatial_steps // 4, 100, int(200 * work**0.5)
+            budget = Budget(25_000, 4e6, 2**20, 3000, 2**19, 2**20, *steps, 1.0)
         # Many channels cost more for each pixel and each row, and pretrained features far more.
         thrift = min(4 / len(bank.channels), 1)
         return budget._replace(
@@ -128,7 +137,8 @@ def gather_inputs(
         bank,
         [look.pixel_sample for example, look in seen.items() if example not in learned],
     )
-    describer = replace(describer, device=method.device)
+    scaling = replace(describer.scaling, per_image=method.normalise)
+    describer = replace(describer, scaling=scaling, device=method.device)
     if not bank.startswith("thesis"):
         entries = (*describer.bank.entries, BankEntry("row", grid=WHOLE_IMAGE_GRID))
         describer = replace(describer, bank=replace(describer.bank, entries=entries))
@@ -137,16 +147,16 @@ def gather_inputs(
     for example, look in seen.items():
         own = points[slice(*np.searchsorted(points.example, [example, example + 1]))]
         own = rescaled_points(own, labelled.examples[example], look.raster)
-        sources.append(source_of(look, describer.scaling, own))
+        sources.append(source_of(look, scaling, own, labelled.examples[example]))
     if sample.unit == "images":
-        sources = _with_folds(sources, [look.content for look in seen.values()])
+        sources = _with_folds(sources, [sample.groups.get(e, e) for e in seen])
     contents = {look.content for look in seen.values()}
     for look in looks[len(examples) :]:
         # A held-out image must not come back in through the unlabelled folder.
         if isinstance(look, InspectedImage) and look.content not in contents:
             contents.add(look.content)
             try:
-                sources.append(source_of(look, describer.scaling, None))
+                sources.append(source_of(look, scaling))
             except ImgfeatError as error:
                 failures.append(Failure(look.raster.name, str(error)))
 
@@ -154,9 +164,21 @@ def gather_inputs(
     area = sum(math.prod(labelled.examples[example].raster.shape) for example in learned)
     known_shares = counts / counts.sum() if 2 * counts.sum() > area else None
     fitter = Fitter(method, describer, labelled.legend, pixel_size_um, known_shares)
-    return TrainingInputs(
-        fitter, sample, sources, tuple(failures), sorted(look.content for look in seen.values())
-    )
+    reader = None
+    if method.spatial:
+        scaled = [
+            (look.pixel_sample.pixels[:, each.channels] - each.offsets) * each.gains
+            for example, look, each in zip(
+                seen, seen.values(), (s.normalisation for s in sources), strict=False
+            )
+            if example in learned
+        ]
+        projection = input_projection(describer, np.concatenate(scaled))
+        # The network reads the pyramid's planes alone, which the smallest bank gives.
+        plain = replace(describer, bank=bank_named("thesis", scaling.channels))
+        reader = CropReader(plain, labelled.legend, projection, labelled.instances)
+    numbers = sorted(look.content for look in seen.values())
+    return TrainingInputs(fitter, sample, sources, tuple(failures), numbers, reader)
 
 
 def _without_test(points: Points) -> Points:
@@ -169,10 +191,10 @@ def some_of(count: int, method: Method) -> list[int]:
     return sorted(np.random.default_rng(method.seed).permutation(count)[:most].tolist())
 
 
-def _with_folds(sources: list[TrainingImage], contents: list[int]) -> list[TrainingImage]:
-    """Deal the images outside the test set to folds; identical ones go together."""
+def _with_folds(sources: list[TrainingImage], groups: list[int]) -> list[TrainingImage]:
+    """Deal the images outside the test set to folds; those of one group go together."""
     dealt: dict[int, int] = {}
-    for index, (source, content) in enumerate(zip(sources, contents, strict=True)):
+    for index, (source, group) in enumerate(zip(sources, groups, strict=True)):
         if source.points is not None and (source.points.role != Role.TEST).any():
-            sources[index] = replace(source, fold=dealt.setdefault(content, len(dealt) % _FOLDS))
+            sources[index] = replace(source, fold=dealt.setdefault(group, len(dealt) % _FOLDS))
     return sources if len(dealt) >= _FOLDS else [replace(s, fold=NO_FOLD) for s in sources]

@@ -13,6 +13,7 @@ from typing import Any
 from dask.delayed import Delayed
 
 from imgfeat.annotations import LabelledImages, labelled_arrays, load_labelled
+from imgfeat.engine.smoothing import MOST_SIGMA
 from imgfeat.errors import Failure, ImgfeatError, ImgfeatWarning
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS
 from imgfeat.extractors.base import require_choice
@@ -24,6 +25,7 @@ from imgfeat.model import Model
 from imgfeat.options import split_options
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.splitting.sampling import Sample, split_and_sample
+from imgfeat.pipelines.training.counting import class_numbers, with_separation
 from imgfeat.pipelines.training.graph import Graph, TrainingResult
 from imgfeat.pipelines.training.inputs import gather_inputs, some_of
 from imgfeat.pipelines.training.recipe import Method
@@ -45,6 +47,12 @@ def train(
     classifier: str | None = None,
     dimensions: int | None = None,
     quick: bool = False,
+    spatial: bool | None = None,
+    smoothing: float | None = None,
+    normalise: bool = False,
+    separate: str | Sequence[str] = (),
+    instances: str | Sequence[str] = (),
+    group: str | None = None,
     seed: int = 0,
     channel_axis: int = -1,
     device: str = "cpu",
@@ -63,6 +71,16 @@ def train(
         A file whose line n names label n; for arrays, also a list of names.
     unlabelled
         More images like them: a path, an array or a list of arrays.
+    spatial
+        Whether to mix in a spatial stage; ``False`` is ``--no-spatial``. By default there is one,
+        unless ``quick``, the thesis's bank, or another extractor or classifier is asked for.
+    smoothing
+        Sigma of the map's smoothing in pixels, from 0 to 64. By default it is chosen.
+    separate, instances
+        The names of countable classes: told apart by their shape, or as the labels outline them.
+    group
+        "folder", or a regular expression: images that share that part of their names are held out
+        together.
     on_failure
         Called for each file that is left out. By default each gives a warning.
     **shared
@@ -77,24 +95,44 @@ def train(
     options, running = split_options(shared)
     if running.scheduler is None:
         Device(device)
-    method = Method(extractor, classifier, dimensions, quick, seed, device)
-    labelled, sampler = _open_labelled(images, labels, classes, background, options, channel_axis)
+    if smoothing is not None and not 0 <= smoothing <= MOST_SIGMA:
+        raise ImgfeatError(
+            f"Give --smoothing a sigma from 0 to {MOST_SIGMA} pixels, not {smoothing}."
+        )
+    if spatial is None:
+        is_plain = (extractor, classifier, quick) == ("diabolo", None, False)
+        spatial = is_plain and not bank.startswith("thesis")
+    method = Method(
+        extractor, classifier, dimensions, quick, seed, device, spatial, smoothing, normalise
+    )
+    separate, instances = (
+        [each] if isinstance(each, str) else each for each in (separate, instances)
+    )
+    labelled, sampler = _open_labelled(
+        images, labels, classes, background, instances, group, options, channel_axis
+    )
     if len(labelled.legend.classes) < 2:
         raise ImgfeatError(
             f"The labels hold a single class, {labelled.legend.names[0]!r}. Label another, or "
             "make the undrawn pixels one with --background NAME."
         )
+    countable = class_numbers(labelled.legend, separate)
     extras, failures = _open_unlabelled(labelled, unlabelled, method, options, channel_axis)
     with Execution(**vars(running)) as execution:
         sample = sampler(per_class=_POINTS_PER_CLASS, seed=seed, execution=execution)
-        material = gather_inputs(
+        inputs = gather_inputs(
             labelled, sample, extras, bank=bank, method=method, execution=execution
         )
-        for failure in (*material.failures, *failures):
+        for failure in (*inputs.failures, *failures):
             (on_failure or _warn)(failure)
         counted = _Counted(progress) if progress and running.scheduler is None else task
-        trained: TrainingResult = execution.compute(Graph(material, counted).build())[0]
-    return replace(trained.model, training=json.loads(json.dumps(record(trained, material))))
+        graph = Graph(inputs, counted, execution.workers if running.scheduler is None else 1)
+        trained: TrainingResult = execution.compute(graph.build())[0]
+        model = trained.model
+        if countable or labelled.instances:
+            learning = task(with_separation, model, inputs.sources, countable, labelled.instances)
+            (model,) = execution.compute(learning)
+    return replace(model, training=json.loads(json.dumps(record(trained, inputs, labelled.notes))))
 
 
 def _warn(failure: Failure) -> None:
@@ -106,6 +144,8 @@ def _open_labelled(
     labels: Any,
     classes: Any,
     background: str | None,
+    instances: Sequence[str],
+    group: str | None,
     options: ReadOptions,
     channel_axis: int,
 ) -> tuple[LabelledImages, Callable[..., Sample]]:
@@ -115,7 +155,7 @@ def _open_labelled(
 
         if not is_dataset(Path(images)):
             raise ImgfeatError(f"{images} is not a dataset. Give the labels after the images.")
-        if classes or background or options != ReadOptions():
+        if classes or background or instances or group or options != ReadOptions():
             raise ImgfeatError(
                 f"{images} has its classes, background, axes and channels fixed. Leave those "
                 "options out, or give them to `imgfeat dataset build`."
@@ -132,14 +172,21 @@ def _open_labelled(
             Path(labels),
             classes=Path(classes) if classes else None,
             background=background,
+            instances=instances or None,
             options=options,
         )
     else:
         names = Path(classes) if isinstance(classes, str | PathLike) else classes
         labelled = labelled_arrays(
-            images, labels, names=names, background=background, channel_axis=channel_axis
+            images,
+            labels,
+            options=options,
+            names=names,
+            background=background,
+            instances=instances or None,
+            channel_axis=channel_axis,
         )
-    return labelled, partial(split_and_sample, labelled, reach=_SPLIT_REACH)
+    return labelled, partial(split_and_sample, labelled, reach=_SPLIT_REACH, group=group)
 
 
 def _open_unlabelled(

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
-from imgfeat.images import in_memory
 from imgfeat.layers import Table
 from imgfeat.legend import Legend
 from imgfeat.model import Model
@@ -20,7 +21,7 @@ from imgfeat.scores import Scores, confusion
 _SHARPNESS = 4
 _PATCH_SIDE = 128  # points this near each other are not independent
 _IMAGES_ENOUGH = 8  # from so many on, whole images are the independent units
-_MOST_GROUPS = 32
+_MOST_GROUPS, _RESAMPLES = 64, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,63 +33,74 @@ class ValidationPredictions:
     numbers: NDArray[np.int64]  # of the classes
 
     @classmethod
-    def concatenate(cls, parts: Sequence["ValidationPredictions"]) -> Self:
+    def concatenate(cls, given: Sequence["ValidationPredictions | None"]) -> Self | None:
+        if not (parts := [part for part in given if part is not None]):
+            return None
         columns = ([getattr(part.points, c.name) for part in parts] for c in fields(Points))
         points = Points(*map(np.concatenate, columns))
         return cls(points, np.concatenate([p.probabilities for p in parts]), parts[0].numbers)
 
-    def adjust(self, *, power: float = 1.0, odds: Table | float = 1.0) -> Self:
-        chances = (self.probabilities * odds) ** power + 1e-30
-        return replace(self, probabilities=chances / chances.sum(axis=1, keepdims=True))
+    def mix(self, other: Self, weight: float) -> Self:
+        """The weighted geometric mean with another model's predictions of the same points."""
+        own, others = (np.log(each.probabilities + 1e-4) for each in (self, other))
+        return replace(self, probabilities=softmax(own + weight * (others - own), axis=1))
 
     def scores(self, legend: Legend) -> Scores:
         predicted = self.numbers[self.probabilities.argmax(axis=1)]
         return Scores.of(confusion(self.points.label, predicted, self.points.weight), legend)
 
-    def gain_over(self, other: "ValidationPredictions", shares: Table) -> tuple[float, float]:
-        """The gain in the mean of mIoU and accuracy, and its jackknife standard error.
+    def merits(self, shares: Table) -> Table:
+        """The mean of mIoU and accuracy: on all points, and then on each resample of them.
 
         Classes count as if they had these shares (by label), not their shares of the strokes.
         """
-        gains = self._merits(shares) - other._merits(shares)
-        return float(gains[0]), float(gains[1:].std() * np.sqrt(len(gains) - 2))
-
-    def error(self, shares: Table) -> float:
-        """The share of wrong labels, with classes weighted likewise."""
-        wrong = self.probabilities.argmax(axis=1) != self._true_classes
-        return float(np.average(wrong, weights=self._weights(shares)))
-
-    def log_loss(self, shares: Table) -> float:
-        """The mean negative log-probability of the truth, with classes weighted likewise."""
-        chances = self.probabilities[np.arange(len(self.points)), self._true_classes]
-        return float(np.average(-np.log(chances + 1e-3), weights=self._weights(shares)))
-
-    def _merits(self, shares: Table) -> Table:
-        """On all points, and then without each group in turn."""
-        votes = self.adjust(power=_SHARPNESS).probabilities * self._weights(shares)[:, None]
-        groups, classes = self._groups(), len(self.numbers)
-        cells, size = groups * classes + self._true_classes, (groups.max() + 1) * classes
-        by_group = np.stack([np.bincount(cells, column, size) for column in votes.T], axis=1)
-        by_group = by_group.reshape(-1, classes, classes)
-        counts = np.concatenate([by_group.sum(axis=0)[None], by_group.sum(axis=0) - by_group])
+        counts = self.resampled_confusions(self._power(_SHARPNESS) * self._weights(shares)[:, None])
         hits, true = np.diagonal(counts, axis1=1, axis2=2), counts.sum(axis=2)
         ious = hits / (true + counts.sum(axis=1) - hits + 1e-12)
-        merits: Table = ious[:, true[0] > 0].mean(axis=1) + hits.sum(axis=1) / (
-            true.sum(axis=1) + 1e-12
-        )
-        return merits / 2
+        miou = ious.sum(axis=1) / (true > 0).sum(axis=1)
+        merits: Table = (miou + hits.sum(axis=1) / true.sum(axis=1)) / 2
+        return merits
 
+    def resampled_confusions(self, votes: Table) -> Table:
+        """Sums of (point, class) votes as (1 + resample, true, predicted), all points first."""
+        groups, classes = self._groups % _MOST_GROUPS, len(self.numbers)
+        count = int(groups.max()) + 1
+        cells = groups * classes + self._true_classes
+        by_group = np.stack([np.bincount(cells, each, count * classes) for each in votes.T], axis=1)
+        draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+        summed = np.vstack([np.ones(count), draws]) @ by_group.reshape(count, -1)
+        return np.asarray(summed.reshape(-1, classes, classes))
+
+    def log_loss(self, shares: Table, power: float) -> float:
+        """The mean negative log-probability of the truth, with classes weighted by shares."""
+        of_truth = self._power(power)[np.arange(len(self.points)), self._true_classes]
+        return float(np.average(-np.log(of_truth + 1e-3), weights=self._weights(shares)))
+
+    @property
+    def patch_count(self) -> int:
+        """About how many independent places the points lie in."""
+        return len(np.unique(self._patches))
+
+    @cached_property
+    def _patches(self) -> NDArray[np.int64]:
+        example, row, col = self.points.example.astype(np.int64), self.points.row, self.points.col
+        return (example << 20 | row // _PATCH_SIDE) << 20 | col // _PATCH_SIDE
+
+    @cached_property
     def _groups(self) -> NDArray[np.intp]:
-        keys = self.points.example.astype(np.int64)
-        if len(np.unique(keys)) < _IMAGES_ENOUGH:
-            keys = (
-                keys << 20 | self.points.row // _PATCH_SIDE
-            ) << 20 | self.points.col // _PATCH_SIDE
-        return np.unique(keys, return_inverse=True)[1] % _MOST_GROUPS
+        is_by_image = len(np.unique(self.points.example)) >= _IMAGES_ENOUGH
+        return np.unique(
+            self.points.example if is_by_image else self._patches, return_inverse=True
+        )[1]
 
     @property
     def _true_classes(self) -> NDArray[np.intp]:
         return np.searchsorted(self.numbers, self.points.label)
+
+    def _power(self, power: float) -> Table:
+        raised: Table = self.probabilities**power + 1e-30
+        raised /= raised.sum(axis=1, keepdims=True)
+        return raised
 
     def _weights(self, shares: Table) -> Table:
         labels, weights = self.points.label, self.points.weight
@@ -100,28 +112,15 @@ class ValidationPredictions:
 class ValidationSet:
     sites: Sequence[TrainingWindow]
 
-    def in_memory(self) -> Self:
-        """With the pixels decoded, for judging many models."""
-        sources = {site.source for site in self.sites}
-        held = {source: replace(source, raster=in_memory(source.raster)) for source in sources}
-        return replace(self, sites=[replace(s, source=held[s.source]) for s in self.sites])
-
-    def answers(self, model: Model) -> ValidationPredictions | None:
+    def predictions(self, model: Model) -> ValidationPredictions | None:
         parts = []
         for site in self.sites:
+            found = site.predict(model, probabilities=True)
             assert site.points is not None
-            normalisation = site.source.normalisations[model.describer.scaling.per_image]
-            found = model.predict(
-                site.source.raster, site.window, normalisation, probabilities=True
-            )
             assert found.probabilities is not None
             rows, cols = site.points.row - site.window.top, site.points.col - site.window.left
-            valid = found.labels[rows, cols] > 0
-            if valid.any():
-                chances = found.probabilities[:, rows[valid], cols[valid]].T.astype(np.float64)
-                parts.append(
-                    ValidationPredictions(
-                        site.points[valid], chances, np.array(model.legend.numbers)
-                    )
-                )
-        return ValidationPredictions.concatenate(parts) if parts else None
+            if (valid := found.labels[rows, cols] > 0).any():
+                table = found.probabilities[:, rows[valid], cols[valid]].T.astype(np.float64)
+                numbers = np.array(model.legend.numbers)
+                parts.append(ValidationPredictions(site.points[valid], table, numbers))
+        return ValidationPredictions.concatenate(parts)

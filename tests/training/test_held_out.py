@@ -27,17 +27,17 @@ def sample():
 
 
 def scored_model_and_record(sample, images, truth):
-    scored, answers = [], validation.ValidationSet.answers
+    scored, predictions = [], validation.ValidationSet.predictions
 
-    def watched(judge, model):
-        if all((site.points.role == Role.TEST).all() for site in judge.sites):
+    def watched(held_out, model):
+        if all((site.points.role == Role.TEST).all() for site in held_out.sites):
             scored.append(model)
-        return answers(judge, model)
+        return predictions(held_out, model)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(job, "split_and_sample", lambda *_, **__: sample)
-        patch.setattr(validation.ValidationSet, "answers", watched)
-        model = imgfeat.train(list(images), list(truth), quick=True, bank="thesis")
+        patch.setattr(validation.ValidationSet, "predictions", watched)
+        model = imgfeat.train(list(images), list(truth), quick=True, spatial=True, bank="thesis")
     (only,) = scored
     return only.fingerprint, model.training
 

@@ -158,8 +158,11 @@ def test_a_wild_pixel_does_not_set_the_scale(dtype, wild):
 
     pixels, labels = stroked(1)
     pixels = dim(pixels)
+    clean = quickly(pixels, labels)
     pixels[0, 0] = wild
-    assert accuracy(quickly(pixels, labels), dim) > 0.8
+    model = quickly(pixels, labels)
+    assert_allclose(model.describer.scaling.deviations, clean.describer.scaling.deviations, 0.05)
+    assert accuracy(model, dim) > max(accuracy(clean, dim) - 0.03, 0.75)
 
 
 def test_a_grey_image_with_a_thin_coloured_mark_is_learned():

@@ -38,6 +38,12 @@ class Device:
         return torch.zeros(shape, dtype=torch.float32, device=self.name)
 
 
+def keep_to_one_thread() -> None:
+    """For a thread that starts and ends within another's `one_thread`."""
+    torch.get_num_threads()  # a new thread's first call takes up the process's setting
+    torch.set_num_threads(1)
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Keep torch to the calling thread, then put its setting back.

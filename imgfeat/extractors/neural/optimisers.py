@@ -162,6 +162,50 @@ def minibatches(
             yield batch
 
 
+class AdamW:
+    """Loshchilov and Hutter's AdamW, for one vector of weights."""
+
+    def __init__(self, like: torch.Tensor) -> None:
+        self._mean, self._square, self._root = (torch.zeros_like(like) for _ in range(3))
+        self._steps = 0
+
+    def step(
+        self, weights: torch.Tensor, gradient: torch.Tensor, rate: float, decay: float
+    ) -> None:
+        self._steps += 1
+        gradient += 1e-15  # a dead unit's moments would otherwise decay into slow subnormals
+        torch.add(gradient, self._mean, alpha=_MOMENTUM, out=self._mean)
+        self._square.mul_(_SQUARE_MOMENTUM).addcmul_(gradient, gradient)
+        # Both are plain decaying sums; these factors turn them into unbiased averages.
+        to_mean = (1 - _MOMENTUM) / (1 - _MOMENTUM**self._steps)
+        to_root = math.sqrt((1 - _SQUARE_MOMENTUM) / (1 - _SQUARE_MOMENTUM**self._steps))
+        torch.sqrt(self._square, out=self._root).add_(_EPSILON / to_root)
+        weights.mul_(1 - rate * decay).addcdiv_(
+            self._mean, self._root, value=-rate * to_mean / to_root
+        )
+
+
+class Muon:
+    """Jordan's Muon: Nesterov momentum, with each matrix of it made nearly orthogonal.
+
+    The vector holds runs of matrices, of the ``shapes`` (matrix, output, input).
+    """
+
+    def __init__(self, like: torch.Tensor, shapes: list[tuple[int, int, int]]) -> None:
+        self._mean, self._shapes = torch.zeros_like(like), shapes
+
+    def step(self, weights: torch.Tensor, gradient: torch.Tensor, rate: float) -> None:
+        self._mean.lerp_(gradient + 1e-15, 1 - _MOMENTUM)
+        sizes = [math.prod(shape) for shape in self._shapes]
+        runs = gradient.lerp(self._mean, _MOMENTUM).split(sizes)
+        for shape, run, target in zip(self._shapes, runs, weights.split(sizes), strict=True):
+            x = run.view(shape) / (run.view(shape).norm(dim=(1, 2), keepdim=True) + 1e-7)
+            for _ in range(4):  # Newton-Schulz, with the coefficients that converge soonest
+                gram = x @ x.mT
+                x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+            target.sub_(x.ravel(), alpha=rate)
+
+
 def adamw(
     loss: Loss,
     batches: Iterator[Batch],
@@ -171,20 +215,13 @@ def adamw(
     decay: float,
     watch: EarlyStopping,
 ) -> None:
-    """Loshchilov and Hutter's AdamW, in place on the network's one weight vector."""
-    device, weights, gradient = loss.network.device, loss.network.weights, loss.network.gradient
-    mean, square, root = (device.zeros(len(weights)) for _ in range(3))
-    for step, batch in enumerate(islice(batches, steps), 1):
+    """Train in place on the network's one weight vector."""
+    weights, optimiser = loss.network.weights, AdamW(loss.network.weights)
+    for step, batch in enumerate(islice(batches, steps)):
         loss(batch, value=False)
-        gradient += 1e-15  # a dead unit's moments would otherwise decay into slow subnormals
-        torch.add(gradient, mean, alpha=_MOMENTUM, out=mean)
-        square.mul_(_SQUARE_MOMENTUM).addcmul_(gradient, gradient)
-        # Both are plain decaying sums; these factors turn them into unbiased averages.
-        to_mean = (1 - _MOMENTUM) / (1 - _MOMENTUM**step)
-        to_root = math.sqrt((1 - _SQUARE_MOMENTUM) / (1 - _SQUARE_MOMENTUM**step))
-        now = rate * one_cycle((step - 0.5) / steps)
-        torch.sqrt(square, out=root).add_(_EPSILON / to_root)
-        weights.mul_(1 - now * decay).addcdiv_(mean, root, value=-now * to_mean / to_root)
+        optimiser.step(
+            weights, loss.network.gradient, rate * one_cycle((step + 0.5) / steps), decay
+        )
         if watch():
             break
 

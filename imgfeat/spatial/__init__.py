@@ -1,0 +1,1 @@
+"""Training the spatial stage in torch. `imgfeat.engine.spatial` runs it without."""

@@ -1,0 +1,62 @@
+"""Biases that give each class its true area.
+
+Strokes over-represent rare classes, and a model that treats all classes alike fattens them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import softmax
+
+from imgfeat.layers import Table
+from imgfeat.model import Model
+from imgfeat.pipelines.training.image_windows import TrainingWindow
+from imgfeat.pipelines.training.validation import ValidationSet
+
+_PIXELS = 30_000
+_SHARE_POWER = 0.93  # just under 1, at which a class that is hard to tell could fade away
+_LEAST_SHARE = 0.001
+_SHARPNESS = 5  # counts pixels nearly as hard labels do, but smoothly
+_MOST_BIAS = 3.0
+
+
+def bias_from_labels(model: Model, labelled: ValidationSet) -> Table:
+    """Where labels cover the images, the areas are known."""
+    found = labelled.predictions(model)
+    if found is None:
+        return np.zeros(len(model.legend.classes))
+    step = len(found.points) // _PIXELS + 1
+    points, scores = found.points[::step], np.log(found.probabilities[::step] + 1e-12)
+    weights = points.weight / points.weight.sum()
+    return _match(scores, weights, weights @ np.equal.outer(points.label, found.numbers))
+
+
+def bias_from_pixels(model: Model, applied: Table, sites: Sequence[TrainingWindow]) -> Table:
+    """Estimate the areas from unlabelled pixels by the EM of Saerens et al. (2002).
+
+    ``applied`` is the log of the class priors that the model already holds.
+    """
+    step = int((sum(site.area for site in sites) / _PIXELS) ** 0.5) | 1
+    parts = []
+    for site in sites:
+        found = site.predict(model, probabilities=True)
+        assert found.probabilities is not None
+        parts.append(found.probabilities[:, ::step, ::step][:, found.labels[::step, ::step] > 0].T)
+    scores = np.log(np.concatenate(parts) + 1e-12)
+    if not len(scores):
+        return np.zeros_like(applied)
+    shares = np.exp(scores).mean(axis=0)
+    for _ in range(6):
+        priors = _SHARE_POWER * np.log(np.maximum(shares, _LEAST_SHARE))
+        shares = softmax(scores - applied + priors, axis=1).mean(axis=0)
+    return _match(scores, np.full(len(scores), 1 / len(scores)), shares)
+
+
+def _match(scores: Table, weights: Table, shares: Table) -> Table:
+    """What to add to (pixel, class) log-probabilities so that the labels have these shares."""
+    bias = np.zeros(len(shares))
+    for _ in range(25):
+        found = weights @ softmax(_SHARPNESS * (scores + bias), axis=1)
+        bias += 0.6 * np.log((shares + 1e-5) / (found + 1e-5))
+        bias = (bias - bias @ shares).clip(-_MOST_BIAS, _MOST_BIAS)
+    return bias

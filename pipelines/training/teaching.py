@@ -1,0 +1,30 @@
+"""Pseudo-labels: what two models that err in different ways agree on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from imgfeat.legend import Labels
+from imgfeat.model import Model
+from imgfeat.pipelines.training.image_windows import TrainingWindow
+
+_LEAST_LEAD = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Teacher:
+    """Context offers shortcuts, which a ``local`` model that sees none cannot take."""
+
+    model: Model
+    local: Model | None = None
+
+    def pseudo_labels(self, site: TrainingWindow) -> Labels:
+        """The model's labels where it is sure and is not contradicted, and 0 elsewhere."""
+        found = site.predict(self.model, uncertainty=True)
+        assert found.uncertainty is not None
+        kept = found.uncertainty < 1 - _LEAST_LEAD
+        if self.local is not None:
+            local = site.predict(self.local, uncertainty=True)
+            assert local.uncertainty is not None
+            kept &= (local.labels == found.labels) | (local.uncertainty > 1 - _LEAST_LEAD)
+        return np.asarray(found.labels * kept)

@@ -1,0 +1,113 @@
+"""Training the spatial stage."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from plain_maths import describer_of, mottled, planes_of, random_model
+from scipy.ndimage import gaussian_filter
+from scipy.special import softmax
+from skimage.draw import disk
+from stroked import stroked
+
+import imgfeat
+from imgfeat.engine.spatial import SpatialStage
+from imgfeat.extractors.neural.devices import Device
+from imgfeat.pipelines.training.crops import interior_of
+from imgfeat.spatial.fitting import _head_pixels
+from imgfeat.spatial.network import UNet
+from imgfeat.spatial.patches import LabelledCrop, Patches, PatchSampler
+
+
+def test_the_exported_layers_give_what_the_trained_network_gives():
+    model, pixels, network = (
+        random_model(describer_of(3, "thesis")),
+        mottled((64, 64), 3),
+        UNet(3, 3),
+    )
+    random = np.random.default_rng(0)
+    weights = network.initial_weights(random)
+    weights = torch.tensor(weights + random.normal(0, 0.05, len(weights)), dtype=torch.float32)
+    planes = np.moveaxis(planes_of(pixels, model.describer.scaling)[:3], 0, 2)
+    planes = np.pad(planes, ((2, 2), (2, 2), (0, 0)), "reflect")[None].astype(np.float32)
+    # Many copies, so that the batch's variances and their unbiased estimates agree.
+    batch, statistics = torch.tensor(planes).expand(64, -1, -1, -1), network.new_statistics(weights)
+    context = network.context(network.split(weights), batch, statistics, 1.0)
+    at = _head_pixels(Patches(planes, None, None, None), np.arange(64 * 64), Device())
+    expected = softmax(network.head(network.split(weights), context, at).numpy(), axis=1)
+    stage = SpatialStage(*network.export(weights, statistics), diabolo_weight=0)
+    found = replace(model, spatial=stage).probabilities(pixels).reshape(-1, 3)
+    assert expected.std(axis=0).min() > 0.003
+    assert_allclose(found, expected, atol=3e-4)
+
+
+@pytest.mark.parametrize("depth", [1, 3, 6])
+def test_a_patchs_labels_lie_on_their_pixels(depth):
+    labels = 1 + (gaussian_filter(np.random.default_rng(0).normal(size=(300, 90)), 4) > 0)
+    planes = np.repeat(labels[..., None] * 20.0 - 30, depth, axis=2).astype(np.float32)
+    sampler = PatchSampler(
+        [LabelledCrop(planes, labels.astype(np.uint8))], np.ones(depth), upright=False
+    )
+    patches = sampler.draw(40, np.random.default_rng(1), is_late=False)
+    agree = (patches.planes[:, 2:-2, 2:-2] > 0) == (patches.labels == 2)[..., None]
+    assert agree.mean() > 0.99
+
+
+def rings_and_cups(seed):
+    """Alike in brightness: only the shape around a pixel tells a closed hole from an open one."""
+    random, pixels, truth = (
+        np.random.default_rng(seed),
+        np.zeros((160, 160)),
+        np.ones((160, 160), "u1"),
+    )
+    for centre in np.indices((5, 5)).reshape(2, -1).T * 32 + random.integers(13, 19, (25, 2)):
+        pixels[disk(centre, 11)], pixels[disk(centre, 7)] = 1, 0
+        if random.random() < 0.5:
+            angle = random.uniform(0, 2 * np.pi)
+            pixels[disk(centre + 9 * np.array([np.cos(angle), np.sin(angle)]), 4)] = 0
+        else:
+            truth[disk(centre, 7)] = 2
+    return np.uint8(80 + 90 * pixels + random.normal(0, 8, pixels.shape)), truth
+
+
+def test_it_learns_shapes_and_gives_true_areas():
+    (pixels, truth), (new, wanted) = rings_and_cups(0), rings_and_cups(1)
+    model = imgfeat.train(pixels, truth)
+    found = model.segment(new) == 2
+    assert (found & (wanted == 2)).sum() / (found | (wanted == 2)).sum() > 0.9
+    assert found.sum() == pytest.approx((wanted == 2).sum(), rel=0.05)
+    assert "spatial stage       weight 0." in model.training["report"]
+
+
+def test_threads_change_no_byte_and_many_channels_are_projected():
+    pixels, labels = stroked(1)
+    pixels = np.dstack([pixels] * 4) + np.random.default_rng(0).integers(0, 9, (56, 64, 12))
+    one, three = (
+        imgfeat.train(pixels, labels, quick=True, spatial=True, workers=n) for n in (1, 3)
+    )
+    assert one.spatial.inputs == 13
+    assert one.fingerprint == three.fingerprint
+
+
+def test_the_controls_reach_the_model():
+    pixels, labels = stroked(1)
+    plain = imgfeat.train(pixels, labels, quick=True, smoothing=0, normalise=True)
+    assert (plain.spatial, plain.smoothing.gaps, plain.describer.scaling.per_image) == (
+        None,
+        (),
+        True,
+    )
+    smooth = imgfeat.train(pixels, labels, quick=True, spatial=True, smoothing=9)
+    assert smooth.spatial.smoothing.sigma(0) == pytest.approx(9, rel=0.1)
+    assert smooth.smoothing.sigma(smooth.describer.bank.finest_grid) == pytest.approx(9, rel=0.15)
+    with pytest.raises(imgfeat.ImgfeatError, match="--smoothing a sigma from 0 to 64"):
+        imgfeat.train(pixels, labels, smoothing=-1)
+
+
+def test_each_objects_interior_runs_from_its_rim_to_its_core():
+    objects = np.zeros((9, 20), np.int32)
+    objects[1:8, 1:8], objects[3:6, 8:11] = 70_000, 4
+    interior = interior_of(objects)
+    assert interior[4, :12].tolist() == [0, 36, 109, 181, 254, 181, 109, 36, 85, 254, 85, 0]
