@@ -26,7 +26,9 @@ def nothing_remembered(monkeypatch):
 
 @pytest.fixture
 def small_transformer(monkeypatch):
-    config = Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=2)
+    config = Dinov2Config(
+        hidden_size=384, num_hidden_layers=1, num_attention_heads=2, patch_size=14
+    )
     with torch.random.fork_rng():
         torch.manual_seed(0)
         network = Dinov2Model(config).eval()
