@@ -47,12 +47,16 @@ class SourceFile:
 
     def read_content(self) -> str:
         """As the stamp, but the same for a copy."""
-        files = image_files(self.path, self.options)
+        files = [self.path] if self._is_alone() else image_files(self.path, self.options)
         # A file of many series would be read through once for each.
         is_series = len(files) == 1 and files[0] != self.path
         return _joined(list(map(stamp if is_series else content_stamp, files)), self.options)
 
     def has_changed(self) -> bool:
         """Since ``content`` was read. Backup and cloud tools change dates alone."""
-        is_touched = image_stamp(self.path, self.options) != self.stamp
+        is_touched = not self._is_alone() and image_stamp(self.path, self.options) != self.stamp
         return is_touched and self.read_content() != self.content
+
+    def _is_alone(self) -> bool:
+        """Whether it is one untouched file, which spares looking for sidecars again."""
+        return stamp(self.path, is_input=True) == self.stamp != ""

@@ -198,7 +198,7 @@ def apply_sidecars(path: Path, stored: StoredImage, sidecars: dict[str, Path]) -
     if not place and "world" in sidecars:
         place = Georeference(_world_file_transform(sidecars["world"]))
     is_certain = not place or not place.crs_tags or place.epsg in _KNOWN_WITHOUT_GDAL
-    if _has_gdal() and ("aux" in sidecars or not is_certain):
+    if ("aux" in sidecars or not is_certain) and _has_gdal():
         stored, place = _ask_gdal(path, stored, place, sidecars.get("aux"))
     elif "aux" in sidecars:
         place = _without_gdal(stored, place, sidecars["aux"])
