@@ -1,5 +1,6 @@
 """The main job on the bundled samples, and on Lena and Delft where those can be had."""
 
+import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +14,10 @@ from imgfeat.images import find_images, open_mask, open_raster, overlay, thumbna
 from imgfeat.images.thumbnails import resize_labels
 from imgfeat.pipelines.experiments import photographs
 from imgfeat.pipelines.scheduling import Progress
-from imgfeat.pipelines.segmenting import segment
+from imgfeat.pipelines.segmenting import SUMMARY, segment
 from imgfeat.pipelines.training import train
 from imgfeat.reports.html import inline_picture, write_page
-from imgfeat.sample_images import FOLDER, NAMES
+from imgfeat.sample_images import COUNTABLE, FOLDER, NAMES
 from imgfeat.windows import Window
 
 PAGE = "demo.html"
@@ -31,6 +32,7 @@ class Subject:
     name: str
     labelled: LabelledImages
     images: Path
+    countable: tuple[str, ...] = ()
 
 
 class _DemoRow(NamedTuple):
@@ -44,7 +46,8 @@ class _DemoRow(NamedTuple):
 def samples() -> Iterator[Subject]:
     for name in NAMES:
         images = FOLDER / name / "images"
-        yield Subject(name, load_labelled(images, FOLDER / name / "labels"), images)
+        labelled = load_labelled(images, FOLDER / name / "labels")
+        yield Subject(name, labelled, images, COUNTABLE.get(name, ()))
 
 
 def thesis_subjects(out: Path) -> Iterator[Subject]:
@@ -66,19 +69,29 @@ def make_maps(
     progress: Progress | None = None,
 ) -> Path:
     """Train, save and segment under ``out / subject.name``; gives the overlays' folder."""
-    folder = out / subject.name
-    model = train(subject.labelled, quick=quick, workers=workers, progress=progress)
+    folder, countable = out / subject.name, subject.countable
+    model = train(
+        subject.labelled, separate=countable, quick=quick, workers=workers, progress=progress
+    )
     model.save(folder / MODEL)
-    outcome = segment(model, subject.images, folder, overlay=True, workers=workers)
+    outcome = segment(model, subject.images, folder, overlay=True, objects=bool(countable), workers=workers)
     if outcome.failures:
         raise ImgfeatError(outcome.failures[0].message)
     return folder / "overlays"
 
 
+def counts(subject: Subject, out: Path) -> list[str]:
+    """What `make_maps` counted, such as ``coin count: 24``."""
+    with (out / subject.name / SUMMARY).open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    columns = (f"{name} count" for name in subject.countable)
+    return [f"{column}: {sum(int(row[column]) for row in rows)}" for column in columns]
+
+
 def write_gallery(subjects: list[Subject], out: Path) -> Path:
     """One page with each image's drawn regions beside its map."""
     sections = [
-        (subject.name, subject.labelled.legend, list(_rows(subject, out))) for subject in subjects
+        (subject.name, subject.labelled.legend, list(_rows(subject, out)), counts(subject, out)) for subject in subjects
     ]
     write_page(out / PAGE, "demo.html", sections=sections)
     return out / PAGE
@@ -95,5 +108,6 @@ def _rows(subject: Subject, out: Path) -> Iterator[_DemoRow]:
         drawn = overlay(rgb, resize_labels(strokes, rgb.shape), legend)
         mapped = open_mask(out / subject.name / "labels" / f"{path.stem}.png")
         labels = resize_labels(mapped.read(whole), rgb.shape)
-        pictures = drawn, overlay(rgb, labels, legend), legend.palette[labels]
+        tinted = open_raster(out / subject.name / "overlays" / f"{path.stem}.png")
+        pictures = drawn, thumbnail(tinted, _PICTURE_SIDE), legend.palette[labels]
         yield _DemoRow(path.name, example is not None, *map(inline_picture, pictures))

@@ -3,4 +3,5 @@
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-NAMES = ("palace", "astronaut", "textures")  # each holds images/, labels/ and labelmap.txt
+NAMES = ("palace", "astronaut", "textures", "coins")  # each has images/, labels/, labelmap.txt
+COUNTABLE = {"coins": ("coin",)}

@@ -33,7 +33,8 @@ def demo(
         for subject in chain(job.samples(), () if offline else job.thesis_subjects(output)):
             say(f"Learning {subject.name}: {', '.join(subject.labelled.legend.names)}")
             make = partial(job.make_maps, subject, output, quick=quick, workers=workers)
-            print(f"{subject.name}: {run_job('Training', make)}", flush=True)
+            overlays = run_job("Training", make)
+            print(f"{subject.name}: {overlays}", *job.counts(subject, output), sep="\n", flush=True)
             done.append(subject)
     except PhotographsUnavailable as error:
         missing = "Delft" if done[-1].name == "lena" else "Lena and Delft"
