@@ -138,7 +138,7 @@ def evaluate(
         if labelled.instances:
             from imgfeat.pipelines.evaluation.objects import score_objects
 
-            scores = score_objects(model, labelled, reading, scale, execution, progress)
+            scores = score_objects(model, labelled, scale, execution, progress)
             evaluation = evaluation.with_objects(scores)
         if html is not None:
             examples = {example.name: example for example in labelled.examples}

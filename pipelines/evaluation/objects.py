@@ -1,10 +1,10 @@
 """Scoring a model's objects against outlined ones."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from imgfeat.annotations import Example, LabelledImages
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import Geometry, open_image
+from imgfeat.images import Geometry
+from imgfeat.images.planes import PlaneRaster
 from imgfeat.images.raster import Raster
 from imgfeat.model import Model
 from imgfeat.model.prepared import working_scale
 from imgfeat.objects.blocks import Scratch, bands
 from imgfeat.objects.components import Regions
 from imgfeat.objects.matching import UNKNOWN, ObjectCounts, match_objects
-from imgfeat.options import ReadOptions
 from imgfeat.pipelines.scheduling import Execution, Progress, Runner, task
 from imgfeat.pipelines.segmenting.objects import ImageObjects, volume_planes
 from imgfeat.pipelines.segmenting.tiles import PlaneOptions, predict_tile, prepare_plane
@@ -39,13 +39,12 @@ class _OutlinedVolume(NamedTuple):
 def score_objects(
     model: Model,
     labelled: LabelledImages,
-    reading: ReadOptions,
     scale: float | None,
     execution: Execution,
     progress: Progress | None,
 ) -> dict[str, ObjectCounts | Failure]:
     """By image or volume, for those whose labels tell objects apart."""
-    volumes, shared = list(_outlined_volumes(labelled.examples, reading)), execution.share(model)
+    volumes, shared = list(_outlined_volumes(labelled.examples)), execution.share(model)
     arguments = labelled.instances, scale, execution.inner_runner
     tasks = (task(_score, shared, volume, *arguments) for volume in volumes)
     scores = {}
@@ -57,24 +56,26 @@ def score_objects(
     return scores
 
 
-def _outlined_volumes(
-    examples: Sequence[Example], reading: ReadOptions
-) -> Iterator[_OutlinedVolume]:
-    for path, group in groupby((e for e in examples if e.objects), lambda example: example.path):
-        if path is None:
-            for example in group:
-                shape, planes = example.raster.shape, [example.raster]
-                yield _OutlinedVolume(example.name, Geometry(shape), planes, {0: example})
+def _outlined_volumes(examples: Sequence[Example]) -> Iterator[_OutlinedVolume]:
+    """Planes of one volume have names that differ only in their depth, like cells.tif#T0Z3."""
+    by_volume = defaultdict(list)
+    for example in examples:
+        if example.objects:
+            name = re.sub(r"(#[TI\d]*)Z\d+([TI\d]*)$", r"\1\2", example.name).removesuffix("#")
+            by_volume[name].append(example)
+    for name, group in by_volume.items():
+        raster, by_plane = group[0].raster, {example.plane: example for example in group}
+        if not isinstance(raster, PlaneRaster):
+            yield _OutlinedVolume(name, Geometry(raster.shape), [raster], {0: group[0]})
             continue
-        image, by_plane = open_image(path, reading), {example.plane: example for example in group}
-        for numbers in volume_planes(image.geometry):
-            if inside := {at: by_plane[n] for at, n in enumerate(numbers) if n in by_plane}:
-                geometry = replace(image.geometry, stack={"Z": len(numbers)})
-                name = inside[min(inside)].name
-                if len(numbers) > 1:  # its planes are named like cells.tif#T0Z3
-                    file, _, place = name.rpartition("#")
-                    name = f"{file}#{re.sub(r'Z[0-9]+', '', place)}".removesuffix("#")
-                yield _OutlinedVolume(name, geometry, [image.planes[n] for n in numbers], inside)
+        geometry = raster.stored.upright
+        numbers = next(each for each in volume_planes(geometry) if raster.plane in each)
+        yield _OutlinedVolume(
+            name,
+            replace(geometry, stack={"Z": len(numbers)}),
+            list(map(raster.at, numbers)),
+            {at: by_plane[number] for at, number in enumerate(numbers) if number in by_plane},
+        )
 
 
 def _score(

@@ -48,3 +48,11 @@ def test_a_volumes_objects_are_counted_once(tmp_path):
         threshold_model(), tmp_path / "images", tmp_path / "objects", instances="cell"
     )
     assert result.objects == {"a.ome.tif": (2, 2, 2, 2, 0, 0)}
+
+
+def test_so_are_those_of_a_volume_in_an_array():
+    numbers = balls((26, 40, 60), [(13, 20, 15), (13, 20, 32)], 10)
+    result = evaluate(
+        threshold_model(), np.uint8((numbers > 0) * 200 + 20), numbers, instances="cell"
+    )
+    assert result.objects == {"image 0": (2, 2, 2, 2, 0, 0)}
