@@ -17,7 +17,7 @@ from imgfeat.objects.watershed import ObjectMaps, find_objects
 # As shares of a typical radius; the least is taken from the image with the smallest objects.
 _LEAST_RADIUS = 0.4
 _PINHOLE_RADIUS = 0.15
-_CLEAR_GAIN = 0.002
+_CLEAR_LOSS = 0.002
 
 
 class TrainingMap(NamedTuple):
@@ -68,14 +68,14 @@ def learn_separation(
 def _learn(maps: list[ObjectMaps], countable: Countable) -> Countable:
     """A hole may be the pale middle of one cell, or the gap between three.
 
-    Filling is right where it gives objects that are more like ellipses.
+    Holes are filled unless that gives objects that are less like ellipses.
     """
     sized = _with_sizes(maps, countable)[0]
     best = _with_sizes(maps, replace(sized, hole_radius=_PINHOLE_RADIUS * sized.radius))
     # A ring falls into arcs until its hole is filled, so its size only shows with wide filling.
     whole = _with_sizes(maps, replace(sized, hole_radius=3 * sized.radius))[0]
     filled = _with_sizes(maps, replace(whole, hole_radius=whole.radius))
-    if _mean_ellipticity(filled[1]) > _mean_ellipticity(best[1]) + _CLEAR_GAIN:
+    if _mean_ellipticity(filled[1]) > _mean_ellipticity(best[1]) - _CLEAR_LOSS:
         best = filled
     radii = ("radius", "least_radius", "hole_radius")
     rounded: dict[str, Any] = {name: round(getattr(best[0], name), 3) for name in radii}

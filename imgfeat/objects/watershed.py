@@ -1,8 +1,8 @@
 """From a label map to its objects, with those that touch told apart.
 
-Each countable pixel gets a height: its learned interior, or else its distance from the class's
-edge plus the class's log-odds. Basins of that relief are then merged, from the highest pass
-down, unless the pass is deep enough to be the neck between two objects.
+Each countable pixel gets a height: its distance from the class's edge, plus its learned interior
+or else the class's log-odds. Basins of that relief are then merged, from the highest pass down,
+unless the pass is deep enough to be the neck between two objects.
 """
 
 import math
@@ -30,8 +30,9 @@ from imgfeat.objects.separation import CUE_PER_LOGIT, Countable, Separation, is_
 
 _TOP = 2**16 - 1
 # How far below the lower peak a pass must lie, as a share of that peak.
-_NECK_DEPTH, _OUTLINED_NECK_DEPTH = 0.03, 0.25
-_CORE = 0.3  # the least interior at an outlined object's peak
+_NECK_DEPTH, _OUTLINED_NECK_DEPTH = 0.03, 0.15
+_CORE = 0.5  # the interior that an outlined object has to reach somewhere
+_INTERIOR_RADII = 0.7  # the height of an interior of 1; alone it is unsteady in large objects
 _USUAL_PAIR = 1.3  # in typical objects; larger pairs are parted more readily, smaller ones less
 _MOST_SIZE_EFFECT = 3.0
 _TRAINING_VOTES = 3  # the learned size counts as so many of an image's own objects
@@ -100,6 +101,8 @@ def find_objects(
     regions = find_basins(_Relief(maps, classes, countables), maps.shape, scratch, run)
     for countable in countables:
         regions = regions.merge(_object_roots(regions, maps, countable))
+        if countable.is_outlined:
+            regions = _with_cores(regions, maps, countable.classes[0])
     for countable in countables:
         if len(countable.classes) > 1:
             regions = _with_commonest_class(regions, maps, countable.classes)
@@ -150,7 +153,7 @@ class _Relief:
 
     def _margins(self, countable: Countable) -> tuple[int, ...]:
         blur = _GAUSSIAN_REACH * self._sigma(countable)
-        reach = blur + (0 if countable.is_outlined else self._farthest(countable))
+        reach = blur + self._farthest(countable)
         across = math.ceil(reach + blur) + self._widest_hole(countable) + 2 * _HOLE_RIM + 1
         return math.ceil(reach / self.maps.plane_step) + 1, across, across
 
@@ -179,15 +182,15 @@ class _Relief:
     def _heights(
         self, inside: NDArray[np.bool_], cues: NDArray[np.uint8], countable: Countable
     ) -> Heights:
-        if countable.is_outlined:
-            heights = cues * np.uint16(257)
-        else:
-            farthest = self._farthest(countable)
-            log_odds = np.arange(256) / CUE_PER_LOGIT / self.maps.scale
-            unit = _TOP / (farthest + log_odds[-1])
-            roots = (np.sqrt(np.arange(farthest**2 + 1)) * unit).astype(np.uint16)
-            heights = lookup(roots, _squared_distances(inside, farthest, self.maps.plane_step))
-            heights += lookup((log_odds * unit).astype(np.uint16), cues)
+        farthest = self._farthest(countable)
+        step = (
+            countable.radius * _INTERIOR_RADII / 255 if countable.is_outlined else 1 / CUE_PER_LOGIT
+        )
+        by_cue = np.arange(256) * step / self.maps.scale
+        unit = _TOP / (farthest + by_cue[-1])
+        roots = (np.sqrt(np.arange(farthest**2 + 1)) * unit).astype(np.uint16)
+        heights = lookup(roots, _squared_distances(inside, farthest, self.maps.plane_step))
+        heights += lookup((by_cue * unit).astype(np.uint16), cues)
         heights *= inside
         sigma = self._sigma(countable)
         for plane in heights:
@@ -254,11 +257,11 @@ def _object_roots(basins: Regions, maps: ObjectMaps, countable: Countable) -> In
     is_own = basins.kinds == countable.classes[0]
     contacts = np.ascontiguousarray(basins.contacts[:, is_own[basins.contacts[0]]])
     least = maps.size_of(countable.least_radius)
-    depth, core = (_OUTLINED_NECK_DEPTH, _CORE) if countable.is_outlined else (_NECK_DEPTH, 0.0)
+    depth = _OUTLINED_NECK_DEPTH if countable.is_outlined else _NECK_DEPTH
 
     def merge(usual_pair: float) -> tuple[Integers, Integers]:
         roots, sizes = np.arange(basins.count + 1), basins.sizes.copy()
-        _merge_basins(contacts, basins.peaks, depth, core * _TOP, usual_pair, least, roots, sizes)
+        _merge_basins(contacts, basins.peaks, depth, usual_pair, least, roots, sizes)
         return np.where(is_own & (sizes[roots] < least), 0, roots), sizes
 
     # Magnification and cell types vary, so an image's own objects say most about its sizes.
@@ -273,7 +276,6 @@ def _merge_basins(
     contacts: Integers,
     peaks: Integers,
     neck_depth: float,
-    core: float,
     usual_pair: float,
     least_size: float,
     roots: Integers,
@@ -287,12 +289,21 @@ def _merge_basins(
                 high, low = low, high
             effect = usual_pair / (sizes[high] + sizes[low]) if usual_pair else 1.0
             needed = neck_depth * min(max(effect, 1 / _MOST_SIZE_EFFECT), _MOST_SIZE_EFFECT)
-            is_one = peaks[low] < core or contacts[2, pair] > peaks[low] * (1 - needed)
+            is_one = contacts[2, pair] > peaks[low] * (1 - needed)
             if high != low and (min(sizes[high], sizes[low]) < least_size if by_size else is_one):
                 roots[low] = high
                 sizes[high] += sizes[low]
     for basin in range(len(roots)):
         roots[basin] = find_root(roots, basin)
+
+
+def _with_cores(objects: Regions, maps: ObjectMaps, kind: int) -> Regions:
+    """Without a core, the model saw the class there, but nothing like a whole object."""
+    assert maps.cues is not None
+    is_kept = objects.kinds != kind
+    for box in bands(maps.shape):
+        is_kept[objects[box][maps.cues[box] >= _CORE * 255]] = True
+    return objects.merge(np.arange(objects.count + 1) * is_kept)
 
 
 def _with_commonest_class(objects: Regions, maps: ObjectMaps, classes: tuple[int, ...]) -> Regions:

@@ -87,6 +87,7 @@ def test_a_learned_interior_parts_what_has_no_neck_and_joins_an_objects_classes(
     interior = sum(ndimage.distance_transform_edt(truth[0] == n) for n in (1, 2))[None] / 10
     seen = prediction(truth > 0, interior)
     seen.labels[(interior > 0.7) | ((truth == 2) & (interior > 0.15))] = 3
+    seen.labels[0, 26:, :12] = 2  # of the class, but with no core
     objects = separated(seen, learn_separation([seen], outlined=[2, 3]))
     assert match_objects([(truth, objects[WHOLE])])[:4] == (2, 2, 2, 2)
     assert objects.kinds[objects[WHOLE][0, 15, [15, 35]]].tolist() == [2, 3]
