@@ -74,7 +74,9 @@ def make_maps(
         subject.labelled, separate=countable, quick=quick, workers=workers, progress=progress
     )
     model.save(folder / MODEL)
-    outcome = segment(model, subject.images, folder, overlay=True, objects=bool(countable), workers=workers)
+    outcome = segment(
+        model, subject.images, folder, overlay=True, objects=bool(countable), workers=workers
+    )
     if outcome.failures:
         raise ImgfeatError(outcome.failures[0].message)
     return folder / "overlays"
@@ -91,7 +93,8 @@ def counts(subject: Subject, out: Path) -> list[str]:
 def write_gallery(subjects: list[Subject], out: Path) -> Path:
     """One page with each image's drawn regions beside its map."""
     sections = [
-        (subject.name, subject.labelled.legend, list(_rows(subject, out)), counts(subject, out)) for subject in subjects
+        (subject.name, subject.labelled.legend, list(_rows(subject, out)), counts(subject, out))
+        for subject in subjects
     ]
     write_page(out / PAGE, "demo.html", sections=sections)
     return out / PAGE
