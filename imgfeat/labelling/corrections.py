@@ -19,6 +19,7 @@ from imgfeat.windows import Window
 MOST_CORRECTED_PIXELS = 2**25
 _FIRST_REACH, _FARTHEST_REACH = 512, 2048  # from a click to the edge of its region
 _OBJECT_REACH = 256  # beyond a box or a line, within which an object that it meets must end
+_SLIVER_SHARE = 0.1  # of the piece that a line was meant to cut off; less is a slip of the hand
 
 ReadClasses = Callable[[Window], Labels]
 ReadObjects = Callable[[Window], NDArray[np.integer]]
@@ -90,18 +91,23 @@ class Corrector:
         return self._with(self.labels.with_arrays(window, arrays))
 
     def split(self, line: Stroke) -> Painting:
-        """Cut objects along a line. The pixels under it go to the nearest piece."""
+        """Cut objects along a line. Slivers and the pixels under it go to the nearest piece."""
         window, arrays, crossed, met = self._objects_on(line)
-        first = free = max(self._free_number(), int(arrays.objects.max()) + 1)
+        cuts = []
         for number in met:
             own = arrays.objects == number
             pieces = _components(own & ~crossed)
             if pieces.max() > _components(own).max():
-                nearest = _nearest(pieces)[own]
-                arrays.objects[own] = np.where(nearest == 1, number, free + nearest - 2)
-                free += int(pieces.max()) - 1
-        if free == first:
+                cuts.append((own, pieces, np.bincount(pieces.ravel())[1:]))
+        if not cuts:
             raise ImgfeatError("The line cuts no object in two. Draw it right across one.")
+        least = _SLIVER_SHARE * max(np.sort(sizes)[-2] for *_, sizes in cuts)
+        free = max(self._free_number(), int(arrays.objects.max()) + 1)
+        for own, pieces, sizes in cuts:
+            if len(kept := 1 + np.flatnonzero(sizes >= least)) > 1:
+                nearest = np.searchsorted(kept, _nearest(pieces * np.isin(pieces, kept))[own])
+                arrays.objects[own] = np.where(nearest, free + nearest - 1, arrays.objects[own])
+                free += len(kept) - 1
         return self._with(self.labels.with_arrays(window, arrays))
 
     def merge(self, line: Stroke) -> Painting:

@@ -35,14 +35,10 @@ def commands(session: StudioSession) -> dict[str, Any]:
         full = {"lines": [_segmenting_line(session, opened)], "note": ""}
         if opened.origin.labels == painting.digest:
             full = {"lines": training, "note": ""}
-        elif opened.named_after(painting) is not opened.model:
-            full["note"] = "That file has the classes' earlier names or colours. Save it again."
-        if opened.origin.is_live and session.retrainer.trained.live:
-            live = (
-                full
-                if session.named_model("live").fingerprint == opened.model.fingerprint
-                else live
-            )
+        elif not session.is_saved("full"):
+            full["note"] = "The classes have changed since that file was saved. Save it again."
+        if session.is_saved("live"):
+            live = full
     index = command_line(
         "index", "add", session.index_path, session.collection.root, **_reading(session)
     )

@@ -31,7 +31,7 @@ class Since(BaseModel):
 
 class ImageRequest(BaseModel):
     image: str
-    plane: _Position | None = None  # whose contrast is wanted; by default that of all
+    plane: _Position | None = None  # None for the whole of a stack
 
 
 class FiguresRequest(BaseModel):

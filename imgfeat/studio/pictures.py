@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from imgfeat.images import encode_png
 from imgfeat.images.thumbnails import MOST_SHOWN_CHANNELS, Rgb
-from imgfeat.labelling.collection import ImageCollection
+from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.labelling.viewing import TILE_SIDE, USUALLY_SHOWN_CHANNELS, Viewer
 from imgfeat.studio import messages
 
@@ -57,8 +57,11 @@ class Pictures:
             "channels": [each._asdict() for each in channels],
         }
 
-    def thumbnail(self, asked: messages.PlaneRequest) -> Response:
-        return picture_response(self._session.viewer.thumbnail(asked.place, _SMALL_SIDE))
+    def thumbnail(self, asked: messages.ImageRequest) -> Response:
+        """By default of a stack's middle plane, as the first is often empty."""
+        middle = len(self._session.collection.file(asked.image).planes) // 2
+        place = PlaneId(asked.image, middle if asked.plane is None else asked.plane)
+        return picture_response(self._session.viewer.thumbnail(place, _SMALL_SIDE))
 
     def tile(self, asked: messages.Picture) -> Response:
         at = asked.level, asked.row, asked.col

@@ -87,7 +87,7 @@ class _Views:
 
     def model(self, asked: messages.ModelChoice) -> Response:
         """The page's link gives the file its name."""
-        content = to_bytes(self._session.named_model(asked.model))
+        content = to_bytes(self._session.finished_model(asked.model))
         return Response(content, media_type="application/octet-stream")
 
     def figures(self, asked: messages.FiguresRequest) -> dict[str, Any]:

@@ -51,7 +51,10 @@ def state(session: StudioSession) -> dict[str, Any]:
         "canUndo": revision.can_undo,
         "canRedo": revision.can_redo,
         "classes": _classes(painting),
-        "labelled": [(*place, _stage(labels)) for place, labels in painting.labels.items()],
+        "labelled": [
+            (*place, _stage(labels), len(labels.object_numbers))
+            for place, labels in painting.labels.items()
+        ],
         "folder": str(folder.path),
         "originals": str(folder.originals) if folder.is_copy_due else None,
         "notices": notices(folder) + [each.message for each in folder.failures[:_FAILURES_SHOWN]],

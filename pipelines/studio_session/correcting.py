@@ -1,15 +1,16 @@
-"""The map on screen, in the class numbers of the labels, for accepting it."""
+"""The map on screen, in the class numbers of the labels, and its objects."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.images.raster import Raster
 from imgfeat.labelling.collection import PlaneId
 from imgfeat.labelling.viewing import TILE_SIDE, middle
 from imgfeat.legend import Labels
-from imgfeat.model import Model, ModelInput
+from imgfeat.model import Model
 from imgfeat.objects.blocks import Scratch
 from imgfeat.objects.learning import TrainingMap, learn_separation
 from imgfeat.objects.separation import Separation, is_among
@@ -44,7 +45,8 @@ class ShownMap:
         if not counted:
             return np.zeros(window.shape, np.uint32)
         image = self.overlays.prepared(self.model, self.place)
-        separation = self._separation(image, counted, window)
+        separation = with_separation(self.model, counted, [image.source]).separation
+        assert separation is not None
         labels, cues = np.zeros((2, 1, *window.shape), np.uint8)
         for part in tiles(window.shape, TILE_SIDE):
             found = image.predict(part.shifted(*window[:2]), uncertainty=True)
@@ -57,15 +59,20 @@ class ShownMap:
         # Holes that the separation has filled stay open, as they are on screen.
         return np.asarray(objects[0] * is_among(labels[0], counted))
 
-    def _separation(
-        self, image: ModelInput, counted: tuple[int, ...], window: Window
-    ) -> Separation:
-        """The model's own. For a class that it does not count, sizes are taken from its map."""
-        own = self.model.separation or Separation(())
-        if not (others := [number for number in counted if number not in own.classes]):
-            return own
-        sample = middle(window.shape, _SIZING_SIDE).shifted(*window[:2])
-        found = image.predict(sample, uncertainty=True)
+
+def with_separation(model: Model, counted: Collection[int], samples: Iterable[Raster]) -> Model:
+    """The model, able to count these classes too; their size is taken from its maps of samples."""
+    own = model.separation or Separation(())
+    if not (others := sorted(set(counted) - set(own.classes))):
+        return model
+
+    def training_map(raster: Raster) -> TrainingMap:
+        working = model.prepare(raster).working
+        found = model.prepare(working, 1).predict(
+            middle(working.shape, _SIZING_SIDE), uncertainty=True
+        )
         assert found.uncertainty is not None
-        learnt = learn_separation([TrainingMap(found.labels, found.uncertainty)], separate=others)
-        return Separation(own.countables + learnt.countables)
+        return TrainingMap(found.labels, found.uncertainty)
+
+    learnt = learn_separation(map(training_map, samples), separate=others)
+    return replace(model, separation=Separation(own.countables + learnt.countables))

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from itertools import count
 from os.path import lexists
 from pathlib import Path
@@ -171,9 +170,8 @@ def with_classes(model: Model, numbers: Mapping[int, int], legend: Legend) -> Mo
         now.get(numbers.get(entry.number, 0), entry)._replace(number=entry.number)
         for entry in model.legend.classes
     )
-    return _with_legend(model, replace(model.legend, classes=classes))
-
-
-@lru_cache(4)  # a model's fingerprint is costly, and is kept with it
-def _with_legend(model: Model, legend: Legend) -> Model:
-    return model if legend == model.legend else replace(model, legend=legend)
+    return (
+        model
+        if classes == model.legend.classes
+        else replace(model, legend=replace(model.legend, classes=classes))
+    )

@@ -23,7 +23,7 @@ from imgfeat.pipelines.indexing import Hit, Index
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.pipelines.segmenting import SUMMARY, segment
 from imgfeat.pipelines.studio_session.background_jobs import BackgroundJobs
-from imgfeat.pipelines.studio_session.correcting import ShownMap
+from imgfeat.pipelines.studio_session.correcting import ShownMap, with_separation
 from imgfeat.pipelines.studio_session.models import (
     ModelOrigin,
     OpenedModel,
@@ -38,6 +38,7 @@ from imgfeat.pipelines.studio_session.retraining import Retrainer
 Which = Literal["live", "full"]  # the model that follows the strokes; the saved one that is open
 
 HITS = 24
+_SIZING_IMAGES = 4
 _SECONDS_BETWEEN_LOOKS = 2
 _IDLE_SHARE = 20  # a large folder is listed less often, so that listing takes little of the time
 
@@ -82,6 +83,7 @@ class StudioSession:
         self._has_index = index is not None and index.is_dir() and any(index.iterdir())
         self._indexed = self.collection.number if self._has_index else None
         self._looking = Lock()
+        self._live_copy = "", ""  # the live model that was saved last, and its copy's fingerprint
 
     def __enter__(self) -> Self:
         with ExitStack() as resources:
@@ -141,6 +143,30 @@ class StudioSession:
         model = self.model(which)
         return with_classes(model, self._numbers(which), self.painting.legend)
 
+    def finished_model(self, which: Which) -> Model:
+        """As it is saved: with the present names, and counting the classes that are countable."""
+        painting, numbers = self.painting, self._numbers(which)
+        counted = [own for own, number in numbers.items() if number in painting.countable]
+        places = [place for place in painting.labels if place.image in self.collection.paths]
+        places = places or [PlaneId(image) for image in self.collection.paths]
+        samples = map(self.collection.raster, places[:_SIZING_IMAGES])
+        return with_separation(self.named_model(which), counted, samples)
+
+    def is_saved(self, which: Which) -> bool:
+        """Whether the open model file is this model, with the classes as they are now."""
+        if not (opened := self.models.opened):
+            return False
+        own = opened.model.separation.classes if opened.model.separation else ()
+        uncounted = [n for n in opened.numbers_in(self.painting).items() if n[0] not in own]
+        if any(number in self.painting.countable for _, number in uncounted):
+            return False
+        if which == "live" and self._live_copy != (
+            self.version_of("live"),
+            opened.model.fingerprint,
+        ):
+            return False
+        return opened.named_after(self.painting) is opened.model
+
     def version_of(self, which: Which) -> str:
         """Changes whenever the model's map may."""
         return (
@@ -167,12 +193,14 @@ class StudioSession:
 
     def save_model(self, which: Which, name: str | None = None) -> Path:
         """Save under a plain name, or a free one unless it is saved already, and open it."""
-        model, opened = self.named_model(which), self.models.opened
+        version, opened = self.version_of(which), self.models.opened
+        model = self.model("full") if self.is_saved(which) else self.finished_model(which)
         if which == "full" and opened:
             path = self.models.save(model, opened.origin, opened.path.stem, name)
         else:
             origin = ModelOrigin(numbers=self._numbers(which), is_live=True)
             path = self.models.save(model, origin, "live-copy", name)
+            self._live_copy = version, model.fingerprint
         self.changes.announce()
         return path
 

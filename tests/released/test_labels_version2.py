@@ -17,7 +17,7 @@ def test_a_labels_folder_of_version_2_opens_whole_and_trains_on_what_is_reviewed
         client.ask("add-class")
         state = client.get("state").json()
         objects = client.session.painting.labels[at("b.png")].read(Window(0, 0, 40, 48)).objects
-    assert state["labelled"] == [[*at("a.png"), "reviewed"], [*at("b.png"), "accepted"]]
+    assert state["labelled"] == [[*at("a.png"), "reviewed", 3], [*at("b.png"), "accepted", 3]]
     ground, spot, added = state["classes"]
     assert (spot["name"], spot["colour"], spot["countable"]) == ("spot", "#c81e5a", True)
     assert (ground["waiting"], spot["waiting"], spot["px"], added["number"]) == (165, 180, 380, 4)

@@ -80,6 +80,8 @@ def test_objects_are_split_merged_extended_and_deleted():
     split = on(painting).split(line((250.5, 110.5), (250.5, 170.5), width=1.5))
     assert sum(sizes(split)) == 4800
     assert sizes(split)[:2] == [pytest.approx(420, abs=20), pytest.approx(1180, abs=20)]
+    overshooting = line((10, 50), (58, 50), (63, 56), (63, 70), width=1.5)  # nicks the neighbour
+    assert sizes(on(painting).split(overshooting))[2:] == [1600, 1600]
     assert sizes(on(painting).merge(line((40, 40), (80, 40)))) == [1600, 3200]
     assert max(sizes(on(painting).brush(line((260, 150), (260, 180)), 2))) > 1700
     deleted = on(painting).delete(line((80, 40), width=1.5))
@@ -202,7 +204,7 @@ def test_accepted_pixels_change_neither_the_live_model_nor_any_score_until_revie
         assert (client.settled()["live"]["version"], feedback()["scores"]) == (version, {})
         assert [each.name for each in load_labelled(photos, labels).examples] == ["a.png"]
     with serving(photos) as client:
-        assert [*B.values(), "accepted"] in client.get("state").json()["labelled"]
+        assert [*B.values(), "accepted", 0] in client.get("state").json()["labelled"]
         client.correct("review", B)
         assert len(feedback()["scores"]) == 2
         assert load_labelled(photos, labels).examples[1].labels.read(WHOLE).all()

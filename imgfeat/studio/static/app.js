@@ -37,6 +37,7 @@ export const all = (selector) => [...document.querySelectorAll(selector)];
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const percent = (share) => `${Math.round(100 * share)}%`;
+export const byName = new Intl.Collator("en", { numeric: true }).compare; // t2 comes before t10
 export const samePlace = (a, b) => Boolean(a && b) && a.image === b.image && a.plane === b.plane;
 export const classOf = (number) => app.state.classes.find((each) => each.number === number);
 

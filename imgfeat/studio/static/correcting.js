@@ -4,10 +4,9 @@ import { $, app, complain, on, plural, samePlace, setText, toast } from "./app.j
 import { layers, modelVersion, showLayer } from "./layers.js";
 import { now, sendInTurn } from "./outbox.js";
 
-export function stageOfPlace() {
-  const found = app.state.labelled.find(([image, plane]) => samePlace({ image, plane }, app.place));
-  return found?.[2] ?? "";
-}
+const ownEntry = () =>
+  app.state.labelled.find(([image, plane]) => samePlace({ image, plane }, app.place));
+export const stageOfPlace = () => ownEntry()?.[2] ?? "";
 
 // The server is told which map is on screen, and uses no other.
 function correct(correction) {
@@ -26,6 +25,8 @@ function showReview() {
   $("review").dataset.stage = stage;
   $("review").disabled = !stage;
   setText($("review"), stage === "reviewed" ? "✓ Reviewed" : "Mark as reviewed");
+  const objects = ownEntry()?.[3];
+  setText($("object-count"), objects ? plural(objects, "object") : "");
   $("discard").hidden = stage !== "accepted";
   const waiting = new Set(
     app.state.labelled.filter((each) => each[2] === "accepted").map(([image]) => image),

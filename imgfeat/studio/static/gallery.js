@@ -94,7 +94,7 @@ function followLabels() {
   if (stages(progress) !== stages(before)) filter();
   const reviewed = [...progress].filter(([id, stage]) => stage === "reviewed" && app.names.has(id));
   $("stage-filter").options[0].text = reviewed.length
-    ? `${reviewed.length} of ${app.names.size} reviewed`
+    ? `All (${reviewed.length} reviewed)`
     : "All images";
 }
 

@@ -20,7 +20,7 @@ import { drawAt, levelFor, tilesInView } from "./view.js";
 const REST_MS = 350;
 
 const [ACCEPTED, PARTING] = [1, 2]; // the bits of a label's marks
-const HATCH = 7; // every so many diagonals
+const HATCH = 7; // diagonals between two lines of it
 const [OPAQUE, COLOUR, WHITE] = [0xff000000, 0x00ffffff, 0xffffffff];
 
 // A saved model may number its classes in its own way.
@@ -53,7 +53,11 @@ export function modelVersion() {
 // Solid edges around a see-through inside, which is hatched where it awaits review. Where two
 // classes meet, the later one draws the edge.
 function drawEdged(pixels, { values, marks, width }, table, opacity) {
-  const [inside, faint] = [255 * opacity, 100 * opacity].map((alpha) => alpha << 24);
+  // A few strokes hide little and are easily missed, so they are drawn stronger than a full mask.
+  let labelled = 0;
+  for (let at = 0; at < values.length; at++) labelled += values[at] > 0;
+  const strength = opacity ** Math.min(0.1 + (2 * labelled) / values.length, 1);
+  const [inside, faint] = [255 * strength, 100 * strength].map((alpha) => alpha << 24);
   for (let at = 0, x = 0, y = 0; at < values.length; at++) {
     const value = values[at];
     if (value) {

@@ -1,6 +1,17 @@
 // Starts the page, and keeps it up to date with the server.
 
-import { address, app, asJson, choose, emit, get, patiently, pause, RETRY_MS } from "./app.js";
+import {
+  address,
+  app,
+  asJson,
+  byName,
+  choose,
+  emit,
+  get,
+  patiently,
+  pause,
+  RETRY_MS,
+} from "./app.js";
 import "./contrast.js";
 import "./correcting.js";
 import "./cuts.js";
@@ -13,8 +24,6 @@ import { resendStoredStrokes, setClock } from "./outbox.js";
 import "./results.js";
 import "./search.js";
 import "./status.js";
-
-const byName = new Intl.Collator("en", { numeric: true }).compare; // t2 comes before t10
 
 function firstPlace() {
   const [image, plane] = location.hash.slice(1).split("/");

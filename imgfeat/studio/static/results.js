@@ -5,6 +5,7 @@ import {
   address,
   app,
   asJson,
+  byName,
   complain,
   element,
   get,
@@ -62,7 +63,7 @@ async function showAll() {
   };
   $("all-figures").replaceChildren(
     row("th", ["Image", ...classes, ...counted.map((at) => `${classes[at]} objects`)]),
-    ...rows.map(line),
+    ...rows.sort((a, b) => byName(a.name, b.name)).map(line),
   );
   const rest = total - rows.length;
   setText($("table-note"), rest ? `summary.csv has ${plural(rest, "more image")}.` : "");

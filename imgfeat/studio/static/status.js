@@ -6,8 +6,10 @@ import { layers, modelClasses } from "./layers.js";
 import { outbox, settleConflicts } from "./outbox.js";
 import { isLoadingTiles } from "./tiles.js";
 import { pointer } from "./tools.js";
+import { view } from "./view.js";
 
 const SLOW_MS = 700; // a wait shorter than this is not worth a message
+const HINT_ROOM = 70; // a hint makes way for a pointer this near the top
 const TOOL_HINTS = {
   accept: "Click a region of the prediction, or drag a box, to take it as labels.",
   fill: "Click a region to give it the class in hand.",
@@ -106,7 +108,8 @@ function showHint() {
     slowTimer ??= setTimeout(() => showHint((isSlow = true)), SLOW_MS);
   }
   setText($("hint"), hint());
-  $("hint").hidden = !$("hint").textContent;
+  const isInTheWay = pointer.at && pointer.at[1] * view.scale + view.y < HINT_ROOM;
+  $("hint").hidden = !$("hint").textContent || isInTheWay;
 }
 
 function showWhere() {
