@@ -6,6 +6,7 @@ from os.path import lexists
 from pathlib import Path
 from typing import NamedTuple
 
+from imgfeat.errors import ImgfeatError
 from imgfeat.files.fingerprints import stamp
 from imgfeat.model import Model
 from imgfeat.pipelines.folders.journal import model_of
@@ -44,11 +45,17 @@ def _read(path: Path, _stamp: str, classes: tuple[str, ...]) -> dict[str, ImageF
     def cells(row: dict[str, str], word: str) -> list[str | None]:
         return [row.get(str(safe_cell(f"{name} {word}"))) for name in classes]
 
-    with path.open(encoding="utf-8", newline="") as file:
-        return {
-            row["image"]: ImageFigures(
-                [float(cell) if cell else None for cell in cells(row, "share")],
-                [int(cell) if cell else None for cell in cells(row, "count")],
-            )
-            for row in csv.DictReader(file)
-        }
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return {
+                row["image"]: ImageFigures(
+                    [float(cell) if cell else None for cell in cells(row, "share")],
+                    [int(cell) if cell else None for cell in cells(row, "count")],
+                )
+                for row in csv.DictReader(file)
+            }
+    except (KeyError, ValueError, csv.Error):
+        raise ImgfeatError(
+            f"{path} has been saved again by another program. Rename it to keep it, and Segment "
+            "all writes it afresh."
+        ) from None

@@ -103,6 +103,9 @@ def test_results_are_served_for_each_image_and_only_from_the_maps_folder(photos)
         assert "default-src 'none'" in report.headers["content-security-policy"]
         assert client.get("../maps/labels/day 2/a.png").status_code == 200
         assert client.get("../maps/..%2Flive-copy.imgfeat").status_code == 404
+        summary = client.session.out / "live-copy-maps/summary.csv"
+        summary.write_text(summary.read_text().replace(",", ";"))
+        assert "another program" in client.get("figures").json()["error"]
 
 
 def test_a_restart_shows_the_last_model_and_finishes_its_maps(photos, monkeypatch):

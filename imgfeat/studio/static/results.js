@@ -28,7 +28,10 @@ async function showOwn() {
   $("figures").hidden = !maps;
   if (wanted === shown || !(shown = wanted)) return;
   const url = address("figures", { image: app.place.image });
-  const found = await patiently(url, asJson, () => wanted === shown).catch(complain);
+  const found = await patiently(url, asJson, () => wanted === shown).catch(({ message }) => ({
+    rows: [],
+    message,
+  }));
   if (!found || wanted !== shown) return;
   const [own] = found.rows;
   const hasCounts = own?.counts.some((each) => each !== null);
@@ -39,7 +42,7 @@ async function showOwn() {
           row("td", [name, share(own.shares[at]), count(own.counts[at])]),
         ),
       ]
-    : [row("th", ["This image has not been segmented with that model."])];
+    : [row("th", [found.message ?? "This image has not been segmented with that model."])];
   $("own-figures").replaceChildren(...rows);
   setText($("figures-source"), `in ${maps.folder}/`);
   const link = (name) => element("a", { href: `maps/${name}`, target: "_blank" }, name);
