@@ -70,6 +70,11 @@ class LabelStore:
             self._lock.close()
         self._lock = None
 
+    def note_classes(self, legend: Legend) -> None:
+        """Count these as saved, so that their numbers stay taken if the first edit removes one."""
+        if not self.was_made:
+            self.legend = legend
+
     def unread_masks(self) -> dict[str, str]:
         """The stamp of each mask that is not in ``masks``, by name."""
         if not self.was_made or self.is_gone:

@@ -86,7 +86,9 @@ class LabelsFolder:
             raise ImgfeatError(f"{self.path} is in the way of a copy of {labels}. Rename it.")
         if not find_images(images, options=options, exclude=self.path):
             raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
-        self.originals = labels if self.path != labels and find_files(images, labels)[1] else None
+        self.originals = (
+            labels if self.path != labels and find_files(images, labels, options)[1] else None
+        )
         self.unopened = None if is_given or self.originals else _label_file_among(images)
         self.collection, self.store = ImageCollection(images, options), LabelStore(self.path)
         self.failures: list[Failure] = []
@@ -151,7 +153,8 @@ class LabelsFolder:
         # Training on the copy takes original masks among the images for images too.
         self._names, self.listed = ImageNames(names), listing
         if self.originals and listing.originals and names:
-            masks = {path.resolve() for path in find_files(self.collection.root, self.originals)[1]}
+            _, found = find_files(self.collection.root, self.originals, self.collection.options)
+            masks = {path.resolve() for path in found}
             names = {path: name for path, name in names.items() if path.resolve() not in masks}
         self.collection.update(names, listing.stamps)
         for name in self.store.unread_masks():
@@ -191,6 +194,7 @@ class LabelsFolder:
                 raise
             failed = (Failure(str(self.originals), str(error)),)
         failures += failed
+        store.note_classes(painting.legend)
         self._name_masks(painting)
         return painting
 

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from threading import Lock, Thread
 from typing import Any, Literal, Self
@@ -83,6 +84,7 @@ class StudioSession:
         self._has_index = index is not None and index.is_dir() and any(index.iterdir())
         self._indexed = self.collection.number if self._has_index else None
         self._looking = Lock()
+        self._maps_folder = lru_cache(1)(maps_folder)  # it reads journals, which can be long
         self._live_copy = "", ""  # the live model that was saved last, and its copy's fingerprint
 
     def __enter__(self) -> Self:
@@ -185,7 +187,7 @@ class StudioSession:
         return ShownMap(self.overlays, model, place, shape, numbers, self.painting.countable)
 
     def maps_of(self, opened: OpenedModel) -> Path:
-        return maps_folder(self.out, opened.path.stem, opened.model)
+        return self._maps_folder(self.out, opened.path.stem, opened.model)
 
     def open_model(self, path: Path) -> None:
         self.models.open(path, load(path), self.painting)
@@ -253,6 +255,7 @@ class StudioSession:
             began = time.thread_time()
             try:
                 self.refresh()
+                self._maps_folder.cache_clear()
                 opened = self.models.opened
                 now = self.models.listed(), opened and stamp(self.maps_of(opened) / SUMMARY)
                 if now != results:  # as after the command lines were run
@@ -302,6 +305,7 @@ class StudioSession:
                 outcome.failures,
             )
 
+        self._maps_folder.cache_clear()
         self.models.note_segmenting(path)
         self.jobs.start("segment", work)
 

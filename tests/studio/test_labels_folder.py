@@ -11,7 +11,9 @@ from studio_scenes import SHAPE, TRUTH, at, halves, line, with_strokes, write_im
 
 import imgfeat.sample_images
 from imgfeat.annotations import load_labelled
+from imgfeat.annotations.shapes import Oval
 from imgfeat.errors import ImgfeatError
+from imgfeat.labelling.corrections import Corrector
 from imgfeat.labelling.label_store import SaveError
 from imgfeat.labelling.labels_folder import LabelsFolder
 from imgfeat.windows import Window
@@ -89,8 +91,11 @@ def test_stacks_and_huge_images_get_tiled_masks(tmp_path, shape):
     with closing(LabelsFolder(image)) as folder:
         place = at(image.name, 2 if len(shape) > 2 else 0)
         painting = with_strokes(folder.painting, place, (1, 30), (2, 256), shape=shape[-2:])
+        painting = Corrector(painting, place, shape[-2:]).outline(Oval(100, 50, 140, 90), 2)
         folder.save(painting)
     assert_read_back(folder, painting)
+    (example,) = load_labelled(image, folder.path, instances="Class 2").examples
+    assert example.objects.read(Window(70, 90, 71, 130))[0, [0, -1]].tolist() == [0, 1]
     assert (folder.path / image.name).stat().st_size < 200_000
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 from studio_client import A, serving
-from studio_scenes import SHAPE, at, halves, write_images
+from studio_scenes import SHAPE, TRUTH, at, halves, write_images
 
 from imgfeat.annotations import load_labelled
 from imgfeat.windows import Window
@@ -64,6 +64,17 @@ def test_a_removed_class_leaves_no_pixels_to_a_new_one(photos, tmp_path, away):
         assert [each["number"] for each in client.get("state").json()["classes"]] == [1, 2, 4]
         assert client.layer("labels", B)[100, [100, 260]].tolist() == [0, 2]
     assert as_trained(photos)["b.png"] == {260: "Class 2"}
+
+
+def test_a_class_that_the_first_edit_removes_keeps_its_number_too(photos, tmp_path):
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(TRUTH.astype(np.uint8)).save(tmp_path / "masks/a.png")
+    with serving(photos, tmp_path / "masks") as client:
+        client.ask("remove-class", number=2), client.ask("add-class")
+    Image.fromarray(TRUTH.astype(np.uint8)).save(tmp_path / "masks/b.png")
+    with serving(photos, tmp_path / "masks") as client:
+        assert [each["number"] for each in client.get("state").json()["classes"]] == [1, 3]
+        assert np.array_equal(client.layer("labels", B), TRUTH == 1)
 
 
 def test_a_folder_that_was_moved_is_written_again_whole(photos, tmp_path):
