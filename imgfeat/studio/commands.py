@@ -40,7 +40,7 @@ def commands(session: StudioSession) -> dict[str, Any]:
         if session.is_saved("live"):
             live = full
     index = command_line(
-        "index", "add", session.index_path, session.collection.root, **_reading(session)
+        "index", "add", session.search.path, session.collection.root, **_reading(session)
     )
     return {"live": live, "full": full, "index": index}
 

@@ -193,5 +193,6 @@ class _Edits:
 
     def search(self, asked: messages.BoxRequest) -> dict[str, Any] | None:
         box = asked.x, asked.y, asked.width, asked.height
-        hits = self._session.search(asked.place, box)
+        self._session.refresh()
+        hits = self._session.search.find(asked.place, box)
         return None if hits is None else state.found(self._session, asked.place, box, hits)

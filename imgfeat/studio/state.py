@@ -15,7 +15,8 @@ from imgfeat.pipelines.segmenting import SUMMARY
 from imgfeat.pipelines.studio_session.cuts import CUT_DEPTH, CUT_LENGTH
 from imgfeat.pipelines.studio_session.models import OpenedModel
 from imgfeat.pipelines.studio_session.results import result_files
-from imgfeat.pipelines.studio_session.session import HITS, StudioSession
+from imgfeat.pipelines.studio_session.searching import HITS
+from imgfeat.pipelines.studio_session.session import StudioSession
 from imgfeat.studio.commands import command_line, commands
 from imgfeat.studio.pictures import VIEW_SETTINGS
 
@@ -112,10 +113,12 @@ def found(
     """A hit outside the collection has a name, and no place to open."""
     collection = session.collection
     options = ["--box", ",".join(map(str, box)), "--top", str(HITS)]
-    options += ["--per-image", str(session.hits_per_image)] * (session.hits_per_image > 1)
+    options += ["--per-image", str(session.search.hits_per_image)] * (
+        session.search.hits_per_image > 1
+    )
     if position := collection.position(place):
         options += "--plane", ",".join(f"{axis}={at}" for axis, at in position.items())
-    words = "index", "query", session.index_path, collection.paths[place.image]
+    words = "index", "query", session.search.path, collection.paths[place.image]
     return {
         "command": command_line(*words, *options, **vars(collection.options)),
         "hits": [
@@ -170,7 +173,7 @@ def _maps(session: StudioSession, opened: OpenedModel) -> dict[str, Any] | None:
 def _job(session: StudioSession) -> dict[str, Any] | None:
     if not (job := session.jobs.latest):
         return None
-    if (job.kind, job.state) == ("index", "done") and not session.is_indexed:
+    if (job.kind, job.state) == ("index", "done") and not session.search.is_current:
         job = job._replace(message="The images have changed. The next search updates the index.")
     failures = [failure.message for failure in job.failures[:_FAILURES_SHOWN]]
     return job._asdict() | {"failed": len(job.failures), "failures": failures}

@@ -19,7 +19,6 @@ from imgfeat.files.atomic import replacing
 from imgfeat.labelling.painting import Painting
 from imgfeat.legend import Legend
 from imgfeat.model import Model, load
-from imgfeat.model.file import to_bytes
 
 MODEL_SUFFIX = ".imgfeat"
 _PLAIN_NAME = re.compile(r"\w[\w .+()-]{0,99}")
@@ -60,7 +59,7 @@ class OpenedModel(NamedTuple):
 class SavedModels:
     """``opened`` is the model that was saved or opened last. No model file is ever replaced."""
 
-    def __init__(self, out: Path, labels: Path) -> None:
+    def __init__(self, out: Path, labels: Path, has_labels: bool) -> None:
         self.out, self._lock = out, RLock()
         self.opened: OpenedModel | None = None
         self.record = SittingRecord(folder=self._relative(labels))
@@ -69,6 +68,9 @@ class SavedModels:
             stored = SittingRecord.model_validate(json.loads((out / _MEMORY).read_bytes()))
             if (stored.version, stored.folder) == (self.record.version, self.record.folder):
                 self.record = stored
+        if not has_labels:  # new labels in an old place may number their classes otherwise
+            for origin in self.record.origins.values():
+                origin.numbers = {}
 
     def listed(self) -> list[Path]:
         """The models in the output folder and those that were opened, the newest first."""
@@ -160,7 +162,9 @@ def numbered(name: str) -> Iterator[str]:
 
 
 def holds_model(path: Path, model: Model) -> bool:
-    return path.is_file() and path.read_bytes() == to_bytes(model)
+    with suppress(ImgfeatError, OSError):
+        return load(path).fingerprint == model.fingerprint
+    return False
 
 
 def with_classes(model: Model, numbers: Mapping[int, int], legend: Legend) -> Model:

@@ -20,7 +20,6 @@ from imgfeat.labelling.viewing import Viewer
 from imgfeat.legend import Legend
 from imgfeat.model import Model, load
 from imgfeat.objects.separation import Separation
-from imgfeat.pipelines.indexing import Hit, Index
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.pipelines.segmenting import SUMMARY, segment
 from imgfeat.pipelines.studio_session.background_jobs import BackgroundJobs
@@ -35,10 +34,10 @@ from imgfeat.pipelines.studio_session.notifications import ChangeCount, explain
 from imgfeat.pipelines.studio_session.overlays import Overlays
 from imgfeat.pipelines.studio_session.results import maps_folder
 from imgfeat.pipelines.studio_session.retraining import Retrainer
+from imgfeat.pipelines.studio_session.searching import CollectionSearch
 
 Which = Literal["live", "full"]  # the model that follows the strokes; the saved one that is open
 
-HITS = 24
 _SIZING_IMAGES = 4
 _SECONDS_BETWEEN_LOOKS = 2
 _IDLE_SHARE = 20  # a large folder is listed less often, so that listing takes little of the time
@@ -70,19 +69,17 @@ class StudioSession:
     ) -> None:
         self.folder, self.collection = folder, folder.collection
         self.out = out or beside(self.collection.root, "results")
-        self.index_path = index or self.out / "index"
         self.viewer, self.changes = Viewer(self.collection), ChangeCount()
-        self.jobs, self.models = BackgroundJobs(self.changes), SavedModels(self.out, folder.path)
+        self.jobs = BackgroundJobs(self.changes)
+        self.search = CollectionSearch(self.collection, self.jobs, self.out / "index", index)
+        self.models = SavedModels(self.out, folder.path, folder.store.was_made)
         painting = self._open_first_model(model)
         now = time.time()  # a file server's clock may run ahead
         saved_at = {image: min(when, now) for image, when in folder.saved_at().items()}
         self.editor = Editor(painting, folder.save, self.changes.announce, saved_at)
         self.versions: dict[str, str] = {}  # the stamps of the images that have been replaced
         self._stamps = dict(self.collection.stamps)
-        self._reading, self._index = asdict(self.collection.options), Index(self.index_path)
-        # An index that the user names is theirs: it is searched as it stands, until images change.
-        self._has_index = index is not None and index.is_dir() and any(index.iterdir())
-        self._indexed = self.collection.number if self._has_index else None
+        self._reading = asdict(self.collection.options)
         self._looking = Lock()
         self._maps_folder = lru_cache(1)(maps_folder)  # it reads journals, which can be long
         self._live_copy = "", ""  # the live model that was saved last, and its copy's fingerprint
@@ -110,14 +107,6 @@ class StudioSession:
     @property
     def painting(self) -> Painting:
         return self.editor.revision.painting
-
-    @property
-    def hits_per_image(self) -> int:
-        return -(-HITS // max(len(self.collection.paths), 1))
-
-    @property
-    def is_indexed(self) -> bool:
-        return self._indexed == self.collection.number
 
     def refresh(self) -> None:
         """Take in the images and label files that have come, gone or changed."""
@@ -162,20 +151,16 @@ class StudioSession:
         uncounted = [n for n in opened.numbers_in(self.painting).items() if n[0] not in own]
         if any(number in self.painting.countable for _, number in uncounted):
             return False
-        if which == "live" and self._live_copy != (
-            self.version_of("live"),
-            opened.model.fingerprint,
-        ):
+        copy = self.version_of("live"), opened.model.fingerprint
+        if which == "live" and copy != self._live_copy:
             return False
         return opened.named_after(self.painting) is opened.model
 
     def version_of(self, which: Which) -> str:
         """Changes whenever the model's map may."""
-        return (
-            self.model(which).fingerprint[:12]
-            if which == "full"
-            else self.retrainer.trained.version
-        )
+        if which == "live":
+            return self.retrainer.trained.version
+        return self.model(which).fingerprint[:12]
 
     def shown_map(self, place: PlaneId, seen: str) -> ShownMap:
         """The map that a page shows as ``live-`` or ``full-`` and a version."""
@@ -217,21 +202,6 @@ class StudioSession:
         if not self.jobs.is_running("segment"):
             self.jobs.require_idle()
             self._start_segmenting(self.save_model(which))
-
-    def search(self, place: PlaneId, box: tuple[int, int, int, int]) -> list[Hit] | None:
-        """The regions most like a box of x, y, width and height; None while the index is built."""
-        self.refresh()
-        if not self.is_indexed:
-            self.jobs.start("index", self._update_index)
-            return None
-        return self._index.query(
-            self.collection.file(place.image).path,
-            box=box,
-            plane=self.collection.position(place) or None,
-            top=HITS,
-            per_image=self.hits_per_image,
-            **self._reading,
-        )
 
     def _open_first_model(self, path: Path | None) -> Painting:
         """Labels that have not been started take the model's classes."""
@@ -300,21 +270,9 @@ class StudioSession:
                 raise
             self.models.note_segmenting(None)
             plural = "s" * (outcome.done != 1)
-            return (
-                f"{out} holds the map{plural} of {outcome.done:,} image{plural}.",
-                outcome.failures,
-            )
+            told = f"{out} holds the map{plural} of {outcome.done:,} image{plural}."
+            return told, outcome.failures
 
         self._maps_folder.cache_clear()
         self.models.note_segmenting(path)
         self.jobs.start("segment", work)
-
-    def _update_index(self, progress: Progress) -> tuple[str, tuple[Failure, ...]]:
-        number, failures = self.collection.number, tuple[Failure, ...]()
-        if not self._has_index:
-            failures = self._index.add(
-                self.collection.root, progress=progress, **self._reading
-            ).failures
-        failures += self._index.sync(progress=progress).failures
-        self._has_index, self._indexed = True, number
-        return f"The index in {self.index_path} is up to date.", tuple(dict.fromkeys(failures))
