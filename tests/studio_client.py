@@ -38,6 +38,15 @@ class Client(TestClient):
         self.paint(1, 40, place), self.paint(2, 260, place)
         return self.settled()
 
+    def paint_discs(self):
+        self.ask("change-class", number=2, name="disc")
+        self.ask("change-class", number=2, countable=True)
+        self.paint(1, 0, points=[[20, 73], [110, 73], [130, 100], [280, 110]])
+        self.paint(1, 0, points=[[178, 20], [178, 190]])
+        self.paint(2, 0, points=[[184, 60], [216, 60]])
+        self.paint(2, 0, points=[[60, 124], [60, 156]])
+        self.settled()
+
     def run_commands(self, which):
         for line in self.get("state").json()["commands"][which]["lines"]:
             assert cli.run(shlex.split(line)[1:]) == 0

@@ -7,6 +7,7 @@ from imgfeat.annotations.shapes import Stroke
 from imgfeat.labelling.collection import PlaneId, short_hash
 
 SHAPE = (200, 300)
+DISCS = (50, 50), (50, 84), (140, 60), (60, 200), (140, 200), (150, 250)  # row and column
 TRUTH = np.repeat([[1, 2]], SHAPE[1] // 2, axis=1).repeat(SHAPE[0], axis=0)
 
 
@@ -24,6 +25,16 @@ def write_images(folder, names=("a.png", "b.png")):
     for seed, name in enumerate(names):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(halves(seed)).save(folder / name)
+    return folder
+
+
+def write_discs(folder):
+    """Bright discs, of which the first two touch."""
+    rows, cols = np.indices(SHAPE)
+    discs = np.any([np.hypot(rows - y, cols - x) < 19 for y, x in DISCS], axis=0)
+    folder.mkdir()
+    noise = np.random.default_rng(0).normal(0, 4, SHAPE)
+    Image.fromarray(np.uint8(40 + 150 * discs + noise)).save(folder / "a.png")
     return folder
 
 

@@ -97,6 +97,9 @@ def test_a_whole_job(context, tmp_path):
         subprocess.run([sys.executable, "-m", *command], cwd=tmp_path, check=True)
         from_command = np.asarray(Image.open(tmp_path / command[-1] / "labels/a.png"))
         assert np.array_equal(painter.layer("prediction"), from_command)
+        painter.stroke(1, (100, 60), (100, 120))  # which does not swap the model behind one's back
+        page.wait_for_selector("#hint:has-text('does not follow your strokes')")
+        assert page.inner_text("#segment") == "Segment all with “pores”"
     assert (process.returncode, painter.errors) == (0, [])
     assert all(url.startswith((address, "data:")) for url in requested)
 

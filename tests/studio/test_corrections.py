@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from studio_client import serving
-from studio_scenes import SHAPE, at, line, write_images
+from studio_scenes import DISCS, SHAPE, at, line, write_discs, write_images
 
 from imgfeat.annotations import load_labelled
 from imgfeat.annotations.shapes import Area, Oval
@@ -154,19 +154,8 @@ def test_after_any_edits_the_files_hold_the_painting_and_training_nothing_unrevi
 
 
 def test_accepting_parts_touching_objects_and_training_reads_them_once_reviewed(tmp_path):
-    rows, cols = np.indices(SHAPE)
-    centres = [(50, 50), (50, 84), (140, 60), (60, 200), (140, 200), (150, 250)]
-    discs = np.any([np.hypot(rows - y, cols - x) < 19 for y, x in centres], axis=0)
-    (photos := tmp_path / "photos").mkdir()
-    noise = np.random.default_rng(0).normal(0, 4, SHAPE)
-    Image.fromarray(np.uint8(40 + 150 * discs + noise)).save(photos / "a.png")
-    with serving(photos) as client:
-        client.ask("change-class", number=2, name="disc")
-        client.ask("change-class", number=2, countable=True)
-        client.paint(1, 0, points=[[20, 73], [110, 73], [130, 100], [280, 110]])
-        client.paint(1, 0, points=[[178, 20], [178, 190]])
-        client.paint(2, 0, points=[[184, 60], [216, 60]])
-        client.paint(2, 0, points=[[60, 124], [60, 156]])
+    with serving(photos := write_discs(tmp_path / "photos")) as client:
+        client.paint_discs()
         assert "--separate disc" in client.settled()["commands"]["live"]["lines"][0]
         client.correct("accept", box=[0, 0, 300, 200])
         assert not (client.session.folder.path / ".instances").exists()
@@ -174,7 +163,7 @@ def test_accepting_parts_touching_objects_and_training_reads_them_once_reviewed(
         assert "--instances disc" in client.settled()["commands"]["live"]["lines"][0]
         (example,) = load_labelled(photos, client.session.folder.path, instances="disc").examples
     objects = example.objects.read(WHOLE)
-    assert len({objects[centre] for centre in centres} - {0}) == 6
+    assert len({objects[centre] for centre in DISCS} - {0}) == 6
     assert example.labels.read(WHOLE).all()
 
 

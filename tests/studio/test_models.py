@@ -5,9 +5,10 @@ from threading import Event
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
-from studio_client import serving
-from studio_scenes import TRUTH, at, write_images
+from studio_client import A, serving
+from studio_scenes import TRUTH, at, halves, write_discs, write_images
 
 import imgfeat
 from imgfeat.pipelines import training
@@ -106,6 +107,33 @@ def test_results_are_served_for_each_image_and_only_from_the_maps_folder(photos)
         summary = client.session.out / "live-copy-maps/summary.csv"
         summary.write_text(summary.read_text().replace(",", ";"))
         assert "another program" in client.get("figures").json()["error"]
+
+
+@pytest.mark.usefixtures("quick_training")
+def test_the_live_model_and_one_trained_on_reviewed_objects_both_count(tmp_path):
+    def counts(which):
+        assert "objects.csv" in run_job(client, "segment", model=which)["maps"]["files"]
+        return client.get("figures", params=A).json()["rows"][0]["counts"]
+
+    with serving(write_discs(tmp_path / "photos")) as client:
+        client.paint_discs()
+        assert counts("live") == [None, 6]
+        client.correct("accept", box=[0, 0, 300, 200]), client.correct("review")
+        run_job(client, "train")
+        assert counts("full") == [None, 6]
+
+
+@pytest.mark.usefixtures("quick_training")
+def test_each_plane_and_cut_shows_the_full_model_s_map_of_the_whole_volume(tmp_path):
+    volume = np.stack([np.roll(halves(z), 8 * z, axis=1)[:40] for z in range(6)])
+    tifffile.imwrite(path := tmp_path / "v.ome.tif", volume, metadata={"axes": "ZYX"})
+    planes = [at(path.name, z)._asdict() | {"model": "full"} for z in range(6)]
+    with serving(path) as client:
+        client.two_classes(at(path.name, 2)._asdict()), run_job(client, "train")
+        whole = client.session.model("full").segment(path)
+        assert np.array_equal([client.layer("prediction", plane) for plane in planes], whole)
+        line = {"kind": "prediction", "x": 0, "y": 9, "width": 300, "height": 1, "depth": 6}
+        assert client.get("cut", params=planes[0] | line).content == whole[:, 9].tobytes()
 
 
 def test_a_restart_shows_the_last_model_and_finishes_its_maps(photos, monkeypatch):

@@ -72,7 +72,10 @@ function showModel() {
   $("segment").classList.toggle("primary", isTrained);
   $("save").disabled = !modelVersion();
   $("segment").disabled = isBusy() || !modelVersion();
-  setText($("segment"), `Segment all with ${app.model === "full" ? full.name : "the live model"}`);
+  setText(
+    $("segment"),
+    `Segment all with ${app.model === "full" ? `“${full.name}”` : "the live model"}`,
+  );
   $("report-button").hidden = !(app.model === "full" && full.report);
   setText($("report-text"), full?.report ?? "");
 }

@@ -93,7 +93,7 @@ function hint() {
   if (app.model === "full") {
     const isLeftBehind = full && !full.current && revision !== chosenAt && app.shown.prediction;
     return isLeftBehind
-      ? `This map is ${full.name}’s, and does not follow your strokes. T shows the live one.`
+      ? `This is the map of “${full.name}”, which does not follow your strokes. T shows the live one.`
       : "";
   }
   if (!painted) return "Pick a class on the right, and paint a stroke over an example of it.";
