@@ -1,16 +1,18 @@
 """Distorted copies of an image, as another day or another microscope might have recorded it."""
 
+from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 _ZOOM = 0.3  # at most, as a natural logarithm
-_GAIN = 0.5  # likewise
-_SHIFT = 0.5  # at most, in standard deviations of the training images
-_NOISE = 0.2  # likewise
+_GAIN, _SHIFT = 0.1, 0.12  # deviations, beside those that the images show between them
+_UPRIGHT_STRENGTH = 2.5
+_MOST_GAIN = 1.3  # as a natural logarithm
+_NOISE = 0.2  # at most, in standard deviations of the training images
 _TILT = np.radians(10)
 _BLUR_SIGMAS = 0.3, 1.2
 _SHARPENING = 0.6
@@ -18,14 +20,42 @@ _GRAIN_SIDE = 512
 _MARGIN = 64  # around the points; beyond it, the canvas's own mirror stands in for the image
 
 
+class BrightnessVariation(NamedTuple):
+    """How brightness, colour and contrast differ between images, labelled or not.
+
+    Copies differ as much. So where these are steady, as in calibrated CT, a model may rely on them.
+    """
+
+    shifts: NDArray[np.float64]  # (image, channel); random sums of them differ as two images do
+    gain: float  # the deviation of its logarithm
+    brighter: NDArray[np.float64]  # what each channel gains when the image gets brighter by 1
+
+    @classmethod
+    def of(cls, images: Sequence[NDArray[Any]], brighter: NDArray[np.float64]) -> Self:
+        """From samples of scaled pixels, each of shape (pixel, channel)."""
+        means = np.array([pixels.mean(axis=0) for pixels in images], np.float64)
+        contrasts = np.sqrt([pixels.var(axis=0).mean() + 0.01 for pixels in images])
+        shifts = (means - means.mean(axis=0)) * (2 / len(images)) ** 0.5
+        return cls(shifts, min(2**0.5 * float(np.log(contrasts).std()), 0.5), brighter)
+
+    def draw(
+        self, count: int, rng: np.random.Generator, strength: float = 1.0
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Shifts (copy, channel) and then gains (copy,); ``strength`` scales what is added."""
+        shifts = rng.normal(size=(count, len(self.shifts))) @ self.shifts
+        shifts += rng.normal(0, _SHIFT * strength, (count, 1)) * self.brighter
+        shifts += rng.normal(0, _SHIFT * strength / 3, shifts.shape)
+        gains = rng.normal(0, np.hypot(_GAIN * strength, self.gain), count)
+        return shifts, np.exp(gains.clip(-_MOST_GAIN, _MOST_GAIN))
+
+
 class DistortedCopy(NamedTuple):
-    """To be read as ``((values - offsets) * gains + shift) * gain``."""
+    """To be read as ``(values - offsets) * gains * gain``."""
 
     values: NDArray[np.float32]  # (row, col, channel)
     rows: NDArray[np.int64]  # where the points have moved to
     cols: NDArray[np.int64]
     gain: float
-    shift: float
 
 
 def distort(
@@ -33,13 +63,15 @@ def distort(
     rows: NDArray[np.integer],
     cols: NDArray[np.integer],
     deviations: NDArray[np.float64],
+    variation: BrightnessVariation,
     *,
     upright: bool,
     rng: np.random.Generator,
 ) -> DistortedCopy:
     """Zoom, turn and mirror; then blur or sharpen, add grain, and change gain and brightness.
 
-    An ``upright`` copy is only tilted, for classes that differ in direction.
+    An ``upright`` copy is only tilted, for classes that differ in direction. Its brightness
+    varies more instead.
     """
     angle = rng.uniform(-1, 1) * (_TILT if upright else np.pi)
     cos, sin = np.exp(rng.uniform(-_ZOOM, _ZOOM)) * np.array([np.cos(angle), np.sin(angle)])
@@ -61,9 +93,9 @@ def distort(
             _add_grain(part, noise * deviations[first : first + 3], rng)
         parts.append(part)
     result = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
-    return DistortedCopy(
-        result, rows, cols, np.exp(rng.uniform(-_GAIN, _GAIN)), rng.uniform(-_SHIFT, _SHIFT)
-    )
+    shifts, gains = variation.draw(1, rng, _UPRIGHT_STRENGTH if upright else 1)
+    result.reshape(len(result), -1)[:] += np.tile(np.float32(shifts[0] * deviations), size[0])
+    return DistortedCopy(result, rows, cols, float(gains[0]))
 
 
 def _warp(

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from imgfeat.images.augmentation import BrightnessVariation
 from imgfeat.spatial.network import MARGIN
 
 SIDE = 64
@@ -17,7 +18,6 @@ _ZOOM = 0.35  # at most, as a natural logarithm
 _TILT = np.radians(10)
 _UPRIGHT_SHARE = 0.25
 _UNRESAMPLED_SHARES = 0.5, 0.8  # of the patches; early and late
-_GAIN, _SHIFT = 0.1, 0.12  # deviations, beside those that the images show between them
 _NOISE, _BLUR = 0.15, 0.8  # at most
 _LATE_STRENGTH = 0.25
 _ANYWHERE_SHARE = 1 / 3  # of the patches, where there are labels all over
@@ -44,9 +44,6 @@ class Patches(NamedTuple):
 class PatchSampler:
     """Most patches lie around a labelled pixel, and the classes take turns.
 
-    Brightness, colour and contrast vary as much as they do between the crops, labelled or not. So
-    where they are steady, as in calibrated CT, the network may rely on them.
-
     Parameters
     ----------
     crops
@@ -60,7 +57,7 @@ class PatchSampler:
     def __init__(
         self, crops: Sequence[LabelledCrop], common_shift: NDArray[Any], upright: bool
     ) -> None:
-        self._crops, self._common_shift, self._upright = crops, common_shift, upright
+        self._crops, self._upright = crops, upright
         rng, self._centres = np.random.default_rng(0), []
         found: dict[int, list[tuple[NDArray[np.int64], NDArray[np.float64]]]] = {}
         covered = []
@@ -85,11 +82,7 @@ class PatchSampler:
         ]
         self._covered = np.flatnonzero(is_covered)
         sparse = [crop.planes[::5, ::5].reshape(-1, crop.planes.shape[2]) for crop in crops]
-        means = np.array([each.mean(axis=0) for each in sparse])
-        contrasts = np.array([each.var(axis=0).sum() for each in sparse])
-        # Scaled so that random sums of them differ as two of the crops do.
-        self._shifts = (means - means.mean(axis=0)) * (2 / len(crops)) ** 0.5
-        self._gain = min(2**0.5 * float(np.log(contrasts + 0.01).std()) / 2, 0.5)
+        self._variation = BrightnessVariation.of(sparse, common_shift)
 
     def draw(self, count: int, rng: np.random.Generator, *, is_late: bool) -> Patches:
         """``is_late`` ones are barely distorted, so that borders end up where they really are."""
@@ -147,11 +140,8 @@ class PatchSampler:
     def _vary_brightness(
         self, planes: NDArray[np.float32], strength: float, rng: np.random.Generator
     ) -> None:
-        count, depth = len(planes), planes.shape[3]
-        shifts = rng.normal(size=(count, len(self._shifts))) @ self._shifts
-        shifts += rng.normal(0, _SHIFT * strength, (count, 1)) * self._common_shift
-        shifts += rng.normal(0, _SHIFT * strength / 3, (count, depth))
-        gains = np.exp(rng.normal(0, np.hypot(_GAIN * strength, self._gain), count).clip(-1.3, 1.3))
+        count = len(planes)
+        shifts, gains = self._variation.draw(count, rng, strength)
         rows = planes.reshape(count, planes.shape[1], -1)
         rows += np.tile(shifts.astype(np.float32), planes.shape[2])[:, None]
         rows *= gains.astype(np.float32)[:, None, None]

@@ -14,10 +14,20 @@ from imgfeat.pipelines.training.image_windows import TrainingWindow
 from imgfeat.pipelines.training.validation import ValidationSet
 
 _PIXELS = 30_000
-_SHARE_POWER = 0.93  # just under 1, at which a class that is hard to tell could fade away
 _LEAST_SHARE = 0.001
 _SHARPNESS = 5  # counts pixels nearly as hard labels do, but smoothly
 _MOST_BIAS = 3.0
+
+
+def expected_shares(scores: Table, power: float) -> Table:
+    """The EM of Saerens et al. (2002), on (pixel, class) log-probabilities for equal shares.
+
+    Shares enter to a ``power``. At 1, a class that is hard to tell could fade away.
+    """
+    shares = np.ones(scores.shape[1])
+    for _ in range(7):
+        shares = softmax(scores + power * np.log(np.maximum(shares, _LEAST_SHARE)), axis=1).mean(0)
+    return shares
 
 
 def bias_from_labels(model: Model, labelled: ValidationSet) -> Table:
@@ -31,8 +41,10 @@ def bias_from_labels(model: Model, labelled: ValidationSet) -> Table:
     return _match(scores, weights, weights @ np.equal.outer(points.label, found.numbers))
 
 
-def bias_from_pixels(model: Model, applied: Table, sites: Sequence[TrainingWindow]) -> Table:
-    """Estimate the areas from unlabelled pixels by the EM of Saerens et al. (2002).
+def bias_from_pixels(
+    model: Model, applied: Table, power: float, sites: Sequence[TrainingWindow]
+) -> Table:
+    """Otherwise they are estimated from unlabelled pixels, by `expected_shares`.
 
     ``applied`` is the log of the class priors that the model already holds.
     """
@@ -45,10 +57,7 @@ def bias_from_pixels(model: Model, applied: Table, sites: Sequence[TrainingWindo
     scores = np.log(np.concatenate(parts) + 1e-12)
     if not len(scores):
         return np.zeros_like(applied)
-    shares = np.exp(scores).mean(axis=0)
-    for _ in range(6):
-        priors = _SHARE_POWER * np.log(np.maximum(shares, _LEAST_SHARE))
-        shares = softmax(scores - applied + priors, axis=1).mean(axis=0)
+    shares = expected_shares(scores - applied, power)
     return _match(scores, np.full(len(scores), 1 / len(scores)), shares)
 
 

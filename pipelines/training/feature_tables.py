@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from imgfeat.describing import Describer
 from imgfeat.engine.tile import read_around
 from imgfeat.images import as_raster, in_memory
-from imgfeat.images.augmentation import distort
+from imgfeat.images.augmentation import BrightnessVariation, distort
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
 from imgfeat.pipelines.splitting.sampling import Points
@@ -67,6 +67,7 @@ class RowSampler:
     """How many rows to make of each site."""
 
     describer: Describer
+    variation: BrightnessVariation
     kinds: Sequence[int]  # of the distorted copies, which take turns
     copies: float  # on average
     seed: tuple[int, ...]
@@ -141,11 +142,15 @@ class RowSampler:
             )
             if kind != ORIGINAL and len(pick):
                 copy = distort(
-                    values, *at, 1 / normalisation.gains, upright=kind == UPRIGHT, rng=rng
+                    values,
+                    *at,
+                    1 / normalisation.gains,
+                    self.variation,
+                    upright=kind == UPRIGHT,
+                    rng=rng,
                 )
                 values, at = copy.values, (copy.rows, copy.cols)
-                offsets = reading.offsets - copy.shift / normalisation.gains
-                read_as = read_as._replace(offsets=offsets, gains=normalisation.gains * copy.gain)
+                read_as = read_as._replace(gains=normalisation.gains * copy.gain)
             features[end : (end := end + len(pick)), :width] = local.at(
                 as_raster(values), *at, read_as
             )

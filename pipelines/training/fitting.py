@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from imgfeat.classifiers import classifier_named
 from imgfeat.describing import Describer
@@ -16,8 +15,15 @@ from imgfeat.layers import Affine, Layers, Table, apply_layers, fold_layers
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.model.novelty import FeatureStatistics
-from imgfeat.pipelines.training.feature_tables import ORIGINAL, TURNED, FeatureRows, FeatureTables
-from imgfeat.pipelines.training.recipe import PRIOR_POWER, STROKE_NOISE, Method, Recipe
+from imgfeat.pipelines.training.class_areas import expected_shares
+from imgfeat.pipelines.training.feature_tables import (
+    ORIGINAL,
+    TURNED,
+    UPRIGHT,
+    FeatureRows,
+    FeatureTables,
+)
+from imgfeat.pipelines.training.recipe import STROKE_NOISE, Method, Recipe
 from imgfeat.regions import Role
 
 _SECOND_LAYER = 18, 24  # behind a narrow first layer, and behind a wide one
@@ -78,6 +84,7 @@ class Fitter:
             return rows.features[chosen].take(columns, axis=1)
 
         learn = (labelled.kinds != TURNED) | (not recipe.upright)
+        learn &= (labelled.kinds != UPRIGHT) | (not recipe.is_local)
         learn &= (labelled.roles == Role.LEARN) | (not scored)
         numbers = np.unique(labelled.labels[learn]).astype(np.int64)
         if len(numbers) < 2:
@@ -114,16 +121,18 @@ class Fitter:
         else:
             classifier = self._other_classifier(encoder, rows, classes)
         everywhere = free if len(free) > 1 else rows
-        shares = self._shares(encoder + classifier, everywhere, numbers)
+        shares = self._shares(encoder + classifier, everywhere, numbers, recipe.prior)
         return Fit(encoder, classifier, numbers, shares, FeatureStatistics.of(everywhere), diabolo)
 
-    def log_priors(self, fit: Fit) -> Table:
+    def log_priors(self, recipe: Recipe, fit: Fit) -> Table:
         """For each class of the legend; 0 for those that the fit did not learn."""
-        return np.equal.outer(self.legend.numbers, fit.numbers) @ (PRIOR_POWER * np.log(fit.shares))
+        return np.equal.outer(self.legend.numbers, fit.numbers) @ (
+            recipe.prior * np.log(fit.shares)
+        )
 
     def model(self, recipe: Recipe, fit: Fit) -> Model:
         learned = np.equal.outer(self.legend.numbers, fit.numbers)
-        bias = np.where(learned.any(axis=1), self.log_priors(fit), NEVER)
+        bias = np.where(learned.any(axis=1), self.log_priors(recipe, fit), NEVER)
         weighing = Affine(learned.astype(np.float64), bias)
         return Model(
             self.legend,
@@ -196,9 +205,11 @@ class Fitter:
             ]
         )
 
-    def _shares(self, layers: Layers, rows: Table, numbers: NDArray[np.int64]) -> Table:
+    def _shares(
+        self, layers: Layers, rows: Table, numbers: NDArray[np.int64], prior: float
+    ) -> Table:
         """Strokes over-represent rare classes, so shares come from unlabelled pixels."""
         if self.known_shares is not None:
             return np.maximum(self.known_shares[numbers], _LEAST_SHARE)
-        shares: Table = softmax(apply_layers(layers, rows), axis=1).mean(axis=0)
+        shares = expected_shares(apply_layers(layers, rows), prior)
         return np.maximum(shares, _LEAST_SHARE)

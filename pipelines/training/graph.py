@@ -11,10 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.delayed import Delayed
 
-from imgfeat.engine.spatial import SpatialStage
 from imgfeat.filters.families.window import SIDE
 from imgfeat.model import Model
-from imgfeat.pipelines.training.class_areas import bias_from_labels, bias_from_pixels
 from imgfeat.pipelines.training.crops import CropReader, choose_windows
 from imgfeat.pipelines.training.feature_tables import (
     TURNED,
@@ -36,7 +34,7 @@ from imgfeat.pipelines.training.image_windows import (
 from imgfeat.pipelines.training.inputs import TrainingInputs
 from imgfeat.pipelines.training.mixing import Mixture
 from imgfeat.pipelines.training.recipe import BROAD, FINE, LOCAL, Recipe
-from imgfeat.pipelines.training.selection import Trials, choose_recipe
+from imgfeat.pipelines.training.selection import Trials
 from imgfeat.pipelines.training.teaching import Teacher
 from imgfeat.pipelines.training.validation import ValidationPredictions, ValidationSet
 from imgfeat.regions import Role
@@ -65,7 +63,6 @@ class Graph:
         self._method = inputs.fitter.method
         self._rng = np.random.default_rng(self._method.seed)
         self._pool = pool_sites(inputs.sources, self._budget.pool_pixels, self._rng)
-        self._progress = 0.0  # of the spatial stage's steps
 
     def build(self) -> Delayed:
         task, fitter, steps = self._task, self._fitter, self._budget.steps
@@ -73,29 +70,32 @@ class Graph:
         recipe = self._recipe(tables)
         reader = self._inputs.crop_reader
         crops = self._crops(reader) if reader else []
+        upright = task(getattr, recipe, "upright") if reader else False
         fit = task(fitter.fit, recipe, steps, True, tables)
-        network, stage = self._train_network(self._new_network(reader), crops, 0, False)
+        network, stage = self._train_network(self._new_network(reader), crops, 0, upright)
 
         validation = self._held_out([Role.VALIDATION], self._budget.judged_pixels)
         mixture = task(Mixture.validate, fitter, recipe, validation, fit, stage)
         test = ValidationSet(labelled_sites(self._inputs.sources, [Role.TEST]))
         held_out = task(test.predictions, task(Mixture.model, mixture, fit, stage))
 
-        upright = task(getattr, recipe, "upright") if reader else False
+        pool = task(decode_windows, within(self._pool, self._budget.area_pixels))
+        known = None
+        if fitter.known_shares is not None:
+            known = self._held_out(list(Role), self._budget.area_pixels)
         fit = task(fitter.fit, recipe, steps * 2 // 3, False, tables, fit)
         network, stage = self._train_network(network, crops, 1, upright)
         if self._teaches:
             local = task(fitter.fit, LOCAL, self._budget.trial_steps, False, tables)
-            teacher = task(_teacher, mixture, fit, stage, local)
+            model = task(Mixture.with_true_areas, mixture, fit, stage, known, pool)
+            teacher = task(_teacher, mixture, model, local)
             crops = [task(reader.teach, batch, teacher) for batch in crops] if reader else []
             if self._method.extractor == "diabolo":
                 fit = self._student(recipe, tables, fit, teacher)
         network, stage = self._train_network(network, crops, 2, upright)
 
-        pixels = self._budget.area_pixels
-        known = self._held_out(list(Role), pixels) if fitter.known_shares is not None else None
-        model = task(_finish, mixture, fit, stage, known, within(self._pool, pixels))
-        return task(TrainingResult, model, mixture, held_out)
+        model = task(Mixture.with_true_areas, mixture, fit, stage, known, pool)
+        return task(TrainingResult, task(Mixture.calibrate, mixture, model), mixture, held_out)
 
     @property
     def _teaches(self) -> bool:
@@ -106,7 +106,9 @@ class Graph:
         budget, masses, seed = self._budget, self._inputs.masses, self._method.seed
         sites = labelled_sites(self._inputs.sources)
         copies = min(budget.distorted_pixels / _area(sites), _MOST_COPIES)
-        sampler = RowSampler(self._fitter.describer, (UPRIGHT, TURNED), copies, (seed, 0))
+        sampler = RowSampler(
+            self._fitter.describer, self._inputs.variation, (UPRIGHT, TURNED), copies, (seed, 0)
+        )
         rates = budget.rows / np.count_nonzero(masses) / np.maximum(masses, 1)
         plain, gap = (
             replace(sampler, copies=0, seed=(seed, 1)),
@@ -134,7 +136,7 @@ class Graph:
 
     def _recipe(self, tables: Delayed) -> Delayed:
         task, inputs, budget = self._task, self._inputs, self._budget
-        recipes = [LOCAL, FINE, BROAD]
+        recipes = [FINE, LOCAL, BROAD]
         folds = [NO_FOLD] if self._method.quick else inputs.folds
         in_folds = sum(source.fold != NO_FOLD for source in inputs.sources)
         if (
@@ -158,14 +160,13 @@ class Graph:
         )
         trials = task(_trials, fitter, budget.trial_steps, unlabelled, folds, *held_out)
         results = (task(Trials.run, trials, recipe, tables) for recipe in recipes)
-        usual = recipes[1].smoothings(self._method.smoothing)[0]
-        return task(choose_recipe, self._fitter, usual, *results)
+        return task(Trials.choose, trials, *results)
 
     def _student(self, recipe: Delayed, tables: Delayed, fit: Delayed, teacher: Delayed) -> Delayed:
         """The diabolo goes on learning, from the labels and from the teacher's maps."""
         task, budget, area = self._task, self._budget, _area(self._pool)
         copies = min(budget.distorted_pixels / area / 2, _MOST_COPIES // 2)
-        sampler = task(_row_sampler, self._fitter, recipe, copies, (self._method.seed, 2))
+        sampler = task(_row_sampler, self._inputs, recipe, copies)
         rates = task(_equal_rates, fit, budget.rows * 0.7 / area)
         taught = self._rows(RowSampler.taught_rows, self._pool, sampler, teacher, rates)
         calmer = task(_with_less_noise, recipe)
@@ -231,19 +232,19 @@ def _trials(
     return Trials(fitter, steps, list(zip(folds, held_out, strict=True)), unlabelled)
 
 
-def _teacher(mixture: Mixture, fit: Fit, stage: SpatialStage | None, local: Fit) -> Teacher:
-    """Broad regions are what a local model cannot tell, so it has no say in them."""
-    is_broad = mixture.recipe.is_broad
-    return Teacher(
-        mixture.model(fit, stage), None if is_broad else mixture.fitter.model(LOCAL, local)
-    )
+def _teacher(mixture: Mixture, model: Model, local: Fit) -> Teacher:
+    """In broad regions, what teaches is the smoothing: it mends errors that all the others share."""
+    if mixture.recipe.is_broad:
+        gaps = model.smoothing.gaps
+        wider = replace(model.smoothing, gaps=(*gaps, min(2 * gaps[-1], 32)) if gaps else ())
+        return Teacher(replace(model, smoothing=wider, spatial=None))
+    return Teacher(model, mixture.fitter.model(LOCAL, local))
 
 
-def _row_sampler(
-    fitter: Fitter, recipe: Recipe, copies: float, seed: tuple[int, ...]
-) -> RowSampler:
-    describer = replace(recipe, grid=0).describer(fitter.describer)
-    return RowSampler(describer, [UPRIGHT if recipe.upright else TURNED], copies, seed)
+def _row_sampler(inputs: TrainingInputs, recipe: Recipe, copies: float) -> RowSampler:
+    describer = replace(recipe, grid=0).describer(inputs.fitter.describer)
+    kinds, seed = [UPRIGHT if recipe.upright else TURNED], (inputs.fitter.method.seed, 2)
+    return RowSampler(describer, inputs.variation, kinds, copies, seed)
 
 
 def _equal_rates(fit: Fit, rate: float) -> Any:
@@ -255,18 +256,3 @@ def _equal_rates(fit: Fit, rate: float) -> Any:
 
 def _with_less_noise(recipe: Recipe) -> Recipe:
     return replace(recipe, noise=recipe.noise * _STUDENT_NOISE)
-
-
-def _finish(
-    mixture: Mixture,
-    fit: Fit,
-    stage: SpatialStage | None,
-    known: ValidationSet | None,
-    pool: list[TrainingWindow],
-) -> Model:
-    model = mixture.model(fit, stage)
-    if known is None:
-        bias = bias_from_pixels(model, mixture.fitter.log_priors(fit), pool)
-    else:
-        bias = bias_from_labels(model, known)
-    return mixture.calibrate(model.with_bias(bias))

@@ -40,6 +40,7 @@ class InspectedImage(NamedTuple):
 class TrainingImage:
     raster: Raster
     normalisation: ImageNormalisation
+    scaled_pixels: NDArray[np.float64]  # an even sample, of shape (pixel, channel)
     points: Points | None  # its labelled pixels
     example: Example | None = None  # which holds all of them, at the file's own resolution
     fold: int = NO_FOLD  # for cross-validation over whole images
@@ -112,7 +113,10 @@ def source_of(
     scaling.select(seen.raster.name, Patch(seen.pixel_sample.pixels[None]), normalisation)
     if scaling.per_image:
         normalisation = scaling.equalise(normalisation, seen.pixel_sample)
-    return TrainingImage(seen.raster, normalisation, points, example)
+    channels, offsets, gains = normalisation
+    scaled = (seen.pixel_sample.pixels[:, channels] - offsets) * gains
+    scaled = scaled.clip(-scaling.farthest, scaling.farthest)
+    return TrainingImage(seen.raster, normalisation, scaled, points, example)
 
 
 def decode_windows(sites: Sequence[TrainingWindow]) -> list[TrainingWindow]:

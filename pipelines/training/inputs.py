@@ -11,6 +11,7 @@ from imgfeat.annotations import LabelledImages
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.filters.bank import WHOLE_IMAGE_GRID, BankEntry, bank_named
+from imgfeat.images.augmentation import BrightnessVariation
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
 from imgfeat.pipelines.scheduling import Execution, task
@@ -57,6 +58,7 @@ class TrainingInputs:
     sources: Sequence[TrainingImage]  # the labelled images first
     failures: tuple[Failure, ...]
     seen: list[int]  # checksums of the labelled images, by which `evaluate` knows them
+    variation: BrightnessVariation
     crop_reader: CropReader | None  # if there is to be a spatial stage
 
     @property
@@ -164,21 +166,17 @@ def gather_inputs(
     area = sum(math.prod(labelled.examples[example].raster.shape) for example in learned)
     known_shares = counts / counts.sum() if 2 * counts.sum() > area else None
     fitter = Fitter(method, describer, labelled.legend, pixel_size_um, known_shares)
+    scaled = [s.scaled_pixels for s in sources if not s.is_tested and len(s.scaled_pixels)]
+    scaled = scaled or [source.scaled_pixels for source in sources if len(source.scaled_pixels)]
+    variation = BrightnessVariation.of(scaled, np.ones(len(scaling.channels)))
     reader = None
     if method.spatial:
-        scaled = [
-            (look.pixel_sample.pixels[:, each.channels] - each.offsets) * each.gains
-            for example, look, each in zip(
-                seen, seen.values(), (s.normalisation for s in sources), strict=False
-            )
-            if example in learned
-        ]
         projection = input_projection(describer, np.concatenate(scaled))
         # The network reads the pyramid's planes alone, which the smallest bank gives.
         plain = replace(describer, bank=bank_named("thesis", scaling.channels))
         reader = CropReader(plain, labelled.legend, projection, labelled.instances)
     numbers = sorted(look.content for look in seen.values())
-    return TrainingInputs(fitter, sample, sources, tuple(failures), numbers, reader)
+    return TrainingInputs(fitter, sample, sources, tuple(failures), numbers, variation, reader)
 
 
 def _without_test(points: Points) -> Points:

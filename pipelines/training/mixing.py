@@ -7,10 +7,14 @@ import numpy as np
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.engine.spatial import SpatialStage
 from imgfeat.model import Model
+from imgfeat.pipelines.training.class_areas import bias_from_labels, bias_from_pixels
 from imgfeat.pipelines.training.fitting import Fit, Fitter
+from imgfeat.pipelines.training.image_windows import TrainingWindow
 from imgfeat.pipelines.training.recipe import FINE, Recipe
 from imgfeat.pipelines.training.selection import calibration_power, diabolo_weight
 from imgfeat.pipelines.training.validation import ValidationSet
+
+_MORE_PRIOR = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,7 @@ class Mixture:
         found, weight = held_out.predictions(fitter.model(recipe, fit)), 1.0
         if stage is not None:
             alone = held_out.predictions(cls(fitter, recipe, 0).model(fit, stage))
-            weight = diabolo_weight(alone, found, fit.shares_by_label)
+            weight = diabolo_weight(recipe, alone, found, fit.shares_by_label)
             found = alone.mix(found, weight) if alone and found else None
         return cls(fitter, recipe, weight, calibration_power(found, fit.shares_by_label))
 
@@ -48,7 +52,23 @@ class Mixture:
             diabolo_weight=self.diabolo_weight,
             smoothing=Smoothing.of_sigma(sigma, 0, FINE.edge),
         )
-        return replace(model, spatial=stage).with_bias(own * self.fitter.log_priors(fit))
+        return replace(model, spatial=stage).with_bias(
+            own * self.fitter.log_priors(self.recipe, fit)
+        )
+
+    def with_true_areas(
+        self,
+        fit: Fit,
+        stage: SpatialStage | None,
+        known: ValidationSet | None,
+        pool: list[TrainingWindow],
+    ) -> Model:
+        """`model`, biased to the class areas of ``known`` labels, or else to those expected."""
+        model = self.model(fit, stage)
+        if known is not None:
+            return model.with_bias(bias_from_labels(model, known))
+        applied, power = self.fitter.log_priors(self.recipe, fit), self.recipe.prior + _MORE_PRIOR
+        return model.with_bias(bias_from_pixels(model, applied, power, pool))
 
     def calibrate(self, model: Model) -> Model:
         if model.spatial is None:

@@ -6,7 +6,6 @@ from imgfeat.describing import Describer
 from imgfeat.engine.smoothing import Smoothing
 
 STROKE_NOISE = 0.7
-PRIOR_POWER = 0.75  # to which class shares are raised, until the areas are matched
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ class Recipe:
     edge: float = 16.0
     noise: float = STROKE_NOISE  # blending and weight decay grow with it
     centre_noise: float = 1.0  # as a share of the noise, on the finest mean of each plane
+    prior: float = 0.75  # the power to which class shares are raised, until the areas are matched
 
     @property
     def smoothing(self) -> Smoothing:
@@ -50,12 +50,16 @@ class Recipe:
     def is_broad(self) -> bool:
         return self.upright
 
+    @property
+    def is_local(self) -> bool:
+        return self.levels == 1
+
     def smoothings(self, sigma: float | None) -> list["Recipe"]:
         """With each smoothing that is worth trying, or with the one that the user gave."""
         if sigma is not None:
             return [self.with_sigma(sigma)]
         # Each further gap doubles sigma, as does each coarser grid.
-        octaves = (5, 6) if self.is_broad else (1, 2, 3) if self.levels < 3 else (2, 3, 4)
+        octaves = (5, 6) if self.is_broad else (1, 2, 3) if self.is_local else (2, 3, 4)
         return [replace(self, gaps=tuple(2**n for n in range(o - self.grid))) for o in octaves]
 
     def with_sigma(self, sigma: float) -> "Recipe":
@@ -66,8 +70,8 @@ class Recipe:
         growth = min((effort - 1) / 3, 1)
         return replace(
             self,
-            noise=round(STROKE_NOISE / effort**0.6, 2),
-            levels=self.levels + round(growth * (5 - self.levels)) * bool(self.grid),
+            noise=round(self.noise / effort**0.6, 2),
+            levels=self.levels + round(growth * (5 - self.levels)) * self.is_broad,
             width=self.width + 6 * round(growth * self.width / 6) * (self.grid > 1),
         )
 
@@ -79,8 +83,9 @@ class Recipe:
         return replace(full, bank=bank.with_min_grid(self.grid))
 
 
-LOCAL = Recipe(levels=2, grid=0, width=36, centre_noise=0.3)
+# One 9x9 window offers no shortcut and little to memorise, so it needs little noise.
+LOCAL = Recipe(levels=1, grid=0, width=30, noise=0.2, centre_noise=0.3)
 FINE = Recipe()
 # Smoothing supplies the context of broad regions, so they get fewer levels, with which strokes are
 # harder to memorise, and a wider network. They may differ only in the direction of their texture.
-BROAD = Recipe(levels=3, grid=2, width=96, upright=True, edge=8.0)
+BROAD = Recipe(levels=3, grid=2, width=96, upright=True, edge=8.0, prior=0.4)

@@ -19,12 +19,12 @@ class Teacher:
     local: Model | None = None
 
     def pseudo_labels(self, site: TrainingWindow) -> Labels:
-        """The model's labels where it is sure and is not contradicted, and 0 elsewhere."""
+        """The model's labels; with a local one, 0 where it is unsure or is contradicted."""
         found = site.predict(self.model, uncertainty=True)
+        if self.local is None:
+            return found.labels
+        local = site.predict(self.local, uncertainty=True)
         assert found.uncertainty is not None
-        kept = found.uncertainty < 1 - _LEAST_LEAD
-        if self.local is not None:
-            local = site.predict(self.local, uncertainty=True)
-            assert local.uncertainty is not None
-            kept &= (local.labels == found.labels) | (local.uncertainty > 1 - _LEAST_LEAD)
-        return np.asarray(found.labels * kept)
+        assert local.uncertainty is not None
+        kept = (local.labels == found.labels) | (local.uncertainty > 1 - _LEAST_LEAD)
+        return np.asarray(found.labels * (kept & (found.uncertainty < 1 - _LEAST_LEAD)))
