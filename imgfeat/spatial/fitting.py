@@ -18,13 +18,14 @@ from torch import Tensor
 
 from imgfeat.extractors.neural.devices import Device, keep_to_one_thread, one_thread
 from imgfeat.extractors.neural.optimisers import AdamW, Muon
-from imgfeat.spatial.network import MARGIN, HeadPixels, StageLayers, UNet
+from imgfeat.spatial.network import MARGIN, BatchStatistics, HeadPixels, StageLayers, UNet
 from imgfeat.spatial.patches import SIDE, UNKNOWN_INTERIOR, Patches, PatchSampler
 
 # A batch is always summed from two halves, so the number of threads changes no bit of the model.
 _HALVES, _PATCHES = 2, 6
 _MUON_RATE, _ADAM_RATE, _DECAY = 0.035, 0.008, 0.05
 _RISING_SHARE, _FALLING_SHARE, _LATE_SHARE = 0.08, 0.7, 0.3
+_FROZEN_SHARE = 0.25  # in the end, a patch must not depend on the others in its batch
 _MOST_PIXELS = 2048, 1024  # of labels and of pseudo-labels, in half a batch
 _WEIGHTS, _BALANCE = (1.0, 0.3), (0.0, 0.5)  # likewise; 1 would weight the classes equally
 _LABEL_SMOOTHING = 0.03  # bounds the scores, so that class shares can still move a border
@@ -47,6 +48,7 @@ class SpatialFit:
     optimisers: tuple[Muon, AdamW]
     frequencies: NDArray[np.float64]  # (half, labels or pseudo-labels, class), of late
     step: int = 0
+    frozen: BatchStatistics | None = None
 
     @classmethod
     def start(
@@ -77,6 +79,8 @@ class SpatialFit:
         gradient_of = partial(self._gradient, parts, sampler)
         with one_thread(), ThreadPoolExecutor(1, initializer=keep_to_one_thread) as pool:
             while self.step < round(until * self.steps):
+                if self.frozen is None and self.step >= (1 - _FROZEN_SHARE) * self.steps:
+                    self.frozen = self._statistics(self.weights, sampler)
                 other = pool.submit(gradient_of, 1) if threads > 1 else None
                 gradient = gradient_of(0).add_(other.result() if other else gradient_of(1))
                 self._update(gradient)
@@ -84,14 +88,17 @@ class SpatialFit:
 
     def export(self, sampler: PatchSampler) -> StageLayers:
         """The layers of a `SpatialStage`."""
-        rng, is_late = np.random.default_rng(self.seed), self._is_late
         with one_thread():
-            parts = self.network.split(self.average)
-            statistics = self.network.new_statistics(self.average)
-            for done in range(min(_BATCHES_FOR_STATISTICS, self.steps // 20 + 1)):
-                patches = self.device.put(sampler.draw(_PATCHES, rng, is_late=is_late).planes)
-                self.network.context(parts, patches, statistics, 1 / (done + 1))
+            statistics = self.frozen or self._statistics(self.average, sampler)
             return self.network.export(self.average, statistics)
+
+    def _statistics(self, weights: Tensor, sampler: PatchSampler) -> BatchStatistics:
+        rng, parts = np.random.default_rng(self.seed), self.network.split(weights)
+        statistics = self.network.new_statistics(weights)
+        for done in range(min(_BATCHES_FOR_STATISTICS, self.steps // 20 + 1)):
+            patches = self.device.put(sampler.draw(_PATCHES, rng, is_late=self._is_late).planes)
+            self.network.context(parts, patches, statistics, 1 / (done + 1))
+        return statistics
 
     @property
     def _is_late(self) -> bool:
@@ -111,7 +118,7 @@ class SpatialFit:
         patches = sampler.draw(_PATCHES, rng, is_late=self._is_late)
         places, offsets, targets = self._targets(patches, self.frequencies[half], rng)
         with torch.enable_grad():
-            context = self.network.context(parts, put(patches.planes))
+            context = self.network.context(parts, put(patches.planes), self.frozen)
             outputs = self.network.head(parts, context, _head_pixels(patches, places, self.device))
             scores = outputs.T[: self.classes] + put(offsets)
             loss = -(scores.log_softmax(0) * put(targets)).sum()

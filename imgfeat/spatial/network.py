@@ -82,12 +82,13 @@ class UNet:
         self,
         parts: list[Tensor],
         patches: Tensor,
-        into: BatchStatistics | None = None,
+        kept: BatchStatistics | None = None,
         rate: float = 0,
     ) -> Tensor:
         """(sample, plane) on level 1, of patches (patch, row, col, plane) that have a `MARGIN`.
 
-        The batch's own statistics normalise it, and move those ``into`` by ``rate``.
+        The batch's own statistics normalise it, and move the ``kept`` ones by ``rate``. With a
+        rate of 0 those normalise it instead.
         """
 
         def layer(number: int, x: Tensor, stride: int = 1) -> Tensor:
@@ -96,9 +97,9 @@ class UNet:
             if gain is None:
                 return functional.conv2d(x, weights, bias)
             x = functional.conv2d(x, weights, None, stride, padding)
-            mean, variance = into[number] if into else (None, None)
+            mean, variance = kept[number] if kept else (None, None)
             return functional.batch_norm(
-                x, mean, variance, gain, bias, True, rate, _EPSILON
+                x, mean, variance, gain, bias, not kept or rate > 0, rate, _EPSILON
             ).relu_()
 
         levels = [layer(0, patches.permute(0, 3, 1, 2), 2)]

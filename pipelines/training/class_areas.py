@@ -57,8 +57,9 @@ def bias_from_pixels(
     scores = np.log(np.concatenate(parts) + 1e-12)
     if not len(scores):
         return np.zeros_like(applied)
-    shares = expected_shares(scores - applied, power)
-    return _match(scores, np.full(len(scores), 1 / len(scores)), shares)
+    return (
+        power * np.log(np.maximum(expected_shares(scores - applied, power), _LEAST_SHARE)) - applied
+    )
 
 
 def _match(scores: Table, weights: Table, shares: Table) -> Table:

@@ -233,7 +233,7 @@ def _trials(
 
 
 def _teacher(mixture: Mixture, model: Model, local: Fit) -> Teacher:
-    """In broad regions, what teaches is the smoothing: it mends errors that all the others share."""
+    """In broad regions the smoothing teaches, as it mends errors that all members share."""
     if mixture.recipe.is_broad:
         gaps = model.smoothing.gaps
         wider = replace(model.smoothing, gaps=(*gaps, min(2 * gaps[-1], 32)) if gaps else ())

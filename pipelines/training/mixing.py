@@ -14,7 +14,7 @@ from imgfeat.pipelines.training.recipe import FINE, Recipe
 from imgfeat.pipelines.training.selection import calibration_power, diabolo_weight
 from imgfeat.pipelines.training.validation import ValidationSet
 
-_MORE_PRIOR = 0.25
+_MORE_PRIOR = 1.2  # the mixture is surer than the diabolo, so shares must weigh more to move it
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ class Mixture:
         model = self.model(fit, stage)
         if known is not None:
             return model.with_bias(bias_from_labels(model, known))
-        applied, power = self.fitter.log_priors(self.recipe, fit), self.recipe.prior + _MORE_PRIOR
+        applied, power = self.fitter.log_priors(self.recipe, fit), self.recipe.prior * _MORE_PRIOR
         return model.with_bias(bias_from_pixels(model, applied, power, pool))
 
     def calibrate(self, model: Model) -> Model:

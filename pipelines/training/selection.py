@@ -17,7 +17,7 @@ from imgfeat.legend import Labels
 from imgfeat.pipelines.training.feature_tables import FeatureTables
 from imgfeat.pipelines.training.fitting import Fit, Fitter, TooFewClassesError
 from imgfeat.pipelines.training.image_windows import TrainingWindow
-from imgfeat.pipelines.training.recipe import FINE, Recipe
+from imgfeat.pipelines.training.recipe import Recipe
 from imgfeat.pipelines.training.validation import ValidationPredictions, ValidationSet
 
 _SURE_LEAD, _FEW_PIXELS = 0.5, 30
@@ -25,8 +25,8 @@ _COST_OF_OVERTURNING = 2.0
 _BONUS_FOR_BROAD = 0.05  # where nothing speaks against it, it is the steadier and the faster
 _SPARSE = np.s_[::3, ::3]  # an odd step, so that all phases of a grid take part
 _WEIGHTS = np.linspace(0, 1, 11)
-# Shapes matter most between the two ends, where neither one window nor a wide mean will do.
-_USUAL_WEIGHT, _PATCHES_TO_HALVE_IT = 0.35, 30
+_USUAL_WEIGHTS = 0.27, 0.65  # where there are shapes to learn, and in broad regions
+_PATCHES_TO_HALVE_THEM = 100
 _POWERS = np.geomspace(0.5, 2.0, 13)
 
 
@@ -110,13 +110,13 @@ def diabolo_weight(
     shares: Table,
 ) -> float:
     """The mean of the best weights over resampled labels; few labels leave it near the usual."""
-    usual = _USUAL_WEIGHT if recipe.grid == FINE.grid else 1 - _USUAL_WEIGHT
+    usual = _USUAL_WEIGHTS[recipe.is_broad]
     if network is None or diabolo is None:
         return usual
     merits = np.array([network.mix(diabolo, weight).merits(shares) for weight in _WEIGHTS])
     best = np.exp((merits - merits.max(axis=0)) / 0.005)  # those within half a point share a vote
     found = float((_WEIGHTS @ best / best.sum(axis=0)).mean())
-    trust = network.patch_count / (network.patch_count + _PATCHES_TO_HALVE_IT)
+    trust = network.patch_count / (network.patch_count + _PATCHES_TO_HALVE_THEM)
     return round(trust * found + (1 - trust) * usual, 2)
 
 
