@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 _ZOOM = 0.3  # at most, as a natural logarithm
 _GAIN, _SHIFT = 0.1, 0.12  # deviations, beside those that the images show between them
 _UPRIGHT_STRENGTH = 2.5
+_FEW_IMAGES = 6
 _MOST_GAIN = 1.3  # as a natural logarithm
 _NOISE = 0.2  # at most, in standard deviations of the training images
 _TILT = np.radians(10)
@@ -31,12 +32,18 @@ class BrightnessVariation(NamedTuple):
     brighter: NDArray[np.float64]  # what each channel gains when the image gets brighter by 1
 
     @classmethod
-    def of(cls, images: Sequence[NDArray[Any]], brighter: NDArray[np.float64]) -> Self:
-        """From samples of scaled pixels, each of shape (pixel, channel)."""
+    def of(
+        cls, images: Sequence[NDArray[Any]], brighter: NDArray[np.float64], labelled: int
+    ) -> Self:
+        """From samples of scaled pixels, each of shape (pixel, channel).
+
+        The more images are ``labelled``, the more of the variation they show themselves.
+        """
         means = np.array([pixels.mean(axis=0) for pixels in images], np.float64)
         contrasts = np.sqrt([pixels.var(axis=0).mean() + 0.01 for pixels in images])
-        shifts = (means - means.mean(axis=0)) * (2 / len(images)) ** 0.5
-        return cls(shifts, min(2**0.5 * float(np.log(contrasts).std()), 0.5), brighter)
+        share = min(_FEW_IMAGES / max(labelled, 1), 1)
+        shifts = (means - means.mean(axis=0)) * (2 * share / len(images)) ** 0.5
+        return cls(shifts, min((2 * share) ** 0.5 * float(np.log(contrasts).std()), 0.5), brighter)
 
     def draw(
         self, count: int, rng: np.random.Generator, strength: float = 1.0

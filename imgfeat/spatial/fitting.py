@@ -24,9 +24,9 @@ from imgfeat.spatial.patches import SIDE, UNKNOWN_INTERIOR, Patches, PatchSample
 # A batch is always summed from two halves, so the number of threads changes no bit of the model.
 _HALVES, _PATCHES = 2, 6
 _MUON_RATE, _ADAM_RATE, _DECAY = 0.035, 0.008, 0.05
-_RISING_SHARE, _FALLING_SHARE, _LATE_SHARE = 0.08, 0.7, 0.3
+_RISING_SHARE, _FALLING_SHARE, _LATE_SHARE = 0.08, 0.7, 0.4
 _FROZEN_SHARE = 0.25  # in the end, a patch must not depend on the others in its batch
-_MOST_PIXELS = 2048, 1024  # of labels and of pseudo-labels, in half a batch
+_MOST_PIXELS = 3072, 1024  # of labels and of pseudo-labels, in half a batch
 _WEIGHTS, _BALANCE = (1.0, 0.3), (0.0, 0.5)  # likewise; 1 would weight the classes equally
 _LABEL_SMOOTHING = 0.03  # bounds the scores, so that class shares can still move a border
 _INTERIOR_WEIGHT = 3.0

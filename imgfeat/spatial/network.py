@@ -54,8 +54,8 @@ class UNet:
         head = (width, 1, WIDTHS[0]), (width, 3, inputs), (width, 1, width), (outputs, 1, width)
         self._shapes = [*down, *up, *(_LayerShape(*each) for each in head)]
         self._down = len(down)
-        hidden = sorted(range(1, len(down) + len(up)), key=lambda n: self._shapes[n].matrix)
-        self._order = [*hidden, 0, *range(len(hidden) + 1, len(self._shapes))]
+        hidden = sorted(range(len(self._shapes) - 1), key=lambda n: self._shapes[n].matrix)
+        self._order = [*hidden, len(hidden)]
         runs = groupby(self._shapes[number].matrix for number in hidden)
         self.matrices = [(len(list(run)), *matrix) for matrix, run in runs]
 

@@ -14,12 +14,12 @@ from imgfeat.spatial.network import MARGIN
 
 SIDE = 64
 UNKNOWN_INTERIOR = 255
-_ZOOM = 0.35  # at most, as a natural logarithm
+_ZOOM, _OBJECT_ZOOM = 0.35, 0.8  # at most, as natural logarithms; objects come in all sizes
 _TILT = np.radians(10)
 _UPRIGHT_SHARE = 0.25
-_UNRESAMPLED_SHARES = 0.5, 0.8  # of the patches; early and late
+_UNRESAMPLED_SHARES = 0.5, 1.0  # of the patches; early and late
 _NOISE, _BLUR = 0.15, 0.8  # at most
-_LATE_STRENGTH = 0.25
+_LATE_STRENGTH = 0.1
 _ANYWHERE_SHARE = 1 / 3  # of the patches, where there are labels all over
 _CENTRES_PER_CLASS = 2000
 
@@ -58,6 +58,7 @@ class PatchSampler:
         self, crops: Sequence[LabelledCrop], common_shift: NDArray[Any], upright: bool
     ) -> None:
         self._crops, self._upright = crops, upright
+        self._has_objects = any(crop.interior is not None for crop in crops)
         rng, self._centres = np.random.default_rng(0), []
         found: dict[int, list[tuple[NDArray[np.int64], NDArray[np.float64]]]] = {}
         covered = []
@@ -82,7 +83,9 @@ class PatchSampler:
         ]
         self._covered = np.flatnonzero(is_covered)
         sparse = [crop.planes[::5, ::5].reshape(-1, crop.planes.shape[2]) for crop in crops]
-        self._variation = BrightnessVariation.of(sparse, common_shift)
+        self._variation = BrightnessVariation.of(
+            sparse, common_shift, sum(c.labels.any() for c in crops)
+        )
 
     def draw(self, count: int, rng: np.random.Generator, *, is_late: bool) -> Patches:
         """``is_late`` ones are barely distorted, so that borders end up where they really are."""
@@ -92,7 +95,7 @@ class PatchSampler:
         strength = _LATE_STRENGTH if is_late else 1.0
         for at in range(count):
             crop, centre = self._place(rng)
-            matrix = self._orientation(rng, _UNRESAMPLED_SHARES[is_late])
+            matrix = self._orientation(rng, _UNRESAMPLED_SHARES[is_late and not self._has_objects])
             outer, inner = np.empty((2, 2, 3))
             outer[:, :2] = inner[:, :2] = matrix
             outer[:, 2], inner[:, 2] = (
@@ -132,7 +135,7 @@ class PatchSampler:
             angle, zoom = 0.0 if is_upright else int(rng.integers(4)) * np.pi / 2, 1.0
         else:
             angle = rng.uniform(-1, 1) * (_TILT if is_upright else np.pi)
-            zoom = np.exp(rng.uniform(-_ZOOM, _ZOOM))
+            zoom = np.exp(rng.uniform(-1, 1) * (_OBJECT_ZOOM if self._has_objects else _ZOOM))
         cos, sin = zoom * np.cos(angle), zoom * np.sin(angle)
         mirror = 1 if is_upright or rng.random() < 0.5 else -1
         return np.array([[cos * mirror, -sin], [sin * mirror, cos]])
@@ -153,7 +156,7 @@ class PatchSampler:
 def _warp(planes: NDArray[np.float32], first: int, matrix: NDArray[Any], side: int) -> Any:
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     if planes.shape[2] > 4:  # only what the patch covers is copied
-        middle, reach = matrix @ (side // 2, side // 2, 1), int(side * np.exp(_ZOOM))
+        middle, reach = matrix @ (side // 2, side // 2, 1), int(side * np.exp(_OBJECT_ZOOM))
         left, top = np.clip(middle.astype(int) - reach, 0, np.array(planes.shape[1::-1]) - 1)
         planes = planes[top : top + 3 * reach, left : left + 3 * reach, first : first + 4]
         matrix = matrix - [[0, 0, left], [0, 0, top]]

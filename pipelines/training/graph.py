@@ -43,7 +43,6 @@ from imgfeat.spatial.fitting import SpatialFit
 _BATCHES = 8  # of windows, whatever the number of workers, so that the result is the same
 _MOST_COPIES = 24
 _IMAGES_FOR_THE_ROW = 6
-_STUDENT_NOISE = 0.6  # of the teacher's; the taught rows already regularise
 _ROUNDS = 0.35, 0.65, 1.0  # shares of the spatial stage's steps
 _STEPS_IN_A_TASK = 200  # so that progress shows, and a cancelled job soon stops
 
@@ -169,8 +168,7 @@ class Graph:
         sampler = task(_row_sampler, self._inputs, recipe, copies)
         rates = task(_equal_rates, fit, budget.rows * 0.7 / area)
         taught = self._rows(RowSampler.taught_rows, self._pool, sampler, teacher, rates)
-        calmer = task(_with_less_noise, recipe)
-        return task(self._fitter.fit, calmer, budget.steps, False, tables, fit, taught)
+        return task(self._fitter.fit, recipe, budget.steps, False, tables, fit, taught)
 
     def _crops(self, reader: CropReader) -> list[Delayed]:
         labelled, seed = labelled_sites(self._inputs.sources), self._method.seed
@@ -252,7 +250,3 @@ def _equal_rates(fit: Fit, rate: float) -> Any:
     rates = np.zeros(256)
     rates[fit.numbers] = rate / len(fit.numbers) / fit.shares
     return rates
-
-
-def _with_less_noise(recipe: Recipe) -> Recipe:
-    return replace(recipe, noise=recipe.noise * _STUDENT_NOISE)

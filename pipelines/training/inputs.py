@@ -168,7 +168,7 @@ def gather_inputs(
     fitter = Fitter(method, describer, labelled.legend, pixel_size_um, known_shares)
     scaled = [s.scaled_pixels for s in sources if not s.is_tested and len(s.scaled_pixels)]
     scaled = scaled or [source.scaled_pixels for source in sources if len(source.scaled_pixels)]
-    variation = BrightnessVariation.of(scaled, np.ones(len(scaling.channels)))
+    variation = BrightnessVariation.of(scaled, np.ones(len(scaling.channels)), len(learned))
     reader = None
     if method.spatial:
         projection = input_projection(describer, np.concatenate(scaled))
