@@ -15,7 +15,7 @@ from imgfeat.objects.separation import Countable, Separation
 from imgfeat.objects.watershed import ObjectMaps, find_objects
 
 # As shares of a typical radius; the least is taken from the image with the smallest objects.
-_LEAST_RADIUS = 0.4
+_LEAST_RADIUS = 0.35
 _PINHOLE_RADIUS = 0.15
 _CLEAR_LOSS = 0.002
 
@@ -68,14 +68,19 @@ def learn_separation(
 def _learn(maps: list[ObjectMaps], countable: Countable) -> Countable:
     """A hole may be the pale middle of one cell, or the gap between three.
 
-    Holes are filled unless that gives objects that are less like ellipses.
+    Holes are filled unless that gives objects that are less like ellipses. A model that was
+    taught outlines leaves holes in its training images only where they are real.
     """
     sized = _with_sizes(maps, countable)[0]
     best = _with_sizes(maps, replace(sized, hole_radius=_PINHOLE_RADIUS * sized.radius))
     # A ring falls into arcs until its hole is filled, so its size only shows with wide filling.
     whole = _with_sizes(maps, replace(sized, hole_radius=3 * sized.radius))[0]
     filled = _with_sizes(maps, replace(whole, hole_radius=whole.radius))
-    if _mean_ellipticity(filled[1]) > _mean_ellipticity(best[1]) - _CLEAR_LOSS:
+    if countable.is_outlined:
+        is_harmless = _pixels(filled[1]) <= _pixels(best[1]) * (1 + _CLEAR_LOSS)
+    else:
+        is_harmless = _mean_ellipticity(filled[1]) > _mean_ellipticity(best[1]) - _CLEAR_LOSS
+    if is_harmless:
         best = filled
     radii = ("radius", "least_radius", "hole_radius")
     rounded: dict[str, Any] = {name: round(getattr(best[0], name), 3) for name in radii}
@@ -84,8 +89,11 @@ def _learn(maps: list[ObjectMaps], countable: Countable) -> Countable:
 
 def _mean_ellipticity(found: list[Regions]) -> float:
     """Over all the objects' pixels."""
-    total = sum(map(sum_ellipticity, found))
-    return total / max(sum(int(objects.sizes[1:].sum()) for objects in found), 1)
+    return sum(map(sum_ellipticity, found)) / max(_pixels(found), 1)
+
+
+def _pixels(found: list[Regions]) -> int:
+    return sum(int(objects.sizes[1:].sum()) for objects in found)
 
 
 def _with_sizes(maps: list[ObjectMaps], countable: Countable) -> tuple[Countable, list[Regions]]:

@@ -30,9 +30,9 @@ from imgfeat.objects.separation import CUE_PER_LOGIT, Countable, Separation, is_
 
 _TOP = 2**16 - 1
 # How far below the lower peak a pass must lie, as a share of that peak.
-_NECK_DEPTH, _OUTLINED_NECK_DEPTH = 0.03, 0.15
-_CORE = 0.5  # the interior that an outlined object has to reach somewhere
-_INTERIOR_RADII = 0.7  # the height of an interior of 1; alone it is unsteady in large objects
+_NECK_DEPTH, _OUTLINED_NECK_DEPTH = 0.03, 0.12
+_CORE = 0.55  # the interior that an outlined object has to reach somewhere
+_INTERIOR_RADII = 0.5  # the height of an interior of 1; alone it is unsteady in large objects
 _USUAL_PAIR = 1.3  # in typical objects; larger pairs are parted more readily, smaller ones less
 _MOST_SIZE_EFFECT = 3.0
 _TRAINING_VOTES = 3  # the learned size counts as so many of an image's own objects
