@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 _ZOOM = 0.3  # at most, as a natural logarithm
 _GAIN, _SHIFT = 0.1, 0.12  # deviations, beside those that the images show between them
-_UPRIGHT_STRENGTH = 2.5
+_UPRIGHT_RANGE = 0.5
 _FEW_IMAGES = 6
 _MOST_GAIN = 1.3  # as a natural logarithm
 _NOISE = 0.2  # at most, in standard deviations of the training images
@@ -77,8 +77,8 @@ def distort(
 ) -> DistortedCopy:
     """Zoom, turn and mirror; then blur or sharpen, add grain, and change gain and brightness.
 
-    An ``upright`` copy is only tilted, for classes that differ in direction. Its brightness
-    varies more instead.
+    An ``upright`` copy is only tilted, for classes that differ in direction. It keeps its colours,
+    and its brightness and contrast vary over a fixed range.
     """
     angle = rng.uniform(-1, 1) * (_TILT if upright else np.pi)
     cos, sin = np.exp(rng.uniform(-_ZOOM, _ZOOM)) * np.array([np.cos(angle), np.sin(angle)])
@@ -100,7 +100,10 @@ def distort(
             _add_grain(part, noise * deviations[first : first + 3], rng)
         parts.append(part)
     result = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
-    shifts, gains = variation.draw(1, rng, _UPRIGHT_STRENGTH if upright else 1)
+    shifts, gains = variation.draw(1, rng)
+    if upright:
+        shift, log_gain = rng.uniform(-_UPRIGHT_RANGE, _UPRIGHT_RANGE, 2)
+        shifts, gains = shift * variation.brighter[None], np.exp([log_gain])
     result.reshape(len(result), -1)[:] += np.tile(np.float32(shifts[0] * deviations), size[0])
     return DistortedCopy(result, rows, cols, float(gains[0]))
 

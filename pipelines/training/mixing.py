@@ -37,7 +37,8 @@ class Mixture:
         found, weight = held_out.predictions(fitter.model(recipe, fit)), 1.0
         if stage is not None:
             alone = held_out.predictions(cls(fitter, recipe, 0).model(fit, stage))
-            weight = diabolo_weight(recipe, alone, found, fit.shares_by_label)
+            has_context = recipe.is_broad or fitter.describer.bank.is_pretrained
+            weight = diabolo_weight(has_context, alone, found, fit.shares_by_label)
             found = alone.mix(found, weight) if alone and found else None
         return cls(fitter, recipe, weight, calibration_power(found, fit.shares_by_label))
 

@@ -22,11 +22,13 @@ from imgfeat.pipelines.training.validation import ValidationPredictions, Validat
 
 _SURE_LEAD, _FEW_PIXELS = 0.5, 30
 _COST_OF_OVERTURNING = 2.0
-_BONUS_FOR_BROAD = 0.05  # where nothing speaks against it, it is the steadier and the faster
+# Broad recipes are the steadier on new pixels. Each step of their smoothing is credited with a
+# share of the errors; and they memorise least, which counts while labels lie in few places.
+_MENDED_SHARE, _BONUS_FOR_FEW_PLACES, _FEW_PLACES = 0.25, 0.08, 10
 _SPARSE = np.s_[::3, ::3]  # an odd step, so that all phases of a grid take part
 _WEIGHTS = np.linspace(0, 1, 11)
-_USUAL_WEIGHTS = 0.27, 0.65  # where there are shapes to learn, and in broad regions
-_PATCHES_TO_HALVE_THEM = 100
+_USUAL_WEIGHTS = 0.3, 0.7  # where there are shapes to learn, and where context is all
+_IMAGES_TO_HALVE_THEM = 12
 _POWERS = np.geomspace(0.5, 2.0, 13)
 
 
@@ -62,10 +64,11 @@ class Trials:
         return Trial(recipes, held_out, fits[0][0] if fits else None)
 
     def choose(self, fine: Trial, *others: Trial) -> Recipe:
-        """The best sum of two scores: on held-out labels, and on the sure unlabelled pixels."""
+        """The recipe with the best sum of three `scores`."""
         return max(self.scores(fine, *others), key=lambda scored: sum(scored[1:]))[0]
 
     def scores(self, fine: Trial, *others: Trial) -> Iterator[tuple[Recipe, float, float, float]]:
+        """Each recipe's gain on held-out labels, its loss of sure pixels, and its credit."""
         if fine.fit is None:
             yield fine.recipes[0], 0, 0, 0
             return
@@ -81,17 +84,19 @@ class Trials:
             shares = np.bincount(sure, labels != sure, 256)[1:] / (sizes + _FEW_PIXELS)
             return float(shares.sum() / max(np.count_nonzero(sizes), 1))
 
+        before = standing.merits(fit.shares_by_label) if standing else np.ones(1)
+        places = standing.patch_count if standing else 0
+        bonus = _BONUS_FOR_FEW_PLACES * _FEW_PLACES / (_FEW_PLACES + places)
         for trial in fine, *others:
-            for recipe, held_out in zip(trial.recipes, trial.held_out, strict=True):
+            for step, (recipe, found) in enumerate(zip(trial.recipes, trial.held_out, strict=True)):
                 gain = 0.0
-                if standing is not None and held_out is not None:
-                    gains = held_out.merits(fit.shares_by_label) - standing.merits(
-                        fit.shares_by_label
-                    )
+                if standing and found:
+                    gains = found.merits(fit.shares_by_label) - before
                     # A gain that may be chance counts for less.
                     gain = float(gains[0] ** 3 / (gains[0] ** 2 + 4 * gains[1:].var() + 1e-12))
                 cost = _COST_OF_OVERTURNING * overturned(recipe.grid, recipe.gaps, recipe.edge)
-                yield recipe, gain, -cost, _BONUS_FOR_BROAD * recipe.is_broad
+                credit = bonus + (step + 1) * _MENDED_SHARE * float(1 - before[0])
+                yield recipe, gain, -cost, credit * recipe.is_broad
 
     def _labels(self, recipe: Recipe, fit: Fit, lead: float) -> Labels:
         """Of a sample of unlabelled pixels; 0 where the best class has less than this lead."""
@@ -104,19 +109,20 @@ class Trials:
 
 
 def diabolo_weight(
-    recipe: Recipe,
+    has_context: bool,
     network: ValidationPredictions | None,
     diabolo: ValidationPredictions | None,
     shares: Table,
 ) -> float:
     """The mean of the best weights over resampled labels; few labels leave it near the usual."""
-    usual = _USUAL_WEIGHTS[recipe.is_broad]
+    usual = _USUAL_WEIGHTS[has_context]
     if network is None or diabolo is None:
         return usual
     merits = np.array([network.mix(diabolo, weight).merits(shares) for weight in _WEIGHTS])
     best = np.exp((merits - merits.max(axis=0)) / 0.005)  # those within half a point share a vote
     found = float((_WEIGHTS @ best / best.sum(axis=0)).mean())
-    trust = network.patch_count / (network.patch_count + _PATCHES_TO_HALVE_THEM)
+    images = len(np.unique(network.points.example))
+    trust = images / (images + _IMAGES_TO_HALVE_THEM)
     return round(trust * found + (1 - trust) * usual, 2)
 
 
