@@ -55,6 +55,7 @@ def _model_facts(path: Path) -> Facts:
 
     model = load(path)
     legend, describer = model.legend, model.describer
+    stage, countable = model.spatial, model.separation.classes if model.separation else ()
     return {
         "kind": "model",
         "path": str(path),
@@ -62,12 +63,20 @@ def _model_facts(path: Path) -> Facts:
         "background": legend.background,
         "channels": list(describer.scaling.channels),
         "depth": describer.scaling.depth,
+        "chosen_channels": model.channels and str(model.channels),
         "pixel_size_um": model.pixel_size_um,
+        "spatial_stage": stage and {"weight": 1 - stage.diabolo_weight, "parameters": _size(stage)},
+        "countable": [entry.name for entry in legend.classes if entry.number in countable],
+        "adjustments": model.adjustments,
         "features": len(describer.names),
         "reach_px": describer.reach,
         "fingerprint": model.fingerprint,
         "training": dict(model.training),
     }
+
+
+def _size(stage: Any) -> int:
+    return sum(each.weights.size + each.bias.size for each in (*stage.down, *stage.up, *stage.head))
 
 
 def _image_facts(path: Path, options: ReadOptions) -> Facts:
@@ -127,8 +136,15 @@ def _model_lines(facts: Facts) -> Iterator[tuple[str, object]]:
     )
     yield "Classes", ", ".join(named)
     yield "Channels", f"{', '.join(facts['channels'])}; {facts['depth']}"
+    yield "Picked", facts["chosen_channels"] and f"--channels {facts['chosen_channels']}"
+    yield "Countable", ", ".join(facts["countable"])
     yield "Pixel size", f"{size:g} µm" if (size := facts["pixel_size_um"]) else "not known"
     yield "Features", f"{facts['features']}, which reach {facts['reach_px']} px"
+    shapes = "none"
+    if stage := facts["spatial_stage"]:
+        shapes = f"{stage['parameters']:,} parameters, with a weight of {stage['weight']:.2f}"
+    yield "Spatial", shapes
+    yield from facts["adjustments"].items()
     yield "Training", facts["training"].get("report")
 
 

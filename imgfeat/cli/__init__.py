@@ -10,6 +10,7 @@ from io import TextIOWrapper
 from cyclopts import App, CycloptsError
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.notices import saying_to
 from imgfeat.version import __version__
 
 # Each command's module is imported only when it is called, which keeps start-up short.
@@ -42,7 +43,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
     for position, (name, summary) in enumerate(_COMMANDS.items()):
         app.command(f"imgfeat.cli.{name}:{name}", name=name, help=summary, sort_key=position)
     try:
-        return int(app(arguments, exit_on_error=False, print_error=False) or 0)
+        with saying_to(sys.stderr):
+            return int(app(arguments, exit_on_error=False, print_error=False) or 0)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

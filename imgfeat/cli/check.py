@@ -24,6 +24,7 @@ def sample(
     points: options.Count = 300,
     seed: options.Seed = 0,
     mask: Path | None = None,
+    favour: options.Favour = (),
     inference: options.InferenceOptions = options.InferenceOptions(),
     reading: options.Reading = ReadOptions(),
     running: options.Running = RunOptions(),
@@ -39,7 +40,9 @@ def sample(
     """
     from imgfeat.pipelines.checking.sampling import sample_points
 
-    job = partial(sample_points, model, images, output, points=points, seed=seed, mask=mask)
+    job = partial(
+        sample_points, model, images, output, points=points, seed=seed, mask=mask, favour=favour
+    )
     file, failures = run_job("Drawing", job, inference, reading, running)
     waiting = sum(not point.answer for point in file.points)
     say(

@@ -19,6 +19,7 @@ def evaluate(
     json: options.Json = False,
     html: Path | None = None,
     instances: options.Repeated = (),
+    favour: options.Favour = (),
     labelling: options.LabelOptions = options.LabelOptions(),
     inference: options.InferenceOptions = options.InferenceOptions(),
     reading: options.Reading = ReadOptions(),
@@ -33,7 +34,9 @@ def evaluate(
     instances
         The labels outline each object of this class; score those too. It can be repeated.
     """
-    job = partial(imgfeat.evaluate, model, images, labels, html=html, instances=instances)
+    job = partial(
+        imgfeat.evaluate, model, images, labels, html=html, instances=instances, favour=favour
+    )
     result = run_job("Scoring", job, labelling, inference, reading, running)
     print(dumps(result.as_json(), indent=1) if json else result.text())
     if json and result.warning:

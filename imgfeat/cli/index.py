@@ -4,13 +4,14 @@ import json as json_format
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, Parameter
 
 import imgfeat
 from imgfeat.cli import options
 from imgfeat.cli.terminal import exit_status, run_job, say
+from imgfeat.errors import ImgfeatError
 from imgfeat.options import ReadOptions, RunOptions
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ def add(
     *,
     model: Path | None = None,
     bank: str | None = None,
+    gain: options.Gain = None,
     reading: options.Reading = ReadOptions(),
     running: options.Running = RunOptions(),
     device: options.DeviceOption = "cpu",
@@ -65,7 +67,9 @@ def add(
     bank
         The filters that describe regions: default, thesis or dino.
     """
-    job = partial(imgfeat.Index(db, device=device).add, images, model=model, bank=bank)
+    job = partial(
+        imgfeat.Index(db, device=device).add, images, model=_with_gain(model, gain), bank=bank
+    )
     return _report(run_job("Indexing", job, reading, running))
 
 
@@ -153,6 +157,7 @@ def rebuild(
     *,
     model: Path | None = None,
     bank: str | None = None,
+    gain: options.Gain = None,
     running: options.Running = RunOptions(),
     device: options.DeviceOption = "cpu",
 ) -> int:
@@ -165,7 +170,9 @@ def rebuild(
     bank
         Other filters to describe regions: default, thesis or dino.
     """
-    job = partial(imgfeat.Index(db, device=device).rebuild, model=model, bank=bank)
+    job = partial(
+        imgfeat.Index(db, device=device).rebuild, model=_with_gain(model, gain), bank=bank
+    )
     return _report(run_job("Indexing", job, running))
 
 
@@ -208,3 +215,11 @@ def _line(hit: "Hit") -> str:
 def _printable(name: str) -> str:
     """A file name can hold line breaks, and bytes that are no text."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)
+
+
+def _with_gain(model: Path | None, gain: float | None) -> Any:
+    if gain is None:
+        return model
+    if model is None:
+        raise ImgfeatError("--gain brings images to a model's scale. Give --model with it.")
+    return imgfeat.load(model).with_gain(gain)

@@ -25,6 +25,14 @@ Repeated = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)
 DeviceOption = Annotated[
     str, Parameter(help="Where training and the dino bank run: cpu, cuda, cuda:1 or mps.")
 ]
+Gain = Annotated[
+    float | None,
+    Parameter(help="Multiply the images' values by this for the model; 1 takes any as they are."),
+]
+Favour = Annotated[
+    Repeated,
+    Parameter(help="Give CLASS more of the doubtful pixels: twice the odds, or CLASS=FACTOR."),
+]
 Json = Annotated[bool, Parameter(negative="", help="Print JSON.")]
 Flag = Annotated[bool, Parameter(negative="")]
 
@@ -58,6 +66,7 @@ class InferenceOptions:
     """
 
     scale: float | None = None
+    gain: Gain = None
     device: DeviceOption = "cpu"
 
 

@@ -55,6 +55,7 @@ def segment(
     *,
     output: options.Output,
     own: _SegmentOptions = _SegmentOptions(),
+    favour: options.Favour = (),
     maps: options.MapOptions = options.MapOptions(),
     reading: options.Reading = ReadOptions(),
     running: options.Running = RunOptions(),
@@ -62,11 +63,13 @@ def segment(
     """Turn images into label maps with a model."""
     from imgfeat.pipelines import segmenting
 
-    job = partial(segmenting.segment, model, images, output)
+    job = partial(segmenting.segment, model, images, output, favour=favour)
     outcome = run_job("Segmenting", job, own, maps, reading, running)
     status = exit_status(outcome.failures, any_done=outcome.done > 0)
     if outcome.done:
         print(f"{outcome}. Labels: {output / 'labels'}. Report: {output / segmenting.REPORT}")
+        if favour:
+            print(f"Favoured: {', '.join(favour)}")
         if own.objects or own.ring or own.skeleton:
             print(f"Objects: {output / segmenting.OBJECTS}")
     return status

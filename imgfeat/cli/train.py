@@ -42,6 +42,8 @@ class _TrainOptions:
         A class whose objects the labels outline one by one. Repeat it for several.
     group
         Hold out together the images of one subfolder (folder), or with one match of this pattern.
+    trust_labels
+        Keep the labels of an image even if they contradict those of the others.
     """
 
     unlabelled: Path | None = None
@@ -56,6 +58,7 @@ class _TrainOptions:
     separate: tuple[str, ...] = ()
     instances: tuple[str, ...] = ()
     group: str | None = None
+    trust_labels: bool = False
     seed: options.Seed = 0
     device: options.DeviceOption = "cpu"
 

@@ -17,8 +17,9 @@ _SAMPLE_PIXELS = 96**2
 _SAMPLE_WINDOW = 256
 _SAMPLE_WINDOWS_A_SIDE = 6
 FARTHEST = 1e6  # in deviations; keeps sums of squares finite
+ANY_DEPTH = "of any bit depth"
 _FLOAT32_RANGE = 1e37
-_LEAST_FARTHEST, _RARE_SHARE = 20, 0.001
+_LEAST_FARTHEST, _USUAL_REACH, _RARE_SHARE = 20, 3, 0.001
 _OUTLYING_SHARE, _ROOM_BEYOND_BULK = 0.01, 3
 # An image with less contrast than this, relative to the training images, may simply be empty:
 # stretching it would invent objects. The correction fades out between the two ratios.
@@ -31,6 +32,10 @@ class ImageNormalisation(NamedTuple):
     channels: tuple[int, ...]
     offsets: NDArray[np.float64]
     gains: NDArray[np.float64]
+
+    def with_gain(self, gain: float) -> Self:
+        """As if the image's values had been multiplied by ``gain``."""
+        return self._replace(offsets=self.offsets / gain, gains=self.gains * gain)
 
 
 class PixelSample(NamedTuple):
@@ -47,22 +52,27 @@ def depth_of(dtype: np.dtype[Any]) -> str:
     return "float" if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit"
 
 
-def sample_pixels(raster: Raster) -> PixelSample:
-    """The sample depends on the image alone, never on how it is tiled."""
+def sample_windows(shape: tuple[int, int], *, few: bool = False) -> list[Window]:
+    """A small image whole, or windows spread over a large one."""
 
     def spans(length: int) -> list[tuple[int, int]]:
         if length <= _SAMPLE_WINDOW * _SAMPLE_WINDOWS_A_SIDE:
             return [(0, length)]
         starts = np.linspace(0, length - _SAMPLE_WINDOW, _SAMPLE_WINDOWS_A_SIDE).astype(int)
+        starts = starts[[1, 2, 4]] if few else starts
         return [(start, start + _SAMPLE_WINDOW) for start in starts.tolist()]
 
-    windows = [
-        Window(top, left, bottom, right)
-        for top, bottom in spans(raster.shape[0])
-        for left, right in spans(raster.shape[1])
-    ]
+    rows, cols = map(spans, shape)
+    return [Window(top, left, bottom, right) for top, bottom in rows for left, right in cols]
+
+
+def sample_pixels(
+    raster: Raster, count: int = _SAMPLE_PIXELS, windows: Sequence[Window] = ()
+) -> PixelSample:
+    """About ``count`` pixels. The sample depends on the image alone, never on how it is tiled."""
+    windows = windows or sample_windows(raster.shape)
     area = sum(window.shape[0] * window.shape[1] for window in windows)
-    step = int((area / _SAMPLE_PIXELS) ** 0.5) | 1  # odd, so as not to lock on to JPEG blocks
+    step = int((area / count) ** 0.5) | 1  # odd, so as not to lock on to JPEG blocks
     samples, is_grey = [], True
     for window in windows:
         values, valid = raster.read(window)
@@ -91,14 +101,15 @@ class Scaling:
 
     @classmethod
     def from_fields(cls, stored: dict[str, Any]) -> Self:
-        lists: Any = {key: tuple(stored[key]) for key in ("channels", "means", "deviations")}
+        lists: Any = {key: tuple(map(float, stored[key])) for key in ("means", "deviations")}
+        lists["channels"] = tuple(stored["channels"])
         self = cls(**stored | lists)
         spreads = (*self.deviations, self.typical_contrast)
         if not (
             1 <= len(self.channels) <= limits.MOST_CHANNELS
             and len(self.channels) == len(self.means) == len(self.deviations)
             and all(isinstance(name, str) for name in self.channels)
-            and self.depth in ("8-bit", "16-bit", "32-bit", "64-bit", "float")
+            and self.depth in ("8-bit", "16-bit", "32-bit", "64-bit", "float", ANY_DEPTH)
             and 1 <= self.farthest <= FARTHEST
             and all(abs(mean) < _FLOAT32_RANGE for mean in self.means)
             and all(1 / _FLOAT32_RANGE < spread < _FLOAT32_RANGE for spread in spreads)
@@ -109,6 +120,21 @@ class Scaling:
     @property
     def is_rgb(self) -> bool:
         return self.channels == RGB
+
+    @property
+    def usual_reach(self) -> float:
+        """About how far the training images' values go from their mean, in deviations."""
+        is_measured = _LEAST_FARTHEST < self.farthest < FARTHEST
+        return self.farthest / _ROOM_BEYOND_BULK if is_measured else _USUAL_REACH
+
+    def with_gain(self, gain: float) -> Self:
+        """For images whose values, times ``gain``, are on the training images' scale."""
+        return replace(
+            self,
+            depth=ANY_DEPTH,
+            means=tuple(mean / gain for mean in self.means),
+            deviations=tuple(deviation / gain for deviation in self.deviations),
+        )
 
     def normalisation_for(self, raster: Raster) -> ImageNormalisation:
         chosen = self._choose(raster.name, raster.channel_count, raster.channel_names)
@@ -168,10 +194,10 @@ class Scaling:
         return tuple(range(count))
 
     def _check_depth(self, name: str, depth: str) -> None:
-        if depth != self.depth:
+        if self.depth not in (depth, ANY_DEPTH):
             raise ImgfeatError(
                 f"{name} is {depth}, but this model's training images are {self.depth}. "
-                f"Convert it to {self.depth} on their scale, or train on {depth} images."
+                f"Give --gain the factor that brings it to their scale, or train on {depth} images."
             )
 
 

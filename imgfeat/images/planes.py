@@ -25,7 +25,7 @@ class PlaneRaster:
     """The chosen channels of one plane of a file or an array. It keeps no decoded pixels."""
 
     def __init__(self, stored: StoredImage, choice: str | None) -> None:
-        stored = _settle_alpha(stored, choice)
+        self.unsettled, stored = stored, _settle_alpha(stored, choice)
         self.stored, self.choice, self.plane = stored, choice, 0
         self.name, self.shape = stored.plane_name(0), stored.upright.shape
         self.pixel_size_um = stored.geometry.pixel_size_um
@@ -190,6 +190,12 @@ def _choose(name: str, choice: str, count: int, names: tuple[str, ...] | None) -
     if len(set(chosen)) < len(chosen):
         raise ImgfeatError(f"--channels {choice} names a channel of {name} twice. Give each once.")
     return tuple(chosen)
+
+
+def origin_of(raster: Raster) -> PlaneRaster | None:
+    """The plane of a file or an array that a raster is, or holds the pixels of."""
+    plane = raster.source if isinstance(raster, HeldRaster) else raster
+    return plane if isinstance(plane, PlaneRaster) else None
 
 
 def overview(raster: Raster, longest_side: int) -> Raster:

@@ -50,6 +50,7 @@ class HeldRaster(DerivedRaster):
     def __init__(self, source: Raster) -> None:
         super().__init__(source)
         self._whole = source.read(Window.whole(source.shape))
+        self.source = source
 
     def read(self, window: Window) -> Patch:
         values, valid = self._whole

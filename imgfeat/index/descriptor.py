@@ -4,7 +4,7 @@ A vector has up to three parts, each of a fixed length: how the region looks, wh
 sees in it, and how high in the picture it lies. The first keeps what the classes do not need.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -111,7 +111,10 @@ class Descriptor:
 
 
 def prepare(raster: Raster, describer: Describer, model: Model | None) -> PreparedImage:
-    return PreparedImage.of(describer, raster, _scale(raster, model))
+    """A model checks the image; the index's describer shares its scaling."""
+    if model:
+        return replace(model.prepare(raster), describer=describer)
+    return PreparedImage.of(describer, raster)
 
 
 def _kind(depth: str, channels: int) -> str:

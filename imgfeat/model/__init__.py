@@ -1,9 +1,10 @@
 """A trained model: everything that turns an image into a map."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,11 +24,17 @@ from imgfeat.images.raster import Raster
 from imgfeat.layers import Affine, Layers, Table, output_width
 from imgfeat.legend import Labels, Legend
 from imgfeat.model import file
-from imgfeat.model.novelty import FeatureStatistics
+from imgfeat.model.channel_choice import ChannelChoice
+from imgfeat.model.image_summaries import ImageSummaries
+from imgfeat.model.intensities import IntensityScale, scaled_sample
+from imgfeat.model.novelty import FeatureStatistics, Looks, look_of
 from imgfeat.model.prepared import PreparedImage, working_scale
 from imgfeat.model.whole_image import WholeImageMap
 from imgfeat.objects.separation import Separation
+from imgfeat.options import ReadOptions
 from imgfeat.windows import Window
+
+_USUAL_FAVOUR = 2.0
 
 
 class Prediction(NamedTuple):
@@ -56,6 +63,10 @@ class Model:
     training: Mapping[str, Any] = field(default_factory=dict)  # what was chosen, and the scores
     separation: Separation | None = None
     spatial: SpatialStage | None = None
+    summaries: ImageSummaries | None = None  # of the training images
+    channels: ChannelChoice | None = None  # what was picked from the training files
+    favoured: Mapping[str, float] = field(default_factory=dict)  # by `favour`
+    gain: float | None = None  # by `with_gain`
 
     def __post_init__(self) -> None:
         features = len(self.describer.names)
@@ -75,6 +86,8 @@ class Model:
             or (self.separation.needs_interior and not has_interior)
         ):
             raise ImgfeatError("The countable things do not fit the classes and the spatial stage.")
+        if self.summaries and not self.summaries.fits(self.describer.scaling):
+            raise ImgfeatError("The summaries of the training images do not fit the channels.")
 
     def favour(self, odds: Mapping[str, float]) -> "Model":
         """A model that gives some classes more of the doubtful pixels, or fewer.
@@ -86,7 +99,7 @@ class Model:
             half as likely as the best other.
         """
         names = [name.casefold() for name in self.legend.names]
-        bias = np.zeros(len(names))
+        bias, favoured = np.zeros(len(names)), dict(self.favoured)
         for name, factor in odds.items():
             if name.casefold() not in names:
                 raise ImgfeatError(
@@ -94,8 +107,41 @@ class Model:
                 )
             if not 1e-6 <= factor <= 1e6:
                 raise ImgfeatError(f"Favour {name} by a factor from 1e-6 to 1e6, not {factor}.")
-            bias[names.index(name.casefold())] += np.log(factor)
-        return self.with_bias(bias) if odds else self
+            bias[at := names.index(name.casefold())] += np.log(factor)
+            own = self.legend.names[at]
+            favoured[own] = favoured.get(own, 1.0) * factor
+        return replace(self.with_bias(bias), favoured=favoured) if odds else self
+
+    def with_gain(self, gain: float) -> "Model":
+        """A model for images on another intensity scale, or of another bit depth.
+
+        Parameters
+        ----------
+        gain
+            The factor that brings their values to the training images' scale, from 1e-9 to 1e9.
+            With 1, every image is taken as it is, whatever its scale.
+        """
+        if not 1e-9 <= gain <= 1e9:
+            raise ImgfeatError(f"Give --gain a factor from 1e-9 to 1e9, not {gain}.")
+        if gain == 1:
+            return replace(self, gain=1.0)
+        return replace(
+            self,
+            describer=replace(self.describer, scaling=self.describer.scaling.with_gain(gain)),
+            summaries=self.summaries and self.summaries.with_gain(gain),
+            gain=gain * (self.gain or 1.0),
+        )
+
+    @property
+    def adjustments(self) -> dict[str, object]:
+        """What `favour` and `with_gain` have changed, by caption, for reports."""
+        favoured = ", ".join(f"{name}, by a factor of {by:g}" for name, by in self.favoured.items())
+        facts = {"Favoured": favoured, "Gain": self.gain and f"{self.gain:g}"}
+        return {caption: text for caption, text in facts.items() if text}
+
+    def read_options(self, given: ReadOptions) -> ReadOptions:
+        """How files are opened for this model."""
+        return self.channels.options(given) if self.channels else given
 
     def with_bias(self, bias: Table) -> "Model":
         """With ``bias``, of shape (class,), added to the log-probabilities before any smoothing."""
@@ -123,7 +169,7 @@ class Model:
         uint8 label numbers of shape (row, col), 0 where there is no data. A Dask array gives a
         lazy Dask array, and a file that holds a stack keeps its leading axes.
         """
-        mapper = WholeImageMap(self.prepare, lambda at, box: at.predict(box).labels, np.uint8(0))
+        mapper = WholeImageMap(self, lambda at, box: at.predict(box).labels, np.uint8(0))
         return mapper(image, channel_axis, workers)
 
     def probabilities(
@@ -131,7 +177,7 @@ class Model:
     ) -> Any:
         """As `segment`, but float32 of shape (row, col, class), in the legend's order."""
         return WholeImageMap(
-            self.prepare,
+            self,
             lambda at, box: at.predict(box, probabilities=True).probabilities,
             np.float32(0),
             (len(self.legend.classes),),
@@ -140,7 +186,7 @@ class Model:
     def uncertainty(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
         """As `segment`, but float32: 0 where one class is certain, 1 where two are level."""
         return WholeImageMap(
-            self.prepare,
+            self,
             lambda at, box: at.predict(box, uncertainty=True).uncertainty,
             np.float32(0),
         )(image, channel_axis, workers)
@@ -148,7 +194,7 @@ class Model:
     def embed(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
         """As `segment`, but the extractor's float32 (row, col, feature); NaN at no data."""
         return WholeImageMap(
-            self.prepare,
+            self,
             lambda at, box: at.features(box, self.encoder),
             np.float32(np.nan),
             (self.encoder[-1].outputs,),
@@ -168,7 +214,15 @@ class Model:
     def prepare(self, raster: Raster, scale: float | None = None) -> "ModelInput":
         """Check an image, and bring it to the model's pixel size or by the factor ``scale``."""
         scale = working_scale(raster, self.pixel_size_um, scale)
-        return ModelInput.of(self.describer, raster, scale, self)
+        raster = self.channels.apply(raster) if self.channels else raster
+        image = ModelInput.of(self.describer, raster, scale, self)
+        if not (sample := scaled_sample(image.source, image.normalisation)).size:
+            return image
+        gain = (
+            1 if self.gain == 1 else self._scale.exposure(image.source, image.normalisation, sample)
+        )
+        novelty = self._looks.novelty(look_of(sample, self.describer.scaling))
+        return replace(image, normalisation=image.normalisation.with_gain(gain), novelty=novelty)
 
     def normalisation_for(self, raster: Raster) -> ImageNormalisation:
         return self.describer.normalisation_for(raster)
@@ -218,6 +272,18 @@ class Model:
         )
 
     @cached_property
+    def _scale(self) -> IntensityScale:
+        if self.summaries:
+            return IntensityScale(self.describer.scaling, self.summaries.levels)
+        return IntensityScale.estimated(self.describer.scaling)
+
+    @cached_property
+    def _looks(self) -> Looks:
+        if self.summaries:
+            return Looks(self.summaries.looks)
+        return Looks.estimated(self.describer.scaling, self.describer.names, self.typical)
+
+    @cached_property
     def _scorer(self) -> Scorer:
         pixels = PixelScorer(self.describer.bank, self.encoder + self.classifier, self.smoothing)
         return SpatialScorer(pixels, self.spatial) if self.spatial else pixels
@@ -228,6 +294,7 @@ class ModelInput(PreparedImage):
     """Made by `Model.prepare`."""
 
     model: Model
+    novelty: float = 0.0  # of its look as a whole, which adds to that of each pixel
 
     def predict(
         self, window: Window, *, probabilities: bool = False, uncertainty: bool = False
@@ -242,7 +309,8 @@ class ModelInput(PreparedImage):
         )
         maps = {key: at for key, at in found._asdict().items() if key != "counts" and np.ndim(at)}
         restored: dict[str, Any] = {key: self._restore(at, window) for key, at in maps.items()}
-        return found._replace(**restored)
+        novelty = found.novelty + self.novelty * int(found.counts[1:].sum())
+        return found._replace(**restored, novelty=novelty)
 
 
 def load(path: Path | str, *, device: str = "cpu") -> Model:
@@ -257,3 +325,32 @@ def load(path: Path | str, *, device: str = "cpu") -> Model:
     """
     with file.reading(Path(path), device) as fields:
         return Model(**fields)
+
+
+def as_model(
+    model: Model | str | PathLike[str],
+    device: str = "cpu",
+    gain: float | None = None,
+    favour: Mapping[str, float] | Sequence[str] | str | None = None,
+) -> Model:
+    """A model or its file, as the options of a job would have it.
+
+    ``favour`` holds factors by class name, or is spelled as the option is: CLASS or CLASS=FACTOR.
+    """
+    model = model if isinstance(model, Model) else load(Path(model), device=device)
+    if not isinstance(favour, Mapping):
+        spellings = [favour] if isinstance(favour, str) else favour or ()
+        favour = dict(_parse_favour(spelling, model.legend) for spelling in spellings)
+    return (model if gain is None else model.with_gain(gain)).favour(favour)
+
+
+def _parse_favour(spelling: str, legend: Legend) -> tuple[str, float]:
+    if "=" not in spelling or spelling.casefold() in map(str.casefold, legend.names):
+        return spelling.strip(), _USUAL_FAVOUR
+    name, _, factor = spelling.rpartition("=")
+    try:
+        return name.strip(), float(factor)
+    except ValueError:
+        raise ImgfeatError(
+            f"--favour {spelling!r} has no number after its =. Write CLASS, or CLASS=1.5."
+        ) from None

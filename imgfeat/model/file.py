@@ -22,6 +22,8 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.filters.sources import FilterError
 from imgfeat.layers import Affine, Convolution, Layer, Layers, Prototypes
 from imgfeat.legend import LabelClass, Legend
+from imgfeat.model.channel_choice import ChannelChoice
+from imgfeat.model.image_summaries import ImageSummaries
 from imgfeat.model.novelty import FeatureStatistics
 from imgfeat.objects.separation import Separation
 
@@ -57,6 +59,13 @@ def to_bytes(model: Any) -> bytes:
         "pixel_size_um": model.pixel_size_um,
         "training": dict(model.training),
     }
+    further = {
+        "channels": model.channels and asdict(model.channels),
+        "favoured": dict(model.favoured),
+        "gain": model.gain,
+    }
+    header |= {key: value for key, value in further.items() if value}
+    arrays |= asdict(model.summaries) if model.summaries else {}
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     header["checksum"] = _checksum(header, arrays)
     return serialise(arrays, {_KEY: json.dumps(header)})
@@ -136,7 +145,13 @@ def _fields(header: dict[str, Any], arrays: Arrays, device: str) -> dict[str, An
         header.get("separation"),
     )
     _require(size is None or (isfinite(size) and size > 0), "bad pixel size")
+    channels, gain = header.get("channels"), header.get("gain")
+    summaries = ImageSummaries(arrays["levels"], arrays["looks"]) if "levels" in arrays else None
     return {
+        "summaries": summaries,
+        "channels": None if channels is None else ChannelChoice.from_fields(channels),
+        "favoured": {name: float(odds) for name, odds in header.get("favoured", {}).items()},
+        "gain": None if gain is None else float(gain),
         "legend": _legend(header["legend"]),
         "describer": replace(Describer.from_fields(header["describer"]), device=device),
         "encoder": _layers("encoder", header["encoder"], arrays),

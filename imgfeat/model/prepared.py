@@ -12,11 +12,12 @@ from imgfeat.images import in_memory, resample
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Layers
+from imgfeat.notices import say_once
 from imgfeat.windows import Window
 
 _SAME_SIZE_RATIO = 1.05  # calibrations differ by this much, and resampling would only blur
 MOST_ENLARGEMENT = 8
-_MOST_AUTOMATIC_REDUCTION = 64
+_MOST_AUTOMATIC_FACTOR = 4.2  # 4, and room for calibrations that differ
 _HELD_PIXELS = 2**21
 
 
@@ -27,12 +28,21 @@ def working_scale(raster: Raster, pixel_size_um: float | None, scale: float | No
     if not (raster.pixel_size_um and pixel_size_um):
         return 1.0
     ratio = raster.pixel_size_um / pixel_size_um
-    if not 1 / _MOST_AUTOMATIC_REDUCTION <= ratio <= MOST_ENLARGEMENT:
+    if 1 / _SAME_SIZE_RATIO <= ratio <= _SAME_SIZE_RATIO:
+        return 1.0
+    sizes = f"{raster.name} has pixels of {raster.pixel_size_um:.4g} µm"
+    if not 1 / _MOST_AUTOMATIC_FACTOR <= ratio <= _MOST_AUTOMATIC_FACTOR:
+        remedy = f" To resample it all the same, give segment --scale {ratio:.3g}."
         raise ImgfeatError(
-            f"{raster.name} has pixels of {raster.pixel_size_um:g} µm, too far from this model's "
-            f"{pixel_size_um:g} µm to resample. If its calibration is wrong, give --scale 1."
+            f"{sizes}, too far from this model's {pixel_size_um:.4g} µm to be resampled unasked. "
+            f"If its calibration is wrong, give --pixel-size.{remedy * (ratio <= MOST_ENLARGEMENT)}"
         )
-    return 1.0 if 1 / _SAME_SIZE_RATIO <= ratio <= _SAME_SIZE_RATIO else ratio
+    say_once(
+        ("resampling", f"{ratio:.2g}", pixel_size_um),
+        f"{sizes}. It and any like it are resampled by {ratio:.3g}, to the model's "
+        f"{pixel_size_um:.4g} µm. If that calibration is wrong, give --pixel-size.",
+    )
+    return ratio
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ the workers change nothing, and a larger sample holds every smaller one of the s
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import open_image
-from imgfeat.model import Model, ModelInput, load
+from imgfeat.model import Model, ModelInput, as_model
 from imgfeat.options import ReadOptions, split_options
 from imgfeat.pipelines.checking.estimators import allocate
 from imgfeat.pipelines.checking.points import (
@@ -65,6 +65,8 @@ def sample_points(
     seed: int = 0,
     mask: str | PathLike[str] | None = None,
     scale: float | None = None,
+    gain: float | None = None,
+    favour: Mapping[str, float] | Sequence[str] | str | None = None,
     device: str = "cpu",
     progress: Progress | None = None,
     **shared: Any,
@@ -81,7 +83,7 @@ def sample_points(
         How many to draw. Rare classes get more than their share of the area would give them.
     seed
         One seed, one sample.
-    mask, scale, device
+    mask, scale, gain, favour, device
         As for `imgfeat.segment`.
     progress
         Called with (done, total) images.
@@ -97,7 +99,8 @@ def sample_points(
     if output.suffix.lower() != ".csv":
         raise ImgfeatError(f"{output} is no name for a points file. End it with .csv.")
     check_tiling(None, scale)
-    model = model if isinstance(model, Model) else load(Path(model), device=device)
+    model = as_model(model, device, gain, favour)
+    reading = model.read_options(reading)
     classes = model.legend.classes
     if not 2 * len(classes) <= points <= MOST_POINTS:
         raise ImgfeatError(f"--points is {points}. Give {2 * len(classes)} to {MOST_POINTS:,}.")
@@ -133,7 +136,12 @@ def sample_points(
         images=len(names) - len(failures),
         is_masked=masks is not None,
         reading=reading,
-        model=model.fingerprint[:12],
+        model="; ".join(
+            [
+                model.fingerprint[:12],
+                *(f"{what.lower()} {how}" for what, how in model.adjustments.items()),
+            ]
+        ),
         seed=seed,
     )
     drawn = [

@@ -1,6 +1,6 @@
 """Scoring a model against labelled images."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from os import PathLike
@@ -17,7 +17,7 @@ from imgfeat.images import resample, thumbnail
 from imgfeat.images.raster import Raster
 from imgfeat.images.thumbnails import PICTURE_SIDE, MiniaturePart, miniature, piece_of
 from imgfeat.legend import Labels, Legend
-from imgfeat.model import Model, load
+from imgfeat.model import Model, as_model
 from imgfeat.model.prepared import working_scale
 from imgfeat.options import split_options
 from imgfeat.pipelines.evaluation.report import Evaluation, IllustratedImage, ImageScore
@@ -56,7 +56,8 @@ class _Predictor:
         return labels
 
     def was_trained_on(self, raster: Raster) -> bool:
-        working = resample(raster, working_scale(raster, self.model.pixel_size_um))
+        raster = self.model.channels.apply(raster) if self.model.channels else raster
+        working = resample(raster, working_scale(raster, self.model.pixel_size_um, self.scale))
         return is_among(self.model.training.get("seen", ()), raster, working)
 
 
@@ -70,6 +71,8 @@ def evaluate(
     instances: str | Sequence[str] | None = None,
     html: str | PathLike[str] | None = None,
     scale: float | None = None,
+    gain: float | None = None,
+    favour: Mapping[str, float] | Sequence[str] | str | None = None,
     channel_axis: int = -1,
     device: str = "cpu",
     progress: Progress | None = None,
@@ -96,6 +99,8 @@ def evaluate(
         Where to write a page with the scores and the worst images.
     scale
         The fraction of the width and height to work at; by default, the model's pixel size.
+    gain, favour
+        As for `segment`.
     channel_axis
         Where arrays have their channels.
     device
@@ -115,7 +120,8 @@ def evaluate(
         raise ImgfeatError(f"{html} is no name for a page. End it with .html.")
     reading, running = split_options(shared)
     check_tiling(None, scale)
-    given, model = model, model if isinstance(model, Model) else load(Path(model), device=device)
+    given, model = model, as_model(model, device, gain, favour)
+    reading = model.read_options(reading)
     countable = model.separation.classes if model.separation else ()
     meanings: dict[str, Any] = {
         "background": background,
@@ -135,6 +141,8 @@ def evaluate(
     with Execution(**vars(running)) as execution:
         comparer = _Comparer(execution.keep(_Predictor, model, scale), execution)
         evaluation = comparer.score(labelled, model.legend, progress)
+        adjusted = (f"{what}: {how}." for what, how in model.adjustments.items())
+        evaluation = replace(evaluation, label_notes=(*evaluation.label_notes, *adjusted))
         if labelled.instances:
             from imgfeat.pipelines.evaluation.objects import score_objects
 
@@ -145,7 +153,8 @@ def evaluate(
             worst = [
                 comparer.illustrate(examples[s.name], s) for s in evaluation.worst(_WORST_SHOWN)
             ]
-            evaluation.write_page(Path(html), worst, run_facts(given, model.fingerprint, images))
+            facts = run_facts(given, model.fingerprint, images) | model.adjustments
+            evaluation.write_page(Path(html), worst, facts)
     return evaluation
 
 

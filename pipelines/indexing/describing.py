@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from imgfeat.describing import TILE_SIDE, Describer
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import ImageFile, in_memory
+from imgfeat.images import ImageFile
 from imgfeat.images.normalisation import PixelSample, Scaling, learn_scaling
 from imgfeat.images.raster import Raster
 from imgfeat.images.source_file import SourceFile
@@ -69,9 +69,11 @@ def fit(
     return fitting.fit_descriptor(describer, _sample_files(sampler, drawn, execution), model)
 
 
-def check_any_fits(describer: Describer, files: Sequence[SourceFile], execution: Execution) -> None:
+def check_any_fits(
+    descriptor: Descriptor, files: Sequence[SourceFile], execution: Execution
+) -> None:
     """A mistyped option would otherwise be remembered, and make every indexed file fail."""
-    _sample_files(partial(_normalise, describer), files, execution, most=1)
+    _sample_files(partial(_normalise, descriptor), files, execution, most=1)
 
 
 def _sample_files(
@@ -87,8 +89,8 @@ def _sample_files(
     return results
 
 
-def _normalise(describer: Describer, image: ImageFile, *_: object) -> list[object]:
-    return [describer.normalisation_for(in_memory(image.planes[len(image.planes) // 2]))]
+def _normalise(descriptor: Descriptor, image: ImageFile, *_: object) -> list[object]:
+    return [descriptor.prepare(image.planes[len(image.planes) // 2]).normalisation]
 
 
 def _commonest_scaling(samples: Sequence[PixelSample]) -> Scaling:

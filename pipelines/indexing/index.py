@@ -106,7 +106,7 @@ class Index:
                     writing.check_same(self.path, manifest, model, bank)
                     if manifest != before:
                         own = load_descriptor(manifest, self.path / manifest.generation, "cpu")
-                        describing.check_any_fits(own.describer, files, execution)
+                        describing.check_any_fits(own, files, execution)
                     manifest = self._refit_if_outgrown(manifest, execution)
                 else:
                     manifest = writing.begin_generation(

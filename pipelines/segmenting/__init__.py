@@ -1,12 +1,13 @@
 """Folders of images to folders of label maps."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from imgfeat.annotations.classes_file import write_classes_beside
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.own_folders import claims_in
-from imgfeat.model import Model, load
+from imgfeat.model import Model, as_model
 from imgfeat.options import split_options
 from imgfeat.pipelines.folders.outputs import FolderRun, Outcome
 from imgfeat.pipelines.folders.overwrite_checks import find_inputs
@@ -40,6 +41,8 @@ def segment(
     min_area: int = 0,
     mask: Path | str | None = None,
     scale: float | None = None,
+    gain: float | None = None,
+    favour: Mapping[str, float] | Sequence[str] | str | None = None,
     zarr: bool = False,
     tile: int | None = None,
     overwrite: bool = False,
@@ -77,6 +80,10 @@ def segment(
         A picture or shapes that mark the pixels to keep, or a folder with one for each image.
     scale
         The fraction of the width and height to work at; by default, the model's pixel size.
+    gain
+        The factor that brings the images' values to the model's scale; 1 takes any as they are.
+    favour
+        Classes that get more of the doubtful pixels: factors by name, or names, for a factor of 2.
     zarr
         Write OME-Zarr, not PNG or TIFF.
     tile
@@ -105,7 +112,8 @@ def segment(
         raise ImgfeatError(f"--ring {ring} is out of range. Give 1 to {_WIDEST_RING} pixels.")
     objects, measuring = objects or skeleton or ring > 0, ObjectOptions(ring, skeleton, planes)
     reads = [] if isinstance(model, Model) else [Path(model)]
-    given, model = model, model if isinstance(model, Model) else load(model, device=device)
+    given, model = model, as_model(model, device, gain, favour)
+    reading = model.read_options(reading)
     masks = None if mask is None else Masks.at(Path(mask))
     extras = {
         "overlays": overlay,
@@ -115,7 +123,10 @@ def segment(
         "instances": objects,
     }
     products = ("labels", *(product for product, wanted in extras.items() if wanted))
-    out, facts = Path(out).absolute(), run_facts(given, model.fingerprint, images)
+    out, facts = (
+        Path(out).absolute(),
+        run_facts(given, model.fingerprint, images) | model.adjustments,
+    )
     reads += masks.paths if masks else []
     inputs = find_inputs(Path(images), out, reading, others=reads)
     masks = masks and masks.paired_with(inputs)

@@ -14,7 +14,7 @@ from imgfeat.images.normalisation import depth_of
 from imgfeat.images.raster import Raster
 from imgfeat.images.source_file import SourceFile
 from imgfeat.layers import Layers
-from imgfeat.model import Model, load
+from imgfeat.model import Model, as_model
 from imgfeat.model.prepared import PreparedImage, working_scale
 from imgfeat.options import split_options
 from imgfeat.pipelines.folders.naming import with_ending
@@ -42,6 +42,7 @@ def write_features(
     bank: str | None = None,
     model: Model | Path | str | None = None,
     scale: float | None = None,
+    gain: float | None = None,
     zarr: bool = False,
     tile: int | None = None,
     overwrite: bool = False,
@@ -63,7 +64,7 @@ def write_features(
         and NaN where there is no data.
     bank, model
         The filters (default, thesis or dino), or a model or its file; not both.
-    scale, zarr, tile, overwrite, device, progress, **shared
+    scale, gain, zarr, tile, overwrite, device, progress, **shared
         As for `segment`.
 
     Returns
@@ -75,8 +76,13 @@ def write_features(
     check_tiling(tile, scale)
     if bank is not None and model is not None:
         raise ImgfeatError("A model has its own bank. Give --bank or --model, not both.")
-    if not (model is None or isinstance(model, Model)):
-        model = load(model, device=device)
+    if model is not None:
+        model = as_model(model, device, gain)
+        reading = model.read_options(reading)
+    elif gain is not None:
+        raise ImgfeatError(
+            "--gain brings images to a model's scale. Give --model, or leave it out."
+        )
     out = Path(out).absolute()
     inputs, bank = find_inputs(Path(images), out, reading), bank or "default"
     with Execution(**vars(running)) as execution:
@@ -142,7 +148,8 @@ class _FeaturesJob:
         pixel_size_um = self.model.pixel_size_um if self.model else None
         scale = working_scale(image.planes[0], pixel_size_um, self.scale)
         windows = task_windows(image.shape, self.tile, scale, len(names))
-        planes = (runner.keep(PreparedImage.of, describer, each, scale) for each in image.planes)
+        prepare = self.model.prepare if self.model else partial(PreparedImage.of, describer)
+        planes = (runner.keep(prepare, each, scale) for each in image.planes)
         tasks = (task(_describe, plane, window, layers) for plane in planes for window in windows)
         path = f"features/{with_ending(file.stem, float_ending(image, self.zarr))}"
         write = partial(write_channel_tiles, self.out / path, geometry=image.geometry, names=names)

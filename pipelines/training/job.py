@@ -22,6 +22,7 @@ from imgfeat.files.own_folders import is_dataset
 from imgfeat.images import ReadOptions, as_raster, find_images, open_image
 from imgfeat.images.raster import Raster
 from imgfeat.model import Model
+from imgfeat.model.channel_choice import ChannelChoice
 from imgfeat.options import split_options
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.splitting.sampling import Sample, split_and_sample
@@ -29,6 +30,7 @@ from imgfeat.pipelines.training.counting import class_numbers, with_separation
 from imgfeat.pipelines.training.graph import Graph, TrainingResult
 from imgfeat.pipelines.training.inputs import gather_inputs, some_of
 from imgfeat.pipelines.training.recipe import Method
+from imgfeat.pipelines.training.screening import screen
 from imgfeat.pipelines.training.summary import record
 
 _POINTS_PER_CLASS = 40_000
@@ -53,6 +55,7 @@ def train(
     separate: str | Sequence[str] = (),
     instances: str | Sequence[str] = (),
     group: str | None = None,
+    trust_labels: bool = False,
     seed: int = 0,
     channel_axis: int = -1,
     device: str = "cpu",
@@ -81,6 +84,8 @@ def train(
     group
         "folder", or a regular expression: images that share that part of their names are held out
         together.
+    trust_labels
+        Keep the labels of an image even if they contradict those of the others.
     on_failure
         Called for each file that is left out. By default each gives a warning.
     **shared
@@ -119,9 +124,14 @@ def train(
     countable = class_numbers(labelled.legend, separate)
     extras, failures = _open_unlabelled(labelled, unlabelled, method, options, channel_axis)
     with Execution(**vars(running)) as execution:
-        sample = sampler(per_class=_POINTS_PER_CLASS, seed=seed, execution=execution)
-        inputs = gather_inputs(
-            labelled, sample, extras, bank=bank, method=method, execution=execution
+        inputs, summaries = screen(
+            labelled,
+            partial(sampler, per_class=_POINTS_PER_CLASS, seed=seed, execution=execution),
+            partial(
+                gather_inputs, unlabelled=extras, bank=bank, method=method, execution=execution
+            ),
+            execution,
+            trust_labels=trust_labels,
         )
         for failure in (*inputs.failures, *failures):
             (on_failure or _warn)(failure)
@@ -132,7 +142,12 @@ def train(
         if countable or labelled.instances:
             learning = task(with_separation, model, inputs.sources, countable, labelled.instances)
             (model,) = execution.compute(learning)
-    return replace(model, training=json.loads(json.dumps(record(trained, inputs, labelled.notes))))
+    return replace(
+        model,
+        training=json.loads(json.dumps(record(trained, inputs, labelled.notes))),
+        summaries=summaries,
+        channels=ChannelChoice.of(labelled.examples[0].raster),
+    )
 
 
 def _warn(failure: Failure) -> None:
@@ -161,7 +176,7 @@ def _open_labelled(
                 "options out, or give them to `imgfeat dataset build`."
             )
         dataset = open_dataset(images)
-        return dataset.labelled, dataset.sample
+        return dataset.labelled, partial(_sample_dataset, dataset)
     if isinstance(images, LabelledImages):
         labelled = images
     elif is_path and isinstance(labels, str | PathLike):
@@ -186,7 +201,13 @@ def _open_labelled(
             instances=instances or None,
             channel_axis=channel_axis,
         )
-    return labelled, partial(split_and_sample, labelled, reach=_SPLIT_REACH, group=group)
+    return labelled, partial(split_and_sample, reach=_SPLIT_REACH, group=group)
+
+
+def _sample_dataset(dataset: Any, labelled: LabelledImages, **keywords: Any) -> Sample:
+    """From the stored split of those of its images that are still wanted."""
+    sample: Sample = replace(dataset, labelled=labelled).sample(**keywords)
+    return replace(sample, failures=labelled.failures)
 
 
 def _open_unlabelled(

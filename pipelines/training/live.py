@@ -16,8 +16,12 @@ from imgfeat.images.normalisation import depth_of, learn_scaling, sample_pixels
 from imgfeat.labelling.blocks import Corner, LabelBlock, LabelPlane, block_window
 from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.labelling.painting import Painting
+from imgfeat.layers import Table
 from imgfeat.legend import Legend
 from imgfeat.model import Model
+from imgfeat.model.channel_choice import ChannelChoice
+from imgfeat.model.image_summaries import ImageSummaries
+from imgfeat.model.intensities import scaled_sample
 from imgfeat.model.novelty import FeatureStatistics
 from imgfeat.regions.cells import Cells, LabelledPixels, pixels_of
 from imgfeat.regions.duplicates import Turn
@@ -72,6 +76,7 @@ class LiveTrainer:
         self._collection = collection
         self._describer: Describer | None = None
         self._rows: dict[BlockId, BlockRows] = {}
+        self._pixels: dict[PlaneId, Table] = {}
         self._network: Diabolo | None = None
         self._rows_at_cold_start = 0
         self._rng = np.random.default_rng(0)
@@ -139,7 +144,18 @@ class LiveTrainer:
         network = self._fit(features[chosen], labels[chosen], len(labels))
         legend = Legend(tuple(c for c in legend.classes if c.number in network.classes_))
         layers, typical = network.layers(), FeatureStatistics.of(features[chosen])
-        model = Model(legend, describer, layers, network.head_layers(), _SMOOTHING, typical)
+        model = Model(
+            legend,
+            describer,
+            layers,
+            network.head_layers(),
+            _SMOOTHING,
+            typical,
+            summaries=ImageSummaries.of(
+                [self._pixels[at] for at in planes if at in self._pixels], describer.scaling
+            ),
+            channels=ChannelChoice.of(self._collection.raster(next(iter(planes)))),
+        )
         return LiveModel(model, self._rows)
 
     def _fit(
@@ -173,7 +189,10 @@ class LiveTrainer:
         for place, group in groupby(fresh, key=lambda at: at[0]):
             drawn = {at: self._draw(at[1], fresh[at], quota) for at in group}
             places = np.hstack([pixels.coordinates() for _, pixels in drawn.values()])
-            features = describer.at(self._collection.held(place), *places)
+            raster = self._collection.held(place)
+            normalisation = describer.normalisation_for(raster)
+            features = describer.at(raster, places[0], places[1], normalisation)
+            self._pixels[place] = scaled_sample(raster, normalisation)
             for at, (cells, (window, offset, label)) in drawn.items():
                 own, features = np.split(features, [len(offset)])
                 has_data = np.isfinite(own[:, 0])

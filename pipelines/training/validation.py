@@ -81,6 +81,12 @@ class ValidationPredictions:
         """About how many independent places the points lie in."""
         return len(np.unique(self._patches))
 
+    @property
+    def places_by_class(self) -> NDArray[np.intp]:
+        """As `patch_count`, for each class."""
+        pairs = np.unique(np.c_[self._true_classes, self._patches], axis=0)
+        return np.bincount(pairs[:, 0], minlength=len(self.numbers))
+
     @cached_property
     def _patches(self) -> NDArray[np.int64]:
         example, row, col = self.points.example.astype(np.int64), self.points.row, self.points.col

@@ -159,7 +159,10 @@ def test_the_studio_reopens_its_labels_folder_as_its_own():
 def test_a_rerun_owns_the_output_folder_and_gives_the_same_maps_and_figures():
     Path("maps/summary.csv").write_text("to be written again")
     assert run(["segment", "models/knn.imgfeat", "images", "-o", "maps", "--objects"]) == 0
-    assert_holds(table("maps/summary.csv"), table(STORED / "maps/summary.csv"))
+    stored = table(STORED / "maps/summary.csv")
+    for row in stored:  # it now counts an image's look as a whole too
+        del row["novelty"]
+    assert_holds(table("maps/summary.csv"), stored)
     for name in NAMES:
         labels, objects = f"maps/labels/{name}.png", f"maps/objects/{name}"
         assert_array_equal(pixels(labels), pixels(STORED / labels))
