@@ -142,7 +142,7 @@ class IntensityScale:
             if ranges[2].most:  # or else the channel is empty in every training image
                 shift, found = abs(middle - mean) / deviation, (low, abs(middle), max(high, -low))
                 darker.append(_is_darker(found, ranges, scaling.depth))
-                brighter.append(_is_brighter(found, ranges, shift))
+                brighter.append(_is_brighter(found, ranges, shift, scaling.depth))
                 clipped.append(shift > scaling.farthest)
         needed = max(len(brighter) // 8, 1)  # a spectrum has a few odd bands
         return _Verdict(
@@ -176,10 +176,10 @@ def _is_darker(found: tuple[float, ...], ranges: list[_Range], depth: str) -> bo
     )
 
 
-def _is_brighter(found: tuple[float, ...], ranges: list[_Range], shift: float) -> bool:
+def _is_brighter(found: tuple[float, ...], ranges: list[_Range], shift: float, depth: str) -> bool:
     """``shift`` is the middle's distance from the training images' mean, in their deviations."""
     (low, middle, peak), (lows, middles, peaks) = found, ranges
-    if middle < _BRIGHTER * middles.most:
+    if middle < (_FAR_BRIGHTER if depth == "8-bit" else _BRIGHTER) * middles.most:
         return False
     if shift <= 2:
         return peak >= _FAR_BRIGHTER * peaks.most

@@ -32,10 +32,12 @@ def working_scale(raster: Raster, pixel_size_um: float | None, scale: float | No
         return 1.0
     sizes = f"{raster.name} has pixels of {raster.pixel_size_um:.4g} µm"
     if not 1 / _MOST_AUTOMATIC_FACTOR <= ratio <= _MOST_AUTOMATIC_FACTOR:
-        remedy = f" To resample it all the same, give segment --scale {ratio:.3g}."
+        remedy = f" To resample it all the same, give --scale {ratio:.3g}."
         raise ImgfeatError(
             f"{sizes}, too far from this model's {pixel_size_um:.4g} µm to be resampled unasked. "
-            f"If its calibration is wrong, give --pixel-size.{remedy * (ratio <= MOST_ENLARGEMENT)}"
+            f"If its calibration is wrong, give --pixel-size, or --scale 1 when segmenting."
+            + remedy
+            * (ratio <= MOST_ENLARGEMENT)
         )
     say_once(
         ("resampling", f"{ratio:.2g}", pixel_size_um),

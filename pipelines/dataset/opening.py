@@ -54,7 +54,8 @@ class Dataset:
 
     @property
     def split(self) -> Split:
-        entries = {entry.name: entry for entry in self.manifest.images}
+        wanted = {example.name for example in self.labelled.examples}
+        entries = {entry.name: entry for entry in self.manifest.images if entry.name in wanted}
         parts = [stored_split(self.folder, entries[e.name], e) for e in self.labelled.examples]
         # Version 1 stored no groups, but its files show which whole planes belong together.
         by_file = self.manifest.unit == "images"

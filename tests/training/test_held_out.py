@@ -37,7 +37,9 @@ def scored_model_and_record(sample, images, truth):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(job, "split_and_sample", lambda *_, **__: sample)
         patch.setattr(validation.ValidationSet, "predictions", watched)
-        model = imgfeat.train(list(images), list(truth), quick=True, spatial=True, bank="thesis")
+        model = imgfeat.train(
+            list(images), list(truth), quick=True, spatial=True, bank="thesis", trust_labels=True
+        )
     (only,) = scored
     return only.fingerprint, model.training
 
