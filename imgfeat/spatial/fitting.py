@@ -5,6 +5,7 @@ Its scores are those for equal class shares: the loss adds each class's log-freq
 """
 
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import dataclass
@@ -21,16 +22,15 @@ from imgfeat.extractors.neural.optimisers import AdamW, Muon
 from imgfeat.spatial.network import MARGIN, BatchStatistics, HeadPixels, StageLayers, UNet
 from imgfeat.spatial.patches import SIDE, UNKNOWN_INTERIOR, Patches, PatchSampler
 
-# A batch is always summed from two halves, so the number of threads changes no bit of the model.
-_HALVES, _PATCHES = 2, 6
+_PATCHES = 12
 _MUON_RATE, _ADAM_RATE, _DECAY = 0.035, 0.008, 0.05
 _RISING_SHARE, _FALLING_SHARE, _LATE_SHARE = 0.08, 0.7, 0.4
 _FROZEN_SHARE = 0.25  # in the end, a patch must not depend on the others in its batch
-_MOST_PIXELS = 3072, 1024  # of labels and of pseudo-labels, in half a batch
+_MOST_PIXELS = 6144, 2048  # of labels and of pseudo-labels, in a batch
 _WEIGHTS, _BALANCE = (1.0, 0.3), (0.0, 0.5)  # likewise; 1 would weight the classes equally
 _LABEL_SMOOTHING = 0.03  # bounds the scores, so that class shares can still move a border
 _INTERIOR_WEIGHT = 3.0
-_AVERAGED_STEPS, _BATCHES_FOR_STATISTICS = 30, 24
+_AVERAGED_STEPS, _BATCHES_FOR_STATISTICS = 30, 12
 
 
 @dataclass
@@ -46,7 +46,7 @@ class SpatialFit:
     weights: Tensor
     average: Tensor  # of the latest weights, which is steadier until the rate has fallen
     optimisers: tuple[Muon, AdamW]
-    frequencies: NDArray[np.float64]  # (half, labels or pseudo-labels, class), of late
+    frequencies: NDArray[np.float64]  # (labels or pseudo-labels, class), of late
     step: int = 0
     frozen: BatchStatistics | None = None
 
@@ -58,7 +58,7 @@ class SpatialFit:
         weights = on.put(network.initial_weights(np.random.default_rng(seed)))
         hidden = sum(map(math.prod, network.matrices))
         optimisers = Muon(weights[:hidden], network.matrices), AdamW(weights[hidden:])
-        counts = np.full((_HALVES, 2, classes), 10.0)
+        counts = np.full((2, classes), 10.0)
         return cls(
             network,
             classes,
@@ -73,17 +73,31 @@ class SpatialFit:
         )
 
     def advance(self, sampler: PatchSampler, until: float, threads: int) -> Self:
-        """Train until a share of the steps is done."""
+        """Train until a share of the steps is done.
+
+        Each gradient is applied one step late, so that a second thread can work it out while the
+        next batch goes forward. One thread does the same sums, and gives the same bits.
+        """
         self = deepcopy(self)
-        parts = [part.detach().requires_grad_() for part in self.network.split(self.weights)]
-        gradient_of = partial(self._gradient, parts, sampler)
+        copies = self.weights.clone(), self.weights.clone()  # one for each batch in flight
+        leaves = [
+            [each.detach().requires_grad_() for each in self.network.split(c)] for c in copies
+        ]
+        waiting: Callable[[], Tensor] | None = None
         with one_thread(), ThreadPoolExecutor(1, initializer=keep_to_one_thread) as pool:
-            while self.step < round(until * self.steps):
-                if self.frozen is None and self.step >= (1 - _FROZEN_SHARE) * self.steps:
+            for step in range(self.step, round(until * self.steps)):
+                if self.frozen is None and step >= (1 - _FROZEN_SHARE) * self.steps:
                     self.frozen = self._statistics(self.weights, sampler)
-                other = pool.submit(gradient_of, 1) if threads > 1 else None
-                gradient = gradient_of(0).add_(other.result() if other else gradient_of(1))
-                self._update(gradient)
+                copies[step % 2].copy_(self.weights)
+                work = partial(
+                    _gradient, self._loss(leaves[step % 2], sampler, step), leaves[step % 2]
+                )
+                earlier = waiting() if waiting else None
+                waiting = pool.submit(work).result if threads > 1 else work
+                if earlier is not None:
+                    self._update(earlier)
+            if waiting:
+                self._update(waiting())
         return self
 
     def export(self, sampler: PatchSampler) -> StageLayers:
@@ -113,10 +127,10 @@ class SpatialFit:
         self.step += 1
         self.average.lerp_(self.weights, 1 / min(1 + self.step / 10, _AVERAGED_STEPS))
 
-    def _gradient(self, parts: list[Tensor], sampler: PatchSampler, half: int) -> Tensor:
-        rng, put = np.random.default_rng((self.seed, self.step, half)), self.device.put
+    def _loss(self, parts: list[Tensor], sampler: PatchSampler, step: int) -> Tensor:
+        rng, put = np.random.default_rng((self.seed, step)), self.device.put
         patches = sampler.draw(_PATCHES, rng, is_late=self._is_late)
-        places, offsets, targets = self._targets(patches, self.frequencies[half], rng)
+        places, offsets, targets = self._targets(patches, rng)
         with torch.enable_grad():
             context = self.network.context(parts, put(patches.planes), self.frozen)
             outputs = self.network.head(parts, context, _head_pixels(patches, places, self.device))
@@ -124,10 +138,10 @@ class SpatialFit:
             loss = -(scores.log_softmax(0) * put(targets)).sum()
             if self.has_interior:
                 loss = loss + self._interior_loss(outputs[:, -1], patches.interior.ravel()[places])
-            return torch.cat(torch.autograd.grad(loss, parts))
+            return loss
 
     def _targets(
-        self, patches: Patches, frequencies: NDArray[np.float64], rng: np.random.Generator
+        self, patches: Patches, rng: np.random.Generator
     ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """Some labelled pixels, with (class, pixel) log-frequencies and weighted targets."""
         maps = patches.labels.ravel(), patches.pseudo_labels.ravel() * (patches.labels.ravel() == 0)
@@ -136,7 +150,7 @@ class SpatialFit:
             found = np.flatnonzero(labels != 0)
             if len(found) > _MOST_PIXELS[kind]:
                 found = found[rng.integers(len(found), size=_MOST_PIXELS[kind])]
-            classes, seen = labels[found] - 1, frequencies[kind]
+            classes, seen = labels[found] - 1, self.frequencies[kind]
             if len(found):
                 seen += (np.bincount(classes, minlength=self.classes) - seen) / 50
             shares = seen / seen.sum() + 1e-4
@@ -158,6 +172,10 @@ class SpatialFit:
         errors = torch.where(wanted > 0, found, found.relu()) - wanted
         weights = self.device.put(known * np.float32(_INTERIOR_WEIGHT / (known.sum() + 1)))
         return (errors.abs() * weights).sum()
+
+
+def _gradient(loss: Tensor, parts: list[Tensor]) -> Tensor:
+    return torch.cat(torch.autograd.grad(loss, parts))
 
 
 def _head_pixels(patches: Patches, places: NDArray[Any], device: Device) -> HeadPixels:
