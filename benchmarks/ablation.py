@@ -1,33 +1,38 @@
-"""Test mIoU with one part of default training taken away: three seeds, or all the mosaics."""
+"""Test mIoU with one part of default training taken away: one seed, and two of the mosaics."""
 
 from contextlib import ExitStack
 from statistics import mean
+from typing import Any
 from unittest.mock import patch
 
-from benchmarks.accuracy import SEEDS, mosaics, scores
+from benchmarks.accuracy import MASK_TASKS, mosaics, scores
 from benchmarks.measuring import STROKE_TASKS, Bench
-from imgfeat.pipelines.training import fitting, graph
+from imgfeat.pipelines.training import fitting, graph, mixing
 
-_NO_PSEUDO_LABELS = graph.Graph, "_teaches", False
 # Each row's options, and the settings that it overrides, which users have no reason to change.
-_ROWS = {
-    "no_pseudo_labels": ({}, [_NO_PSEUDO_LABELS]),
-    "no_unlabelled_pixels": ({}, [_NO_PSEUDO_LABELS, (fitting, "_UNLABELLED_SHARE", 0.0)]),
-    "no_unlabelled_folder": ({"unlabelled": None}, []),
-    "no_distorted_copies": ({}, [(graph, "_MOST_COPIES", 0)]),
-    "thesis_bank": ({"bank": "thesis"}, []),
+ROWS = {
+    "default": ({}, []),
+    "no_spatial_stage": ({"spatial": False}, []),
+    "no_diabolo_in_the_mixture": ({}, [(mixing, "diabolo_weight", lambda *_: 0.0)]),
+    "no_unlabelled_pixels": (
+        {"unlabelled": None},
+        [(graph.Graph, "_teaches", False), (fitting, "_UNLABELLED_SHARE", 0.0)],
+    ),
 }
 
 
 def run(bench: Bench) -> dict[str, float]:
-    columns = {task: [(task, seed) for seed in SEEDS] for task in STROKE_TASKS}
-    columns["textures"] = [(task, SEEDS[0]) for task in mosaics(bench)]
-    figures = {}
-    for row, (options, overrides) in _ROWS.items():
-        with ExitStack() as stack:
-            for override in overrides:
-                stack.enter_context(patch.object(*override))
-            for column, runs in columns.items():
-                found = [scores(bench, task, seed=seed, **options) for task, seed in runs]
-                figures[f"{row}_{column}"] = mean(each["test_miou"] for each in found)
-    return figures
+    columns = {task: [task] for task in (*STROKE_TASKS, *MASK_TASKS)}
+    columns["textures"] = mosaics(bench)[:2]
+    return {
+        f"{row}_{column}": mean(row_scores(bench, row, task)["test_miou"] for task in tasks)
+        for row in ROWS
+        for column, tasks in columns.items()
+    }
+
+
+def row_scores(bench: Bench, row: str, task: str, **options: Any) -> dict[str, float]:
+    with ExitStack() as stack:
+        for override in ROWS[row][1]:
+            stack.enter_context(patch.object(*override))
+        return scores(bench, task, **ROWS[row][0], **options)

@@ -14,22 +14,25 @@ from imgfeat.model import Model
 from imgfeat.pipelines.segmenting import segment
 
 SEEDS = 0, 1, 2
+MASK_TASKS = "axons", "blood", "cracks", "sandstone", "steel"  # these have strokes too
+_MODES = {"": {}, "_no_spatial": {"spatial": False}, "_quick": {"quick": True}}
 _CONFIDENCE_BINS = 10
 
 
 def run(bench: Bench) -> dict[str, float]:
-    figures = {}
-    for task in (*STROKE_TASKS, "scenes-dense"):
-        figures |= over_seeds(task, [scores(bench, task, seed=seed) for seed in SEEDS])
-    for task in STROKE_TASKS:
-        runs = [scores(bench, task, seed=seed, quick=True) for seed in SEEDS]
-        figures |= over_seeds(f"{task}_quick", runs)
-    for name, quick in ("textures", False), ("textures_quick", True):
+    figures = over_seeds("scenes-dense", [scores(bench, "scenes-dense")])
+    for task in MASK_TASKS:
+        runs = [scores(bench, task, "masks", seed=seed) for seed in SEEDS]
+        figures |= over_seeds(f"{task}_masks", runs)
+    for suffix, options in _MODES.items():
+        for task in (*STROKE_TASKS, *MASK_TASKS):
+            runs = [scores(bench, task, seed=seed, **options) for seed in SEEDS]
+            figures |= over_seeds(task + suffix, runs)
         by_seed = [
-            _means([scores(bench, task, seed=seed, quick=quick) for task in mosaics(bench)])
+            _means([scores(bench, task, seed=seed, **options) for task in mosaics(bench)])
             for seed in SEEDS
         ]
-        figures |= over_seeds(name, by_seed)
+        figures |= over_seeds(f"textures{suffix}", by_seed)
     return figures
 
 
@@ -43,11 +46,11 @@ def over_seeds(name: str, runs: list[dict[str, float]]) -> dict[str, float]:
     return figures | {f"{name}_test_miou_range": max(mious) - min(mious)}
 
 
-def scores(bench: Bench, name: str, **options: Any) -> dict[str, float]:
+def scores(bench: Bench, name: str, labels: str = "labels", **options: Any) -> dict[str, float]:
     task = bench.task(name)
     unlabelled = task / "unlabelled" if (task / "unlabelled").exists() else None
     options = {"classes": task / "classes.txt", "unlabelled": unlabelled} | options
-    model = imgfeat.train(task / "train/images", task / "train/labels", **options)
+    model = imgfeat.train(task / "train/images", task / "train" / labels, **options)
     figures = {"calibration_error": _calibration_error(model, task / "test")}
     if held_out := model.training["held_out"]:
         figures["held_out_miou"] = 100 * held_out["miou"]

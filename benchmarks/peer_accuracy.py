@@ -3,19 +3,20 @@
 from collections import defaultdict
 from statistics import mean
 
-from benchmarks.accuracy import mosaics
+from benchmarks.accuracy import MASK_TASKS, mosaics
 from benchmarks.measuring import STROKE_TASKS, Bench
 
-_PEERS = "lean", "catboost", "dino", "ilastik", "skimage"
+_PEERS = "lean", "catboost", "dino", "ilastik", "skimage", "unet"
 
 
 def run(bench: Bench) -> dict[str, float]:
     found = defaultdict(list)
     for peer in _PEERS:
-        for task in (*STROKE_TASKS, *mosaics(bench), "scenes-dense"):
-            result = bench.tool("peers.py", "accuracy", peer, bench.task(task))
+        runs = [(task, "labels") for task in (*STROKE_TASKS, *mosaics(bench), *MASK_TASKS)]
+        for task, kind in (*runs, ("scenes-dense", "labels"), *((t, "masks") for t in MASK_TASKS)):
+            result = bench.tool("peers.py", "accuracy", peer, bench.task(task), kind)
             for folder in sorted(bench.task(task).glob("test*")):
                 for score in "miou", "accuracy":
-                    name = f"{peer}_{task.partition('/')[0]}_{folder.name}_{score}"
+                    name = f"{peer}_{task.partition('/')[0]}_{kind}_{folder.name}_{score}"
                     found[name].append(result[folder.name]["smoothed"][score])
     return {name: mean(scores) for name, scores in found.items()}
