@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.filters.colour import plane_names
+from imgfeat.filters.depth import Slabs
 from imgfeat.filters.families.window import RADIUS
 from imgfeat.filters.pyramid import MOST_SKIPPED_LEVELS
 from imgfeat.filters.simd.responses import FAMILIES, READY_MADE
@@ -54,9 +55,10 @@ class BankEntry(NamedTuple):
 class Bank:
     channels: tuple[str, ...]
     entries: tuple[BankEntry, ...]
+    slabs: Slabs | None = None  # of a bank for volumes
 
     def __post_init__(self) -> None:
-        planes = len(plane_names(self.channels))
+        planes = len(self.planes)
         for entry in self.entries:
             sparsest = _COARSEST_GRID if entry.halo is None else MOST_SKIPPED_LEVELS
             if not (
@@ -72,11 +74,15 @@ class Bank:
             raise ValueError(f"a bank needs a grid of {MOST_SKIPPED_LEVELS} or finer")
 
     @cached_property
+    def planes(self) -> tuple[str, ...]:
+        """The names of the pyramid's planes: the image's own, and then one for each slab."""
+        return plane_names(self.channels) + (self.slabs.names if self.slabs else ())
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """Such as ``intensity.gabor(0.35,45)@4``: plane, feature, the level's pixel size."""
-        planes = plane_names(self.channels)
         return tuple(
-            (f"{planes[entry.plane]}." if entry.filter in FAMILIES else "")
+            (f"{self.planes[entry.plane]}." if entry.filter in FAMILIES else "")
             + (name if entry.halo is None else f"{name}@{1 << entry.level}")
             for entry in self.entries
             for name in entry.names

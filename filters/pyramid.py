@@ -46,7 +46,7 @@ class Pyramid:
     plane_count: int
     _memory: tuple[int, NDArray[np.float32]]
 
-    def planes(self, level: int) -> NDArray[np.float32]:
+    def planes(self, level: int, *, writeable: bool = False) -> NDArray[np.float32]:
         """A view of shape (plane, row, col)."""
         address, pitch, plane_pitch, rows, cols = self.stacks[level].tolist()
         start, floats = self._memory
@@ -54,7 +54,7 @@ class Pyramid:
             floats[address - start :],
             (self.plane_count, rows, cols),
             (4 * plane_pitch, 4 * pitch, 4),
-            writeable=False,
+            writeable=writeable,
         )
 
 
@@ -66,10 +66,15 @@ def build_pyramid(
     farthest: float,
     is_rgb: bool,
     levels: int,
+    slabs: NDArray[np.float32] | None = None,
 ) -> Pyramid:
-    """``values`` is (row, col, channel), as uint8, uint16 or float32."""
+    """``values`` is (row, col, channel), as uint8, uint16 or float32.
+
+    ``slabs`` are further planes, as (row, col, plane), that are scaled already.
+    """
     rows, cols, channels = values.shape
-    plane_count = 1 if channels == 1 else channels + 1
+    own = 1 if channels == 1 else channels + 1
+    plane_count = own + (0 if slabs is None else slabs.shape[2])
     layout, size = _layout(rows, cols, plane_count, levels)
     memory = buffer("pyramid", size + cols * 3 + 4 * LANES)
     stacks = layout.copy()
@@ -77,8 +82,11 @@ def build_pyramid(
     flat = np.ascontiguousarray(values).reshape(rows, -1)
     flat.flags.writeable = False  # numba would compile once more for writable arrays
     fill_planes(flat, offsets, gains, np.float32(farthest), is_rgb, stacks[0], memory[0] + size)
+    pyramid = Pyramid(stacks, plane_count, memory)
+    if slabs is not None:
+        np.moveaxis(slabs, 2, 0).clip(-farthest, farthest, pyramid.planes(0, writeable=True)[own:])
     _fill_levels(stacks, plane_count, memory[0] + size)
-    return Pyramid(stacks, plane_count, memory)
+    return pyramid
 
 
 @lru_cache(maxsize=256)

@@ -13,6 +13,7 @@ from imgfeat.engine.packed_network import PackedNetwork, pack
 from imgfeat.engine.tile import Tile, read_tile, require_points_inside
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank, BankEntry, bank_named
+from imgfeat.filters.depth import Slabs
 from imgfeat.images.normalisation import (
     ImageNormalisation,
     PixelSample,
@@ -21,6 +22,7 @@ from imgfeat.images.normalisation import (
     sample_pixels,
 )
 from imgfeat.images.raster import Raster
+from imgfeat.images.slabs import VolumePlane
 from imgfeat.layers import Layers
 from imgfeat.windows import Window, tiles
 
@@ -75,13 +77,18 @@ class Describer:
     def to_fields(self) -> dict[str, Any]:
         """Plain values, as models, datasets and indexes store them."""
         fields = {"filters": self.bank.entries, "scaling": asdict(self.scaling)}
+        if self.bank.slabs:
+            fields["slabs"] = asdict(self.bank.slabs)
         weights = [entry.weights for entry in self.bank.entries if entry.weights]
         return fields | {"weights": weights[0]} if weights else fields
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
         scaling = Scaling.from_fields(fields["scaling"])
-        bank = Bank(scaling.channels, tuple(BankEntry(*entry) for entry in fields["filters"]))
+        if slabs := fields.get("slabs"):
+            slabs = Slabs(**slabs | {"edges": tuple(slabs["edges"])})
+        entries = tuple(BankEntry(*entry) for entry in fields["filters"])
+        bank = Bank(scaling.channels, entries, slabs or None)
         if any(entry.weights not in (None, fields.get("weights")) for entry in bank.entries):
             raise ValueError("unknown weights")
         return cls(bank, scaling)
@@ -98,6 +105,8 @@ class Describer:
 
     def normalisation_for(self, raster: Raster) -> ImageNormalisation:
         """Check that an image fits, and settle its scaling once for all its tiles."""
+        if self.bank.slabs:
+            VolumePlane.required(raster)
         return self.scaling.normalisation_for(raster)
 
     def tile(

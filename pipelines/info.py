@@ -70,6 +70,7 @@ def _model_facts(path: Path) -> Facts:
         "adjustments": model.adjustments,
         "features": len(describer.names),
         "reach_px": describer.reach,
+        "slabs": describer.to_fields().get("slabs"),
         "fingerprint": model.fingerprint,
         "training": dict(model.training),
     }
@@ -140,6 +141,9 @@ def _model_lines(facts: Facts) -> Iterator[tuple[str, object]]:
     yield "Countable", ", ".join(facts["countable"])
     yield "Pixel size", f"{size:g} µm" if (size := facts["pixel_size_um"]) else "not known"
     yield "Features", f"{facts['features']}, which reach {facts['reach_px']} px"
+    if slabs := facts["slabs"]:
+        unit = "px" if slabs["plane_step"] else "planes"
+        yield "Volumes", f"needed; the features reach {slabs['edges'][-1]:.3g} {unit} along z"
     shapes = "none"
     if stage := facts["spatial_stage"]:
         shapes = f"{stage['parameters']:,} parameters, with a weight of {stage['weight']:.2f}"

@@ -29,7 +29,7 @@ class _SegmentOptions:
     skeleton
         Measure objects, and the length, width and branch points of their centre lines.
     planes
-        Find objects in each plane of a volume, not in 3-D.
+        Find objects in each plane of a volume, not in 3-D. For a map by plane, train with it.
     min_area
         Give regions of fewer pixels than this the class around them.
     mask

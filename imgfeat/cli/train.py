@@ -36,6 +36,8 @@ class _TrainOptions:
         Sigma of the map's smoothing, in pixels. By default it is chosen.
     normalise
         Bring each image to the training images' brightness and contrast.
+    planes
+        Keep the planes of volumes apart. The model then takes single images too.
     separate
         A class of countable things, to be told apart where they touch. Repeat it for several.
     instances
@@ -55,6 +57,7 @@ class _TrainOptions:
     spatial: Annotated[bool | None, Parameter(negative="--no-spatial")] = None
     smoothing: float | None = None
     normalise: bool = False
+    planes: bool = False
     separate: tuple[str, ...] = ()
     instances: tuple[str, ...] = ()
     group: str | None = None

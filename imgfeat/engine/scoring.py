@@ -11,7 +11,7 @@ from imgfeat.engine.packed_network import PackedNetwork, pack
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.engine.tile import Tile
 from imgfeat.filters.bank import Bank
-from imgfeat.filters.colour import RGB
+from imgfeat.filters.colour import RGB, plane_names
 from imgfeat.filters.simd.buffers import PlaneStack
 from imgfeat.layers import Layers
 from imgfeat.windows import Window
@@ -64,7 +64,8 @@ class PixelScorer:
         region: Window,
         purpose: str,
     ) -> PlaneStack:
-        guide_planes = 3 if self.bank.channels == RGB else tile.pyramid.plane_count
+        channels = self.bank.channels
+        guide_planes = 3 if channels == RGB else len(plane_names(channels))
         return smoothing(scores, tile.planes_at(grid, region), guide_planes, purpose)
 
     @cached_property

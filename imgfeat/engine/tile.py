@@ -1,6 +1,6 @@
 """A window of an image, read with its surroundings and made ready for the filters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -12,6 +12,7 @@ from imgfeat.engine.fused_rows import stream
 from imgfeat.engine.packed_network import PackedNetwork
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.bank import Bank
+from imgfeat.filters.colour import plane_names
 from imgfeat.filters.pyramid import Pyramid, build_pyramid, samples
 from imgfeat.filters.simd.buffers import ADDRESS, COLS, PITCH, ROWS, PlaneStack, address_of
 from imgfeat.filters.simd.lanes import LANES
@@ -19,6 +20,7 @@ from imgfeat.filters.simd.points import features_at
 from imgfeat.filters.sources import BUILT_IN_SOURCES, Edges, FilterError, grid_shape, source_named
 from imgfeat.images.normalisation import ImageNormalisation, Scaling
 from imgfeat.images.raster import Raster
+from imgfeat.images.slabs import read_slabs
 from imgfeat.windows import Window
 
 _COMPILED_TYPES = (np.uint8, np.uint16, np.float32)
@@ -93,6 +95,7 @@ class TilePixels(NamedTuple):
     values: NDArray[Any]
     valid: NDArray[np.bool_] | None
     offsets: NDArray[np.float64]  # in place of the normalisation's
+    slabs: NDArray[np.float32] | None  # (row, col, slab), scaled
 
 
 def read_around(
@@ -125,9 +128,12 @@ def read_around(
         # Centred first, as float32 would round away small differences between large values.
         with np.errstate(over="ignore", invalid="ignore"):
             values, offsets = (values - offsets).astype(np.float32), offsets * 0
+    slabs = read_slabs(bank.slabs, raster, window, normalisation) if bank.slabs else None
     if patch.valid is not None:
         values = no_data.fill_holes(values, patch.valid, bank.reach + spread, offsets)
-    return TilePixels(window, values, patch.valid, offsets)
+        if slabs is not None:
+            slabs = no_data.fill_holes(slabs, patch.valid, bank.reach + spread, np.zeros(1))
+    return TilePixels(window, values, patch.valid, offsets, slabs)
 
 
 def read_tile(
@@ -140,7 +146,7 @@ def read_tile(
     spread: int,
     device: str,
 ) -> Tile:
-    window, values, valid, offsets = read_around(
+    window, values, valid, offsets, slabs = read_around(
         bank, scaling, raster, wanted, normalisation, spread
     )
     pyramid = build_pyramid(
@@ -150,9 +156,11 @@ def read_tile(
         farthest=scaling.farthest,
         is_rgb=scaling.is_rgb,
         levels=bank.levels,
+        slabs=slabs,
     )
     stacks, unfused = pyramid.stacks, []
-    context = _Context(window, raster.shape, pyramid, device, scaling, raster, normalisation)
+    own = replace(pyramid, plane_count=len(plane_names(bank.channels))) if bank.slabs else pyramid
+    context = _Context(window, raster.shape, own, device, scaling, raster, normalisation)
     for entry in bank.unfused_entries:
         try:
             planes = source_named(entry.filter).planes(context, entry.level, entry.grid)

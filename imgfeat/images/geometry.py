@@ -148,6 +148,12 @@ class Geometry:
         return self.spacing["Z"], self.spacing.get("Y", self.spacing["X"]), self.spacing["X"]
 
     @property
+    def plane_step_px(self) -> float | None:
+        """The distance between a volume's planes in pixels, if both sizes are known."""
+        step, side = self.spacing.get("Z"), self.pixel_size_um
+        return step / side if step and side else None
+
+    @property
     def volumes(self) -> list[range]:
         """For each volume, the numbers of its planes in order of depth; none without a Z axis.
 
@@ -156,7 +162,10 @@ class Geometry:
         """
         if "Z" not in self.stack:
             return []
+        return list(dict.fromkeys(map(self.volume_of, range(self.plane_count))))
+
+    def volume_of(self, plane: int) -> range:
+        """The one of the `volumes` that holds a plane."""
         step = math.prod(list(self.stack.values())[list(self.stack).index("Z") + 1 :])
-        span = step * self.stack["Z"]
-        firsts = (at + offset for at in range(0, self.plane_count, span) for offset in range(step))
-        return [range(first, first + span - step + 1, step) for first in firsts]
+        first = plane - plane // step % self.stack["Z"] * step
+        return range(first, first + step * (self.stack["Z"] - 1) + 1, step)

@@ -1,5 +1,6 @@
 """Opening image files, label files and arrays."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from imgfeat.images.finding import locate_set
 from imgfeat.images.geometry import Geometry, Georeference
 from imgfeat.images.planes import PlaneRaster
 from imgfeat.images.raster import Raster
+from imgfeat.images.readers.block_cache import MOST_TILE_BYTES, CachedArray
 from imgfeat.images.readers.headers import read_header
 from imgfeat.images.readers.stored import StoredImage
 from imgfeat.options import ReadOptions, parse_pixel_size
@@ -176,6 +178,11 @@ def as_image(image: Any, options: ReadOptions = _AS_STATED) -> ImageFile:
     if len(shape) < 2:
         raise ImgfeatError(f"{name} is not an image. Give rows and columns.")
     axes = settle_axes(name, shape, unnamed_axes(shape), options.axes)
+    # A chunk that spans planes would otherwise be computed again for each of them.
+    chunks = getattr(image, "chunksize", getattr(image, "chunks", None))
+    is_deep = chunks and "Z" in axes and chunks[axes.index("Z")] > 1
+    if chunks and is_deep and math.prod(chunks) * image.dtype.itemsize <= MOST_TILE_BYTES:
+        image = CachedArray(Path("array"), image, axes, chunks)
     return _image_file(Path("array"), _array_image(name, image, axes), options)
 
 

@@ -45,10 +45,10 @@ def _blend(values: NDArray[Any], down: _Taps, across: _Taps) -> NDArray[Any]:
     return blend(floats, down.places, down.weights, across.places, across.weights)
 
 
-class _Resampled(DerivedRaster):
+class Resampled(DerivedRaster):
     def __init__(self, source: Raster, shape: tuple[int, int]) -> None:
         super().__init__(source)
-        self._source = source
+        self.source = source
         self.shape = shape
         self._scale = math.sqrt(math.prod(shape) / math.prod(source.shape))
         if source.pixel_size_um:
@@ -59,8 +59,8 @@ class _Resampled(DerivedRaster):
         valid = np.ones(window.shape, np.bool_)
         for piece in tiles(window.shape, math.ceil(_SOURCE_SIDE * min(self._scale, 1))):
             spans = piece.shifted(window.top, window.left).slices
-            down, across = map(_taps, spans, self.shape, self._source.shape)
-            patch = self._source.read(Window(down.low, across.low, down.high, across.high))
+            down, across = map(_taps, spans, self.shape, self.source.shape)
+            patch = self.source.read(Window(down.low, across.low, down.high, across.high))
             if patch.valid is None:
                 blended = _blend(patch.values, down, across)
             else:
@@ -95,7 +95,7 @@ def resample(raster: Raster, scale: float) -> Raster:
 
 
 def resize(raster: Raster, shape: tuple[int, int]) -> Raster:
-    return raster if shape == raster.shape else _Resampled(raster, shape)
+    return raster if shape == raster.shape else Resampled(raster, shape)
 
 
 def scale_window(window: Window, shape: tuple[int, int], other: tuple[int, int]) -> Window:

@@ -18,7 +18,6 @@ from imgfeat.engine.smoothing import Smoothing
 from imgfeat.engine.spatial import SpatialScorer, SpatialStage
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
-from imgfeat.filters.colour import plane_names
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Affine, Layers, Table, output_width
@@ -75,7 +74,7 @@ class Model:
             raise ImgfeatError(f"The layers give {scores} scores for {self.legend.names}.")
         if not self.typical.means.shape == self.typical.deviations.shape == (features,):
             raise ImgfeatError(f"The statistics are not those of {features} features.")
-        planes = len(plane_names(self.describer.bank.channels))
+        planes = len(self.describer.bank.planes)
         if self.spatial and not (
             self.spatial.inputs <= planes and 0 <= self.spatial.outputs - scores <= 1
         ):
@@ -139,6 +138,11 @@ class Model:
         facts = {"Favoured": favoured, "Gain": self.gain and f"{self.gain:g}"}
         return {caption: text for caption, text in facts.items() if text}
 
+    @property
+    def needs_volume(self) -> bool:
+        """Whether it reads the planes above and below, and so refuses a single image."""
+        return self.describer.bank.slabs is not None
+
     def read_options(self, given: ReadOptions) -> ReadOptions:
         """How files are opened for this model."""
         return self.channels.options(given) if self.channels else given
@@ -152,28 +156,34 @@ class Model:
         last = replace(last, bias=last.bias + np.pad(bias, (0, last.outputs - len(bias))))
         return replace(self, spatial=replace(self.spatial, head=(*layers, last)))
 
-    def segment(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
+    def segment(
+        self, image: Any, *, channel_axis: int = -1, workers: int | None = None, **reading: Any
+    ) -> Any:
         """Label every pixel of an image.
 
         Parameters
         ----------
         image
             A path, or a NumPy, Dask or Zarr array of shape (row, col) or (row, col, channel).
+            A volume has an axis of planes before its rows.
         channel_axis
             Where an array has its channels.
         workers
             Threads; by default, one for each core.
+        **reading
+            Fields of `ReadOptions`, such as ``pixel_size=(2, 0.5, 0.5)`` for a volume's voxels in
+            micrometres, or ``axes="TYX"``.
 
         Returns
         -------
         uint8 label numbers of shape (row, col), 0 where there is no data. A Dask array gives a
-        lazy Dask array, and a file that holds a stack keeps its leading axes.
+        lazy Dask array, and a stack keeps its leading axes.
         """
         mapper = WholeImageMap(self, lambda at, box: at.predict(box).labels, np.uint8(0))
-        return mapper(image, channel_axis, workers)
+        return mapper(image, channel_axis, workers, **reading)
 
     def probabilities(
-        self, image: Any, *, channel_axis: int = -1, workers: int | None = None
+        self, image: Any, *, channel_axis: int = -1, workers: int | None = None, **reading: Any
     ) -> Any:
         """As `segment`, but float32 of shape (row, col, class), in the legend's order."""
         return WholeImageMap(
@@ -181,24 +191,28 @@ class Model:
             lambda at, box: at.predict(box, probabilities=True).probabilities,
             np.float32(0),
             (len(self.legend.classes),),
-        )(image, channel_axis, workers)
+        )(image, channel_axis, workers, **reading)
 
-    def uncertainty(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
+    def uncertainty(
+        self, image: Any, *, channel_axis: int = -1, workers: int | None = None, **reading: Any
+    ) -> Any:
         """As `segment`, but float32: 0 where one class is certain, 1 where two are level."""
         return WholeImageMap(
             self,
             lambda at, box: at.predict(box, uncertainty=True).uncertainty,
             np.float32(0),
-        )(image, channel_axis, workers)
+        )(image, channel_axis, workers, **reading)
 
-    def embed(self, image: Any, *, channel_axis: int = -1, workers: int | None = None) -> Any:
+    def embed(
+        self, image: Any, *, channel_axis: int = -1, workers: int | None = None, **reading: Any
+    ) -> Any:
         """As `segment`, but the extractor's float32 (row, col, feature); NaN at no data."""
         return WholeImageMap(
             self,
             lambda at, box: at.features(box, self.encoder),
             np.float32(np.nan),
             (self.encoder[-1].outputs,),
-        )(image, channel_axis, workers)
+        )(image, channel_axis, workers, **reading)
 
     def save(self, path: Path | str) -> None:
         """Write the model file, whole or not at all. Only an earlier model is ever replaced."""

@@ -73,7 +73,7 @@ def segment(
     skeleton
         Also measure the objects' centre lines. It implies ``objects``.
     planes
-        Find objects in each plane of a volume, not in 3-D.
+        Find objects in each plane of a volume, not in 3-D. For a map by plane, train with it.
     min_area
         Regions of fewer input pixels take the class around them.
     mask
@@ -114,6 +114,11 @@ def segment(
     reads = [] if isinstance(model, Model) else [Path(model)]
     given, model = model, as_model(model, device, gain, favour)
     reading = model.read_options(reading)
+    if planes and model.needs_volume and not objects:
+        raise ImgfeatError(
+            "This model reads the planes above and below, so --planes can only keep its objects "
+            "apart. Add --objects, or train with --planes."
+        )
     masks = None if mask is None else Masks.at(Path(mask))
     extras = {
         "overlays": overlay,

@@ -1,16 +1,21 @@
 """Learning the size of countable things, once the model can map them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from imgfeat.errors import ImgfeatError
+from imgfeat.images.resampling import resize
+from imgfeat.images.slabs import VolumePlane
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.objects.learning import TrainingMap, learn_separation
 from imgfeat.pipelines.training.image_windows import TrainingImage, TrainingWindow, within
 from imgfeat.windows import Window
 
-_MOST_PIXELS, _MARGIN = 2**23, 1024
+_MOST_PIXELS, _MARGIN, _VOLUME_MARGIN = 2**23, 1024, 160
 
 
 def class_numbers(legend: Legend, names: Sequence[str]) -> tuple[int, ...]:
@@ -29,18 +34,48 @@ def with_separation(
     """Without a spatial stage, ``outlined`` classes are told apart by their shape too."""
     if model.spatial is None:
         separate, outlined = list(dict.fromkeys([*separate, *outlined])), ()
-    sites = []
-    for source in sources:
-        row, col = (side // 2 for side in source.raster.shape)
-        if (points := source.points) is not None:
-            row, col = int(points.row[len(points) // 2]), int(points.col[len(points) // 2])
-        window = Window(row, col, row + 1, col + 1).with_margin(_MARGIN, source.raster.shape)
-        sites.append(TrainingWindow(source, window))
-    maps = (_training_map(model, site) for site in within(sites, _MOST_PIXELS))
+    maps = _volume_maps(model, sources) if model.needs_volume else _plane_maps(model, sources)
     return replace(model, separation=learn_separation(maps, separate=separate, outlined=outlined))
 
 
-def _training_map(model: Model, site: TrainingWindow) -> TrainingMap:
+def _plane_maps(model: Model, sources: Sequence[TrainingImage]) -> Iterator[TrainingMap]:
+    for site in within([_around_labels(source, _MARGIN) for source in sources], _MOST_PIXELS):
+        yield TrainingMap(*_maps_of(model, site))
+
+
+def _volume_maps(model: Model, sources: Sequence[TrainingImage]) -> Iterator[TrainingMap]:
+    """A block of each volume, around the middle one of its labelled planes."""
+    volumes: dict[Any, list[TrainingImage]] = {}
+    for source in sources:
+        if source.points is not None:
+            volumes.setdefault(VolumePlane.required(source.raster).volume, []).append(source)
+    voxels = 0
+    for members in volumes.values():
+        site = _around_labels(source := members[len(members) // 2], _VOLUME_MARGIN)
+        plane, shape = VolumePlane.required(source.raster), source.raster.shape
+        depth = min(_MOST_PIXELS // site.area, len(plane.planes))
+        first = min(max(plane.index - depth // 2, 0), len(plane.planes) - depth)
+        rasters = (resize(plane.at(index), shape) for index in range(first, first + depth))
+        images = (
+            replace(source, raster=r, normalisation=model.normalisation_for(r)) for r in rasters
+        )
+        found = [_maps_of(model, replace(site, source=image)) for image in images]
+        stacks: Any = (
+            None if each[0] is None else np.stack(each) for each in zip(*found, strict=True)
+        )
+        yield TrainingMap(*stacks)._replace(plane_step=plane.step_in(shape) or 1.0)
+        if (voxels := voxels + depth * site.area) >= _MOST_PIXELS:
+            return
+
+
+def _around_labels(source: TrainingImage, margin: int) -> TrainingWindow:
+    row, col = (side // 2 for side in source.raster.shape)
+    if (points := source.points) is not None:
+        row, col = int(points.row[len(points) // 2]), int(points.col[len(points) // 2])
+    window = Window(row, col, row + 1, col + 1).with_margin(margin, source.raster.shape)
+    return TrainingWindow(source, window)
+
+
+def _maps_of(model: Model, site: TrainingWindow) -> tuple[Any, Any, Any]:
     found = site.predict(model, uncertainty=True)
-    assert found.uncertainty is not None
-    return TrainingMap(found.labels, found.uncertainty, found.interior)
+    return found.labels, found.uncertainty, found.interior

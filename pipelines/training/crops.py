@@ -1,6 +1,6 @@
 """The pixels that the spatial stage learns from, and the stage that a fit of it gives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -53,6 +53,14 @@ def choose_windows(
 
 def input_projection(describer: Describer, pixels: Table) -> Table:
     """(input, plane): what the network reads of the pyramid's planes; ``pixels`` are scaled."""
+    projection, bank = _channel_projection(describer, pixels), describer.bank
+    if bank.slabs is None:
+        return projection
+    slabs = np.eye(len(bank.planes))[-len(bank.slabs.names) :]
+    return np.vstack([projection @ np.eye(projection.shape[1], len(bank.planes)), slabs])
+
+
+def _channel_projection(describer: Describer, pixels: Table) -> Table:
     count = len(describer.scaling.channels)
     if count == 1 or describer.scaling.is_rgb:
         return np.eye(count)
@@ -71,6 +79,7 @@ class CropReader:
     legend: Legend
     projection: Table
     instances: tuple[int, ...]
+    sections: Mapping[str, Mapping[int, float]]  # from `section_shares`
 
     def read(self, sites: Sequence[TrainingWindow]) -> list[PlacedCrop]:
         return [self._read(site) for site in sites]
@@ -81,8 +90,8 @@ class CropReader:
         if scored:
             untested = (each for each in crops if not each.site.source.is_tested)
             chosen = [replace(each.crop, labels=each.learn) for each in untested]
-        brighter = np.ones(len(plane_names(self.describer.scaling.channels)))
-        brighter[1:] = not self.describer.scaling.is_rgb
+        brighter, scaling = np.ones(len(self.describer.bank.planes)), self.describer.scaling
+        brighter[1 : len(plane_names(scaling.channels))] = not scaling.is_rgb
         return PatchSampler(chosen, self.projection @ brighter[: self.projection.shape[1]], upright)
 
     def teach(self, crops: Sequence[PlacedCrop], teacher: Teacher) -> list[PlacedCrop]:
@@ -134,15 +143,22 @@ class CropReader:
                 learn[at] = indices[points.label] * (labels[at] > 0)
             if example.objects is not None and self.instances:
                 objects = _read_resampled(example.objects.read, example.raster.shape, site)
-                interior = interior_of(objects)
+                interior = interior_of(objects, self.sections.get(example.name))
                 unknown = (drawn == 0) | (np.isin(drawn, self.instances) & (objects == 0))
                 interior[unknown] = UNKNOWN_INTERIOR
         return PlacedCrop(site, LabelledCrop(planes, labels, None, interior), learn)
 
 
-def interior_of(objects: NDArray[np.int32]) -> NDArray[np.uint8]:
-    """Each pixel's distance from its object's edge over the object's largest, from 0 to 254."""
-    compact = np.unique(np.append(objects, 0), return_inverse=True)[1][:-1].reshape(objects.shape)
+def interior_of(
+    objects: NDArray[np.int32], sections: Mapping[int, float] | None = None
+) -> NDArray[np.uint8]:
+    """Each pixel's distance from its object's edge over the object's largest, from 0 to 254.
+
+    In a plane of a volume, it is multiplied by the object's share in ``sections``, so that it falls
+    towards the object's top and bottom too.
+    """
+    numbers, compact = np.unique(np.append(objects, 0), return_inverse=True)
+    compact = compact[:-1].reshape(objects.shape)
     interior = np.zeros(objects.shape, np.uint8)
     for number, (rows, cols) in enumerate(ndimage.find_objects(compact), 1):
         box = (
@@ -152,7 +168,8 @@ def interior_of(objects: NDArray[np.int32]) -> NDArray[np.uint8]:
         )
         inside = compact[box] == number
         distances = ndimage.distance_transform_edt(inside)[inside] - 0.5
-        interior[box][inside] = np.rint(distances / distances.max() * (UNKNOWN_INTERIOR - 1))
+        peak = (UNKNOWN_INTERIOR - 1) * (sections[numbers[number]] if sections else 1)
+        interior[box][inside] = np.rint(distances / distances.max() * peak)
     return interior
 
 

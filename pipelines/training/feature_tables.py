@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
-from imgfeat.engine.tile import read_around
+from imgfeat.engine.tile import TilePixels, read_around
 from imgfeat.images import as_raster, in_memory
 from imgfeat.images.augmentation import BrightnessVariation, distort
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
+from imgfeat.images.slabs import WithSlabs
 from imgfeat.pipelines.splitting.sampling import Points
 from imgfeat.pipelines.training.image_windows import NO_FOLD, TrainingWindow, decode_windows
 from imgfeat.pipelines.training.teaching import Teacher
@@ -136,27 +137,33 @@ class RowSampler:
             features[:, width:] = supplied.at(raster, rows[every], cols[every], normalisation)
         end = 0
         for kind, pick in zip(kinds, picks, strict=True):
-            values, at = reading.values, (inner_rows[pick], inner_cols[pick])
-            read_as = ImageNormalisation(
-                tuple(range(values.shape[2])), reading.offsets, normalisation.gains
-            )
-            if kind != ORIGINAL and len(pick):
-                copy = distort(
-                    values,
-                    *at,
-                    1 / normalisation.gains,
-                    self.variation,
-                    upright=kind == UPRIGHT,
-                    rng=rng,
-                )
-                values, at = copy.values, (copy.rows, copy.cols)
-                read_as = read_as._replace(gains=normalisation.gains * copy.gain)
-            features[end : (end := end + len(pick)), :width] = local.at(
-                as_raster(values), *at, read_as
-            )
+            at, gains = (inner_rows[pick], inner_cols[pick]), normalisation.gains
+            copy = self._copy(reading, at, gains, kind if len(pick) else ORIGINAL, rng)
+            features[end : (end := end + len(pick)), :width] = local.at(*copy)
         kind_of = np.repeat(np.array(kinds, np.uint8), [len(pick) for pick in picks])
         folds = np.full(len(every), site.source.fold, np.int8)
         return FeatureRows(features, labels[every], roles[every], kind_of, folds)
+
+    def _copy(
+        self,
+        reading: TilePixels,
+        at: tuple[NDArray[Any], NDArray[Any]],
+        gains: NDArray[np.float64],
+        kind: int,
+        rng: np.random.Generator,
+    ) -> tuple[Raster, NDArray[Any], NDArray[Any], ImageNormalisation]:
+        """A copy of the pixels, the rows and columns that ``at`` moves to, and how to read it."""
+        values, slabs, count = reading.values, reading.slabs, len(gains)
+        if kind != ORIGINAL:
+            values = values if slabs is None else np.dstack([values, slabs])
+            deviations = np.r_[1 / gains, np.ones(values.shape[2] - count)]
+            copy = distort(
+                values, *at, deviations, self.variation, upright=kind == UPRIGHT, rng=rng
+            )
+            values, at, gains = copy.values[..., :count], (copy.rows, copy.cols), gains * copy.gain
+            slabs = None if slabs is None else copy.values[..., count:] * copy.gain
+        plane = as_raster(values) if slabs is None else WithSlabs(as_raster(values), slabs)
+        return plane, *at, ImageNormalisation(tuple(range(count)), reading.offsets, gains)
 
 
 def _roles(

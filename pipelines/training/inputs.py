@@ -13,9 +13,11 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.filters.bank import WHOLE_IMAGE_GRID, BankEntry, bank_named
 from imgfeat.images.augmentation import BrightnessVariation
 from imgfeat.images.raster import Raster
+from imgfeat.images.slabs import VolumePlane
 from imgfeat.layers import Table
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.pipelines.splitting.sampling import Points, Sample
+from imgfeat.pipelines.training import depth
 from imgfeat.pipelines.training.crops import CropReader, input_projection
 from imgfeat.pipelines.training.feature_tables import importance
 from imgfeat.pipelines.training.fitting import Fitter
@@ -121,6 +123,10 @@ def gather_inputs(
     rasters = [labelled.examples[example].raster for example in examples]
     sizes = sorted(raster.pixel_size_um for raster in rasters if raster.pixel_size_um)
     pixel_size_um = sizes[len(sizes) // 2] if sizes else None
+    is_flat = method.planes or bank.startswith("thesis")
+    if slabs := None if is_flat else depth.slabs_for(rasters, pixel_size_um):
+        others = depth.other_planes(labelled.examples)
+        unlabelled = [*unlabelled, *(others[index] for index in some_of(len(others), method))]
     looks = list(
         execution.stream(task(first_look, r, pixel_size_um) for r in [*rasters, *unlabelled])
     )
@@ -140,7 +146,7 @@ def gather_inputs(
         [look.pixel_sample for example, look in seen.items() if example not in learned],
     )
     scaling = replace(describer.scaling, per_image=method.normalise)
-    describer = replace(describer, scaling=scaling, device=method.device)
+    describer = Describer(depth.with_slabs(describer.bank, slabs), scaling, method.device)
     if not bank.startswith("thesis"):
         entries = (*describer.bank.entries, BankEntry("row", grid=WHOLE_IMAGE_GRID))
         describer = replace(describer, bank=replace(describer.bank, entries=entries))
@@ -158,6 +164,8 @@ def gather_inputs(
         if isinstance(look, InspectedImage) and look.content not in contents:
             contents.add(look.content)
             try:
+                if slabs:
+                    VolumePlane.required(look.raster)
                 sources.append(source_of(look, scaling))
             except ImgfeatError as error:
                 failures.append(Failure(look.raster.name, str(error)))
@@ -169,12 +177,14 @@ def gather_inputs(
     scaled = [s.scaled_pixels for s in sources if not s.is_tested and len(s.scaled_pixels)]
     scaled = scaled or [source.scaled_pixels for source in sources if len(source.scaled_pixels)]
     variation = BrightnessVariation.of(scaled, np.ones(len(scaling.channels)), len(learned))
+    variation = depth.with_slab_shifts(variation, slabs)
     reader = None
     if method.spatial:
         projection = input_projection(describer, np.concatenate(scaled))
         # The network reads the pyramid's planes alone, which the smallest bank gives.
-        plain = replace(describer, bank=bank_named("thesis", scaling.channels))
-        reader = CropReader(plain, labelled.legend, projection, labelled.instances)
+        plain = Describer(replace(bank_named("thesis", scaling.channels), slabs=slabs), scaling)
+        sections = depth.section_shares(labelled.examples) if slabs else {}
+        reader = CropReader(plain, labelled.legend, projection, labelled.instances, sections)
     numbers = sorted(look.content for look in seen.values())
     return TrainingInputs(fitter, sample, sources, tuple(failures), numbers, variation, reader)
 

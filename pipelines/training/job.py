@@ -21,8 +21,10 @@ from imgfeat.extractors.neural.devices import Device
 from imgfeat.files.own_folders import is_dataset
 from imgfeat.images import ReadOptions, as_raster, find_images, open_image
 from imgfeat.images.raster import Raster
+from imgfeat.images.slabs import VolumePlane
 from imgfeat.model import Model
 from imgfeat.model.channel_choice import ChannelChoice
+from imgfeat.model.whole_image import array_image, is_volume_array
 from imgfeat.options import split_options
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.splitting.sampling import Sample, split_and_sample
@@ -52,6 +54,7 @@ def train(
     spatial: bool | None = None,
     smoothing: float | None = None,
     normalise: bool = False,
+    planes: bool = False,
     separate: str | Sequence[str] = (),
     instances: str | Sequence[str] = (),
     group: str | None = None,
@@ -79,6 +82,8 @@ def train(
         unless ``quick``, the thesis's bank, or another extractor or classifier is asked for.
     smoothing
         Sigma of the map's smoothing in pixels, from 0 to 64. By default it is chosen.
+    planes
+        Learn from the planes of volumes one by one, so that the model takes single images too.
     separate, instances
         The names of countable classes: told apart by their shape, or as the labels outline them.
     group
@@ -108,7 +113,16 @@ def train(
         is_plain = (extractor, classifier, quick) == ("diabolo", None, False)
         spatial = is_plain and not bank.startswith("thesis")
     method = Method(
-        extractor, classifier, dimensions, quick, seed, device, spatial, smoothing, normalise
+        extractor,
+        classifier,
+        dimensions,
+        quick,
+        seed,
+        device,
+        spatial,
+        smoothing,
+        normalise,
+        planes,
     )
     separate, instances = (
         [each] if isinstance(each, str) else each for each in (separate, instances)
@@ -221,13 +235,17 @@ def _open_unlabelled(
         candidates += found
     elif given is not None:
         candidates += given if isinstance(given, list | tuple) else [given]
-    rasters, failures = [], []
+    rasters, failures, has_volumes = [], [], VolumePlane.of(labelled.examples[0].raster)
     for candidate in (candidates[index] for index in some_of(len(candidates), method)):
-        if not isinstance(candidate, str | PathLike):
+        is_path = isinstance(candidate, str | PathLike)
+        if not (is_path or (has_volumes and is_volume_array(candidate, channel_axis))):
             rasters.append(as_raster(candidate, channel_axis=channel_axis))
             continue
         try:
-            planes = open_image(Path(candidate), options).planes
+            if is_path:
+                planes = open_image(Path(candidate), options).planes
+            else:
+                planes = array_image(candidate, options, channel_axis, prefer_z=True).planes
             share = max(len(some_of(len(planes), method)) // len(candidates), 1)
             rasters += [planes[index] for index in range(0, len(planes), -(-len(planes) // share))]
         except ImgfeatError as error:

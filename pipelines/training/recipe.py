@@ -21,6 +21,7 @@ class Method:
     spatial: bool = True
     smoothing: float | None = None  # sigma in pixels; None to choose it
     normalise: bool = False
+    planes: bool = False  # keep the planes of volumes apart
 
     @property
     def is_default(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from imgfeat.filters.depth import Slabs
 from imgfeat.layers import Table
 from imgfeat.legend import Legend
 from imgfeat.pipelines.training.graph import TrainingResult
@@ -86,6 +87,11 @@ def _resampling(inputs: TrainingInputs) -> list[str]:
     return [f"Resampled to the model's pixel size, {size:.4g} µm: {images}."]
 
 
+def describe_depth(slabs: Slabs) -> str:
+    planes = round(slabs.edges[-1] / (slabs.plane_step or 1) - 0.5)
+    return f"reads {count_noun(planes, 'plane')} above and below; for volumes only"
+
+
 def _choices(trained: TrainingResult) -> list[tuple[str, str]]:
     mixture, model = trained.mixture, trained.model
     bank, recipe = model.describer.bank, mixture.recipe
@@ -97,6 +103,7 @@ def _choices(trained: TrainingResult) -> list[tuple[str, str]]:
         ("extractor", f"{'-'.join(map(str, sizes))}, run every {2**bank.finest_grid} px"),
         ("smoothing", f"edge-aware, sigma {model.smoothing.sigma(bank.finest_grid):.1f} px"),
         ("spatial stage", weight if model.spatial else "none"),
+        *([("depth", describe_depth(bank.slabs))] if bank.slabs else []),
         ("distorted copies", "upright" if recipe.upright else "turned and mirrored"),
         ("row as a feature", "yes" if recipe.row else "no"),
         (

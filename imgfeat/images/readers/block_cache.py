@@ -98,13 +98,13 @@ def cache_for(owner: Hashable, capacity: int) -> BlockCache:
 class CachedArray:
     """Reads whole chunks, small ones several at a time, and keeps them for the next window."""
 
-    def __init__(self, path: Path, array: Any, axes: str) -> None:
+    def __init__(self, path: Path, array: Any, axes: str, chunks: Sequence[int] = ()) -> None:
         self.shape, self.dtype = array.shape, array.dtype
         self._path, self._array = path, array
         self._token = os.urandom(16)  # tells the cache that a pickled copy is the same array
         self._block = [
             side * -(-_LEAST_BLOCK_SIDE // side) if axis in "YX" else side
-            for axis, side in zip(axes, array.chunks, strict=True)
+            for axis, side in zip(axes, chunks or array.chunks, strict=True)
         ]
         self._grid = [-(-size // side) for size, side in zip(self.shape, self._block, strict=True)]
         check_decoded_size(path, math.prod(self._block) * array.dtype.itemsize)

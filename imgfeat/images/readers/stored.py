@@ -1,7 +1,8 @@
 """An image's samples as its file holds them, and what the file says that they mean."""
 
+import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -103,6 +104,8 @@ class StoredImage:
     coverage: StoredPixels | None = None  # a separate mask, zero where there is no data
     channel_names: tuple[str, ...] | None = None
     overviews: tuple[Callable[[], Any], ...] = ()  # each opens a pyramid level as ArrayPixels
+    # Tells caches that a pickled copy is the same image.
+    token: bytes = field(default_factory=lambda: os.urandom(16), init=False, repr=False)
 
     def __post_init__(self) -> None:
         rows, cols = self.geometry.shape
