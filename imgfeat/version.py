@@ -1,3 +1,3 @@
 """The release number, apart from the front so that any module may import it."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

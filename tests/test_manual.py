@@ -10,7 +10,7 @@ from imgfeat import limits
 from imgfeat.cli import run
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "sample_images/README.md"])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "sample_images/README.md"])
 OPTION = r"(?<![\w-])--[a-z][a-z-]*"
 
 
