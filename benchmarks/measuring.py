@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import psutil
 
 STROKE_TASKS = "scenes", "aerial", "alloy", "membranes", "nuclei16"
+_PEER_COMMANDS = {"peers.py": (), "object_peers.py": ("objects",), "score.py": ("score",)}
 
 
 class Cost(NamedTuple):
@@ -49,12 +50,25 @@ class Bench:
         return path
 
     def tool(self, script: str, *arguments: Any) -> Any:
-        """What peers.py or score.py prints, from the peers' own environment."""
-        return json.loads(self.peer_python(script, *arguments))
+        """What peers.py, object_peers.py or score.py prints, or else benchmarks.peers for it."""
+        if uses_outside_peers():
+            return json.loads(self.peer_python(script, *arguments))
+        return run_peers(*_PEER_COMMANDS[script], *arguments)
 
     def peer_python(self, *arguments: Any) -> str:
         call = [os.environ["IMGFEAT_PEER_PYTHON"], "-B", *map(str, arguments)]
         return subprocess.check_output(call, cwd=self.data.parent / "tools", text=True)
+
+
+def uses_outside_peers() -> bool:
+    """Whether the peers and scores come from the independent scripts beside the data."""
+    return bool(os.environ.get("IMGFEAT_PEER_PYTHON"))
+
+
+def run_peers(*arguments: Any) -> Any:
+    """What a command of benchmarks.peers prints. A process of its own keeps its threads apart."""
+    call = [sys.executable, "-m", "benchmarks.peers", *map(str, arguments)]
+    return json.loads(subprocess.check_output(call, cwd=Path(__file__).parents[1]))
 
 
 def command(*arguments: Any, watch: Path | None = None) -> Cost:

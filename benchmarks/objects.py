@@ -8,7 +8,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from benchmarks.measuring import Bench, command, linked, seconds_of
+from benchmarks.measuring import Bench, command, linked, run_peers, seconds_of, uses_outside_peers
 from imgfeat.objects.blocks import Scratch
 from imgfeat.objects.components import find_basins
 
@@ -83,8 +83,11 @@ def speed(bench: Bench) -> dict[str, float]:
     megapixels = linked(files, _FILES, folder := scratch / "files")
     command("segment", model, files[0], "-o", scratch / "warm-up", "--objects")
     ours = command("segment", model, folder, "-o", scratch / "ours", "--objects").seconds
-    (scratch / "theirs").mkdir()
-    theirs = float(bench.peer_python("-c", _PEER, task, folder, scratch / "theirs"))
+    if uses_outside_peers():
+        (scratch / "theirs").mkdir()
+        theirs = float(bench.peer_python("-c", _PEER, task, folder, scratch / "theirs"))
+    else:
+        theirs = run_peers("object-seconds", task, folder)
     return {
         "mpx_per_s": megapixels / ours,
         "watershed_peer_mpx_per_s": megapixels / theirs,

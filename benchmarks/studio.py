@@ -12,7 +12,7 @@ from statistics import median
 import numpy as np
 from PIL import Image
 
-from benchmarks.measuring import Bench
+from benchmarks.measuring import Bench, run_peers, uses_outside_peers
 
 DRIVER = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "studio_driver.py"))
 SIDE, STROKES, STROKE_PX, PAUSE_S = 1024, 15, 120, 1.5
@@ -74,6 +74,8 @@ def studio_seconds(folder: Path, labels: np.ndarray) -> float:
 
 def peer_seconds(bench: Bench, folder: Path) -> float:
     files = folder / "images" / "image.png", folder / "labels-studio" / "image.png"
+    if not uses_outside_peers():
+        return run_peers("stroke-seconds", *files)
     return median(map(float, bench.peer_python("-c", PEER, *files).split()[1:]))
 
 
