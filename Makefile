@@ -23,6 +23,7 @@ test-lowest: $(LOWEST)/installed
 	$(LOWEST)/$(SCRIPTS)/pytest $(TESTS)
 
 benchmark: .venv/installed-dev
+	$(if $(IMGFEAT_PEER_PYTHON),,$(PIP) --editable ".[benchmarks]")
 	$(BIN)/python -m benchmarks
 
 lint: .venv/installed-dev
