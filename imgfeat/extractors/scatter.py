@@ -17,6 +17,7 @@ Criterion = Literal["J1", "J2", "J3"]
 
 _LEAST_RIDGE = 1e-10  # of a column's variance: keeps a singular scatter solvable
 _LEAST_EIGENVALUE = 1e-7
+_WIDE = 500  # columns, from which finding only some eigenvectors is quicker
 
 
 def class_means(rows: Table, classes: Classes) -> Table:
@@ -74,9 +75,14 @@ class Scatter:
 
         The vectors have unit within-class variance. There are at most k - 1.
         """
-        values, vectors = linalg.eigh(self.between, self.within)
-        count = min(len(self.means) - 1, int((values > _LEAST_EIGENVALUE).sum()))
-        return values[::-1][:count], _fix_signs(vectors[:, ::-1][:, :count])
+        # The between scatter has rank k - 1, so one factorisation leaves a problem of that size.
+        root = linalg.cholesky(self.within, lower=True)
+        offsets = (self.means - self.centre).T * np.sqrt(self.priors)
+        whitened = linalg.solve_triangular(root, offsets, lower=True)
+        axes, lengths, _ = linalg.svd(whitened, full_matrices=False)
+        count = min(len(self.means) - 1, int((lengths**2 > _LEAST_EIGENVALUE).sum()))
+        vectors = linalg.solve_triangular(root, axes, lower=True, trans="T")
+        return lengths[:count] ** 2, _fix_signs(vectors[:, :count])
 
 
 def separability(rows: ArrayLike, labels: ArrayLike, criterion: Criterion = "J1") -> float:
@@ -108,9 +114,11 @@ def separability(rows: ArrayLike, labels: ArrayLike, criterion: Criterion = "J1"
     return float(values.prod() if criterion == "J2" and len(values) else values.sum())
 
 
-def principal_directions(covariance: Table) -> Table:
-    """Unit eigenvectors as columns, by falling variance."""
-    return _fix_signs(linalg.eigh(covariance)[1][:, ::-1])
+def principal_directions(covariance: Table, count: int | None = None) -> Table:
+    """Unit eigenvectors as columns, by falling variance: all, or the first ``count``."""
+    size = len(covariance)
+    wanted = None if count is None or size < _WIDE else (max(size - count, 0), size - 1)
+    return _fix_signs(linalg.eigh(covariance, subset_by_index=wanted)[1][:, ::-1][:, :count])
 
 
 def fisher_directions(scatter: Scatter, dimensions: int) -> Table:
@@ -122,8 +130,7 @@ def fisher_directions(scatter: Scatter, dimensions: int) -> Table:
     if found.shape[1] == dimensions:
         return found
     patterns = scatter.within @ found  # what each discriminant explains of the columns
-    rest = principal_directions(scatter.within - patterns @ patterns.T)
-    rest = rest[:, : dimensions - found.shape[1]]
+    rest = principal_directions(scatter.within - patterns @ patterns.T, dimensions - found.shape[1])
     rest = rest - found @ (patterns.T @ rest)
     return np.hstack([found, rest / deviations(rest, scatter.within)])
 

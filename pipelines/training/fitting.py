@@ -11,7 +11,7 @@ from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import Diabolo, extractor_named
 from imgfeat.extractors.base import UNLABELLED, centre_and_scale, on_raw_columns, subsample
-from imgfeat.layers import Affine, Layers, Table, apply_layers, fold_layers
+from imgfeat.layers import Affine, Layers, Prototypes, Table, apply_layers, fold_layers
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.model.novelty import FeatureStatistics
@@ -34,7 +34,7 @@ _UNLABELLED_SHARE = 0.2  # of a batch; these rows learn to reproduce themselves
 _ROW_NOISE = 0.3
 _VALIDATION_ROWS = 2000
 _CLASSIFIER_ROWS = 1500  # for each class
-_MOST_PROTOTYPES = 256
+_MOST_PROTOTYPES, _PROTOTYPE_AXES = 256, 16
 NEVER = -30.0  # the score of a class that has no labels
 _LEAST_SHARE = 0.005
 
@@ -186,7 +186,8 @@ class Fitter:
         extractor = extractor_named(self.method.extractor, dimensions, self.method.seed)
         extractor.fit((rows[at] - centre) / scale, classes[at])
         unchanged = Affine(np.eye(len(centre)), np.zeros(len(centre)))
-        return fold_layers([*on_raw_columns([unchanged], centre, scale), *extractor.layers()])
+        layers = _with_short_prototypes(extractor.layers())
+        return fold_layers([*on_raw_columns([unchanged], centre, scale), *layers])
 
     def _other_classifier(self, encoder: Layers, rows: Table, classes: NDArray[np.int64]) -> Layers:
         at = self._balanced_sample(classes, np.unique(classes[classes != UNLABELLED]))
@@ -213,3 +214,14 @@ class Fitter:
             return np.maximum(self.known_shares[numbers], _LEAST_SHARE)
         shares = expected_shares(apply_layers(layers, rows), prior)
         return np.maximum(shares, _LEAST_SHARE)
+
+
+def _with_short_prototypes(layers: Layers) -> Layers:
+    """A map's nodes lie close to a few axes, and a search along those alone is far quicker."""
+    first, *rest = layers
+    if not isinstance(first, Prototypes) or first.inputs <= _PROTOTYPE_AXES:
+        return layers
+    spread = first.points - first.points.mean(axis=0)
+    axes = np.linalg.svd(spread, full_matrices=False)[2][:_PROTOTYPE_AXES]
+    short = Prototypes(first.points @ axes.T, first.values, first.neighbours)
+    return (Affine(axes, np.zeros(len(axes))), short, *rest)

@@ -10,7 +10,7 @@ import numpy as np
 from imgfeat.annotations import LabelledImages
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.filters.bank import WHOLE_IMAGE_GRID, BankEntry, bank_named
+from imgfeat.filters.bank import WHOLE_IMAGE_GRID, Bank, BankEntry, bank_named
 from imgfeat.images.augmentation import BrightnessVariation
 from imgfeat.images.raster import Raster
 from imgfeat.images.slabs import VolumePlane
@@ -36,6 +36,7 @@ _FOLDS = 3
 _MOST_UNLABELLED_IMAGES = 120
 _STROKE_PIXELS = 50_000  # labels beyond this earn more rows and steps
 _MOST_EFFORT = 16
+_MOST_CHANNELS_IN_FULL, _COARSE_CHANNELS = 48, 24
 _SPATIAL_STEPS, _AMPLE_AREA = 1400, 2**18  # smaller images are learned in fewer steps
 _MOST_FEATURE_VALUES = 100_000_000  # in one table of rows
 
@@ -146,7 +147,9 @@ def gather_inputs(
         [look.pixel_sample for example, look in seen.items() if example not in learned],
     )
     scaling = replace(describer.scaling, per_image=method.normalise)
-    describer = Describer(depth.with_slabs(describer.bank, slabs), scaling, method.device)
+    describer = Describer(
+        depth.with_slabs(_affordable(describer.bank), slabs), scaling, method.device
+    )
     if not bank.startswith("thesis"):
         entries = (*describer.bank.entries, BankEntry("row", grid=WHOLE_IMAGE_GRID))
         describer = replace(describer, bank=replace(describer.bank, entries=entries))
@@ -187,6 +190,17 @@ def gather_inputs(
         reader = CropReader(plain, labelled.legend, projection, labelled.instances, sections)
     numbers = sorted(look.content for look in seen.values())
     return TrainingInputs(fitter, sample, sources, tuple(failures), numbers, variation, reader)
+
+
+def _affordable(bank: Bank) -> Bank:
+    """Of a spectrum, every band counts at full resolution, and only some at coarser ones.
+
+    Neighbouring bands say much the same, and a fit's start costs the cube of the features.
+    """
+    if len(bank.channels) <= _MOST_CHANNELS_IN_FULL:
+        return bank
+    step = -(-len(bank.channels) // _COARSE_CHANNELS)
+    return bank.keeping(lambda entry: entry.level == 0 or entry.plane % step == 0)
 
 
 def _without_test(points: Points) -> Points:

@@ -1,5 +1,6 @@
 """Before the fits: leaving out what would spoil the model, and noting what its images are like."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from imgfeat.annotations import LabelledImages
 from imgfeat.describing import Describer
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import in_memory
+from imgfeat.images.planes import PlaneRaster
 from imgfeat.layers import Table
 from imgfeat.model.image_summaries import ImageSummaries
 from imgfeat.model.intensities import IntensityScale, scaled_sample
@@ -21,6 +23,8 @@ from imgfeat.pipelines.training.contradictions import (
 )
 from imgfeat.pipelines.training.image_windows import TrainingImage
 from imgfeat.pipelines.training.inputs import TrainingInputs
+
+_MOST_HELD_BYTES = 2**29
 
 
 class Screened(NamedTuple):
@@ -38,6 +42,8 @@ def screen(
 ) -> Screened:
     """The inputs, less contradicting labels, and less unlabelled images on another scale."""
     inputs = gather(labelled, sample(labelled))
+    if execution.scheduler is None:
+        inputs = replace(inputs, sources=_hold_decoded(inputs.sources, execution))
     drawn = [source for source in inputs.sources if source.example]
     describer, compares = inputs.fitter.describer, len(drawn) >= LEAST_IMAGES and not trust_labels
     surveys = list(execution.stream(task(_survey, describer, each, compares) for each in drawn))
@@ -60,13 +66,30 @@ def screen(
     return Screened(replace(inputs, sources=sources, failures=failures), summaries)
 
 
+def _hold_decoded(sources: Sequence[TrainingImage], execution: Execution) -> list[TrainingImage]:
+    """A PNG or JPEG can only be decoded whole, which every window of it would do again."""
+    room, held = _MOST_HELD_BYTES, list(sources)
+    chosen = []
+    for at, source in enumerate(sources):
+        raster = source.raster
+        size = math.prod(raster.shape) * raster.channel_count * raster.dtype.itemsize
+        if isinstance(raster, PlaneRaster) and not raster.stored.by_window and size <= room:
+            room -= size
+            chosen.append(at)
+    rasters = execution.stream(task(in_memory, sources[at].raster) for at in chosen)
+    for at, raster in zip(chosen, rasters, strict=True):
+        held[at] = replace(sources[at], raster=raster)
+    return held
+
+
 def _survey(
     describer: Describer, source: TrainingImage, with_rows: bool
 ) -> tuple[Table, ClassRows | None]:
     """The sample is the very one that `Model.prepare` will take of this image."""
     assert source.example is not None
-    held = in_memory(source.example.raster)
-    if held.shape == source.raster.shape:
+    is_as_stored = source.example.raster.shape == source.raster.shape
+    held = in_memory(source.raster if is_as_stored else source.example.raster)
+    if is_as_stored:
         source = replace(source, raster=held)
     rows = class_rows(describer, source, source) if with_rows else None
     return scaled_sample(held, source.normalisation), rows
