@@ -17,7 +17,7 @@ from imgfeat.images.planes import in_memory
 from imgfeat.images.readers.arrays import ImageArray
 from imgfeat.images.readers.png import encode_png
 from imgfeat.images.readers.registry import IMAGE_SUFFIXES, ImageReader
-from imgfeat.images.resampling import resample
+from imgfeat.images.resampling import resampled
 from imgfeat.images.thumbnails import Display, overlay, thumbnail
 from imgfeat.images.writers import (
     write_channel_tiles,
@@ -54,7 +54,7 @@ __all__ = [
     "open_raster",
     "overlay",
     "plane_files",
-    "resample",
+    "resampled",
     "thumbnail",
     "write_channel_tiles",
     "write_instance_tiles",

@@ -73,7 +73,7 @@ class Resampled(DerivedRaster):
         return Patch(values, None if valid.all() else valid)
 
 
-def resample(raster: Raster, scale: float) -> Raster:
+def resampled(raster: Raster, scale: float) -> Raster:
     """The image at another resolution, anti-aliased, and the same in any tiling.
 
     Parameters

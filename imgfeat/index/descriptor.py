@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import resample
+from imgfeat.images import resampled
 from imgfeat.images.normalisation import depth_of
 from imgfeat.images.raster import Raster
 from imgfeat.index.boxes import STEP, GridSamples
@@ -63,7 +63,7 @@ class Descriptor:
 
     def working_shape(self, raster: Raster) -> tuple[int, int]:
         """The shape of a plane once it is prepared."""
-        return resample(raster, _scale(raster, self.model)).shape
+        return resampled(raster, _scale(raster, self.model)).shape
 
     def samples(
         self, plane: PreparedImage, window: Window

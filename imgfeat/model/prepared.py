@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import in_memory, resample
+from imgfeat.images import in_memory, resampled
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
 from imgfeat.layers import Layers
@@ -59,7 +59,7 @@ class PreparedImage:
     @classmethod
     def of(cls, describer: Describer, raster: Raster, scale: float = 1, *more: Any) -> Self:
         source = in_memory(raster)
-        working = resample(source, scale)
+        working = resampled(source, scale)
         if working.shape[0] * working.shape[1] <= _HELD_PIXELS:
             working = in_memory(working)
         return cls(describer, source, working, describer.normalisation_for(working), *more)

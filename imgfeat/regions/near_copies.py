@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.images import resample
+from imgfeat.images import resampled
 from imgfeat.images.raster import Raster
 from imgfeat.regions.duplicates import PixelMap, Turn
 from imgfeat.windows import Window
@@ -70,7 +70,7 @@ def find_landmarks(raster: Raster, windows: Iterable[Window], most: int) -> Land
 
 def overview_landmarks(raster: Raster) -> Landmarks:
     """Those of the whole picture at one small size, which its resized copies share."""
-    small = resample(raster, _OVERVIEW_SIDE / max(*raster.shape, _OVERVIEW_SIDE // 4))
+    small = resampled(raster, _OVERVIEW_SIDE / max(*raster.shape, _OVERVIEW_SIDE // 4))
     return find_landmarks(small, [Window.whole(small.shape)], _QUERIES)
 
 
@@ -120,7 +120,7 @@ def is_near_copy(source: Raster, target: Raster, to_target: PixelMap) -> bool:
     Only the middle of the overlap counts: unrelated pictures share rims, scale bars and captions.
     """
     if (scale := Turn.of(to_target).scale) < 1:
-        return is_near_copy(resample(source, scale), target, to_target / [scale, scale, 1])
+        return is_near_copy(resampled(source, scale), target, to_target / [scale, scale, 1])
     if scale > 1:
         return is_near_copy(target, source, np.linalg.inv(to_target))
     corners = np.array(Turn.of(to_target).places(*np.array([(0, 0), source.shape]).T - [0, 1]))

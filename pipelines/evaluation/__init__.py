@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_labelled
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import Failure, ImgfeatError
-from imgfeat.images import resample, thumbnail
+from imgfeat.images import resampled, thumbnail
 from imgfeat.images.raster import Raster
 from imgfeat.images.thumbnails import PICTURE_SIDE, MiniaturePart, miniature, piece_of
 from imgfeat.legend import Labels, Legend
@@ -57,7 +57,7 @@ class _Predictor:
 
     def was_trained_on(self, raster: Raster) -> bool:
         raster = self.model.channels.apply(raster) if self.model.channels else raster
-        working = resample(raster, working_scale(raster, self.model.pixel_size_um, self.scale))
+        working = resampled(raster, working_scale(raster, self.model.pixel_size_um, self.scale))
         return is_among(self.model.training.get("seen", ()), raster, working)
 
 

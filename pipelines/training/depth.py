@@ -12,7 +12,7 @@ from imgfeat.annotations import Example
 from imgfeat.describing import TILE_SIDE
 from imgfeat.filters.bank import Bank
 from imgfeat.filters.depth import Slabs
-from imgfeat.images import resample
+from imgfeat.images import resampled
 from imgfeat.images.augmentation import BrightnessVariation
 from imgfeat.images.raster import Raster
 from imgfeat.images.slabs import VolumePlane
@@ -29,7 +29,7 @@ def slabs_for(rasters: Sequence[Raster], pixel_size_um: float | None) -> Slabs |
     for raster in rasters:
         if (plane := VolumePlane.of(raster)) is None:
             return None
-        steps.append(plane.step_in(resample(raster, working_scale(raster, pixel_size_um)).shape))
+        steps.append(plane.step_in(resampled(raster, working_scale(raster, pixel_size_um)).shape))
     known = sorted(filter(None, steps))
     return Slabs.for_step(known[len(known) // 2] if known else None)
 

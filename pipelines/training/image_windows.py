@@ -12,7 +12,7 @@ from imgfeat.annotations import Example
 from imgfeat.describing import nearby_groups
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.filters.families.window import SIDE
-from imgfeat.images import in_memory, resample
+from imgfeat.images import in_memory, resampled
 from imgfeat.images.normalisation import ImageNormalisation, PixelSample, Scaling, sample_pixels
 from imgfeat.images.raster import Patch, Raster
 from imgfeat.legend import Labels
@@ -95,7 +95,7 @@ class TrainingWindow:
 def first_look(raster: Raster, pixel_size_um: float | None) -> InspectedImage | Failure:
     try:
         number = identify(raster).number
-        raster = resample(raster, working_scale(raster, pixel_size_um))
+        raster = resampled(raster, working_scale(raster, pixel_size_um))
         pixel_sample = sample_pixels(in_memory(raster))
     except ImgfeatError as error:
         return Failure(raster.name, str(error))

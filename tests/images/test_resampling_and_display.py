@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import Display, as_raster, open_raster, overlay, resample, thumbnail
+from imgfeat.images import Display, as_raster, open_raster, overlay, resampled, thumbnail
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.windows import Window, tiles
 
@@ -17,7 +17,7 @@ SCALES = [0.07, 0.25, 0.5, 0.73, 1.6]
 @pytest.mark.parametrize("scale", SCALES)
 def test_resampling_equals_pillows_antialiased_filter(scale):
     values = noise(90, 1100, dtype=np.float32)
-    raster = resample(as_raster(values), scale)
+    raster = resampled(as_raster(values), scale)
     expected = Image.fromarray(values).resize(raster.shape[::-1], Image.Resampling.BILINEAR)
     assert raster.shape == (round(90 * scale), round(1100 * scale))
     assert_allclose(whole(raster).values[..., 0], expected, atol=1e-3)
@@ -28,7 +28,7 @@ def test_resampling_equals_pillows_antialiased_filter(scale):
 def test_resampling_does_not_depend_on_the_windows(scale, dtype):
     values = np.ma.masked_array(noise(90, 120, 3, dtype=dtype))
     values[20:45, 30:60] = np.ma.masked
-    raster = resample(as_raster(values), scale)
+    raster = resampled(as_raster(values), scale)
     expected = whole(raster)
     for window in tiles(raster.shape, 13):
         part = raster.read(window)
@@ -39,7 +39,7 @@ def test_resampling_does_not_depend_on_the_windows(scale, dtype):
 def test_holes_do_not_spoil_their_resampled_neighbours():
     values = np.full((40, 40), 7, np.float32)
     values[10:20, 10:30] = np.nan
-    small, valid = whole(resample(as_raster(values), 0.5))
+    small, valid = whole(resampled(as_raster(values), 0.5))
     assert_array_equal(valid, ~np.isnan(values[::2, ::2]))
     assert_allclose(small[valid], 7, rtol=1e-6)
 
@@ -47,7 +47,7 @@ def test_holes_do_not_spoil_their_resampled_neighbours():
 @pytest.mark.parametrize("scale", [0, -1, np.nan, np.inf, 1e6])
 def test_senseless_scales_are_refused(scale):
     with pytest.raises(ImgfeatError, match="cannot be scaled"):
-        resample(as_raster(noise(9, 9)), scale)
+        resampled(as_raster(noise(9, 9)), scale)
 
 
 def test_a_thumbnail_of_a_window_equals_pillows():

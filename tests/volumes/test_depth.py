@@ -10,7 +10,7 @@ from imgfeat.annotations import labelled_arrays
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
 from imgfeat.filters.depth import Slabs
-from imgfeat.images import ReadOptions, as_image, in_memory, resample
+from imgfeat.images import ReadOptions, as_image, in_memory, resampled
 from imgfeat.images import slabs as reading
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.pipelines.training import depth
@@ -69,7 +69,7 @@ def test_slabs_lie_at_the_same_distances_whatever_the_step(step):
 def test_a_resampled_plane_reaches_as_far_in_its_new_pixels():
     distances = np.abs(np.arange(-24, 25.0))
     plane = planes_of(np.tile(distances[:, None, None], (8, 8)), size=(1, 1, 1))[24]
-    assert_allclose(slabs_of(resample(plane, 0.5))[0, 0, ::2], [3, 8, 16], atol=0.5)
+    assert_allclose(slabs_of(resampled(plane, 0.5))[0, 0, ::2], [3, 8, 16], atol=0.5)
 
 
 def test_a_plane_s_own_pixel_stands_in_for_a_neighbour_s_hole():
