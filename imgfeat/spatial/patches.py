@@ -84,7 +84,7 @@ class PatchSampler:
         self._covered = np.flatnonzero(is_covered)
         sparse = [crop.planes[::5, ::5].reshape(-1, crop.planes.shape[2]) for crop in crops]
         self._variation = BrightnessVariation.of(
-            sparse, common_shift, sum(c.labels.any() for c in crops)
+            sparse, common_shift, sum(bool(crop.labels.any()) for crop in crops)
         )
 
     def draw(self, count: int, rng: np.random.Generator, *, is_late: bool) -> Patches:

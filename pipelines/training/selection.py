@@ -4,6 +4,7 @@ Strokes keep to the middle of things, so held-out labels cannot show that border
 are smoothed away. Each candidate therefore also pays for the sure pixels that it overturns.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -130,4 +131,4 @@ def calibration_power(found: ValidationPredictions | None, shares: Table) -> flo
     """Only half way to the best power, as a few strokes are a noisy sample of the images."""
     if found is None:
         return 1.0
-    return round(float(min(_POWERS, key=lambda power: found.log_loss(shares, power))) ** 0.5, 2)
+    return round(math.sqrt(min(_POWERS, key=lambda power: found.log_loss(shares, power))), 2)
