@@ -10,7 +10,7 @@ import numpy as np
 
 from imgfeat.annotations import LabelledImages, load_labelled
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import find_images, open_mask, open_raster, overlay, thumbnail, write_png
+from imgfeat.images import find_images, open_image, open_mask, overlay, thumbnail, write_png
 from imgfeat.images.thumbnails import resize_labels
 from imgfeat.pipelines.experiments import photographs
 from imgfeat.pipelines.scheduling import Progress
@@ -18,11 +18,13 @@ from imgfeat.pipelines.segmenting import SUMMARY, segment
 from imgfeat.pipelines.training import train
 from imgfeat.reports.html import inline_picture, write_page
 from imgfeat.sample_images import COUNTABLE, FOLDER, NAMES
+from imgfeat.sample_images.grains import write_grains
 from imgfeat.windows import Window
 
 PAGE = "demo.html"
 MODEL = "model.imgfeat"
 _PICTURE_SIDE = 640
+_GENERATED = "A generated volume, not a real scan. Three of its planes have strokes."
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Subject:
     labelled: LabelledImages
     images: Path
     countable: tuple[str, ...] = ()
+    note: str = ""
 
 
 class _DemoRow(NamedTuple):
@@ -48,6 +51,13 @@ def samples() -> Iterator[Subject]:
         images = FOLDER / name / "images"
         labelled = load_labelled(images, FOLDER / name / "labels")
         yield Subject(name, labelled, images, COUNTABLE.get(name, ()))
+
+
+def volumes(out: Path) -> Iterator[Subject]:
+    """The generated scan, whose files are written to ``out / "inputs"``."""
+    write_grains(folder := out / "inputs" / "grains")
+    labelled = load_labelled(folder / "images", folder / "labels", classes=folder / "classes.txt")
+    yield Subject("grains", labelled, folder / "images", ("grain",), _GENERATED)
 
 
 def thesis_subjects(out: Path) -> Iterator[Subject]:
@@ -92,25 +102,27 @@ def counts(subject: Subject, out: Path) -> list[str]:
 
 def write_gallery(subjects: list[Subject], out: Path) -> Path:
     """One page with each image's drawn regions beside its map."""
-    sections = [
-        (subject.name, subject.labelled.legend, list(_rows(subject, out)), counts(subject, out))
-        for subject in subjects
-    ]
+    sections = [(subject, list(_rows(subject, out)), counts(subject, out)) for subject in subjects]
     write_page(out / PAGE, "demo.html", sections=sections)
     return out / PAGE
 
 
 def _rows(subject: Subject, out: Path) -> Iterator[_DemoRow]:
+    """Of a volume: its middle plane, and one further on."""
     legend = subject.labelled.legend
-    examples = {Path(e.name).name: e for e in subject.labelled.examples}
+    examples = {
+        (Path(e.name.partition("#")[0]).name, e.plane): e for e in subject.labelled.examples
+    }
     for path in find_images(subject.images):
-        raster = open_raster(path)
-        rgb, whole = thumbnail(raster, _PICTURE_SIDE), Window.whole(raster.shape)
-        example = examples.get(path.name)
-        strokes = example.labels.read(whole) if example else np.zeros((1, 1), np.uint8)
-        drawn = overlay(rgb, resize_labels(strokes, rgb.shape), legend)
-        mapped = open_mask(out / subject.name / "labels" / f"{path.stem}.png")
-        labels = resize_labels(mapped.read(whole), rgb.shape)
-        tinted = open_raster(out / subject.name / "overlays" / f"{path.stem}.png")
-        pictures = drawn, thumbnail(tinted, _PICTURE_SIDE), legend.palette[labels]
-        yield _DemoRow(path.name, example is not None, *map(inline_picture, pictures))
+        image, folder = open_image(path), out / subject.name
+        name = path.stem + (".tif" if image.stack else ".png")
+        mapped, tinted = open_mask(folder / "labels" / name), open_image(folder / "overlays" / name)
+        for plane in dict.fromkeys([len(image.planes) // 2, len(image.planes) * 5 // 8]):
+            rgb, whole = thumbnail(image.planes[plane], _PICTURE_SIDE), Window.whole(image.shape)
+            example = examples.get((path.name, plane))
+            strokes = example.labels.read(whole) if example else np.zeros((1, 1), np.uint8)
+            drawn = overlay(rgb, resize_labels(strokes, rgb.shape), legend)
+            labels = resize_labels(mapped.planes[plane].read(whole), rgb.shape)
+            pictures = drawn, thumbnail(tinted.planes[plane], _PICTURE_SIDE), legend.palette[labels]
+            title = path.name + f", plane {plane + 1}" * bool(image.stack)
+            yield _DemoRow(title, example is not None, *map(inline_picture, pictures))

@@ -30,7 +30,8 @@ def demo(
 
     done = []
     try:
-        for subject in chain(job.samples(), () if offline else job.thesis_subjects(output)):
+        thesis = () if offline else job.thesis_subjects(output)
+        for subject in chain(job.samples(), job.volumes(output), thesis):
             say(f"Learning {subject.name}: {', '.join(subject.labelled.legend.names)}")
             make = partial(job.make_maps, subject, output, quick=quick, workers=workers)
             overlays = run_job("Training", make)

@@ -118,6 +118,7 @@ def test_every_sample_has_regions_of_each_class():
 def test_the_demo_succeeds_without_the_photographs(server, tmp_path, monkeypatch, capsys):
     server.file.unlink()
     monkeypatch.setattr(demo, "NAMES", ("textures",))
+    monkeypatch.setattr(demo, "volumes", lambda out: ())
     out = tmp_path / "out"
     assert run(["demo", "-o", str(out), "--quick"]) == 0
     printed = capsys.readouterr()
