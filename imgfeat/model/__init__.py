@@ -232,11 +232,12 @@ class Model:
         image = ModelInput.of(self.describer, raster, scale, self)
         if not (sample := scaled_sample(image.source, image.normalisation)).size:
             return image
-        gain = (
-            1 if self.gain == 1 else self._scale.exposure(image.source, image.normalisation, sample)
-        )
-        novelty = self._looks.novelty(look_of(sample, self.describer.scaling))
-        return replace(image, normalisation=image.normalisation.with_gain(gain), novelty=novelty)
+        if self.gain != 1:
+            gain = self._scale.exposure(image.source, image.normalisation, sample)
+            if gain != 1:
+                image = replace(image, normalisation=image.normalisation.with_gain(gain))
+                sample = scaled_sample(image.source, image.normalisation)
+        return replace(image, novelty=self._looks.novelty(look_of(sample, self.describer.scaling)))
 
     def normalisation_for(self, raster: Raster) -> ImageNormalisation:
         return self.describer.normalisation_for(raster)

@@ -13,6 +13,7 @@ from scipy import ndimage
 import imgfeat
 from imgfeat.cli import run
 from imgfeat.errors import ImgfeatError
+from imgfeat.images import as_raster
 
 QUICKLY = {"quick": True, "bank": "thesis", "workers": 1}
 OTHER_SCALE = "another intensity scale"
@@ -111,6 +112,7 @@ def test_faint_contrast_on_a_bright_ground_survives_another_exposure():
     pixels, truth = well(1, signal=400, background=30_000)
     model = imgfeat.train(np.float32(pixels), truth, **QUICKLY)
     assert np.mean(model.segment(np.float32(pixels * 0.6)) == truth) > 0.95
+    assert model.prepare(as_raster(np.float32(pixels * 0.6))).novelty < 1
     for other in (pixels / 16, pixels - 29_900, np.full(pixels.shape, 65_535)):
         with pytest.raises(ImgfeatError, match=OTHER_SCALE):
             model.segment(np.float32(other))
