@@ -32,6 +32,10 @@ _IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?(id|date|timestamp)|index|#|no\.?|nr\.?|row|col|column|unnamed: 0)"
     r"|__index_level_\d+__|.*[a-z]I[Dd]"
 )
+_GROUP_HEADING = re.compile(
+    r"(?i)(slide|image|file|site|plot|plate|well|patient|subject|animal|specimen)"
+    r"[ _.-]?(id|name|number)?"
+)
 _LEAST_NUMBERED_ROWS = 8
 _LEAST_LETTERS_OF_A_WORD = 3  # different ones; in a shorter code, such as Aa, case may matter
 
@@ -107,7 +111,17 @@ def read_table(path: str | PathLike[str], columns: Columns = _DEFAULTS) -> Featu
     free = [n for n in range(len(sheet.names)) if n not in (*ignored, group, split)]
     label = _position(sheet, columns.label) if columns.label else _class_column(sheet, free)
     class_names, labels, on_classes = _classes(sheet, label, columns)
-    features, left_out = _features(sheet, [n for n in free if n != label], labels, columns)
+    on_groups = []
+    if group is None and roles is None:
+        taken = (label, *_positions(sheet, columns.features))
+        group = _group_column(sheet, [n for n in free if n not in taken], labels)
+        if group is not None:
+            name = sheet.names[group]
+            on_groups = [
+                f"Rows of one {name} stay on one side. To split them, --ignore that column."
+            ]
+    free = [n for n in free if n not in (label, group)]
+    features, left_out = _features(sheet, free, labels, columns)
     table = FeatureTable(
         np.column_stack(list(features.values())),
         labels,
@@ -115,7 +129,7 @@ def read_table(path: str | PathLike[str], columns: Columns = _DEFAULTS) -> Featu
         tuple(sheet.names[position] or f"column {position + 1}" for position in features),
         groups=None if group is None else _groups(sheet, group),
         roles=roles,
-        notes=(*sheet.notes, *on_classes, *left_out),
+        notes=(*sheet.notes, *on_classes, *on_groups, *left_out),
     )
     return _without_gaps(table, sheet, list(features), skip=columns.skip_incomplete)
 
@@ -271,6 +285,18 @@ def _usual_spellings(names: Sequence[str], labels: CategoryCodes, where: str) ->
                 "or give --exact-labels."
             )
     return [usual[_match_key(name)] for name in names]
+
+
+def _group_column(sheet: TextTable, free: Sequence[int], labels: CategoryCodes) -> int | None:
+    """The coarsest column that says where rows come from, if every class can be split along it."""
+    counts = {}
+    for position in (n for n in free if _GROUP_HEADING.fullmatch(sheet.names[n].strip())):
+        names, groups = _encode_column(sheet, position, [""])
+        if (groups >= 0).all() and 2 * len(names) <= len(groups):
+            pairs = np.unique(np.c_[labels, _groups(sheet, position)][labels >= 0], axis=0)
+            if len(pairs) and np.unique(pairs[:, 0], return_counts=True)[1].min() >= 2:
+                counts[position] = len(names)
+    return min(counts, key=counts.__getitem__, default=None)
 
 
 def _groups(sheet: TextTable, position: int) -> CategoryCodes:

@@ -182,3 +182,13 @@ def test_long_tables_are_read_in_blocks_up_to_the_limit(read, monkeypatch):
     monkeypatch.setattr(csv_parquet, "MOST_TABLE_CELLS", 1000)
     with pytest.raises(ImgfeatError, match="beyond the limit"):
         read(text)
+
+
+def test_a_column_of_slides_groups_the_rows_unasked_if_every_class_can_be_split(read):
+    text = FRAME.assign(Slide_ID=[7, 7, 7, 3, 3, 3, 9, 9]).to_csv(index=False)
+    table = read(text)
+    assert table.groups.tolist() == [1, 1, 1, 0, 0, 0, 2, 2]
+    assert_allclose(table.rows, ROWS)
+    assert "Slide_ID stay on one side" in table.notes[-1]
+    assert read(text, ignore=["Slide_ID"]).groups is None
+    assert read(FRAME.assign(slide=[7, 7, 3, 3, 7, 9, 7, 9]).to_csv(index=False)).groups is None
