@@ -9,8 +9,8 @@ from imgfeat.annotations.classes_file import ClassList, name_key
 from imgfeat.annotations.conventions import Convention
 from imgfeat.annotations.drawing import Drawing, Mark
 from imgfeat.annotations.evidence import MaskSample, is_zero, spread_evenly
-from imgfeat.annotations.finding import is_studio_folder
 from imgfeat.annotations.labelled import DrawnImage
+from imgfeat.annotations.studio_folder import is_studio_folder
 from imgfeat.errors import ImgfeatError
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.limits import MOST_CLASSES

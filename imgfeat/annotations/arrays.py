@@ -16,7 +16,7 @@ from imgfeat.annotations.examples import LabelReading
 from imgfeat.annotations.labelled import DrawnImage, LabelledImages
 from imgfeat.annotations.readers.masks import MaskCanvas, mask_marks
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import ReadOptions, as_image, as_raster
+from imgfeat.images import ReadOptions, as_image, as_raster, open_raster
 from imgfeat.images.raster import Raster
 from imgfeat.legend import Legend
 from imgfeat.windows import Window
@@ -94,6 +94,8 @@ def _pair_planes(
 ) -> tuple[Sequence[Raster], Mapping[str, int], Sequence[Raster]]:
     """The image's planes and stack axes, and the planes of its labels."""
     shape, is_array = list(getattr(labels, "shape", ())), hasattr(image, "ndim")
+    if len(shape) == 2 and isinstance(image, str | PathLike):
+        return [open_raster(Path(image), options)], {}, [as_raster(labels)]
     if len(shape) == 2 and (options == _AS_STORED or not is_array):
         return [as_raster(image, channel_axis=channel_axis)], {}, [as_raster(labels)]
     axes = options.axes

@@ -1,7 +1,7 @@
 """Whether the pixels between outlined objects are background, or may hold further objects."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from imgfeat.annotations.instances import RIM_PX, ObjectNumbers, RimmedLabels, v
 from imgfeat.annotations.labelled import DrawnImage, Example, LabelSource
 from imgfeat.annotations.numbering import Numbering
 from imgfeat.errors import ImgfeatError
+from imgfeat.reports.text import count_noun
 
 _FEW_UNDRAWN, _MANY_UNDRAWN = 0.15, 1.5  # objects, for each one that is outlined
 _MOST_PLANES = 6
@@ -60,8 +61,8 @@ class Outlines:
     classes: tuple[int, ...]
     complete: bool | None
     scoring: bool
-    partial: list[str] = field(default_factory=list)
-    presumed: list[str] = field(default_factory=list)  # complete, though their format need not be
+    partial: int = 0  # images that were found to be outlined in part
+    presumed: int = 0  # images that were taken as complete, though their format need not be
 
     @classmethod
     def of(
@@ -128,8 +129,8 @@ class Outlines:
         else:
             ratio, count = found or (1, 0)
             complete = ratio < _FEW_UNDRAWN and count >= _LEAST_OBJECTS
-            self.presumed += [image.name] * complete
-        self.partial += [image.name] * (not complete)
+            self.presumed += complete
+        self.partial += not complete
         return complete
 
     def _blank_planes(self, image: DrawnImage, drawn: Sequence[Drawing]) -> set[int]:
@@ -149,21 +150,18 @@ class Outlines:
         return empty if is_empty else set()
 
     def notes(self) -> tuple[str, ...]:
-        """What was decided without the user's word."""
+        """What was decided without the user's word. A model keeps these, so they name no file."""
         notes = []
         if self.partial:
             notes.append(
-                f"{_some(self.partial)} may hold objects that are not outlined, so only "
-                f"{RIM_PX} px round each outline count as background. If every object is outlined, "
-                "give --background NAME."
+                f"{count_noun(self.partial, 'image')} may hold objects that are not outlined, so "
+                f"only {RIM_PX} px round each outline count as background. If every object is "
+                "outlined, give --background NAME."
             )
         if self.presumed:
             notes.append(
-                f"Nothing undrawn in {_some(self.presumed)} resembles the outlined objects, so it "
-                f"counts as background. If more are there, give --background {NO_BACKGROUND}."
+                f"In {count_noun(self.presumed, 'image')}, nothing undrawn resembles the outlined "
+                "objects, so it counts as background. If more are there, give --background "
+                f"{NO_BACKGROUND}."
             )
         return tuple(notes)
-
-
-def _some(names: Sequence[str]) -> str:
-    return names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")

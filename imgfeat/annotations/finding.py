@@ -6,6 +6,7 @@ from imgfeat.annotations.classes_file import is_classes_file
 from imgfeat.annotations.formats import document_suffixes
 from imgfeat.annotations.pairing import masks_among
 from imgfeat.annotations.readers.yolo import is_yolo
+from imgfeat.annotations.studio_folder import OBJECTS_FILE, is_studio_folder
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.own_folders import claims_in, is_dataset
 from imgfeat.images import ReadOptions, find_images, image_files, is_zarr, name_images
@@ -13,7 +14,6 @@ from imgfeat.images.readers.series import split_series
 
 _VOC_LABELS, _VOC_OBJECTS, _VOC_IMAGES = "SegmentationClass", "SegmentationObject", "JPEGImages"
 _AS_STORED = ReadOptions()
-_STUDIO_MARKER, _STUDIO_OBJECTS = ".studio.json", ".instances"
 
 
 def roots(images: Path, labels: Path) -> tuple[Path, Path]:
@@ -61,21 +61,13 @@ def _find_labels(root: Path) -> list[Path]:
     return [path for path in found if path.suffix.lower() != ".txt" or is_yolo(path)]
 
 
-def is_studio_folder(folder: Path) -> bool:
-    return (folder / _STUDIO_MARKER).is_file()
-
-
-def studio_folder_of(mask: Path) -> Path | None:
-    return next(filter(is_studio_folder, mask.absolute().parents), None)
-
-
 def find_objects_file(mask: Path) -> Path | None:
     """The picture of object numbers that the studio, VOC or ``segment`` keeps with a class mask."""
     mask = mask.absolute()
     for folder in mask.parents:
         name = mask.relative_to(folder)
         if is_studio_folder(folder):
-            path = folder / _STUDIO_OBJECTS / f"{name}.tif"
+            path = folder / OBJECTS_FILE.format(name)
         elif folder.name == _VOC_LABELS:
             path = folder.with_name(_VOC_OBJECTS) / name
         elif folder.name in ("labels", "masks"):

@@ -8,6 +8,8 @@ from imgfeat.annotations.examples import LabelReading
 from imgfeat.annotations.finding import roots
 from imgfeat.annotations.labelled import LabelledImages
 from imgfeat.annotations.matching import LabelMatcher
+from imgfeat.annotations.studio_folder import note_on_unreviewed
+from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions
 from imgfeat.legend import Legend
 
@@ -56,9 +58,15 @@ def load_labelled(
     reading = LabelReading(
         labels, background, legend, instances, detect_instances, matcher.catch_failure
     )
-    labelled = reading.examples(matcher.drawn_images())
-    if labelled is None:
-        raise matcher.nothing_usable()
+    unreviewed = note_on_unreviewed(labels)
+    try:
+        if (labelled := reading.examples(matcher.drawn_images())) is None:
+            raise matcher.nothing_usable()
+    except ImgfeatError as error:
+        if unreviewed:  # which may be why there are no labels, or those of one class only
+            raise ImgfeatError(f"{error} {unreviewed[0]}") from None
+        raise
     taken = {example.path for example in labelled.examples} | matcher.unreadable
     unlabelled = tuple(path for path in matcher.image_names if path not in taken)
-    return replace(labelled, unlabelled=unlabelled, failures=tuple(matcher.failures))
+    failures, notes = tuple(matcher.failures), labelled.notes + unreviewed
+    return replace(labelled, unlabelled=unlabelled, failures=failures, notes=notes)

@@ -12,7 +12,7 @@ from imgfeat.annotations import formats
 from imgfeat.annotations.class_masks import check_folders, find_class_masks, join_class_masks
 from imgfeat.annotations.classes_file import ClassList, find_classes_file, read_classes
 from imgfeat.annotations.drawing import Annotation, Drawing
-from imgfeat.annotations.finding import find_files, find_objects_file, is_folder, studio_folder_of
+from imgfeat.annotations.finding import find_files, find_objects_file, is_folder
 from imgfeat.annotations.formats import FOREIGN_SUFFIXES, document_suffixes, unknown_format
 from imgfeat.annotations.instances import MaskNumbers
 from imgfeat.annotations.label_rasters import join_sheets
@@ -20,6 +20,7 @@ from imgfeat.annotations.labelled import DrawnImage
 from imgfeat.annotations.pairing import ImageNames, NameMatch, name_parts
 from imgfeat.annotations.readers import masks, yolo
 from imgfeat.annotations.shapes import merge_drawings
+from imgfeat.annotations.studio_folder import studio_folder_of
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, find_images, open_image, plane_files
 

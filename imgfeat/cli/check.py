@@ -1,5 +1,6 @@
 """imgfeat check"""
 
+import shlex
 from functools import partial
 from json import dumps
 from pathlib import Path
@@ -47,9 +48,9 @@ def sample(
     waiting = sum(not point.answer for point in file.points)
     say(
         f"Wrote {len(file.points)} points to {output}, of which {waiting} are to be named.\n"
-        f"Name them with: imgfeat studio --points {output}\n"
+        f"Name them with: imgfeat studio --points {shlex.quote(str(output))}\n"
         f"or fill the class column with {', '.join(file.legend.names)}, other or skip.\n"
-        f"Then run: imgfeat check score {output}"
+        f"Then run: imgfeat check score {shlex.quote(str(output))}"
     )
     return exit_status(failures)
 

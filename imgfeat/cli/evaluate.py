@@ -39,8 +39,8 @@ def evaluate(
     )
     result = run_job("Scoring", job, labelling, inference, reading, running)
     print(dumps(result.as_json(), indent=1) if json else result.text())
-    if json and result.warning:
-        say(result.warning)
+    for note in filter(None, [*result.label_notes, result.warning]) if json else ():
+        say(note)
     if html is not None:
         say(f"Wrote {html}")
     return exit_status(result.failures)

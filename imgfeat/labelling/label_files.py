@@ -14,6 +14,12 @@ from imgfeat.annotations.classes_file import read_classes
 from imgfeat.annotations.documents import read_text
 from imgfeat.annotations.drawing import Annotation
 from imgfeat.annotations.pairing import ImageNames
+from imgfeat.annotations.studio_folder import (
+    ACCEPTED_CLASSES_FILE,
+    ACCEPTED_OBJECTS_FILE,
+    MARKER,
+    OBJECTS_FILE,
+)
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.images import ImageFile, open_mask, write_label_png
@@ -23,9 +29,8 @@ from imgfeat.windows import Window
 
 FORMAT_VERSION = 2
 CLASSES = "classes.txt"
-MARKER = ".studio.json"  # marks a folder as the studio's to write in
-# The file of each of `LabelLayers`, from the name of the mask. Hidden ones are no masks to train.
-LAYER_FILES = "{}", ".instances/{}.tif", ".accepted/classes/{}.tif", ".accepted/instances/{}.tif"
+# The file of each of `LabelLayers`, from the name of the mask.
+LAYER_FILES = "{}", OBJECTS_FILE, ACCEPTED_CLASSES_FILE, ACCEPTED_OBJECTS_FILE
 _MOST_PNG_PIXELS = 2**24  # a PNG is encoded whole after every stroke
 
 LabelPlanes = Mapping[int, LabelPlane]  # those planes of one file that hold numbers

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from imgfeat.annotations.studio_folder import ACCEPTED_CLASSES_FILE, MARKER
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.files.fingerprints import stamp
@@ -17,7 +18,7 @@ from imgfeat.images import find_images
 from imgfeat.labelling import label_files
 from imgfeat.labelling.blocks import LabelPlane
 from imgfeat.labelling.collection import PlaneId, short_hash
-from imgfeat.labelling.label_files import CLASSES, LAYER_FILES, MARKER, Marker, MaskRecord
+from imgfeat.labelling.label_files import CLASSES, LAYER_FILES, Marker, MaskRecord
 from imgfeat.labelling.painting import LabelLayers, Painting, PlaneLabels
 from imgfeat.legend import Legend
 
@@ -81,7 +82,9 @@ class LabelStore:
             return {}
         found = {path.relative_to(self.path).as_posix() for path in find_images(self.path)}
         # An image whose labels all await review has no mask yet.
-        found |= {n for n in self.marker.masks if (self.path / LAYER_FILES[2].format(n)).exists()}
+        found |= {
+            n for n in self.marker.masks if (self.path / ACCEPTED_CLASSES_FILE.format(n)).exists()
+        }
         known = {mask.name for mask in list(self.masks.values())}
         return {name: stamp(self.path / name) for name in sorted(found - known)}
 

@@ -14,6 +14,7 @@ from imgfeat.annotations.classes_file import find_classes_file
 from imgfeat.annotations.finding import find_files, roots
 from imgfeat.annotations.formats import document_suffixes, read_annotations
 from imgfeat.annotations.pairing import ImageNames
+from imgfeat.annotations.studio_folder import MARKER
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.fingerprints import stamp
 from imgfeat.images import ReadOptions, find_images, name_images
@@ -22,7 +23,6 @@ from imgfeat.labelling.collection import ImageCollection
 from imgfeat.labelling.importing import import_labels
 from imgfeat.labelling.label_files import (
     LAYER_FILES,
-    MARKER,
     CopyRecord,
     images_of,
     listed_legend,

@@ -5,6 +5,7 @@ a hash of its number and place, which also shows if a point was moved.
 """
 
 import os
+import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ MOST_POINTS = 20_000
 
 _REQUIRED = ("point", "image", "x", "y", "class", "key", "design")
 _SKIP_WORDS = (SKIP, "skipped", "?", "-", "unsure", "unknown")
+_NEGATIVE = re.compile(r"-\d+([.,]\d+)?")
 _EMPTY_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
 
@@ -98,12 +100,20 @@ def write_points(
 ) -> None:
     """``further`` holds each point's cells of other columns, such as its z."""
     extra, cell = list(dict.fromkeys(name for own in further for name in own)), design.as_cell()
-    with writing_csv(path, [*_REQUIRED[:5], *extra, *_REQUIRED[5:]]) as write:
-        for point, own in zip(points, further, strict=True):
-            more = (own.get(name, "") for name in extra)
-            write(
-                [point.number, point.image, point.x, point.y, point.answer, *more, point.key, cell]
-            )
+    rows = (
+        [point.number, point.image, point.x, point.y, point.answer]
+        + [own.get(name, "") for name in extra]
+        + [point.key, cell]
+        for point, own in zip(points, further, strict=True)
+    )
+    _write_rows(path, [*_REQUIRED[:5], *extra, *_REQUIRED[5:]], rows)
+
+
+def _write_rows(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """The user's own columns were read as text, and a negative number there must stay a number."""
+    with writing_csv(path, header, is_safe=True) as write:
+        for row in rows:
+            write([cell if _NEGATIVE.fullmatch(str(cell)) else safe_cell(cell) for cell in row])
 
 
 def read_points(path: Path) -> PointsFile:
@@ -160,9 +170,7 @@ def name_point(path: Path, number: int, answer: str) -> PointsFile:
         raise ImgfeatError(f"{path} has no point {number}, or no class {answer!r}. Open it again.")
     columns = [column.to_pylist() for column in file.table.columns]
     columns[_positions(file.table)["class"]][numbers.index(number)] = answer
-    with writing_csv(path, file.table.names) as write:
-        for row in zip(*columns, strict=True):
-            write(row)
+    _write_rows(path, file.table.names, zip(*columns, strict=True))
     return read_points(path)
 
 

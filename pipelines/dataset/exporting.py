@@ -251,7 +251,8 @@ def _is_plain(example: Example) -> bool:
         return False
     with Image.open(path) as image:
         is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        return is_upright and image.mode in ("L", "RGB") and image.format in ("PNG", "JPEG")
+        is_still = image.format in ("PNG", "JPEG") and not getattr(image, "is_animated", False)
+        return is_upright and is_still and image.mode in ("L", "RGB")
 
 
 def _write_values(

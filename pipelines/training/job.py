@@ -127,7 +127,7 @@ def train(
     separate, instances = (
         [each] if isinstance(each, str) else each for each in (separate, instances)
     )
-    labelled, sampler = _open_labelled(
+    labelled, sampler, options = _open_labelled(
         images, labels, classes, background, instances, group, options, channel_axis
     )
     if len(labelled.legend.classes) < 2:
@@ -177,7 +177,8 @@ def _open_labelled(
     group: str | None,
     options: ReadOptions,
     channel_axis: int,
-) -> tuple[LabelledImages, Callable[..., Sample]]:
+) -> tuple[LabelledImages, Callable[..., Sample], ReadOptions]:
+    """The examples, how to draw points from them, and how further images like them are read."""
     is_path = isinstance(images, str | PathLike)
     if is_path and labels is None:
         from imgfeat.pipelines.dataset import open_dataset
@@ -186,11 +187,15 @@ def _open_labelled(
             raise ImgfeatError(f"{images} is not a dataset. Give the labels after the images.")
         if classes or background or instances or group or options != ReadOptions():
             raise ImgfeatError(
-                f"{images} has its classes, background, axes and channels fixed. Leave those "
-                "options out, or give them to `imgfeat dataset build`."
+                f"{images} has its classes, objects and groups fixed, and how its images are read. "
+                "Leave those options out, or give them to `imgfeat dataset build`."
             )
         dataset = open_dataset(images)
-        return dataset.labelled, partial(_sample_dataset, dataset)
+        return (
+            dataset.labelled,
+            partial(_sample_dataset, dataset),
+            dataset.manifest.settings.reading,
+        )
     if isinstance(images, LabelledImages):
         labelled = images
     elif is_path and isinstance(labels, str | PathLike):
@@ -215,7 +220,7 @@ def _open_labelled(
             instances=instances or None,
             channel_axis=channel_axis,
         )
-    return labelled, partial(split_and_sample, reach=_SPLIT_REACH, group=group)
+    return labelled, partial(split_and_sample, reach=_SPLIT_REACH, group=group), options
 
 
 def _sample_dataset(dataset: Any, labelled: LabelledImages, **keywords: Any) -> Sample:
@@ -236,10 +241,12 @@ def _open_unlabelled(
     elif given is not None:
         candidates += given if isinstance(given, list | tuple) else [given]
     rasters, failures, has_volumes = [], [], VolumePlane.of(labelled.examples[0].raster)
+    choice = ChannelChoice.of(labelled.examples[0].raster)
     for candidate in (candidates[index] for index in some_of(len(candidates), method)):
         is_path = isinstance(candidate, str | PathLike)
         if not (is_path or (has_volumes and is_volume_array(candidate, channel_axis))):
-            rasters.append(as_raster(candidate, channel_axis=channel_axis))
+            raster = as_raster(candidate, channel_axis=channel_axis)
+            rasters.append(choice.apply(raster) if choice else raster)
             continue
         try:
             if is_path:

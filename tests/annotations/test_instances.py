@@ -142,6 +142,7 @@ def test_a_few_outlines_among_many_objects_label_only_their_rims(tmp_path, kind)
     assert np.array_equal(named(labelled), expected)
     assert labelled.examples[0].partly_outlined
     assert "--background NAME" in labelled.notes[0]
+    assert labelled.examples[0].name not in labelled.notes[0]  # a model keeps the note
     labels = pickle.loads(pickle.dumps(labelled.examples[0])).labels
     assert all(np.array_equal(labels.read(w), read(labelled)[w.slices]) for w in tiles((96, 96), 7))
     assert read(load_labelled(*paths, instances="cell", background="medium")).all()

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from studio_client import serving
-from studio_scenes import DISCS, SHAPE, at, line, write_discs, write_images
+from studio_scenes import DISCS, SHAPE, at, line, with_strokes, write_discs, write_images
 
 from imgfeat.annotations import load_labelled
 from imgfeat.annotations.shapes import Area, Oval
@@ -197,3 +197,15 @@ def test_accepted_pixels_change_neither_the_live_model_nor_any_score_until_revie
         client.correct("review", B)
         assert len(feedback()["scores"]) == 2
         assert load_labelled(photos, labels).examples[1].labels.read(WHOLE).all()
+
+
+def test_reading_the_folder_tells_of_accepted_labels_until_they_are_reviewed(tmp_path):
+    images, told = write_images(tmp_path / "images"), "Accepted predictions in 1 image are left out"
+    with closing(LabelsFolder(images)) as folder:
+        folder.save(accepted := on(BLANK).accept(WHOLE, *MAP))
+        with pytest.raises(ImgfeatError, match=told):
+            load_labelled(images, folder.path)
+        folder.save(with_strokes(accepted, at("b.png"), (1, 40), (2, 250)))
+        assert told in load_labelled(images, folder.path).notes[-1]
+        folder.save(on(accepted).review(True))
+        assert load_labelled(images, folder.path).notes == ()
