@@ -78,3 +78,13 @@ def test_the_stated_limits_are_those_in_force():
     assert stated["One annotation file"] == f"{limits.MOST_ANNOTATION_BYTES >> 30} GiB"
     assert stated["Vertices in the shapes of one image"] == f"{limits.MOST_VERTICES:,}"
     assert stated["A model file"] == f"{limits.MOST_MODEL_BYTES >> 20} MiB"
+
+
+def test_the_map_of_the_code_names_every_package():
+    packages = [
+        path.parent.name
+        for folder in ("filters", "imgfeat", "pipelines")
+        for path in (ROOT / folder).glob("*/__init__.py")
+    ]
+    assert packages
+    assert [name for name in packages if f"| `{name}`" not in page("architecture.md")] == []
