@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 NAMES = (
     *("speed", "engine", "startup", "accuracy", "peer_accuracy", "fine_structure", "pretrained"),
     *("ablation", "corners", "large_inputs", "datasets", "search", "studio", "objects", "checking"),
-    *("near_copies", "volumes"),
+    *("near_copies", "volumes", "corrections"),
 )
 _LIBRARIES = "imgfeat", "numba", "numpy", "torch", "dask", "lancedb"
 

@@ -50,8 +50,9 @@ class Window(NamedTuple):
 
     def require_inside(self, shape: tuple[int, ...], name: str) -> None:
         """Raise `ImgfeatError` unless this holds pixels, all within the image called ``name``."""
-        is_whole = all(type(side) is int or isinstance(side, Integral) for side in self)
-        if not is_whole or self.intersection(self.whole(shape)) != self:
+        top, left, bottom, right = self
+        is_whole = isinstance(top + left + bottom + right, int | Integral)
+        if not (is_whole and 0 <= top < bottom <= shape[0] and 0 <= left < right <= shape[1]):
             raise ImgfeatError(f"{self} is not within {name}, of shape {shape}. Give one that is.")
 
 

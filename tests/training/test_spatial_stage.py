@@ -111,3 +111,25 @@ def test_each_objects_interior_runs_from_its_rim_to_its_core():
     objects[1:8, 1:8], objects[3:6, 8:11] = 70_000, 4
     interior = interior_of(objects)
     assert interior[4, :12].tolist() == [0, 36, 109, 181, 254, 181, 109, 36, 85, 254, 85, 0]
+
+
+def cells_and_debris(seed):
+    """Debris is as bright as a cell, but speckled."""
+    random, pixels, kinds = np.random.default_rng(seed), np.zeros((128, 128)), np.zeros((128, 128))
+    for number, centre in enumerate(np.indices((4, 4)).reshape(2, -1).T * 32 + 16):
+        at = disk(centre + random.integers(-3, 4, 2), 9)
+        kinds[at] = 1 + (number % 3 == 1)
+        pixels[at] = 1 + (kinds[at] == 2) * random.normal(0, 0.25, len(at[0]))
+    return np.uint8(60 + 100 * pixels + random.normal(0, 4, pixels.shape)), kinds
+
+
+def test_one_stroke_on_a_mistake_mends_its_like_elsewhere():
+    (pixels, kinds), (new, wanted) = cells_and_debris(0), cells_and_debris(1)
+    strokes = np.zeros(kinds.shape, np.uint8)
+    strokes[15::32], strokes[30::32] = 2 * (kinds[15::32] == 1), 1
+    before = imgfeat.train(pixels, strokes).segment(new)
+    strokes[14:17, 32:64] = kinds[14:17, 32:64] == 2
+    after = imgfeat.train(pixels, strokes).segment(new)
+    assert np.mean(before[wanted == 2] == 2) > 0.7
+    assert np.mean(after[wanted == 2] == 2) < 0.15
+    assert np.mean(after[wanted == 1] == 2) > 0.85
