@@ -211,6 +211,7 @@ class Describer:
 
 @lru_cache(maxsize=16)
 def packed_network(bank: Bank, layers: Layers) -> PackedNetwork:
+    """The layers as the kernels read them, packed once for all tiles."""
     return pack(bank, layers)
 
 

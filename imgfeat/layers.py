@@ -120,6 +120,7 @@ def output_width(layers: Sequence[Layer], inputs: int) -> int:
 
 
 def apply_layers(layers: Sequence[Layer], rows: Table) -> Table:
+    """Take rows of shape (sample, feature) through the layers in turn."""
     for layer in layers:
         rows = layer(rows)
     return rows

@@ -64,6 +64,9 @@ class ReadOptions:
         return [name if value is True else f"{name}={value}" for name, value in given if value]
 
 
+AS_STATED = ReadOptions()  # files are read as they describe themselves
+
+
 @dataclass(frozen=True)
 class RunOptions:
     """Where a job's tasks run.

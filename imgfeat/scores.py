@@ -126,6 +126,7 @@ class Scores:
 
 
 def percent(share: float | None) -> str:
+    """A share from 0 to 1 in percent, with one decimal; a dash for None."""
     return "-" if share is None else f"{100 * share:.1f}"
 
 

@@ -20,6 +20,12 @@ class Window(NamedTuple):
     def whole(cls, shape: tuple[int, ...]) -> Self:
         return cls(0, 0, shape[0], shape[1])
 
+    @classmethod
+    def middle(cls, shape: tuple[int, ...], side: int) -> "Window":
+        """The square in the middle of an image, cut to it; an odd side is rounded down."""
+        row, col = shape[0] // 2, shape[1] // 2
+        return cls(row, col, row, col).with_margin(side // 2, shape)
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.bottom - self.top, self.right - self.left

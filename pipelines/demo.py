@@ -11,7 +11,7 @@ import numpy as np
 from imgfeat.annotations import LabelledImages, load_labelled
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import find_images, open_image, open_mask, overlay, thumbnail, write_png
-from imgfeat.images.thumbnails import resize_labels
+from imgfeat.images.label_pictures import resize_labels
 from imgfeat.pipelines.experiments import photographs
 from imgfeat.pipelines.scheduling import Progress
 from imgfeat.pipelines.segmenting import SUMMARY, segment
@@ -47,6 +47,7 @@ class _DemoRow(NamedTuple):
 
 
 def samples() -> Iterator[Subject]:
+    """The subjects that are bundled with imgfeat."""
     for name in NAMES:
         images = FOLDER / name / "images"
         labelled = load_labelled(images, FOLDER / name / "labels")

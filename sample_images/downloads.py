@@ -51,6 +51,7 @@ SHA256 = {
 
 
 def address_of(file: str) -> str:
+    """The public address of one of the photographs."""
     path = PurePosixPath(file)
     if path.parent.name == "lena":
         return f"{_LENA}/{path.name}"

@@ -30,9 +30,9 @@ def check_zero(source: object, classes: list[LabelClass], convention: Convention
             f"{source} marks a single class, {classes[0].name!r}. If all the rest is background, "
             "give --background NAME; otherwise label a second class."
         )
-    if convention.doubt:
+    if convention.ambiguity:
         raise ImgfeatError(
-            f"In {source}, {convention.doubt} may be a class or unlabelled. "
+            f"In {source}, {convention.ambiguity} may be a class or unlabelled. "
             f"Give --background NAME, or --background {NO_BACKGROUND}."
         )
 
@@ -169,6 +169,7 @@ def _key(mark: Mark) -> set[object]:
 
 
 def object_numbers_error(image: DrawnImage) -> ImgfeatError:
+    """Ask whether an image's many values or names are objects or classes."""
     how = "a value" if image.drawings[0].is_mask else "a name"
     if len(image.drawings[0].marks) > MOST_CLASSES + 2:
         how = f"more than {MOST_CLASSES} values, one"

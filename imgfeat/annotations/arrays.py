@@ -19,9 +19,9 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions, as_image, as_raster, open_raster
 from imgfeat.images.raster import Raster
 from imgfeat.legend import Legend
+from imgfeat.options import AS_STATED
 from imgfeat.windows import Window
 
-_AS_STORED = ReadOptions()
 _MOST_COLOURS = 4
 
 
@@ -35,7 +35,7 @@ def labelled_arrays(
     detect_instances: bool = False,
     legend: Legend | None = None,
     channel_axis: int = -1,
-    options: ReadOptions = _AS_STORED,
+    options: ReadOptions = AS_STATED,
 ) -> LabelledImages:
     """Pair one image with its label array, or a list of images with a list of them.
 
@@ -96,7 +96,7 @@ def _pair_planes(
     shape, is_array = list(getattr(labels, "shape", ())), hasattr(image, "ndim")
     if len(shape) == 2 and isinstance(image, str | PathLike):
         return [open_raster(Path(image), options)], {}, [as_raster(labels)]
-    if len(shape) == 2 and (options == _AS_STORED or not is_array):
+    if len(shape) == 2 and (options == AS_STATED or not is_array):
         return [as_raster(image, channel_axis=channel_axis)], {}, [as_raster(labels)]
     axes = options.axes
     # A short last axis is more likely the colours of a picture than the columns of a volume.

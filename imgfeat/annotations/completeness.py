@@ -9,10 +9,11 @@ import numpy as np
 from imgfeat.annotations.ambiguities import BACKGROUND_WORDS, NO_BACKGROUND
 from imgfeat.annotations.classes_file import name_key
 from imgfeat.annotations.drawing import UNDRAWN, Drawing
-from imgfeat.annotations.evidence import OutlinedPlane, spread_evenly, undrawn_objects
+from imgfeat.annotations.evidence import spread_evenly
 from imgfeat.annotations.instances import RIM_PX, ObjectNumbers, RimmedLabels, volumes_of
 from imgfeat.annotations.labelled import DrawnImage, Example, LabelSource
 from imgfeat.annotations.numbering import Numbering
+from imgfeat.annotations.undrawn_objects import OutlinedPlane, undrawn_objects
 from imgfeat.errors import ImgfeatError
 from imgfeat.reports.text import count_noun
 

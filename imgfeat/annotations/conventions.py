@@ -19,13 +19,13 @@ _LEVEL_GAP = 32  # grey values this far apart were chosen to be seen, not to cou
 class Convention:
     """``meanings`` restates mask values; the others stand for themselves.
 
-    ``background`` names the class that zero is by convention. ``doubt`` says why zero could as
+    ``background`` names the class that zero is by convention. ``ambiguity`` says why zero could as
     well be a class as unlabelled. ``strays`` are values that do not belong with the others.
     """
 
     meanings: dict[Mark, Mark]
     background: str | None = None
-    doubt: str | None = None
+    ambiguity: str | None = None
     strays: frozenset[Mark] = frozenset()
 
 
@@ -62,7 +62,7 @@ def convention_of(
     if not listed and _are_levels(values, stored, legend):
         meanings = {m: Mark(f"value {m.number}") if m.number else UNDRAWN for m in stored}
         levels = ", ".join(map(str, values[:6]))
-        return Convention(meanings, doubt=f"the masks hold 0 and {levels}, so 0")
+        return Convention(meanings, ambiguity=f"the masks hold 0 and {levels}, so 0")
     return _indices(stored, masks, listed, legend)
 
 
@@ -72,8 +72,8 @@ def _colours(stored: set[Mark], listed: ClassList | None, legend: Legend | None)
     is_class = listed or (legend and _WHITE in (entry.colour for entry in legend.classes))
     if not whites or is_class or UNDRAWN in meanings.values():
         return Convention(meanings)
-    doubt = "the masks are painted on white, which"
-    return Convention(meanings | dict.fromkeys(whites, UNDRAWN), doubt=doubt)
+    ambiguity = "the masks are painted on white, which"
+    return Convention(meanings | dict.fromkeys(whites, UNDRAWN), ambiguity=ambiguity)
 
 
 def _indices(
@@ -85,7 +85,7 @@ def _indices(
     voids = frozenset(mark for mark in stored if mark.number == _VOC_IGNORE)
     meanings = dict.fromkeys(voids, IGNORED) | {m: UNDRAWN for m in stored if m.number == 0}
     if not any(mask & voids and mask - meanings.keys() for mask in masks):
-        return Convention(meanings, doubt=_painted_zero(stored, listed), strays=voids)
+        return Convention(meanings, ambiguity=_painted_zero(stored, listed), strays=voids)
     # Masks that mark the unlabelled with 255 have no need of 0 for it.
     return Convention(meanings, None if listed or legend else "background")
 

@@ -9,6 +9,7 @@ from imgfeat.limits import MOST_ANNOTATION_BYTES
 
 
 def check_bytes(path: Path, byte_count: int) -> None:
+    """Refuse a label file, or its unpacked content, that is too large to read whole."""
     if byte_count > MOST_ANNOTATION_BYTES:
         raise ImgfeatError(
             f"{path} holds more than {MOST_ANNOTATION_BYTES >> 20} MiB of annotations. "

@@ -88,6 +88,7 @@ class Annotation:
 def check_size(
     source: object, shape: tuple[int, ...], name: object, wanted: tuple[int, ...]
 ) -> None:
+    """Refuse labels of ``shape`` (rows, cols) for an image of the shape ``wanted``."""
     if tuple(shape) != tuple(wanted):
         raise ImgfeatError(
             f"{source} is labelled at {shape[1]}x{shape[0]} pixels, but {name} is "

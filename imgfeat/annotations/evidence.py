@@ -5,7 +5,7 @@ Only a sample is looked at, so the cost does not grow with the labels.
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import cv2
 import numpy as np
@@ -21,10 +21,9 @@ Reals = NDArray[np.floating[Any]]
 
 _SIDE = 1024
 _MOST_CHANNELS = 4
-_MOST_PIXELS = 2**25  # of a plane that is read whole
-_LEAST_ROWS, _MOST_ROWS = 20, 20_000
+_LEAST_BORDER_PIXELS = 200
 _BAND_PX = 3
-_MOST = 0.75  # the share of regions that must agree
+_QUORUM = 0.75  # the share of regions that must agree
 
 
 def spread_evenly(items: Sequence[Item], most: int) -> list[Item]:
@@ -42,7 +41,8 @@ def grow(marks: NDArray[Any], reach_px: int) -> NDArray[Any]:
     return cv2.dilate(marks, (np.hypot(rows, cols) <= reach_px + 0.25).view(np.uint8))
 
 
-def _pixels(raster: Raster, window: Window) -> Reals:
+def read_floats(raster: Raster, window: Window) -> Reals:
+    """A few channels of a window, (row, col, channel), with the median where there is no data."""
     try:
         values, valid = raster.read(window)
     except ImgfeatError:  # the job names a damaged image, and goes on with the others
@@ -111,7 +111,7 @@ class MaskSample:
 
         Strokes lie within their class, so they have none. The first has shape (region, channel).
         """
-        pixels, regions = _pixels(self.raster, self.window), self.regions.astype(np.float32)
+        pixels, regions = read_floats(self.raster, self.window), self.regions.astype(np.float32)
         rims = regions * grow(self.is_undrawn.view(np.uint8), _BAND_PX)
         inner, inner_variance = _moments(rims, pixels, self.count)
         outer, outer_variance = _moments(
@@ -127,17 +127,17 @@ class MaskSample:
 
     def numbers_objects(self) -> bool:
         """Whether each value is one thing of one kind. The fewer there are, the more it takes."""
-        if self.count < 3 or np.mean(self.pieces() == 1) < _MOST:
+        if self.count < 3 or np.mean(self.pieces() == 1) < _QUORUM:
             return False
         if self.count >= 20 or not self.is_undrawn.any():
             return self.count >= 20
-        if self.count >= 8 and np.mean(self._are_compact()) >= _MOST:
+        if self.count >= 8 and np.mean(self._are_compact()) >= _QUORUM:
             return True
         contrasts, has_edge = self.contrasts()
         usual = np.median(contrasts, axis=0)
         leeway = 0.9 if self.count >= 8 else 0.4
         is_alike = np.linalg.norm(contrasts - usual, axis=1) < leeway * np.linalg.norm(usual)
-        return bool(np.mean(has_edge & is_alike) >= _MOST)
+        return bool(np.mean(has_edge & is_alike) >= _QUORUM)
 
     def _are_compact(self) -> NDArray[np.bool_]:
         """Whether a region's area is at least half that of the disc with its moment of inertia."""
@@ -158,102 +158,12 @@ def edge_fit(canvas: Canvas, raster: Raster) -> float:
 
     About 1 for strokes and for labels in the wrong place, and more for outlines that fit.
     """
-    rows, cols = raster.shape
-    window = Window(rows // 2, cols // 2, rows // 2, cols // 2).with_margin(_SIDE, raster.shape)
-    codes, pixels = canvas.read(window), _pixels(raster, window)
+    window = Window.middle(raster.shape, 2 * _SIDE)
+    codes, pixels = canvas.read(window), read_floats(raster, window)
     is_border = (codes[1:, 1:] != codes[:-1, 1:]) | (codes[1:, 1:] != codes[1:, :-1])
     across, beside = (grow(is_border.view(np.uint8), reach) > 0 for reach in (1, 2 * _BAND_PX))
     change = sum(np.abs(np.diff(pixels, axis=at))[at != 0 :, at != 1 :] for at in (0, 1))
-    if across.sum() < 10 * _LEAST_ROWS or not (beside := beside & ~across).any():
+    if across.sum() < _LEAST_BORDER_PIXELS or not (beside := beside & ~across).any():
         return 1
     change = np.sum(change, axis=2)
     return float((change[across].mean() + 1e-9) / (change[beside].mean() + 1e-9))
-
-
-OutlinedPlane = tuple[Raster, Canvas, Canvas]  # with object numbers, and non-zero where labelled
-
-
-class UndrawnObjects(NamedTuple):
-    ratio: float  # to the outlined objects, by area and plane for plane
-    outlined_count: int
-
-
-def undrawn_objects(
-    outlined: Sequence[OutlinedPlane], searched: Sequence[OutlinedPlane] = ()
-) -> UndrawnObjects | None:
-    """Estimate how many objects are not outlined, in the same planes or in the ``searched`` ones.
-
-    A quadratic discriminant scores how typical of an object each pixel is, on objects that it was
-    not fitted to. Among the most typical, undrawn pixels are as frequent as undrawn objects are,
-    while other things that merely resemble them are rare. None if the planes are too large.
-    """
-    shape = outlined[0][0].shape
-    if shape[0] * shape[1] > _MOST_PIXELS:
-        return None
-    numbers = (objects.read(Window.whole(shape)) for _, objects, _ in outlined)
-    sizes = np.concatenate([np.unique(n[n > 0], return_counts=True)[1] for n in numbers])
-    if not len(sizes):
-        return None
-    radius, rng = np.sqrt(np.median(sizes) / np.pi), np.random.default_rng(0)
-    inside, owners, undrawn = _pixel_rows(outlined, radius)
-    if searched:
-        undrawn = _pixel_rows(searched, radius)[2]
-    if min(len(inside), len(undrawn)) < _LEAST_ROWS:
-        return None
-    area_ratio = len(undrawn) / len(searched or outlined) / (len(inside) / len(outlined))
-    undrawn = undrawn[rng.permutation(len(undrawn))[:_MOST_ROWS]]
-    kept = rng.permutation(len(inside))[:_MOST_ROWS]
-    inside, folds = inside[kept], np.unique(owners[kept], return_inverse=True)[1] % 3
-    own_scores, other_scores = [], []
-    for fold in np.unique(folds):
-        learn = inside[folds != fold] if folds.max() == 2 else inside
-        scores = _log_odds(learn, undrawn, np.vstack([undrawn, inside[folds == fold]]))
-        other_scores.append(scores[: len(undrawn)])
-        own_scores.append(scores[len(undrawn) :])
-    own, other = np.concatenate(own_scores), np.concatenate(other_scores)
-    bar = np.quantile(own, 0.75 if folds.max() == 2 else 0.2)  # one or two objects fit too well
-    return UndrawnObjects(
-        float(area_ratio * np.mean(other >= bar) / np.mean(own >= bar)), len(sizes)
-    )
-
-
-def _pixel_rows(
-    planes: Sequence[OutlinedPlane], radius_px: float
-) -> tuple[Reals, NDArray[Any], Reals]:
-    """The features of pixels in objects, their objects' numbers, and those of undrawn pixels."""
-    parts = []
-    for raster, objects, labels in planes:
-        whole, (rows, cols) = Window.whole(raster.shape), raster.shape
-        step = max(1, int(radius_px / 4), int(np.sqrt(rows * cols) / 400))
-        numbers = objects.read(whole)[::step, ::step]
-        features = []
-        for channel in np.moveaxis(_pixels(raster, whole), -1, 0):
-            ripple = np.abs(channel - _blur(channel, 1.5))
-            small, ripple = (
-                cv2.resize(p, numbers.shape[::-1], interpolation=cv2.INTER_AREA)
-                for p in (channel, ripple)
-            )
-            for sigma in np.maximum(np.array([0.15, 0.4, 1]) * radius_px / step, 0.7):
-                mean = _blur(small, sigma)
-                features += [mean, _blur(np.abs(small - mean), sigma), _blur(ripple, sigma)]
-        is_labelled = grow((labels.read(whole)[::step, ::step] != 0).view(np.uint8), 1) > 0
-        table = np.dstack(features)
-        parts.append((table[numbers > 0], numbers[numbers > 0], table[~is_labelled]))
-    inside, owners, undrawn = map(np.concatenate, zip(*parts, strict=True))
-    return inside, owners, undrawn
-
-
-def _blur(plane: NDArray[Any], sigma: float) -> NDArray[Any]:
-    return cv2.GaussianBlur(plane, (0, 0), sigma)
-
-
-def _log_odds(first: Reals, second: Reals, rows: Reals) -> Reals:
-    """How much nearer the rows are to the first sample than to the second, each as a Gaussian."""
-    scale = np.sqrt((first.var(axis=0, dtype=float) + second.var(axis=0, dtype=float)) / 2)
-    scale = np.hypot(scale, (first.mean(axis=0) - second.mean(axis=0)) / 2) + 1e-12
-    distances = []
-    for sample in first, second:
-        offsets = (rows - sample.mean(axis=0)) / scale
-        scatter = np.cov((sample / scale).T, bias=True) + 0.05 * np.eye(len(scale))
-        distances.append((offsets @ np.linalg.inv(scatter) * offsets).sum(axis=1))
-    return np.asarray(distances[1] - distances[0])

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from imgfeat.annotations import ambiguities
 from imgfeat.annotations.classes_file import ClassList, name_key
 from imgfeat.annotations.completeness import Outlines, background_for
@@ -18,6 +16,7 @@ from imgfeat.annotations.labelled import DrawnImage, Example, LabelledImages
 from imgfeat.annotations.numbering import Numbering
 from imgfeat.annotations.readers.masks import MOST_VALUES
 from imgfeat.errors import ImgfeatError
+from imgfeat.images.geometry import plane_position
 from imgfeat.legend import Legend
 from imgfeat.limits import MOST_CLASSES
 
@@ -165,8 +164,7 @@ def _examples(
 def _example_name(image: DrawnImage, plane: int) -> str:
     if not image.stack:
         return image.name
-    position = np.unravel_index(plane, tuple(image.stack.values()))
-    axes = zip(image.stack.items(), position, strict=True)
+    axes = zip(image.stack.items(), plane_position(image.stack, plane).values(), strict=True)
     return (
         image.name + "#" + "".join(f"{axis}{at:0{len(str(size - 1))}}" for (axis, size), at in axes)
     )

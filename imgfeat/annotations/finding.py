@@ -10,10 +10,11 @@ from imgfeat.annotations.studio_folder import OBJECTS_FILE, is_studio_folder
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.own_folders import claims_in, is_dataset
 from imgfeat.images import ReadOptions, find_images, image_files, is_zarr, name_images
+from imgfeat.images.finding import no_images_error
 from imgfeat.images.readers.series import split_series
+from imgfeat.options import AS_STATED
 
 _VOC_LABELS, _VOC_OBJECTS, _VOC_IMAGES = "SegmentationClass", "SegmentationObject", "JPEGImages"
-_AS_STORED = ReadOptions()
 
 
 def roots(images: Path, labels: Path) -> tuple[Path, Path]:
@@ -79,11 +80,12 @@ def find_objects_file(mask: Path) -> Path | None:
 
 
 def is_folder(path: Path) -> bool:
+    """Whether it holds files to search; a Zarr store counts as one file."""
     return path.is_dir() and not is_zarr(path)
 
 
 def find_files(
-    images: Path, labels: Path, options: ReadOptions = _AS_STORED
+    images: Path, labels: Path, options: ReadOptions = AS_STATED
 ) -> tuple[dict[Path, str], dict[Path, str]]:
     """The images and the label files, each with its path relative to its root."""
     found = _find_labels(labels)
@@ -96,7 +98,7 @@ def find_files(
         if path.resolve() not in masks and not _is_made_of(path, masks, options)
     }
     if not pictures and not any(path.suffix.lower() == ".ilp" for path in found):
-        raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
+        raise no_images_error(images)
     return pictures, _relative_names(sorted(found), labels)
 
 

@@ -22,10 +22,12 @@ FOREIGN_SUFFIXES = (".labeling", ".qpdata", ".shp", ".gpkg", ".npy", ".npz", ".m
 
 
 def document_suffixes() -> set[str]:
+    """The endings of the label files that are not pictures, in lower case."""
     return {suffix for suffixes in FORMATS.values() for suffix in suffixes}
 
 
 def unknown_format(path: Path) -> ImgfeatError:
+    """The error for a label file that no reader takes."""
     return ImgfeatError(
         f"{path} is in no known label format. Export masks, LabelMe, COCO or GeoJSON."
     )

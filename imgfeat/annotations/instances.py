@@ -137,7 +137,7 @@ def volumes_of(stack: Mapping[str, int]) -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Renumbered:
+class _RenumberedCanvas:
     canvas: Canvas
     shape: tuple[int, int]
     offset: int
@@ -168,7 +168,7 @@ def _link_planes(stack: Mapping[str, int], drawings: list[Drawing]) -> list[Draw
         if (drawing := by_plane.get(plane)) and (objects := drawing.objects):
             links = dict(_links(by_plane[above], drawing)) if above in by_plane else {}
             by_plane[plane] = replace(
-                drawing, objects=_Renumbered(objects, objects.shape, last, links)
+                drawing, objects=_RenumberedCanvas(objects, objects.shape, last, links)
             )
             last += max(int(objects.read(w).max()) for w in tiles(objects.shape, _SCAN_SIDE))
     return [by_plane.get(drawing.plane, drawing) for drawing in drawings]

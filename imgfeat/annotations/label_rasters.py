@@ -106,7 +106,7 @@ class _Mosaic:
         return codes
 
 
-def join_sheets(drawings: list[Drawing]) -> Drawing | None:
+def mosaic_masks(drawings: list[Drawing]) -> Drawing | None:
     """Neighbouring sheets of a map as one drawing; None if one leaves the others no room."""
     gaps = [[code for code, mark in each.marks.items() if mark.ignored] for each in drawings]
     if not all(gaps) or any(drawing.plane for drawing in drawings):

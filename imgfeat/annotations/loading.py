@@ -12,8 +12,7 @@ from imgfeat.annotations.studio_folder import note_on_unreviewed
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions
 from imgfeat.legend import Legend
-
-_AS_STORED = ReadOptions()
+from imgfeat.options import AS_STATED
 
 
 def load_labelled(
@@ -25,7 +24,7 @@ def load_labelled(
     instances: str | Sequence[str] | None = None,
     detect_instances: bool = False,
     legend: Legend | None = None,
-    options: ReadOptions = _AS_STORED,
+    options: ReadOptions = AS_STATED,
 ) -> LabelledImages:
     """Pair images with labels of any supported format.
 

@@ -15,7 +15,7 @@ from imgfeat.annotations.drawing import Annotation, Drawing
 from imgfeat.annotations.finding import find_files, find_objects_file, is_folder
 from imgfeat.annotations.formats import FOREIGN_SUFFIXES, document_suffixes, unknown_format
 from imgfeat.annotations.instances import MaskNumbers
-from imgfeat.annotations.label_rasters import join_sheets
+from imgfeat.annotations.label_rasters import mosaic_masks
 from imgfeat.annotations.labelled import DrawnImage
 from imgfeat.annotations.pairing import ImageNames, NameMatch, name_parts
 from imgfeat.annotations.readers import masks, yolo
@@ -242,7 +242,7 @@ class LabelMatcher:
             drawings = [drawing for annotation in annotations for drawing in annotation.draw(image)]
             if not any(drawing.is_mask for drawing in drawings):
                 return merge_drawings(self.labels, drawings)
-            if all(drawing.is_mask for drawing in drawings) and (joined := join_sheets(drawings)):
+            if all(drawing.is_mask for drawing in drawings) and (joined := mosaic_masks(drawings)):
                 return [joined]
         raise ImgfeatError(
             f"{image.path} has labels in both {first.path} and {others[0].path}. "

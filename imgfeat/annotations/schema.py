@@ -50,6 +50,7 @@ _Checked = TypeVar("_Checked", bound=JsonRecord)
 
 
 def read_json(path: Path) -> Any:
+    """Parse a label file; an error names it."""
     try:
         return json.loads(read_text(path))
     except ImgfeatError:
@@ -59,6 +60,7 @@ def read_json(path: Path) -> Any:
 
 
 def validate_document(path: Path, document: Any, kind: type[_Checked], title: str) -> _Checked:
+    """Check parsed JSON against a format's model; an error names the file and the place in it."""
     try:
         return kind.model_validate(document)
     except ValidationError as errors:

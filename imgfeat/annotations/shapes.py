@@ -36,11 +36,13 @@ class Shape(Protocol):
 
 
 def box_around(points: Vertices, margin: float = 0) -> Window:
+    """The window of pixels that a shape with these vertices may cover."""
     (left, top), (right, bottom) = points.min(axis=0) - margin, points.max(axis=0) + margin
     return Window(floor(top), floor(left), floor(bottom) + 1, floor(right) + 1)
 
 
 def check_vertices(source: object, count: int) -> None:
+    """Refuse shapes with more vertices than the limit allows."""
     if count > MOST_VERTICES:
         raise ImgfeatError(
             f"{source} has more than {MOST_VERTICES:,} vertices for one image. "

@@ -56,6 +56,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
+    """Run the command that the process was started with, and exit with its status."""
     if isinstance(sys.stdout, TextIOWrapper):  # a name that cannot be encoded must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
     # Among Gaussian directions it never settles, and any rotation is as good as another.

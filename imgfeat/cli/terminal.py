@@ -10,6 +10,7 @@ Result = TypeVar("Result")
 
 
 def say(message: str) -> None:
+    """Print a message on stderr."""
     print(message, file=sys.stderr)
 
 

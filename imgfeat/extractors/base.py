@@ -100,17 +100,20 @@ def subsample(numbers: Classes, most: int, rng: np.random.Generator) -> Classes:
 
 
 def require_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    """Refuse a value of an option that is not among its choices."""
     if value not in choices:
         raise ImgfeatError(f"There is no {option} {value!r}. Choose from {', '.join(choices)}.")
 
 
 def require_at_least(least: float, **options: Any) -> None:
+    """Refuse any of the named options that is no number, or is below ``least``."""
     for option, value in options.items():
         if not (isinstance(value, Real) and float(value) >= least):
             raise ImgfeatError(f"{option} is {value!r}. Give a number of at least {least}.")
 
 
 def require_columns(dimensions: int, columns: int) -> None:
+    """Refuse to make more linear features than there are columns."""
     require_at_least(1, dimensions=dimensions)
     if dimensions > columns:
         raise ImgfeatError(

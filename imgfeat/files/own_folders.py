@@ -15,6 +15,7 @@ _CLAIM = re.compile(r"[a-z]+(\.[a-z]+)?")
 
 
 def is_zarr(folder: Path) -> bool:
+    """Whether a folder is a Zarr group or array, of format 2 or 3."""
     return any((folder / marker).is_file() for marker in ("zarr.json", ".zgroup", ".zarray"))
 
 
@@ -29,6 +30,7 @@ def is_dataset(path: Path) -> bool:
 
 
 def is_index(folder: Path) -> bool:
+    """Whether a folder holds a search index; it may still be damaged."""
     return (folder / "index.json").is_file() and any(folder.glob("data-" + "[0-9a-f]" * 12))
 
 

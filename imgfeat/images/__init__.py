@@ -3,6 +3,7 @@
 from imgfeat.files.own_folders import is_zarr
 from imgfeat.images.finding import find_images, further_files, image_files, name_images, plane_files
 from imgfeat.images.geometry import Geometry, Georeference
+from imgfeat.images.label_pictures import overlay
 from imgfeat.images.opening import (
     ImageFile,
     MaskFile,
@@ -18,7 +19,7 @@ from imgfeat.images.readers.arrays import ImageArray
 from imgfeat.images.readers.png import encode_png
 from imgfeat.images.readers.registry import IMAGE_SUFFIXES, ImageReader
 from imgfeat.images.resampling import resampled
-from imgfeat.images.thumbnails import Display, overlay, thumbnail
+from imgfeat.images.thumbnails import Display, thumbnail
 from imgfeat.images.writers import (
     write_channel_tiles,
     write_instance_tiles,

@@ -88,7 +88,7 @@ def stack_slices(
     series = defaultdict(list)
     for name, (key, depth_um) in positions.items():
         series[key].append((depth_um, name))
-    volumes = _numbered(images.keys() - positions.keys())
+    volumes = _volumes_by_number(images.keys() - positions.keys())
     volumes |= {split_name(min(some)[1]): some for some in series.values() if len(some) > 1}
     sets, taken = dict(images), set(images)
     for (stem, extension), slices in sorted(volumes.items()):
@@ -106,7 +106,7 @@ def stack_slices(
     return sets
 
 
-def _numbered(names: Collection[str]) -> dict[tuple[str, str], list[tuple[float, str]]]:
+def _volumes_by_number(names: Collection[str]) -> dict[tuple[str, str], list[tuple[float, str]]]:
     """For the stem and extension of each volume, its slices' numbers and names."""
     alike: dict[tuple[str, ...], list[list[str]]] = defaultdict(list)
     for name in names:

@@ -13,7 +13,7 @@ from imgfeat.images.file_sets import WHOLE_FOLDER, FileSet, join_channels, stack
 from imgfeat.images.readers import headers, registry
 from imgfeat.images.readers.registry import DICOM, ENVI, IMAGE_SUFFIXES, MRC, NIFTI
 from imgfeat.images.readers.series import split_name, split_series
-from imgfeat.options import ReadOptions
+from imgfeat.options import AS_STATED, ReadOptions
 
 # Found too, unless an export of the same name lies beside them: they are TIFFs under another name,
 # or else get an error, which is better than being passed over without a word.
@@ -25,13 +25,12 @@ _OTHER_SUFFIXES = (
 _BARE_PIXELS = ".img", ".bsq", ".bil", ".bip"
 _MRC_AMONG_OTHERS = ".rec", ".st", ".map", ".ali"
 _SIDECAR_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
-_AS_STATED = ReadOptions()
 
 
 def find_images(
     root: Path,
     *,
-    options: ReadOptions = _AS_STATED,
+    options: ReadOptions = AS_STATED,
     exclude: Path | None = None,
     also: tuple[str, ...] = (),
 ) -> list[Path]:
@@ -83,10 +82,15 @@ def find_images(
     return found
 
 
+def no_images_error(root: Path) -> ImgfeatError:
+    """For a job that has found nothing to work on."""
+    return ImgfeatError(f"{root} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
+
+
 def name_images(
     root: Path,
     *,
-    options: ReadOptions = _AS_STATED,
+    options: ReadOptions = AS_STATED,
     exclude: Path | None = None,
     also: tuple[str, ...] = (),
 ) -> dict[Path, str]:
@@ -238,7 +242,7 @@ def _is_joined(path: Path, options: ReadOptions) -> bool:
     return bool((located := locate_set(path, options)) and located[2].channel_names)
 
 
-def plane_files(image: Path, options: ReadOptions = _AS_STATED) -> list[tuple[Path, ...]]:
+def plane_files(image: Path, options: ReadOptions = AS_STATED) -> list[tuple[Path, ...]]:
     """The files that ``join`` and ``stack`` have made one image of.
 
     Parameters
@@ -259,7 +263,7 @@ def plane_files(image: Path, options: ReadOptions = _AS_STATED) -> list[tuple[Pa
     return [tuple(located[1] / name for name in names) for names in located[2].names]
 
 
-def image_files(image: Path, options: ReadOptions = _AS_STATED) -> list[Path]:
+def image_files(image: Path, options: ReadOptions = AS_STATED) -> list[Path]:
     """All that an image is read from.
 
     Parameters
@@ -278,7 +282,7 @@ def image_files(image: Path, options: ReadOptions = _AS_STATED) -> list[Path]:
     return members + headers.files_beside(members[0])
 
 
-def further_files(image: Path, options: ReadOptions = _AS_STATED) -> list[Path]:
+def further_files(image: Path, options: ReadOptions = AS_STATED) -> list[Path]:
     """What an image is read from besides its own path.
 
     Parameters

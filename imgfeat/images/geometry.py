@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -42,7 +43,17 @@ def spacing_from(steps: dict[str, tuple[Any, Any]]) -> dict[str, float]:
     return spacing
 
 
+def plane_position(stack: Mapping[str, int], plane: int) -> dict[str, int]:
+    """Where a plane lies along each axis of a stack, from 0.
+
+    >>> plane_position({"T": 2, "Z": 3}, 4), plane_position({}, 0)
+    ({'T': 1, 'Z': 1}, {})
+    """
+    return dict(zip(stack, map(int, np.unravel_index(plane, tuple(stack.values()))), strict=True))
+
+
 def is_invertible(transform: MapTransform) -> bool:
+    """Whether every place on the map leads back to one pixel."""
     a, b, _, d, e, _ = transform
     return math.isfinite(sum(transform)) and a * e != b * d
 

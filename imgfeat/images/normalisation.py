@@ -49,6 +49,7 @@ class PixelSample(NamedTuple):
 
 
 def depth_of(dtype: np.dtype[Any]) -> str:
+    """A pixel type as models name it: "8-bit", "16-bit" and so on, or "float"."""
     return "float" if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit"
 
 

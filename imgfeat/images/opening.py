@@ -21,10 +21,8 @@ from imgfeat.images.raster import Raster
 from imgfeat.images.readers.block_cache import MOST_TILE_BYTES, CachedArray
 from imgfeat.images.readers.headers import read_header
 from imgfeat.images.readers.stored import StoredImage
-from imgfeat.options import ReadOptions, parse_pixel_size
+from imgfeat.options import AS_STATED, ReadOptions, parse_pixel_size
 from imgfeat.windows import Window
-
-_AS_STATED = ReadOptions()
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,7 @@ class MaskFile(_OpenedFile):
         return self.planes[0].read(window)
 
 
-def open_image(path: Path, options: ReadOptions = _AS_STATED) -> ImageFile:
+def open_image(path: Path, options: ReadOptions = AS_STATED) -> ImageFile:
     """Read an image's description; its pixels are decoded when a plane is read.
 
     Parameters
@@ -154,7 +152,7 @@ def _with_pixel_size(stored: StoredImage, spelling: str) -> StoredImage:
     return replace(stored, geometry=replace(stored.geometry, spacing=spacing, placement={}))
 
 
-def as_image(image: Any, options: ReadOptions = _AS_STATED) -> ImageFile:
+def as_image(image: Any, options: ReadOptions = AS_STATED) -> ImageFile:
     """Take a file, or an array of any number of axes, as an image.
 
     Parameters
@@ -192,7 +190,7 @@ def _array_image(name: str, array: Any, axes: str) -> StoredImage:
     return ArrayPixels(array.data if is_masked else array, axes).as_image(name, coverage=coverage)
 
 
-def open_raster(path: Path, options: ReadOptions = _AS_STATED) -> Raster:
+def open_raster(path: Path, options: ReadOptions = AS_STATED) -> Raster:
     """Open an image of one plane; a stack is refused.
 
     Parameters
@@ -210,7 +208,7 @@ def open_raster(path: Path, options: ReadOptions = _AS_STATED) -> Raster:
     return image.planes[0]
 
 
-def open_mask(path: Path, options: ReadOptions = _AS_STATED) -> MaskFile:
+def open_mask(path: Path, options: ReadOptions = AS_STATED) -> MaskFile:
     """Open a label image, whose values are read as they are stored.
 
     Parameters

@@ -95,6 +95,7 @@ def resampled(raster: Raster, scale: float) -> Raster:
 
 
 def resize(raster: Raster, shape: tuple[int, int]) -> Raster:
+    """The image at a shape of (rows, cols), resampled as its windows are read."""
     return raster if shape == raster.shape else Resampled(raster, shape)
 
 

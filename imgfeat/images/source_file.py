@@ -10,10 +10,12 @@ from imgfeat.images import ReadOptions, image_files
 
 def image_stamp(path: Path, options: ReadOptions) -> str:
     """The stamp of an input, which starts with its size, and of all that is read with it."""
-    return _joined([stamp(file, is_input=True) for file in image_files(path, options)], options)
+    return _join_stamps(
+        [stamp(file, is_input=True) for file in image_files(path, options)], options
+    )
 
 
-def _joined(stamps: list[str], options: ReadOptions) -> str:
+def _join_stamps(stamps: list[str], options: ReadOptions) -> str:
     """A volume may have thousands of files, whose stamps are too long to store."""
     if len(stamps) == 1 or not (options.join or options.stack):
         return ":".join(stamps)
@@ -21,6 +23,7 @@ def _joined(stamps: list[str], options: ReadOptions) -> str:
 
 
 def image_exists(path: Path, options: ReadOptions) -> bool:
+    """Whether the file behind an image is there; its path may name a series or a set of files."""
     return os.path.exists(image_files(path, options)[0])  # noqa: PTH110 - it never raises
 
 
@@ -50,7 +53,7 @@ class SourceFile:
         files = [self.path] if self._is_alone() else image_files(self.path, self.options)
         # A file of many series would be read through once for each.
         is_series = len(files) == 1 and files[0] != self.path
-        return _joined(list(map(stamp if is_series else content_stamp, files)), self.options)
+        return _join_stamps(list(map(stamp if is_series else content_stamp, files)), self.options)
 
     def has_changed(self) -> bool:
         """Since ``content`` was read. Backup and cloud tools change dates alone."""

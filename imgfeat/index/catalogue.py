@@ -51,6 +51,7 @@ class Listing(NamedTuple):
 
 
 def as_table(planes: Sequence[IndexedPlane]) -> pa.Table:
+    """The planes as rows of the catalogue."""
     rows = [
         plane._asdict() | {"path": os.fsencode(plane.path), "place": json.dumps(plane.place)}
         for plane in planes

@@ -15,7 +15,7 @@ from imgfeat.images.thumbnails import thumbnail
 from imgfeat.index.manifest import IndexManifest
 from imgfeat.index.query import Hit, Query, Region
 from imgfeat.index.query_vector import bounds_of, marks_of, raster_of
-from imgfeat.reports.html import inline_picture, write_page
+from imgfeat.reports.html import check_page_name, inline_picture, write_page
 from imgfeat.windows import Window
 
 _PICTURE_SIDE = 360
@@ -41,8 +41,8 @@ def write_sheet(
     manifest: IndexManifest,
     options_for: Callable[[Any, ReadOptions], ReadOptions],
 ) -> None:
-    if target.suffix.lower() not in (".html", ".htm"):
-        raise ImgfeatError(f"{target} is no name for a web page. Give one that ends in .html.")
+    """Write a page that shows a query's examples and its hits, with their boxes drawn."""
+    check_page_name(target)
 
     def cards(regions: Sequence[Region], given: ReadOptions) -> list[Card]:
         return [_card(each, options_for(each.image, given), folder) for each in regions]

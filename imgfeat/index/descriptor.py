@@ -126,9 +126,11 @@ def _scale(raster: Raster, model: Model | None) -> float:
 
 
 def unit(rows: Table) -> NDArray[Any]:
+    """Each row of a table, divided by its length."""
     lengths: Table = np.sqrt(np.einsum("rv,rv->r", rows, rows))
     return rows / lengths[:, None]
 
 
 def unit_looks(looks: Table) -> NDArray[Any]:
+    """Unit vectors with one constant entry more, so that a look near the mean keeps a direction."""
     return unit(np.concatenate([looks, np.full_like(looks[:, :1], _ORDINARY)], axis=1))

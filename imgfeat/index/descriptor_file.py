@@ -41,6 +41,7 @@ def save_descriptor(descriptor: Descriptor, folder: Path) -> str:
 
 
 def load_descriptor(manifest: IndexManifest, folder: Path, device: str) -> Descriptor:
+    """Open the descriptor in a generation's folder, checked against the manifest's checksums."""
     for name, expected in (DESCRIPTOR, manifest.descriptor), (MODEL, manifest.model):
         if (expected or name == DESCRIPTOR) and (checksum(folder / name) or None) != expected:
             raise _damage_error(folder / name)

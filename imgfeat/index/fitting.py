@@ -46,6 +46,7 @@ def describer_for(scaling: Scaling, bank: str) -> Describer:
 
 
 def bank_name_for(model: Model | None) -> str:
+    """The bank that an index takes unless it is given one."""
     return "dino" if model and model.describer.bank.is_pretrained else "default"
 
 

@@ -10,15 +10,16 @@ from typing import Any
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
+from imgfeat.files.paths import relative_path
 from imgfeat.images import ReadOptions
 from imgfeat.images.readers.series import whole_file_name
+from imgfeat.options import AS_STATED
 
 FORMAT_VERSION = 2
 MANIFEST = "index.json"
 GENERATION = re.compile(r"data-[0-9a-f]{12}")
 _MOST_BYTES = 2**27
 _MOST_DEPTH = 16  # of an index below a folder that it covers
-_AS_STATED = ReadOptions()
 
 
 @dataclass(frozen=True)
@@ -37,17 +38,11 @@ class IndexManifest:
 
     def stored_path(self, path: Path) -> str:
         """How the index spells a path: links are resolved, except those inside a source."""
-        if self.options_for(as_given := self._relative(path)):
+        if self.options_for(as_given := relative_path(path, self.home)):
             return as_given
-        return self._relative(
-            path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+        return relative_path(
+            path.resolve() if path.is_dir() else path.parent.resolve() / path.name, self.home
         )
-
-    def _relative(self, path: Path) -> str:
-        try:
-            return Path(os.path.relpath(path, self.home)).as_posix()
-        except ValueError:  # another Windows drive
-            return path.absolute().as_posix()
 
     def locate(self, stored: str) -> Path:
         return Path(os.path.normpath(Path(self.home, stored)))
@@ -61,7 +56,7 @@ class IndexManifest:
 
     @property
     def latest_options(self) -> ReadOptions:
-        return next(filter(None, reversed(self.sources.values())), _AS_STATED)
+        return next(filter(None, reversed(self.sources.values())), AS_STATED)
 
     @property
     def roots(self) -> list[str]:
@@ -69,7 +64,7 @@ class IndexManifest:
 
     def with_source(self, source: str, given: ReadOptions) -> "IndexManifest":
         """Options that are not given stay as they were, for the source and for all in it."""
-        is_given = given != _AS_STATED
+        is_given = given != AS_STATED
         inherited = self.options_for(source.rpartition("/")[0]) if source.strip("./") else None
         options = given if is_given else self.options_for(source) or inherited or given
         sources = {
@@ -121,6 +116,7 @@ def _holders(stored: str) -> Iterator[str]:
 
 
 def read_manifest(folder: Path) -> IndexManifest:
+    """Read and check an index's manifest, wherever the index has been moved."""
     path = folder / MANIFEST
     if not path.is_file():
         raise ImgfeatError(f"{folder} holds no index. Make one with `imgfeat index add`.")
@@ -161,10 +157,10 @@ def _relocate(manifest: IndexManifest, place: str) -> IndexManifest:
     if place == manifest.home:
         return manifest
 
-    def found(candidate: IndexManifest) -> int:
+    def sources_found(candidate: IndexManifest) -> int:
         # A parent folder is there wherever the index is put, so it proves nothing.
         telling = [name for name in candidate.roots if name.strip("./")]
         return sum(os.path.exists(candidate.locate(name)) for name in telling)  # noqa: PTH110
 
     moved = replace(manifest, home=place)
-    return manifest if found(manifest) > found(moved) else moved
+    return manifest if sources_found(manifest) > sources_found(moved) else moved

@@ -68,6 +68,7 @@ def parse_box(text: str) -> Box:
 
 
 def parse_plane(text: str) -> dict[str, int]:
+    """A position by axis, from text such as ``T=2,Z=0``."""
     if not _PLACE.fullmatch(text):
         raise ImgfeatError(f"{text!r} is not a plane. Give its place from 0, such as T=2,Z=0.")
     pairs = (part.split("=") for part in text.upper().split(","))

@@ -23,6 +23,7 @@ QueryMask = Callable[[Window], NDArray[np.bool_]]
 
 
 def raster_of(image: Any, plane: dict[str, int] | None, options: ReadOptions) -> Raster:
+    """The plane that a query lies in: an array, or that of a file at a position."""
     if not isinstance(image, str | os.PathLike):
         return as_raster(image)
     file = open_image(Path(image), options)
@@ -43,6 +44,7 @@ def _plane_number(path: Path, stack: dict[str, int], plane: dict[str, int]) -> i
 
 
 def bounds_of(region: Region, raster: Raster) -> Window:
+    """The window of a query's box, or the whole image if it has none."""
     if region.box is None:
         return Window.whole(raster.shape)
     try:

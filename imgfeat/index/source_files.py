@@ -25,6 +25,7 @@ class Changes:
 
 
 def list_files(manifest: IndexManifest, source: str, index: Path) -> list[SourceFile]:
+    """The images of an added folder or file as they are now, named as the index stores them."""
     root = manifest.locate(source)
     start, files = len(os.fspath(root).rstrip(os.sep)), []
     own = manifest.options_for(source) or ReadOptions()
@@ -41,6 +42,7 @@ def list_files(manifest: IndexManifest, source: str, index: Path) -> list[Source
 
 
 def exists(manifest: IndexManifest, name: str) -> bool:
+    """Whether a stored name still leads to an image."""
     return image_exists(manifest.locate(name), manifest.options_for(name) or ReadOptions())
 
 
@@ -60,4 +62,5 @@ def is_gone(manifest: IndexManifest, name: str) -> bool:
 
 
 def digest(files: Sequence[SourceFile]) -> str:
+    """Equal while no file is added, removed, changed or read in another way."""
     return sha256(os.fsencode("\0".join(f"{f.name}\0{f.origin}" for f in files))).hexdigest()

@@ -15,6 +15,7 @@ from imgfeat.files.fingerprints import stamp
 
 
 def has_hard_links(folder: Path) -> bool:
+    """Whether a folder's disk can make hard links, which Lance needs to commit."""
     with TemporaryDirectory(prefix=".", dir=folder) as trial:
         Path(trial, "file").touch()
         try:

@@ -22,6 +22,7 @@ NumberType = type[np.uint8] | type[np.uint32]  # of classes; of objects
 
 
 def block_window(corner: Corner) -> Window:
+    """The pixels of the block at a corner, which may reach beyond its plane."""
     return Window(0, 0, BLOCK_SIDE, BLOCK_SIDE).shifted(*corner)
 
 
@@ -34,6 +35,7 @@ def block_parts(window: Window) -> Iterator[tuple[Corner, Window]]:
 
 
 def total(counts: Iterable[Counter[int]]) -> Counter[int]:
+    """The sum of some counts by number."""
     summed = Counter[int]()
     for part in counts:
         summed.update(part)

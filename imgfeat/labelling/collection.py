@@ -12,6 +12,7 @@ import numpy as np
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile, ReadOptions, in_memory, open_image
+from imgfeat.images.geometry import plane_position
 from imgfeat.images.raster import Raster
 from imgfeat.images.source_file import SourceFile
 
@@ -27,6 +28,7 @@ class PlaneId(NamedTuple):
 
 
 def short_hash(text: str | Path) -> str:
+    """An id for a name or a path, which the page can use without learning of it."""
     return blake2b(os.fsencode(text), digest_size=8).hexdigest()
 
 
@@ -81,9 +83,7 @@ class ImageCollection:
 
     def position(self, place: PlaneId) -> dict[str, int]:
         self.raster(place)
-        stack = self.file(place.image).stack
-        indices = np.unravel_index(place.plane, (*stack.values(),))
-        return dict(zip(stack, map(int, indices), strict=True))
+        return plane_position(self.file(place.image).stack, place.plane)
 
     def raster(self, place: PlaneId) -> Raster:
         """A plane that keeps no pixels; `held` gives one that is read again and again."""

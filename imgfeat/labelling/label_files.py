@@ -82,6 +82,7 @@ def mask_name(names: ImageNames, image: ImageFile, image_name: str, suffix: str 
 
 
 def read_numbers(path: Path, dtype: NumberType) -> list[LabelPlane]:
+    """The planes of a file of class numbers (uint8) or object numbers (uint32)."""
     mask = open_mask(path)
     if (mask.sample_count, mask.dtype) != (1, np.dtype(dtype)):
         bits = 8 * np.dtype(dtype).itemsize
@@ -90,6 +91,7 @@ def read_numbers(path: Path, dtype: NumberType) -> list[LabelPlane]:
 
 
 def write_numbers(path: Path, planes: LabelPlanes, plane_count: int, legend: Legend) -> None:
+    """Write a PNG of one plane, or a TIFF of ``plane_count``; those not given are blank."""
     first = next(iter(planes.values()))
     if path.suffix == ".png":
         write_label_png(path, first.read(Window.whole(first.shape)), legend)
@@ -131,6 +133,7 @@ def listed_legend(path: Path) -> Legend:
 
 
 def read_marker(folder: Path) -> Marker:
+    """Read and check the marker of a labels folder."""
     path = folder / MARKER
     try:
         stored = json.loads(read_text(path))
@@ -142,12 +145,14 @@ def read_marker(folder: Path) -> Marker:
 
 
 def read_legend(folder: Path, marker: Marker) -> Legend:
+    """The classes of a labels folder, in the colours that its marker gives them."""
     listed = listed_legend(folder / CLASSES).classes if (folder / CLASSES).exists() else ()
     rgb = {number: colour_of(text) for number, text in marker.colours.items()}
     return Legend(tuple(each._replace(colour=rgb.get(each.number, each.colour)) for each in listed))
 
 
 def colour_of(text: str) -> Colour:
+    """Red, green and blue of text such as ``#56b4e9``."""
     red, green, blue = bytes.fromhex(text.removeprefix("#"))
     return red, green, blue
 
@@ -166,5 +171,6 @@ def check_names(legend: Legend) -> None:
 
 
 def classes_text(legend: Legend) -> str:
+    """A classes file whose line n names label n; a number that is not used leaves a blank line."""
     names = {entry.number: " ".join(entry.name.split()) for entry in legend.classes}
     return "".join(f"{names.get(number, '')}\n" for number in range(1, max(names, default=0) + 1))

@@ -18,6 +18,7 @@ from imgfeat.annotations.studio_folder import MARKER
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.fingerprints import stamp
 from imgfeat.images import ReadOptions, find_images, name_images
+from imgfeat.images.finding import no_images_error
 from imgfeat.images.source_file import image_exists, image_stamp
 from imgfeat.labelling.collection import ImageCollection
 from imgfeat.labelling.importing import import_labels
@@ -30,8 +31,8 @@ from imgfeat.labelling.label_files import (
 )
 from imgfeat.labelling.label_store import LabelStore, MaskEntry
 from imgfeat.labelling.painting import Painting
+from imgfeat.options import AS_STATED
 
-_AS_STORED = ReadOptions()
 _MOST_DOCUMENTS_TRIED = 5
 
 
@@ -73,7 +74,7 @@ class LabelsFolder:
         classes: Path | None = None,
         background: str | None = None,
         instances: Sequence[str] = (),
-        options: ReadOptions = _AS_STORED,
+        options: ReadOptions = AS_STATED,
     ) -> None:
         is_given = labels is not None
         if labels is None:
@@ -85,7 +86,7 @@ class LabelsFolder:
         if not _is_ours(self.path):
             raise ImgfeatError(f"{self.path} is in the way of a copy of {labels}. Rename it.")
         if not find_images(images, options=options, exclude=self.path):
-            raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
+            raise no_images_error(images)
         self.originals = (
             labels if self.path != labels and find_files(images, labels, options)[1] else None
         )

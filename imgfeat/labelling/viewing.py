@@ -45,17 +45,12 @@ class DisplaySettings:
     ranges: tuple[tuple[float, float], ...]
 
 
-def middle(shape: tuple[int, int], side: int) -> Window:
-    row, col = shape[0] // 2, shape[1] // 2
-    return Window(row, col, row, col).with_margin(side // 2, shape)
-
-
 class Viewer:
     """Level n halves the image n times. Any thread may ask for tiles."""
 
     def __init__(self, collection: ImageCollection) -> None:
         self._collection = collection
-        self._kept = lru_cache(_TILES_KEPT)(self._made)
+        self._cached_tile = lru_cache(_TILES_KEPT)(self._make_tile)
         self._stored = lru_cache(_TILES_KEPT)(self._stored_level)
 
     def channels(self, image: str, plane: int | None = None) -> list[ChannelRange]:
@@ -80,7 +75,9 @@ class Viewer:
         """Of a huge image with no pyramid, only the middle, as a list would take minutes."""
         raster = self._collection.raster(place)
         is_huge = math.prod(overview(raster, longest_side).shape) > _MOST_THUMBNAIL_PIXELS
-        window = middle(raster.shape, _MIDDLE_SIDE) if is_huge else Window.whole(raster.shape)
+        window = (
+            Window.middle(raster.shape, _MIDDLE_SIDE) if is_huge else Window.whole(raster.shape)
+        )
         return self.crop(place, window, longest_side)
 
     def picture(self, place: PlaneId, display: DisplaySettings, window: Window) -> Rgb:
@@ -101,9 +98,7 @@ class Viewer:
         inside = window.intersection(Window.whole(raster.shape))
         if inside is None:
             raise ImgfeatError(f"That box lies outside {raster.name}.")
-        return thumbnail(
-            raster, longest_side, inside, Display.fitted(raster, USUALLY_SHOWN_CHANNELS)
-        )
+        return thumbnail(raster, longest_side, inside, Display.of(raster, USUALLY_SHOWN_CHANNELS))
 
     def _window(self, place: PlaneId, level: int, row: int, col: int) -> Window | None:
         side = TILE_SIDE << level
@@ -113,10 +108,10 @@ class Viewer:
     def _values(self, place: PlaneId, channels: tuple[int, ...], level: int, *at: int) -> Patch:
         # The many tiles of the fine levels are quick to make, and would crowd out the costly ones.
         count = math.prod(self._collection.raster(place).shape) / (TILE_SIDE << level) ** 2
-        make = self._kept if level and count <= _TILES_KEPT / 2 else self._made
+        make = self._cached_tile if level and count <= _TILES_KEPT / 2 else self._make_tile
         return make(place, channels, level, *at)
 
-    def _made(
+    def _make_tile(
         self, place: PlaneId, channels: tuple[int, ...], level: int, row: int, col: int
     ) -> Patch:
         window = self._window(place, level, row, col)

@@ -43,7 +43,7 @@ class Prediction(NamedTuple):
     counts: NDArray[np.int64]  # pixels by label, shape (256,)
     probabilities: NDArray[np.float32] | None  # (class, row, col), in the legend's order
     uncertainty: NDArray[np.float32] | None  # 1 minus the best class's lead over the second
-    doubt: float  # uncertainty, summed over the pixels
+    uncertainty_sum: float  # uncertainty, summed over the pixels
     novelty: float  # summed over the pixels; its mean is about 1 on the training images
     interior: NDArray[np.float32] | None = None  # 0 at an outlined object's rim, 1 at its core
 
@@ -290,13 +290,13 @@ class Model:
     def _scale(self) -> IntensityScale:
         if self.summaries:
             return IntensityScale(self.describer.scaling, self.summaries.levels)
-        return IntensityScale.estimated(self.describer.scaling)
+        return IntensityScale.from_scaling(self.describer.scaling)
 
     @cached_property
     def _looks(self) -> Looks:
         if self.summaries:
             return Looks(self.summaries.looks)
-        return Looks.estimated(self.describer.scaling, self.describer.names, self.typical)
+        return Looks.from_scaling(self.describer.scaling, self.describer.names, self.typical)
 
     @cached_property
     def _scorer(self) -> Scorer:

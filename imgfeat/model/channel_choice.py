@@ -44,7 +44,7 @@ class ChannelChoice:
         return self
 
     def __str__(self) -> str:
-        return ",".join(self._wanted or map(str, self.numbers))
+        return ",".join(self._chosen_names or map(str, self.numbers))
 
     def options(self, given: ReadOptions) -> ReadOptions:
         """With the choice, if such files cannot be opened without it."""
@@ -59,7 +59,7 @@ class ChannelChoice:
         if not (plane := origin_of(raster)):
             return raster
         names = [name.casefold() for name in plane.channel_names or ()]
-        wanted = [name.casefold() for name in self._wanted]
+        wanted = [name.casefold() for name in self._chosen_names]
         is_named = bool(wanted) and set(wanted) <= set(names)
         if plane.choice:
             if not is_named and tuple(at + 1 for at in plane.chosen) != self.numbers:
@@ -85,5 +85,5 @@ class ChannelChoice:
         return PlaneRaster(plane.unsettled, ",".join(map(str, numbers))).at(plane.plane)
 
     @property
-    def _wanted(self) -> list[str]:
+    def _chosen_names(self) -> list[str]:
         return [self.names[number - 1] for number in self.numbers] if self.names else []

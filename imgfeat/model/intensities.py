@@ -18,7 +18,7 @@ from imgfeat.images.raster import Raster
 from imgfeat.layers import Table
 
 _QUANTILES = np.array([0.001, 0.5, 0.999])
-_GLANCE_PIXELS = 1000
+_QUICK_PIXELS = 1000
 _CLOSE_PIXELS, _MOST_CLOSE_VALUES = 2**18, 2**22
 _BRIGHTER, _FAR_BRIGHTER, _DARKER, _FAR_DARKER = 3, 6, 4, 8
 _DIVIDED_8_BIT = 17  # an 8-bit image with brighter things than this is merely dark
@@ -28,10 +28,10 @@ _PLANES_CONSULTED = 0.5, 0.25, 0.75, 0.125, 0.375, 0.625, 0.875
 
 
 def scaled_sample(
-    raster: Raster, normalisation: ImageNormalisation, count: int = _GLANCE_PIXELS
+    raster: Raster, normalisation: ImageNormalisation, count: int = _QUICK_PIXELS
 ) -> Table:
     """About ``count`` pixels as the model sees them, (channel, pixel), in training deviations."""
-    windows = sample_windows(raster.shape, few=count == _GLANCE_PIXELS)
+    windows = sample_windows(raster.shape, few=count == _QUICK_PIXELS)
     return scale_pixels(sample_pixels(raster, count, windows).pixels, normalisation)
 
 
@@ -62,7 +62,7 @@ class _Range(NamedTuple):
     most: float
 
 
-class _Verdict(NamedTuple):
+class _ScaleMismatch(NamedTuple):
     is_darker: bool
     is_brighter: bool
     is_clipped: bool  # most of it lies beyond what the filters tell apart
@@ -76,7 +76,7 @@ class IntensityScale:
     levels: Table  # (image, level, channel)
 
     @classmethod
-    def estimated(cls, scaling: Scaling) -> Self:
+    def from_scaling(cls, scaling: Scaling) -> Self:
         """For a model that stores no levels, from its mean, deviation and farthest value."""
         count = 1 if scaling.is_rgb else len(scaling.channels)
         means, deviations = np.array([scaling.means[:count], scaling.deviations[:count]])
@@ -84,29 +84,29 @@ class IntensityScale:
         reach = deviations * scaling.usual_reach
         return cls(scaling, np.array([[means - reach, middle, means + reach]]))
 
-    def exposure(self, raster: Raster, normalisation: ImageNormalisation, glance: Table) -> float:
+    def exposure(self, raster: Raster, normalisation: ImageNormalisation, sample: Table) -> float:
         """The factor that an image needs: nearly always 1. One on another scale is refused.
 
-        ``glance`` is its `scaled_sample`. A plane of a stack passes if another plane does.
+        ``sample`` is its `scaled_sample`. A plane of a stack passes if another plane does.
         """
-        if not glance.size or not any(self._judge(levels_of(glance, self.scaling))):
+        if not sample.size or not any(self._compare(levels_of(sample, self.scaling))):
             return 1.0
         count = min(_CLOSE_PIXELS, _MOST_CLOSE_VALUES // raster.channel_count)
         levels = levels_of(scaled_sample(raster, normalisation, count), self.scaling)
-        verdict, middle = self._judge(levels), self._typical[1]
-        if not any(verdict):
+        mismatch, middle = self._compare(levels), self._typical[1]
+        if not any(mismatch):
             return 1.0
         is_blank = _is_blank(raster, normalisation)
-        is_lower = verdict.is_darker or bool((levels[1] <= middle).all())
+        is_lower = mismatch.is_darker or bool((levels[1] <= middle).all())
         if (is_blank and is_lower) or self._has_usual_plane(raster):
             return 1.0
         with np.errstate(divide="ignore", invalid="ignore"):
             gain = float(np.median(middle / levels[1]))
-            widening = self.scaling.typical_contrast / glance.mean(axis=0).std()
+            widening = self.scaling.typical_contrast / sample.mean(axis=0).std()
         # Faint contrast on a bright ground, as in bright field, leaves the range of the filters
         # with a mere change of exposure. That moves the level and the contrast alike.
         is_exposure = 1 / _BRIGHTER < gain <= _DARKER * 1.1 and 0.4 < widening / gain < 2.5
-        if verdict.is_clipped and is_exposure and not is_blank:
+        if mismatch.is_clipped and is_exposure and not is_blank:
             return gain
         raise ImgfeatError(self._refusal(raster.name, levels))
 
@@ -133,7 +133,7 @@ class IntensityScale:
         spans = np.quantile(tables, (0, 0.5, 1), axis=1).T.tolist()
         return [[_Range(*span) for span in channel] for channel in spans]
 
-    def _judge(self, levels: Table) -> _Verdict:
+    def _compare(self, levels: Table) -> _ScaleMismatch:
         """One channel can be too bright alone, but a dark one may be a negative control."""
         scaling, darker, brighter, clipped = self.scaling, [], [], []
         for (low, middle, high), ranges, mean, deviation in zip(
@@ -145,7 +145,7 @@ class IntensityScale:
                 brighter.append(_is_brighter(found, ranges, shift, scaling.depth))
                 clipped.append(shift > scaling.farthest)
         needed = max(len(brighter) // 8, 1)  # a spectrum has a few odd bands
-        return _Verdict(
+        return _ScaleMismatch(
             bool(darker) and all(darker), sum(brighter) >= needed, sum(clipped) >= needed
         )
 
@@ -156,8 +156,8 @@ class IntensityScale:
             return False
         for number in dict.fromkeys(int(place * count) for place in _PLANES_CONSULTED):
             normalisation = self.scaling.normalisation_for(other := plane.at(number))
-            glance = scaled_sample(other, normalisation)
-            is_usual = glance.size and not any(self._judge(levels_of(glance, self.scaling)))
+            sample = scaled_sample(other, normalisation)
+            is_usual = sample.size and not any(self._compare(levels_of(sample, self.scaling)))
             if is_usual and not _is_blank(other, normalisation):
                 return True
         return False

@@ -81,7 +81,9 @@ class Looks:
     tolerance: float = 1.0
 
     @classmethod
-    def estimated(cls, scaling: Scaling, names: Sequence[str], typical: FeatureStatistics) -> Self:
+    def from_scaling(
+        cls, scaling: Scaling, names: Sequence[str], typical: FeatureStatistics
+    ) -> Self:
         """For a model that stores none: the mean look, as far as its statistics tell."""
         table = np.full_like(look_of(np.zeros((len(scaling.channels), 1)), scaling), np.nan)
         table[0] = 0

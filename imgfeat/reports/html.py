@@ -11,6 +11,7 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from numpy.typing import NDArray
 
+from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 
 _TEMPLATES = Environment(
@@ -36,7 +37,14 @@ def run_facts(model: object, fingerprint: str, images: object) -> dict[str, obje
     return {"Model": name + fingerprint[:12], "Images": folder}
 
 
+def check_page_name(target: str | PathLike[str] | None) -> None:
+    """Refuse a name for a page that could be that of an image, a model or a table."""
+    if target is not None and Path(target).suffix.lower() not in (".html", ".htm"):
+        raise ImgfeatError(f"{target} is no name for a page. End it with .html.")
+
+
 def write_page(target: Path, template: str, **values: Any) -> None:
+    """Fill a template with values, which are escaped, and write it whole or not at all."""
     page = _TEMPLATES.get_template(template).render(values)
     with replacing(target) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")

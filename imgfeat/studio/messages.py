@@ -53,7 +53,7 @@ class TileRequest(PlaneRequest):
     col: _Position
 
 
-class _Displayed(BaseModel):
+class _DisplayFields(BaseModel):
     shown: Json[
         Annotated[list[_ChannelLevels], Field(min_length=1, max_length=MOST_SHOWN_CHANNELS)]
     ] = [(0, 0, 255)]
@@ -64,7 +64,7 @@ class _Displayed(BaseModel):
         return DisplaySettings(tuple(channel for channel, *_ in self.shown), ranges)
 
 
-class Picture(TileRequest, _Displayed):
+class Picture(TileRequest, _DisplayFields):
     pass
 
 
@@ -89,7 +89,7 @@ class BoxRequest(PlaneRequest):
         return Window(0, 0, self.height, self.width).shifted(self.y, self.x)
 
 
-class CutRequest(BoxRequest, _Displayed):
+class CutRequest(BoxRequest, _DisplayFields):
     """A line of pixels, in so many planes along Z from the first."""
 
     kind: Literal["picture", "labels", "prediction"]

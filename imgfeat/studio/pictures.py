@@ -30,6 +30,7 @@ class Viewing(Protocol):
 
 
 def picture_response(rgb: Rgb) -> Response:
+    """A PNG that the browser may keep."""
     return Response(encode_png(rgb), headers=_KEPT_BY_THE_BROWSER, media_type="image/png")
 
 

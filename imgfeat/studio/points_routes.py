@@ -15,6 +15,8 @@ from imgfeat.studio.state import class_list
 
 
 def points_application(session: PointsSession, token: str) -> ASGIApp:
+    """The page for naming check points, served under a token."""
+
     def project() -> dict[str, Any]:
         file = session.file
         return VIEW_SETTINGS | {

@@ -33,6 +33,7 @@ _REPORT_POLICY = "default-src 'none'; img-src 'self' data:; style-src 'unsafe-in
 
 
 def application(session: StudioSession, token: str) -> ASGIApp:
+    """The painting page and its requests, served under a token."""
     views, edits, pictures = _Views(session), _Edits(session), Pictures(session)
     gets: list[Callable[..., Any]] = [views.project, views.state, views.layer, views.cut]
     gets += views.model, views.figures, pictures.image, pictures.thumbnail, pictures.tile
@@ -180,7 +181,7 @@ class _Edits:
         self._edit(lambda painting: painting.without_class(asked.number))
 
     def open_model(self, asked: messages.ListedModel) -> None:
-        listed = {short_hash(path): path for path in self._session.models.listed()}
+        listed = {short_hash(path): path for path in self._session.models.paths()}
         if asked.id not in listed:
             raise ImgfeatError("That model is gone. Choose another from the list.")
         self._session.open_model(listed[asked.id])
@@ -195,4 +196,4 @@ class _Edits:
         box = asked.x, asked.y, asked.width, asked.height
         self._session.refresh()
         hits = self._session.search.find(asked.place, box)
-        return None if hits is None else state.found(self._session, asked.place, box, hits)
+        return None if hits is None else state.search_results(self._session, asked.place, box, hits)

@@ -40,6 +40,7 @@ def project(session: StudioSession) -> dict[str, Any]:
 
 
 def state(session: StudioSession) -> dict[str, Any]:
+    """All that can change while the studio runs, as JSON for the page."""
     # Counted first: a change in the meantime is then told twice, and never missed.
     count = session.changes.count
     revision, live, folder = session.editor.revision, session.retrainer.trained, session.folder
@@ -68,7 +69,7 @@ def state(session: StudioSession) -> dict[str, Any]:
         },
         "full": opened and _saved_model(session, opened, painting),
         "models": [
-            (short_hash(path), _model_name(session, path)) for path in session.models.listed()
+            (short_hash(path), _model_name(session, path)) for path in session.models.paths()
         ],
         "maps": opened and _maps(session, opened),
         "feedback": _feedback(session),
@@ -80,6 +81,7 @@ def state(session: StudioSession) -> dict[str, Any]:
 
 
 def class_list(legend: Legend) -> list[dict[str, Any]]:
+    """Each class's number, name and CSS colour."""
     return [
         {"number": n, "name": name, "colour": f"#{bytes(rgb).hex()}"}
         for n, name, rgb in legend.classes
@@ -107,7 +109,7 @@ def notices(folder: LabelsFolder) -> list[str]:
     return told
 
 
-def found(
+def search_results(
     session: StudioSession, place: PlaneId, box: tuple[int, ...], hits: list[Hit]
 ) -> dict[str, Any]:
     """A hit outside the collection has a name, and no place to open."""

@@ -104,57 +104,59 @@ def read_table(path: str | PathLike[str], columns: Columns = _DEFAULTS) -> Featu
         ``rows`` has shape (sample, feature), and ``labels`` shape (sample,).
     """
     asked = [name.lower() for name in (columns.label, columns.group) if name and not name.isdigit()]
-    sheet = read_cells(Path(path), (*_CLASS_HEADINGS, *asked))
-    ignored = _positions(sheet, columns.ignore)
-    group = _position(sheet, columns.group) if columns.group else None
-    split, roles = _stored_split(sheet, ignored)
-    free = [n for n in range(len(sheet.names)) if n not in (*ignored, group, split)]
-    label = _position(sheet, columns.label) if columns.label else _class_column(sheet, free)
-    class_names, labels, on_classes = _classes(sheet, label, columns)
+    source = read_cells(Path(path), (*_CLASS_HEADINGS, *asked))
+    ignored = _positions(source, columns.ignore)
+    group = _position(source, columns.group) if columns.group else None
+    split, roles = _stored_split(source, ignored)
+    free = [n for n in range(len(source.names)) if n not in (*ignored, group, split)]
+    label = _position(source, columns.label) if columns.label else _class_column(source, free)
+    class_names, labels, on_classes = _classes(source, label, columns)
     on_groups = []
     if group is None and roles is None:
-        taken = (label, *_positions(sheet, columns.features))
-        group = _group_column(sheet, [n for n in free if n not in taken], labels)
+        taken = (label, *_positions(source, columns.features))
+        group = _group_column(source, [n for n in free if n not in taken], labels)
         if group is not None:
-            name = sheet.names[group]
+            name = source.names[group]
             on_groups = [
                 f"Rows of one {name} stay on one side. To split them, --ignore that column."
             ]
     free = [n for n in free if n not in (label, group)]
-    features, left_out = _features(sheet, free, labels, columns)
+    features, left_out = _features(source, free, labels, columns)
     table = FeatureTable(
         np.column_stack(list(features.values())),
         labels,
         class_names,
-        tuple(sheet.names[position] or f"column {position + 1}" for position in features),
-        groups=None if group is None else _groups(sheet, group),
+        tuple(source.names[position] or f"column {position + 1}" for position in features),
+        groups=None if group is None else _groups(source, group),
         roles=roles,
-        notes=(*sheet.notes, *on_classes, *on_groups, *left_out),
+        notes=(*source.notes, *on_classes, *on_groups, *left_out),
     )
-    return _without_gaps(table, sheet, list(features), skip=columns.skip_incomplete)
+    return _without_gaps(table, source, list(features), skip=columns.skip_incomplete)
 
 
-def _position(sheet: TextTable, name: str) -> int:
-    found = [n for n, each in enumerate(sheet.names) if each == name.strip()]
+def _position(source: TextTable, name: str) -> int:
+    found = [n for n, each in enumerate(source.names) if each == name.strip()]
     found = found or [
-        n for n, each in enumerate(sheet.names) if _match_key(each) == _match_key(name)
+        n for n, each in enumerate(source.names) if _match_key(each) == _match_key(name)
     ]
     if len(found) > 1:
-        raise ImgfeatError(f"{sheet.path} has {len(found)} columns {name!r}. Give a number from 1.")
+        raise ImgfeatError(
+            f"{source.path} has {len(found)} columns {name!r}. Give a number from 1."
+        )
     if found:
         return found[0]
-    if name.isdecimal() and 1 <= int(name) <= len(sheet.names):
+    if name.isdecimal() and 1 <= int(name) <= len(source.names):
         return int(name) - 1
-    known = _list_names(sheet, range(len(sheet.names)))
-    raise ImgfeatError(f"{sheet.path} has no column {name!r}. Choose from {known}.")
+    known = _list_names(source, range(len(source.names)))
+    raise ImgfeatError(f"{source.path} has no column {name!r}. Choose from {known}.")
 
 
-def _positions(sheet: TextTable, names: Sequence[str]) -> list[int]:
+def _positions(source: TextTable, names: Sequence[str]) -> list[int]:
     """A name that is no column's may be a list with commas."""
     parts = (
-        part for name in names for part in ([name] if name in sheet.names else name.split(","))
+        part for name in names for part in ([name] if name in source.names else name.split(","))
     )
-    return [_position(sheet, part.strip()) for part in parts]
+    return [_position(source, part.strip()) for part in parts]
 
 
 def _match_key(text: str) -> str:
@@ -163,16 +165,16 @@ def _match_key(text: str) -> str:
     return "".join(filter(str.isprintable, words)).removesuffix(".")
 
 
-def _list_names(sheet: TextTable, positions: Sequence[int]) -> str:
-    titles = [sheet.title(position).removeprefix("column ") for position in positions]
+def _list_names(source: TextTable, positions: Sequence[int]) -> str:
+    titles = [source.title(position).removeprefix("column ") for position in positions]
     return ", ".join(titles if len(titles) <= 10 else [*titles[:6], "...", *titles[-3:]])
 
 
 def _encode_column(
-    sheet: TextTable, position: int, none: Sequence[str] = MISSING
+    source: TextTable, position: int, none: Sequence[str] = MISSING
 ) -> tuple[list[str], CategoryCodes]:
     """The distinct cells in natural order, and each row's place among them."""
-    text = text_of(sheet.columns[position])
+    text = text_of(source.columns[position])
     distinct = pc.unique(text)
     cells = [_tidy(cell) for cell in distinct.to_pylist()]
     names = sorted({cell for cell in cells if cell.lower() not in none}, key=_natural)
@@ -192,15 +194,15 @@ def _natural(name: str) -> tuple[str, str]:
 
 
 def _stored_split(
-    sheet: TextTable, ignored: Sequence[int]
+    source: TextTable, ignored: Sequence[int]
 ) -> tuple[int | None, NDArray[np.uint8] | None]:
-    for position, heading in enumerate(sheet.names):
+    for position, heading in enumerate(source.names):
         if heading.lower() in _SPLIT_HEADINGS and position not in ignored:
-            names, codes = _encode_column(sheet, position)
+            names, codes = _encode_column(source, position)
             roles = np.array([*(_ROLES.get(name.lower(), 0) for name in names), 0], np.uint8)[codes]
             if Role.TEST in roles and not roles.all():
                 raise ImgfeatError(
-                    f"{sheet.path}, {sheet.place(int(roles.argmin()))}, {sheet.title(position)} "
+                    f"{source.path}, {source.place(int(roles.argmin()))}, {source.title(position)} "
                     f"names no set. Write train, validation or test, or give --ignore {heading}."
                 )
             if Role.TEST in roles:
@@ -208,24 +210,25 @@ def _stored_split(
     return None, None
 
 
-def _class_column(sheet: TextTable, free: Sequence[int]) -> int:
+def _class_column(source: TextTable, free: Sequence[int]) -> int:
     """The column named like one, or else the only column of words that repeat."""
-    named = [n for n in free if sheet.names[n].lower() in _CLASS_HEADINGS]
+    named = [n for n in free if source.names[n].lower() in _CLASS_HEADINGS]
     coded = {
-        n: _encode_column(sheet, n) for n in named or [n for n in free if _repeats_words(sheet, n)]
+        n: _encode_column(source, n)
+        for n in named or [n for n in free if _repeats_words(source, n)]
     }
     # Names come before numbers where two columns say the same.
     found = sorted(coded, key=lambda n: not re.search(r"[^\W\d]", "".join(coded[n][0])))
     if found and all(_one_to_one(coded[found[0]][1], coded[other][1]) for other in found[1:]):
         return found[0]
     raise ImgfeatError(
-        f"{sheet.path} does not show which column holds the classes. "
-        f"Give --label with one of {_list_names(sheet, found or free)}."
+        f"{source.path} does not show which column holds the classes. "
+        f"Give --label with one of {_list_names(source, found or free)}."
     )
 
 
-def _repeats_words(sheet: TextTable, position: int) -> bool:
-    text = text_of(sheet.columns[position])
+def _repeats_words(source: TextTable, position: int) -> bool:
+    text = text_of(source.columns[position])
     if not 2 <= len(distinct := pc.unique(text)) <= min(len(text) // 2, MOST_CLASSES + 1):
         return False
     cells = [cell for cell in distinct.to_pylist() if cell.lower() not in MISSING]
@@ -238,18 +241,18 @@ def _one_to_one(first: CategoryCodes | Numbers, second: CategoryCodes | Numbers)
 
 
 def _classes(
-    sheet: TextTable, position: int, columns: Columns
+    source: TextTable, position: int, columns: Columns
 ) -> tuple[tuple[str, ...], CategoryCodes, list[str]]:
     """The class names, each row's class, and notes on how the labels were read."""
-    where = f"{sheet.path}, {sheet.title(position)}"
+    where = f"{source.path}, {source.title(position)}"
     none = [word for word in MISSING if word != "-"]  # a dash may be the class beside +
     if columns.unlabelled is not None:
         none.append(_tidy(columns.unlabelled).lower())
-    names, labels = _encode_column(sheet, position, none)
-    notes = [f"The classes are in {sheet.title(position)}."]
+    names, labels = _encode_column(source, position, none)
+    notes = [f"The classes are in {source.title(position)}."]
     if not columns.exact_labels:
         if columns.unlabelled is None and _has_unlabelled_mark(names, where):
-            names, labels = _encode_column(sheet, position, [*none, "-1"])
+            names, labels = _encode_column(source, position, [*none, "-1"])
             notes.append("Rows labelled -1 are unlabelled.")
         usual = _usual_spellings(names, labels, where)
         notes += [f"Read {a!r} as {b!r}." for a, b in zip(names, usual, strict=True) if a != b]
@@ -287,59 +290,59 @@ def _usual_spellings(names: Sequence[str], labels: CategoryCodes, where: str) ->
     return [usual[_match_key(name)] for name in names]
 
 
-def _group_column(sheet: TextTable, free: Sequence[int], labels: CategoryCodes) -> int | None:
+def _group_column(source: TextTable, free: Sequence[int], labels: CategoryCodes) -> int | None:
     """The coarsest column that says where rows come from, if every class can be split along it."""
     counts = {}
-    for position in (n for n in free if _GROUP_HEADING.fullmatch(sheet.names[n].strip())):
-        names, groups = _encode_column(sheet, position, [""])
+    for position in (n for n in free if _GROUP_HEADING.fullmatch(source.names[n].strip())):
+        names, groups = _encode_column(source, position, [""])
         if (groups >= 0).all() and 2 * len(names) <= len(groups):
-            pairs = np.unique(np.c_[labels, _groups(sheet, position)][labels >= 0], axis=0)
+            pairs = np.unique(np.c_[labels, _groups(source, position)][labels >= 0], axis=0)
             if len(pairs) and np.unique(pairs[:, 0], return_counts=True)[1].min() >= 2:
                 counts[position] = len(names)
     return min(counts, key=counts.__getitem__, default=None)
 
 
-def _groups(sheet: TextTable, position: int) -> CategoryCodes:
+def _groups(source: TextTable, position: int) -> CategoryCodes:
     """Names that look alike are one group: joining two groups never lets rows leak."""
-    names, groups = _encode_column(sheet, position, [""])
+    names, groups = _encode_column(source, position, [""])
     if (groups < 0).any():
         raise ImgfeatError(
-            f"{sheet.path}, {sheet.place(int(groups.argmin()))}, {sheet.title(position)} is empty. "
-            "Name the group in every row."
+            f"{source.path}, {source.place(int(groups.argmin()))}, {source.title(position)} "
+            "is empty. Name the group in every row."
         )
     _, joined = np.unique([_match_key(name) for name in names], return_inverse=True)
     return joined.take(groups)
 
 
 def _features(
-    sheet: TextTable, free: Sequence[int], labels: CategoryCodes, columns: Columns
+    source: TextTable, free: Sequence[int], labels: CategoryCodes, columns: Columns
 ) -> tuple[dict[int, Numbers], list[str]]:
     """The columns of measurements, and notes on the others."""
     if columns.features:
-        asked = _positions(sheet, columns.features)
-        found = numeric_columns(sheet, [n for n in asked if n in free], columns.decimal)
+        asked = _positions(source, columns.features)
+        found = numeric_columns(source, [n for n in asked if n in free], columns.decimal)
         if wrong := [n for n in asked if n not in found]:
             raise ImgfeatError(
-                f"{sheet.path}, {sheet.title(wrong[0])} has no numbers or is used otherwise. "
+                f"{source.path}, {source.title(wrong[0])} has no numbers or is used otherwise. "
                 "Take it out of --features."
             )
         return found, []
-    identifiers = [n for n in free if _IDENTIFIER.fullmatch(sheet.names[n])]
-    found = numeric_columns(sheet, [n for n in free if n not in identifiers], columns.decimal)
-    words = [n for n in free if n not in (*found, *identifiers) and sheet.names[n]]
-    identifiers += [n for n, values in found.items() if _counts_rows(values, sheet.names, n)]
+    identifiers = [n for n in free if _IDENTIFIER.fullmatch(source.names[n])]
+    found = numeric_columns(source, [n for n in free if n not in identifiers], columns.decimal)
+    words = [n for n in free if n not in (*found, *identifiers) and source.names[n]]
+    identifiers += [n for n, values in found.items() if _counts_rows(values, source.names, n)]
     known = labels >= 0
     copies = [n for n, values in found.items() if _one_to_one(labels[known], values[known])]
     found = {n: values for n, values in found.items() if n not in (*identifiers, *copies)}
     reasons = {"not numbers": words, "identifiers": identifiers, "the class again": copies}
     notes = [
-        f"Left out as {why}: {_list_names(sheet, those)}."
+        f"Left out as {why}: {_list_names(source, those)}."
         for why, those in reasons.items()
         if those
     ]
     if not found:
         raise ImgfeatError(
-            " ".join([f"{sheet.path} has no column of measurements.", *notes, "Give --features."])
+            " ".join([f"{source.path} has no column of measurements.", *notes, "Give --features."])
         )
     return found, notes
 
@@ -354,17 +357,17 @@ def _counts_rows(values: Numbers, names: Sequence[str], position: int) -> bool:
 
 
 def _without_gaps(
-    table: FeatureTable, sheet: TextTable, columns: list[int], *, skip: bool
+    table: FeatureTable, source: TextTable, columns: list[int], *, skip: bool
 ) -> FeatureTable:
     gaps = np.isnan(table.rows)
     is_whole = gaps.sum(axis=1) == 0
     if is_whole.all():
         return table
     row, count = int(is_whole.argmin()), int((~is_whole).sum())
-    first = f"{sheet.place(row)}, {sheet.title(columns[gaps[row].argmax()])}"
+    first = f"{source.place(row)}, {source.title(columns[gaps[row].argmax()])}"
     if skip and is_whole.any():
         return table[is_whole].with_notes(f"Skipped {count} incomplete row(s), first at {first}.")
     raise ImgfeatError(
-        f"{sheet.path}, {first} has no finite number ({count} of {len(gaps)} rows have gaps). "
+        f"{source.path}, {first} has no finite number ({count} of {len(gaps)} rows have gaps). "
         "Fill them, --ignore the column, or give --skip-incomplete."
     )

@@ -41,7 +41,7 @@ def text_of(column: Any) -> Any:
 
 
 def numeric_columns(
-    sheet: TextTable, wanted: Sequence[int], decimal: Decimal | None
+    source: TextTable, wanted: Sequence[int], decimal: Decimal | None
 ) -> dict[int, Numbers]:
     """Those of the wanted columns that hold numbers.
 
@@ -50,11 +50,11 @@ def numeric_columns(
     """
     found: dict[int, Numbers | _Readings] = {}
     for position in wanted:
-        column = sheet.columns[position]
+        column = source.columns[position]
         if pa.types.is_primitive(column.type) and not pa.types.is_temporal(column.type):
             if not np.isnan(values := _floats(column)).all():
                 found[position] = values
-        elif (readings := _Readings(sheet, position)).is_numeric():
+        elif (readings := _Readings(source, position)).is_numeric():
             found[position] = readings
     shown = {mark for each in found.values() if isinstance(each, _Readings) for mark in each.shown}
     return {
@@ -82,9 +82,9 @@ def _read_with(cells: Any, mark: str, group: str) -> Numbers:
 class _Readings:
     """One column of text, read both ways. Each distinct cell is read once."""
 
-    def __init__(self, sheet: TextTable, position: int) -> None:
-        self._sheet, self._position = sheet, position
-        text = text_of(sheet.columns[position])
+    def __init__(self, source: TextTable, position: int) -> None:
+        self._source, self._position = source, position
+        text = text_of(source.columns[position])
         self._cells = cells = pc.unique(text)
         self._which = pc.index_in(text, cells).to_numpy(zero_copy_only=False)
         if not _matches(cells, r"^-?[\d.,]*$").all():
@@ -109,7 +109,7 @@ class _Readings:
         filled = (is_number | is_text)[self._which].sum()
         if is_quantity[self._which].sum() < _SHARE_OF_NUMBERS * filled:
             return False
-        name = self._sheet.names[self._position] or self._position + 1
+        name = self._source.names[self._position] or self._position + 1
         raise self._error(
             is_text,
             f"is not a usable number. Correct it, or leave the column out with --ignore '{name}'.",
@@ -119,7 +119,7 @@ class _Readings:
         point, comma = self._by.values()
         is_unsure = self._fits[0] & self._fits[1] & (point != comma)
         marks = {decimal} if decimal else self.shown or shown_in_table
-        if not marks and self._sheet.delimiter != ";" and not _matches(self._cells, ",").any():
+        if not marks and self._source.delimiter != ";" and not _matches(self._cells, ",").any():
             marks = {"point"}
         if is_unsure.any() and len(marks) != 1:
             raise self._error(
@@ -132,8 +132,9 @@ class _Readings:
         return values
 
     def _error(self, is_wrong: NDArray[np.bool_], complaint: str) -> ImgfeatError:
-        sheet, row = self._sheet, int(is_wrong[self._which].argmax())
+        source, row = self._source, int(is_wrong[self._which].argmax())
         cell = self._cells[self._which[row]].as_py()[:40]
         return ImgfeatError(
-            f"{sheet.path}, {sheet.place(row)}, {sheet.title(self._position)}: {cell!r} {complaint}"
+            f"{source.path}, {source.place(row)}, {source.title(self._position)}: "
+            f"{cell!r} {complaint}"
         )

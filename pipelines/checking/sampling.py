@@ -16,7 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.files.paths import relative_path
 from imgfeat.images import open_image
+from imgfeat.images.geometry import plane_position
 from imgfeat.model import Model, ModelInput, as_model
 from imgfeat.options import ReadOptions, split_options
 from imgfeat.pipelines.checking.estimators import allocate
@@ -132,7 +134,7 @@ def sample_points(
     quotas = allocate(pixels, points).tolist()
     design = SamplingDesign(
         strata=tuple(map(Stratum, classes, pixels.tolist(), quotas)),
-        folder=_way_to(folder, output),
+        folder=relative_path(folder.resolve(), output.resolve().parent),
         images=len(names) - len(failures),
         is_masked=masks is not None,
         reading=reading,
@@ -221,11 +223,6 @@ def _earlier_sample(output: Path) -> PointsFile | None:
         ) from None
 
 
-def _way_to(folder: Path, output: Path) -> str:
-    home, folder = output.resolve().parent, folder.resolve()
-    return Path(os.path.relpath(folder, home) if home.drive == folder.drive else folder).as_posix()
-
-
 def _write_sample(
     output: Path,
     design: SamplingDesign,
@@ -249,7 +246,7 @@ def _write_sample(
         points.append(point._replace(number=len(points) + 1, answer=old.answer if old else ""))
         cells = remarks[old.number] if old else {}
         if stack := stacks[point.image]:
-            position = map(int, np.unravel_index(point.plane, tuple(stack.values())))
-            cells |= dict(zip(map(str.lower, stack), position, strict=True), plane=point.plane)
+            position = plane_position(stack, point.plane)
+            cells |= {axis.lower(): at for axis, at in position.items()} | {"plane": point.plane}
         further.append(cells)
     write_points(output, design, points, further)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from imgfeat.errors import ImgfeatError
 from imgfeat.pipelines.checking.estimators import ErrorMatrix
 from imgfeat.pipelines.checking.points import OTHER, SKIP, PointsFile, read_points
-from imgfeat.reports.html import write_page
+from imgfeat.reports.html import check_page_name, write_page
 from imgfeat.reports.text import count_noun, text_table
 from imgfeat.version import __version__
 
@@ -152,8 +152,7 @@ def score_points(
     PointScores
         Shares, precisions, recalls and the accuracy, in percent, with 95% intervals.
     """
-    if html is not None and Path(html).suffix.lower() not in (".html", ".htm"):
-        raise ImgfeatError(f"{html} is no name for a page. End it with .html.")
+    check_page_name(html)
     file = read_points(Path(points))
     names, answers = file.legend.names, {point.answer for point in file.points}
     names += (OTHER,) * (OTHER in answers and OTHER not in names)

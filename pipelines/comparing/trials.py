@@ -77,6 +77,7 @@ def trial(
 
 
 def fit_layers(extractor: Extractor, split: TableSplit) -> Layers:
+    """Fit an extractor to a split's learn rows and any further ones, and give its layers."""
     rows, labels = split.learn, split.learn_labels
     if split.extra:
         rows, labels = np.vstack([rows, split.extra[0]]), np.append(labels, split.extra[1])
@@ -87,6 +88,7 @@ def fit_layers(extractor: Extractor, split: TableSplit) -> Layers:
 def score_split(
     layers: Layers, split: TableSplit, classifiers: Mapping[str, Classifier]
 ) -> TrialResult:
+    """Fit each classifier to the extracted learn rows, and score it on the test rows."""
     learn, test = map_rows(layers, split.learn), map_rows(layers, split.test)
     counts = np.bincount(split.test_labels, minlength=split.learn_labels.max() + 1)
     by_class: dict[str, Table] = {}

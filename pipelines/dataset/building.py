@@ -38,7 +38,7 @@ from imgfeat.pipelines.splitting.counting import count_labels
 from imgfeat.pipelines.splitting.notes import describe_split, notes_on
 from imgfeat.pipelines.splitting.sampling import nothing_labelled
 
-_AS_STATED = vars(ReadOptions())
+_READING_DEFAULTS = vars(ReadOptions())
 _MOST_SAMPLED_IMAGES = 64
 _SAMPLES_PER_CLASS, _SAMPLES_PER_IMAGE = 20_000, (50, 2_000)
 
@@ -131,7 +131,9 @@ def build_dataset(
         "group": group,
         "instances": [instances] if isinstance(instances, str) else instances or None,
     }
-    asked |= {name: value for name, value in vars(reading).items() if value != _AS_STATED[name]}
+    asked |= {
+        name: value for name, value in vars(reading).items() if value != _READING_DEFAULTS[name]
+    }
     with staging.open(), Execution(**vars(running)) as execution:
         last = read_manifest(staging.target) if is_dataset(staging.target) and not fresh else None
         settings = _settings(asked, last, staging.target)
@@ -142,7 +144,7 @@ def build_dataset(
         else:
             meaning |= {"names": classes, "channel_axis": channel_axis, "options": reading}
             # The TIFFs state their axes, and hold only the chosen channels.
-            as_written = _AS_STATED | {"pixel_size": settings.reading.pixel_size}
+            as_written = _READING_DEFAULTS | {"pixel_size": settings.reading.pixel_size}
             settings = settings.model_copy(update={"copies": True, **as_written})
             labelled = labelled_arrays(images, labels, **meaning)
             labelled = as_files(labelled, staging.scratch, settings.reading)
@@ -155,7 +157,7 @@ def build_dataset(
 
 def _settings(asked: dict[str, Any], last: DatasetManifest | None, folder: Path) -> Settings:
     asked = {name: value for name, value in asked.items() if value is not None}
-    start = _AS_STATED | (last.settings if last else Settings()).model_dump()
+    start = _READING_DEFAULTS | (last.settings if last else Settings()).model_dump()
     for name in ("split", "group", "seed") if last else ():
         if asked.get(name, start[name]) != start[name]:
             how = f"without --{name}" if start[name] is None else f"with --{name} {start[name]}"

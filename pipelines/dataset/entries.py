@@ -25,8 +25,9 @@ from imgfeat.images import (
     write_label_png,
     write_label_tiles,
 )
+from imgfeat.images.label_pictures import MiniaturePart, miniature, piece_of, tint_labels
 from imgfeat.images.raster import Raster
-from imgfeat.images.thumbnails import PICTURE_SIDE, MiniaturePart, miniature, piece_of, tint_labels
+from imgfeat.images.thumbnails import PICTURE_SIDE
 from imgfeat.legend import Labels, Legend
 from imgfeat.pipelines.dataset.arrays import write_tiled_tiff
 from imgfeat.pipelines.dataset.folder import link_or_copy

@@ -46,7 +46,7 @@ _MOST_SHAPE_PIXELS = 2**27  # coco and yolo take an image whole
 _MOST_NAME_LETTERS = 60
 
 
-class Exported(NamedTuple):
+class ExportOutcome(NamedTuple):
     """How an export ended."""
 
     folder: Path
@@ -73,7 +73,7 @@ def export_dataset(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
-) -> Exported:
+) -> ExportOutcome:
     """Write a dataset's images and labels for other tools, in the sets train, val and test.
 
     Parameters
@@ -92,7 +92,7 @@ def export_dataset(
 
     Returns
     -------
-    Exported
+    ExportOutcome
         The number of files in each set, and the images that were refused.
     """
     if format not in get_args(ExportFormat):
@@ -131,7 +131,7 @@ def export_dataset(
             "A smaller --size keeps more."
         )
     by_set = {name: files[name] for name in FOLDER_NAMES.values()}
-    return Exported(target, by_set, tuple(notes), tuple(failures))
+    return ExportOutcome(target, by_set, tuple(notes), tuple(failures))
 
 
 @dataclass(frozen=True)

@@ -172,6 +172,7 @@ class DatasetManifest(_ManifestRecord):
 
 
 def read_manifest(folder: Path) -> DatasetManifest:
+    """Read and check a dataset's manifest, of any version up to the present one."""
     if not is_dataset(folder):
         raise ImgfeatError(
             f"{folder} is not a dataset: it has no imgfeat {DATASET_MANIFEST}. "

@@ -68,6 +68,7 @@ class Dataset:
 
 
 def stored_split(folder: Path, entry: DatasetEntry, example: Example) -> ImageSplit:
+    """An image's sets as its mask in the dataset fixes them."""
     return ImageSplit(example, entry.counts, StoredMask(folder / entry.split.path, entry.shape).at)
 
 

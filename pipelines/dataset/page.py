@@ -33,6 +33,7 @@ def counts_table(manifest: DatasetManifest) -> str:
 def write_dataset_page(
     folder: Path, manifest: DatasetManifest, name: str, description: str, notes: Sequence[str]
 ) -> None:
+    """Write the page of class counts and previews into a dataset's folder."""
     groups = {"Images": manifest.images}
     if manifest.unit == "images":
         groups = {

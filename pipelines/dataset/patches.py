@@ -70,6 +70,7 @@ class SetWindow:
 
 
 def check_patch_size(size: int | None) -> None:
+    """Refuse a patch side that is out of range; None stands for whole images."""
     if size is not None and not _PATCH_SIDES[0] <= size <= _PATCH_SIDES[1]:
         raise ImgfeatError(
             f"The patch size is {size}. Give {_PATCH_SIDES[0]} to {_PATCH_SIDES[1]}."

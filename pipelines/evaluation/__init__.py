@@ -14,8 +14,9 @@ from imgfeat.annotations import Example, LabelledImages, labelled_arrays, load_l
 from imgfeat.describing import TILE_SIDE
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images import resampled, thumbnail
+from imgfeat.images.label_pictures import MiniaturePart, miniature, piece_of
 from imgfeat.images.raster import Raster
-from imgfeat.images.thumbnails import PICTURE_SIDE, MiniaturePart, miniature, piece_of
+from imgfeat.images.thumbnails import PICTURE_SIDE
 from imgfeat.legend import Labels, Legend
 from imgfeat.model import Model, as_model
 from imgfeat.model.prepared import working_scale
@@ -24,7 +25,7 @@ from imgfeat.pipelines.evaluation.report import Evaluation, IllustratedImage, Im
 from imgfeat.pipelines.scheduling import Execution, Progress, task
 from imgfeat.pipelines.segmenting.tiling import check_tiling
 from imgfeat.regions.duplicates import is_among
-from imgfeat.reports.html import run_facts
+from imgfeat.reports.html import check_page_name, run_facts
 from imgfeat.scores import confusion
 from imgfeat.windows import Window, tiles
 
@@ -116,8 +117,7 @@ def evaluate(
         Its ``scores`` and ``object_scores`` are shares from 0 to 1. An image that cannot be read
         is among its ``failures``.
     """
-    if html is not None and Path(html).suffix.lower() not in (".html", ".htm"):
-        raise ImgfeatError(f"{html} is no name for a page. End it with .html.")
+    check_page_name(html)
     reading, running = split_options(shared)
     check_tiling(None, scale)
     given, model = model, as_model(model, device, gain, favour)

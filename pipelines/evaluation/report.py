@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from imgfeat.errors import Failure
 from imgfeat.images import overlay
-from imgfeat.images.thumbnails import tint_labels
+from imgfeat.images.label_pictures import tint_labels
 from imgfeat.legend import LabelClass, Labels, Legend
 from imgfeat.objects.matching import ObjectCounts
 from imgfeat.reports.text import text_table

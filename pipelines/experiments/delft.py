@@ -105,6 +105,7 @@ def _figure_60(
 
 
 def dutch_photographs(part: Part) -> None:
+    """The thesis's Delft experiment, on photographs of Dutch towns."""
     labelled = photographs.delft()
     pixels = _pixels(part, labelled)
     known = pixels.classes >= 0
@@ -123,6 +124,7 @@ def dutch_photographs(part: Part) -> None:
 
 
 def scenes(part: Part) -> None:
+    """The same experiment on the Stanford Background scenes."""
     folder = scenes_folder(part.data)
     learn, test = (
         load_labelled(

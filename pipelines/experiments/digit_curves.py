@@ -52,6 +52,7 @@ def _curve(part: Part, cells: GridCells, x: str) -> None:
 
 
 def dimension(part: Part) -> None:
+    """Test error against the number of extracted features."""
     splits, tasks = splits_of(digit_sets(part, *_REPEATS)), _Tasks()
     for count in part.pick((1, 2, 3, 5, 9), tuple(range(1, 10))):
         methods = _four_methods(part, count) | {"linear diabolo": _network(part, count, [], [])}
@@ -77,6 +78,7 @@ def dimension(part: Part) -> None:
 
 
 def neurons(part: Part) -> None:
+    """Test error against the widths of the hidden layers."""
     splits, panels, gains = splits_of(digit_sets(part, *_REPEATS)), {}, {}
     for count in 5, 2:
         tasks = _Tasks()
@@ -94,6 +96,7 @@ def neurons(part: Part) -> None:
 
 
 def class_size(part: Part) -> None:
+    """Test error against the number of learn digits in each class."""
     sets, tasks = digit_sets(part, *_REPEATS), _Tasks()
     for size in part.pick((5, 15, 50, 150), (5, 10, 15, 25, 50, 100, 150)):
         splits = splits_of(sets, size)
@@ -112,6 +115,7 @@ def class_size(part: Part) -> None:
 
 
 def copies(part: Part) -> None:
+    """Test error with and without distorted copies of the learn digits."""
     sets, tasks, shown = digit_sets(part, *_REPEATS), {}, {}
     for size in part.pick((5, 20, 100), (5, 10, 20, 50, 100)):
         for count, ending in (0, ""), (_COPIES, " with copies"):
@@ -139,6 +143,7 @@ def copies(part: Part) -> None:
 
 
 def reconstruction(part: Part) -> None:
+    """The effect of the width of the layer that reconstructs the input."""
     splits, tasks = splits_of(digit_sets(part, *_REPEATS)), {}
     factors = part.pick((1, 4, 16), (1, 2, 4, 8, 16))
     for count in part.pick((2, 3, 5), (1, 2, 3, 5)):
@@ -163,6 +168,7 @@ def reconstruction(part: Part) -> None:
 
 
 def targets(part: Part) -> None:
+    """Test error for each way of choosing the diabolo's targets."""
     splits = splits_of(digit_sets(part, *_REPEATS))
     kinds = "means", "J1", "J2", "J3", "k-means", "k-centres", "random"
     tasks = {k: repeat_trials(_network(part, 5, [8], [8], targets=k), splits) for k in kinds}

@@ -76,6 +76,7 @@ def digit_sets(part: Part, usual: int, full: int) -> dict[int, Digits]:
 def splits_of(
     sets: dict[int, Digits], most_per_class: int | None = None, copies: int = 0
 ) -> dict[int, TableSplit]:
+    """Each seed's split, perhaps with fewer learn digits, or with distorted copies of them."""
     return {
         seed: (digits.fewer(most_per_class) if most_per_class else digits).split(copies)
         for seed, digits in sets.items()

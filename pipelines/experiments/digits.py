@@ -37,6 +37,7 @@ def _start_claims(part: Part, units: str, cells: Mapping[str, Measurement]) -> N
 
 
 def starts(part: Part) -> None:
+    """Test error for each way of setting the first weights."""
     splits = splits_of(digit_sets(part, 5, 23))
     tasks = {
         (name, units): repeat_trials(part.diabolo(5, [75], [50], standardise=scale, **how), splits)
@@ -69,6 +70,7 @@ def _recipe_trial(digits: Digits, noise: float, steps: int) -> TrialResult:
 
 
 def best_recipe(part: Part) -> None:
+    """Test error of the recipe whose input noise is chosen on validation digits."""
     sets, steps = digit_sets(part, 10, 10), part.steps(3000)
     inner = [
         Digits.of(each.images.learn, each.images.learn_labels, _VALIDATION_SHARE, seed)

@@ -35,11 +35,13 @@ class _Problem(NamedTuple):
 
 
 def normal_classes(means: object, deviations: object) -> Draw:
+    """A function that draws points of shape (class, count, 2) from normal classes in the plane."""
     centres, sizes = np.array(means, float)[:, None], np.reshape(np.array(deviations), (-1, 1, 2))
     return lambda count, rng: centres + sizes * rng.standard_normal((len(centres), count, 2))
 
 
 def bananas(count: int, rng: np.random.Generator) -> Table:
+    """Points of two interlocking arcs, shape (class, count, 2)."""
     angles = np.pi / 8 * (rng.uniform(0, 10, (2, count)) + np.array([[1], [-7]]))
     arcs = 5 * np.stack([np.sin(angles), np.cos(angles)], axis=-1)
     arcs[1] -= 3.75
@@ -48,6 +50,7 @@ def bananas(count: int, rng: np.random.Generator) -> Table:
 
 
 def on_circle(classes: int) -> Draw:
+    """Round normal classes, 45 degrees apart on a circle."""
     angles = np.radians(22.5 + 45 * np.arange(classes))
     return normal_classes(5 * np.column_stack([np.cos(angles), np.sin(angles)]), (0.6, 0.6))
 

@@ -39,6 +39,7 @@ def table_named(name: str, data: Path | None) -> FeatureTable:
 
 
 def scenes_folder(data: Path | None) -> Path:
+    """The folder of the Stanford Background scenes in ``data``; an error says where to get them."""
     classes = _locate(data, "tasks/scenes/classes.txt", "scenes/classes.txt", "classes.txt")
     if classes is None:
         raise MissingData(

@@ -9,6 +9,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.files.fingerprints import identity
 from imgfeat.files.own_folders import claims_in
 from imgfeat.images import ReadOptions, name_images
+from imgfeat.images.finding import no_images_error
 from imgfeat.images.source_file import SourceFile, image_stamp
 
 
@@ -24,7 +25,7 @@ def find_inputs(
         if (real := other.parent.resolve() / other.name).is_relative_to(real_images):
             paths.pop(real.relative_to(real_images).as_posix(), None)
     if not paths:
-        raise ImgfeatError(f"{images} holds no images. Give PNG, JPEG, TIFF or OME-Zarr files.")
+        raise no_images_error(images)
     return [
         SourceFile(name, path, options, image_stamp(path, options)) for name, path in paths.items()
     ]

@@ -3,11 +3,11 @@
 import os
 import shutil
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from imgfeat.files.fingerprints import crc_stamp, stamp
+from imgfeat.files.paths import relative_path
 from imgfeat.images.source_file import SourceFile
 from imgfeat.pipelines.folders.journal import JournalRecord, JournalSource
 
@@ -32,10 +32,8 @@ class OutputFolder:
         return JournalSource(real, relative, file.stamp, file.content)
 
     def _find_places(self, folder: str) -> tuple[str, str]:
-        real = relative = Path(folder).resolve()
-        with suppress(ValueError):  # another Windows drive
-            relative = Path(os.path.relpath(real, self.path.resolve()))
-        return real.as_posix(), relative.as_posix()
+        real = Path(folder).resolve()
+        return real.as_posix(), relative_path(real, self.path.resolve())
 
     def is_same_image(self, file: SourceFile, record: JournalRecord) -> bool:
         """In the same place, if perhaps edited; or the same content, if perhaps moved."""

@@ -78,6 +78,7 @@ def first_results(
 
 
 def sample_middle_plane(image: ImageFile, *_: object) -> list[PixelSample]:
+    """A `FileFunction` that gives one sample of an image's pixels."""
     return [sample_pixels(in_memory(image.planes[len(image.planes) // 2]))]
 
 
@@ -167,6 +168,7 @@ def _attempt(
 
 
 def explain_error(file: SourceFile, error: Exception) -> str:
+    """The message for a file that failed. A full disk is raised instead, which ends the run."""
     if isinstance(error, MemoryError):
         return f"{file.path} ran out of memory. Use fewer --workers."
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):  # no file would fare better

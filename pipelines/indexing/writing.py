@@ -21,7 +21,7 @@ from imgfeat.index.fitting import bank_name_for
 from imgfeat.index.manifest import GENERATION, IndexManifest
 from imgfeat.index.source_files import Changes, is_gone
 from imgfeat.index.store import RegionRows, Store
-from imgfeat.model import Model, load
+from imgfeat.model import Model, as_model
 from imgfeat.pipelines.folders.runner import process_files
 from imgfeat.pipelines.indexing import describing
 from imgfeat.pipelines.indexing.describing import FileDone, RegionBatch
@@ -34,6 +34,7 @@ FEW_FILES, OUTGROWN = 16, 8
 
 
 def own_model(folder: Path, manifest: IndexManifest) -> Path | None:
+    """The index's copy of its model, if it has one."""
     return folder / manifest.generation / MODEL if manifest.model else None
 
 
@@ -41,7 +42,9 @@ def check_same(
     folder: Path, manifest: IndexManifest, model: Model | Path | str | None, bank: str | None
 ) -> None:
     """Vectors of two models or two banks cannot be compared."""
-    given, own = (_as_model(each) for each in (model, model and own_model(folder, manifest)))
+    given, own = (
+        as_model(each) if each else None for each in (model, model and own_model(folder, manifest))
+    )
     if given and not (own and own.fingerprint == given.fingerprint):
         made, option, value = "another model" if own else "no model", "--model", "MODEL"
     elif bank and bank != manifest.bank:
@@ -54,10 +57,6 @@ def check_same(
     )
 
 
-def _as_model(model: Model | Path | str | None) -> Model | None:
-    return model if model is None or isinstance(model, Model) else load(model)
-
-
 def begin_generation(
     folder: Path,
     manifest: IndexManifest,
@@ -68,7 +67,7 @@ def begin_generation(
     execution: Execution,
 ) -> IndexManifest:
     """A new descriptor and empty tables, which count for nothing until the manifest is saved."""
-    model = _as_model(model)
+    model = as_model(model) if model else None
     bank = bank or bank_name_for(model)
     descriptor = describing.fit(files, model, bank, device, execution)
     generation = f"data-{os.urandom(6).hex()}"
@@ -81,6 +80,7 @@ def begin_generation(
 
 
 def drop_other_generations(folder: Path, manifest: IndexManifest) -> None:
+    """Delete the tables of earlier or unfinished rebuilds."""
     for path in folder.iterdir():
         if GENERATION.fullmatch(path.name) and path.name != manifest.generation:
             shutil.rmtree(path, ignore_errors=True)  # Windows keeps what a reader has open

@@ -72,6 +72,7 @@ class SizeChart(NamedTuple):
 
 
 def size_charts(findings: Iterable[ObjectFindings], legend: Legend) -> list[SizeChart]:
+    """A histogram of the objects' sizes for each class and unit, over all images."""
     groups: dict[tuple[int, str], list[ClassObjects]] = defaultdict(list)
     for found in findings:
         for each in found.classes:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.images import Display, Geometry, overlay
+from imgfeat.images.geometry import plane_position
 from imgfeat.images.planes import PlaneRaster, in_memory
 from imgfeat.images.raster import Raster
 from imgfeat.model import Model
@@ -81,7 +82,7 @@ class ImageObjects:
         lengths, write_row = np.zeros(256), None
         with ExitStack() as files:
             for volume in self.volumes:
-                position = [self._position(volume.planes[0])[axis] for axis in axes]
+                position = [plane_position(stack, volume.planes[0])[axis] for axis in axes]
                 for piece in self._measure(volume, planes, options):
                     numbers = piece.pop("object") + volume.earlier
                     if write_row is None:
@@ -93,7 +94,7 @@ class ImageObjects:
             turn = planes[0].stored.orientation if isinstance(planes[0], PlaneRaster) else 1
             writer = files.enter_context(writing_outlines(outlines, legend, self._geometry, turn))
             for plane, (volume, at) in enumerate(self._by_plane()):
-                writer.add(volume.objects, at, self._position(plane), volume.earlier)
+                writer.add(volume.objects, at, plane_position(stack, plane), volume.earlier)
         return self._findings(lengths if options.skeleton else None)
 
     def number_tiles(self) -> Iterator[OutputTile]:
@@ -107,7 +108,7 @@ class ImageObjects:
     def overlay_tiles(self, planes: Sequence[Raster]) -> Iterator[OutputTile]:
         """The image tinted with its classes, and with a line around each object."""
         for raster, (volume, at) in zip(map(in_memory, planes), self._by_plane(), strict=True):
-            display = Display.fitted(raster)
+            display = Display.of(raster)
             for window in tiles(raster.shape, _DRAWN_SIDE):
                 box = (slice(at, at + 1), *window.slices)
                 outer, inner = with_margin(box, (0, 1, 1), volume.maps.shape)
@@ -140,11 +141,6 @@ class ImageObjects:
         """For each plane of the image: its volume, and its place in that."""
         places = {n: (each, at) for each in self.volumes for at, n in enumerate(each.planes)}
         return [places[plane] for plane in range(len(places))]
-
-    def _position(self, plane: int) -> dict[str, int]:
-        stack = self._geometry.stack
-        place = np.unravel_index(plane, tuple(stack.values())) if stack else ()
-        return dict(zip(stack, map(int, place), strict=True))
 
     def _findings(self, lengths: NDArray[np.float64] | None) -> ObjectFindings:
         first = self.volumes[0]

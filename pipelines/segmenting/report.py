@@ -28,7 +28,7 @@ from imgfeat.reports.html import inline_picture, write_page
 from imgfeat.windows import Window
 
 REPORT = "report.html"
-_ON_THE_SHEET = 12
+_GALLERY_IMAGES = 12
 _RANKED = 4
 _OBJECTS_ACROSS, _WIDEST_PART = 16, 2048
 _FAILURES_LISTED, _IMAGES_LISTED = 100, 1000
@@ -61,14 +61,16 @@ def write_report(
         measure: heapq.nlargest(_RANKED, with_data, attrgetter(f"found.{measure}"))
         for measure in ("uncertainty", "novelty")
     }
-    places = np.linspace(0, len(rows) - 1, min(len(rows), _ON_THE_SHEET))
-    sheet = [rows[round(place)] for place in places]
-    names = {row.name for row in (*sheet, *ranked["uncertainty"], *ranked["novelty"])}
+    places = np.linspace(0, len(rows) - 1, min(len(rows), _GALLERY_IMAGES))
+    gallery = [rows[round(place)] for place in places]
+    names = {row.name for row in (*gallery, *ranked["uncertainty"], *ranked["novelty"])}
     shown = [file for file in run.files if file.name in names]
     tasks = (task(_picture, file, run.record(file.name), outcome.out, legend) for file in shown)
-    counted = {row.name for row in sheet if row.found.objects}
+    counted = {row.name for row in gallery if row.found.objects}
     with_objects = [file for file in run.files if file.name in counted]
-    outlines = (task(_outlined, file, run.record(file.name), outcome.out) for file in with_objects)
+    outlines = (
+        task(_outline_picture, file, run.record(file.name), outcome.out) for file in with_objects
+    )
     write_page(
         outcome.out / REPORT,
         "segment_report.html",
@@ -81,7 +83,7 @@ def write_report(
         charts=size_charts((row.found.objects for row in rows if row.found.objects), legend),
         outlined=list(zip(with_objects, execution.stream(outlines), strict=True)),
         names=dict(zip(legend.numbers, legend.names, strict=True)),
-        sheet=sheet,
+        gallery=gallery,
         ranked=ranked,
         pictures=dict(zip((file.name for file in shown), execution.stream(tasks), strict=True)),
     )
@@ -106,20 +108,19 @@ def _picture(file: SourceFile, record: JournalRecord, out: Path, legend: Legend)
         return None
 
 
-def _outlined(file: SourceFile, record: JournalRecord, out: Path) -> str | None:
+def _outline_picture(file: SourceFile, record: JournalRecord, out: Path) -> str | None:
     """The middle of an image, large enough for its outlines to be told apart."""
     from imgfeat.objects.outlines import draw_outlines
 
     try:
         (path,) = (path for path in record.outputs if path.startswith("instances/"))
         image = open_image(file.path, file.options)
-        plane, (row, col) = shown_plane(image), (side // 2 for side in image.shape)
-        middle = Window(row, col, row, col).with_margin(_WIDEST_PART // 2, image.shape)
+        plane = shown_plane(image)
+        middle = Window.middle(image.shape, _WIDEST_PART)
         numbers = open_mask(out / path).planes[plane].read(middle)
         areas = np.unique(numbers[numbers > 0], return_counts=True)[1]
         side = np.sqrt(np.median(areas)) * _OBJECTS_ACROSS if len(areas) else _WIDEST_PART
-        reach = int(np.clip(side, PICTURE_SIDE, _WIDEST_PART)) // 2
-        part = Window(row, col, row, col).with_margin(reach, image.shape)
+        part = Window.middle(image.shape, int(np.clip(side, PICTURE_SIDE, _WIDEST_PART)))
         rgb = thumbnail(image.planes[plane], PICTURE_SIDE, part)
     except ImgfeatError:
         return None

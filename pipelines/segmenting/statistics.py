@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imgfeat.images import ImageFile, as_raster, overlay, thumbnail
+from imgfeat.images.label_pictures import resize_labels
 from imgfeat.images.raster import Raster
-from imgfeat.images.thumbnails import resize_labels
 from imgfeat.legend import Labels, Legend
 from imgfeat.pipelines.segmenting.tiles import TileResult
 from imgfeat.reports.html import inline_picture
@@ -39,7 +39,7 @@ class StatisticsAccumulator:
         self._image = image
         self._numbers = list(legend.numbers)
         self._counts = np.zeros((len(image.planes), len(legend.classes)), np.int64)
-        self._doubt = self._novelty = self._judged = 0.0
+        self._uncertainty_sum = self._novelty = self._novelty_pixels = 0.0
         self._step = 0
         if math.prod(image.shape) > _MOST_PIXELS_READ_TWICE:
             self._step = max(image.shape) // (2 * PICTURE_SIDE)
@@ -49,9 +49,9 @@ class StatisticsAccumulator:
         return self._step if plane == shown_plane(self._image) else 0
 
     def add(self, plane: int, piece: TileResult) -> None:
-        self._doubt += piece.doubt
+        self._uncertainty_sum += piece.uncertainty_sum
         self._novelty += piece.novelty
-        self._judged += piece.judged
+        self._novelty_pixels += piece.novelty_pixels
         if piece.counts is not None:
             self._counts[plane] += piece.counts[self._numbers]
         if piece.preview is not None:
@@ -66,8 +66,8 @@ class StatisticsAccumulator:
             image.georeference is not None,
             round(scale, 4),
             self._counts.tolist(),
-            round(self._doubt / pixels, 4) if pixels else None,
-            round(self._novelty / self._judged, 3) if pixels else None,
+            round(self._uncertainty_sum / pixels, 4) if pixels else None,
+            round(self._novelty / self._novelty_pixels, 3) if pixels else None,
             inline_picture(thumbnail(as_raster(self._rgb), PICTURE_SIDE)) if self._step else None,
             image.geometry.spacing.get("Z") if "Z" in image.stack else None,
             objects,
@@ -75,6 +75,7 @@ class StatisticsAccumulator:
 
 
 def shown_plane(image: ImageFile) -> int:
+    """The plane that the report shows: the middle one, as the ends of a stack are often empty."""
     return len(image.planes) // 2
 
 

@@ -66,6 +66,7 @@ def _further_cells(record: JournalRecord, legend: Legend) -> dict[str, Any]:
 
 
 def labels_path(record: JournalRecord) -> str:
+    """An image's label map, relative to the output folder."""
     return next(path for path in record.outputs if path.startswith("labels/"))
 
 

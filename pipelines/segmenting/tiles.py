@@ -49,19 +49,18 @@ class TileResult(NamedTuple):
     window: Window
     arrays: dict[str, NDArray[Any]]  # by product
     counts: NDArray[np.int64] | None = None  # by label, once the labels are final
-    doubt: float = 0.0
+    uncertainty_sum: float = 0.0
     novelty: float = 0.0
-    judged: int = 0  # the pixels that novelty is summed over
+    novelty_pixels: int = 0  # the pixels that novelty is summed over
     preview: NDArray[np.uint8] | None = None
 
 
 def prepare_plane(
     recipe: PlaneOptions, raster: Raster, mask: PlaneMask | None, preview_step: int
 ) -> PreparedPlane:
+    """Check a plane against the model, and settle what all its tiles share."""
     image = recipe.model.prepare(raster, recipe.scale)
-    display = (
-        Display.fitted(image.source) if "overlays" in recipe.products or preview_step else None
-    )
+    display = Display.of(image.source) if "overlays" in recipe.products or preview_step else None
     return PreparedPlane(recipe, image, mask, display, preview_step)
 
 
@@ -101,20 +100,25 @@ def predict_tile(plane: PreparedPlane, window: Window) -> TileResult:
         for product in ("labels", "probabilities", "uncertainty")
         if (array := getattr(prediction, product)) is not None
     }
-    counts, doubt = prediction.counts, prediction.doubt
+    counts, uncertainty_sum = prediction.counts, prediction.uncertainty_sum
     if kept is not None:
         for array in arrays.values():
             array *= kept
     if is_altered:
-        doubt = float(arrays["uncertainty"].sum(dtype=np.float64))
+        uncertainty_sum = float(arrays["uncertainty"].sum(dtype=np.float64))
     wanted = {product: array for product, array in arrays.items() if product in products}
     if separation is not None:
         wanted["cues"] = separation.cues(
             arrays["labels"], arrays["uncertainty"], prediction.interior
         )
-    judged = int(counts[1:].sum())
+    novelty_pixels = int(counts[1:].sum())
     return TileResult(
-        window, wanted, None if is_altered else counts, doubt, prediction.novelty, judged
+        window,
+        wanted,
+        None if is_altered else counts,
+        uncertainty_sum,
+        prediction.novelty,
+        novelty_pixels,
     )
 
 
@@ -153,6 +157,6 @@ def _nothing(plane: PreparedPlane, shape: tuple[int, int]) -> Prediction:
         np.zeros(256, np.int64),
         np.zeros((classes, *shape), np.float32) if wants_probabilities else None,
         np.zeros(shape, np.float32),
-        doubt=0.0,
+        uncertainty_sum=0.0,
         novelty=0.0,
     )

@@ -16,6 +16,7 @@ _TILE_BYTES = 2**25  # of a task's results, several of which wait for each worke
 
 
 def check_tiling(tile: int | None, scale: float | None) -> None:
+    """Refuse a ``--tile`` or ``--scale`` that is out of range."""
     if tile is not None and tile < SMALLEST_TILE:
         raise ImgfeatError(f"--tile {tile} is too small. Give {SMALLEST_TILE} pixels or more.")
     if scale is not None and not 0 < scale <= MOST_ENLARGEMENT:
@@ -35,6 +36,7 @@ def task_windows(
 
 
 def wants_zarr(image: ImageFile, asked: bool) -> bool:
+    """Whether outputs are OME-Zarr: on request, or for a large image that lies in a folder."""
     is_large = math.prod(image.shape) * len(image.planes) > MOST_WHOLE_PIXELS
     return asked or (is_large and image.path.is_dir())
 

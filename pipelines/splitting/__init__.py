@@ -17,9 +17,9 @@ from imgfeat.pipelines.splitting.counting import LabelCounts, labelled_pixels
 from imgfeat.pipelines.splitting.grouping import (
     ImageGroup,
     Scene,
-    depth_of,
     find_groups,
     find_scenes,
+    place_in_volume,
 )
 from imgfeat.regions import SETS, Role
 from imgfeat.regions.allocation import share_out
@@ -123,6 +123,7 @@ def totals(counts: Sequence[RoleCounts]) -> CellNumbers:
 def count_roles(
     labels: NDArray[Any], roles: NDArray[Any], pixels: CellNumbers | None = None
 ) -> RoleCounts:
+    """Pixels by label and role; each entry stands for one pixel, or for so many ``pixels``."""
     counts = np.bincount(labels.astype(np.int64) << 8 | roles, pixels)
     return {(int(key >> 8), int(key & 255)): int(counts[key]) for key in np.flatnonzero(counts)}
 
@@ -131,7 +132,7 @@ def _whole_units(groups: list[ImageGroup], scenes: list[Scene]) -> Iterator[list
     """The ways to hold out whole images that are worth trying, the more telling one first."""
     series = [g for g in groups if len({(image.digest, image.example.plane) for image in g}) > 1]
     # Two volumes are large enough to cut, which leaves a validation set.
-    fewest = 3 if all(depth_of(group[0].example) for group in series) else 2
+    fewest = 3 if all(place_in_volume(group[0].example) for group in series) else 2
     if len(groups) >= (fewest if series else _ENOUGH_IMAGES):
         yield groups
     if len(scenes) >= max(_ENOUGH_IMAGES, len(groups) + 1):
@@ -227,6 +228,7 @@ def _cells(image: LabelCounts, most: int, turn: Turn) -> Cells:
 
 
 def one_role(role: int, strip: LabelledPixels) -> RoleArray:
+    """The roles of the labelled pixels of an image that lies wholly in one set."""
     return np.broadcast_to(np.uint8(role), strip.label.shape)
 
 

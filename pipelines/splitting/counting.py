@@ -47,6 +47,7 @@ class LabelCounts:
 
 
 def labelled_pixels(source: LabelSource) -> Iterator[LabelledPixels]:
+    """A plane's labelled pixels, strip by strip, in an order that never varies."""
     for window in tiles(source.shape, _READ_SIDE):
         yield from pixels_of(source.read(window), window)
 
@@ -57,6 +58,7 @@ def file_of(example: Example) -> object:
 
 
 def count_all(examples: Sequence[Example], execution: Execution) -> list[LabelCounts | Failure]:
+    """Count every example's labels, and look at its pixels if another file could be its copy."""
     may_repeat = len(set(map(file_of, examples))) > 1
     tasks = (task(count_labels, example, len(examples), may_repeat) for example in examples)
     return list(execution.stream(tasks))

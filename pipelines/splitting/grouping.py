@@ -16,6 +16,7 @@ import numpy as np
 
 from imgfeat.annotations import Example
 from imgfeat.errors import ImgfeatError
+from imgfeat.images.geometry import plane_position
 from imgfeat.images.planes import PlaneRaster
 from imgfeat.pipelines.scheduling import Execution, task
 from imgfeat.pipelines.splitting.counting import LabelCounts, file_of
@@ -71,14 +72,15 @@ def find_groups(scenes: Sequence[Scene], pattern: str | None) -> list[ImageGroup
     return [[image for number in sorted(group) for image in scenes[number]] for group in joined]
 
 
-def depth_of(example: Example) -> tuple[int, float] | None:
+def place_in_volume(example: Example) -> tuple[int, float] | None:
     """A plane's place along z, and the step between planes in pixels; None outside a volume."""
     raster = example.raster
     if not isinstance(raster, PlaneRaster) or "Z" not in (geometry := raster.stored.geometry).stack:
         return None
-    place = np.unravel_index(example.plane, tuple(geometry.stack.values()))
     step, pixel = geometry.spacing.get("Z"), geometry.pixel_size_um
-    return int(place[list(geometry.stack).index("Z")]), step / pixel if step and pixel else 1.0
+    return plane_position(geometry.stack, example.plane)[
+        "Z"
+    ], step / pixel if step and pixel else 1.0
 
 
 def _group_key(pattern: str | None, names: list[str]) -> Callable[[str], object]:
@@ -132,7 +134,7 @@ def _neighbouring_planes(images: Sequence[LabelCounts], reach: int) -> Iterator[
     """All frames of a file, and those of a volume's planes that are within a reach along z."""
     by_file = defaultdict(list)
     for at, image in enumerate(images):
-        by_file[file_of(image.example)].append((*(depth_of(image.example) or (0, 1.0)), at))
+        by_file[file_of(image.example)].append((*(place_in_volume(image.example) or (0, 1.0)), at))
     for planes in by_file.values():
         for (z, step, at), (next_z, _, next_at) in pairwise(sorted(planes)):
             if next_z - z <= max(reach / step, WINDOW - 1):

@@ -78,6 +78,7 @@ def split_and_sample(
 
 
 def nothing_labelled(failures: Sequence[Failure]) -> ImgfeatError:
+    """The error for labels that leave nothing to split, with the first failure as its cause."""
     if failures:
         return ImgfeatError(f"No labels could be used. {failures[0].message}")
     return ImgfeatError("No pixel is labelled. Mark some pixels of each class with 1, 2, ...")

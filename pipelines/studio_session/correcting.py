@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from imgfeat.images.raster import Raster
 from imgfeat.labelling.collection import PlaneId
-from imgfeat.labelling.viewing import TILE_SIDE, middle
+from imgfeat.labelling.viewing import TILE_SIDE
 from imgfeat.legend import Labels
 from imgfeat.model import Model
 from imgfeat.objects.blocks import Scratch
@@ -69,7 +69,7 @@ def with_separation(model: Model, counted: Collection[int], samples: Iterable[Ra
     def training_map(raster: Raster) -> TrainingMap:
         working = model.prepare(raster).working
         found = model.prepare(working, 1).predict(
-            middle(working.shape, _SIZING_SIDE), uncertainty=True
+            Window.middle(working.shape, _SIZING_SIDE), uncertainty=True
         )
         assert found.uncertainty is not None
         return TrainingMap(found.labels, found.uncertainty)

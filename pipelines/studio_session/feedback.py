@@ -10,7 +10,6 @@ import numpy as np
 from imgfeat.errors import ImgfeatError
 from imgfeat.labelling.collection import ImageCollection, PlaneId
 from imgfeat.labelling.painting import Painting
-from imgfeat.labelling.viewing import middle
 from imgfeat.layers import apply_layers
 from imgfeat.model import Model
 from imgfeat.pipelines.training.live import LiveModel, balanced_choice, new_network, table_of
@@ -19,6 +18,7 @@ from imgfeat.regions.cells import Cells
 from imgfeat.regions.duplicates import Turn
 from imgfeat.regions.strokes import number_strokes, split_strokes
 from imgfeat.scores import Scores, confusion
+from imgfeat.windows import Window
 
 Checkpoint = Callable[[], None]  # called between pieces of work; it raises to abandon the rest
 
@@ -50,6 +50,7 @@ class Feedback(NamedTuple):
 
 
 def scatter(live: LiveModel) -> list[Dot]:
+    """A balanced sample of the labelled pixels, placed along the embedding's two main axes."""
     features, labels = table_of(live.rows.values())
     chosen = balanced_choice(labels, np.random.default_rng(0), most=_SCATTER_POINTS)
     embedding = apply_layers(live.model.encoder, features[chosen])
@@ -113,10 +114,10 @@ def suggest(
         with suppress(ImgfeatError):  # opening such an image shows what is wrong with it
             place = PlaneId(image, len(collection.file(image).planes) // 2)
             raster = collection.raster(place)
-            window = middle(raster.shape, _PROBE_SIDE)
+            window = Window.middle(raster.shape, _PROBE_SIDE)
             prediction = model.prepare(raster).predict(window)
             if pixels := int(prediction.counts[1:].sum()):
-                found.append(Suggestion(*place, prediction.doubt / pixels))
+                found.append(Suggestion(*place, prediction.uncertainty_sum / pixels))
     return sorted(found, key=lambda each: -each.uncertainty)
 
 

@@ -1,4 +1,4 @@
-"""The saved models of an output folder, and what the studio remembers of them between sittings."""
+"""The saved models of an output folder, and what the studio remembers of them between sessions."""
 
 import json
 import os
@@ -16,13 +16,14 @@ from pydantic import BaseModel
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
+from imgfeat.files.paths import relative_path
 from imgfeat.labelling.painting import Painting
 from imgfeat.legend import Legend
 from imgfeat.model import Model, load
 
 MODEL_SUFFIX = ".imgfeat"
 _PLAIN_NAME = re.compile(r"\w[\w .+()-]{0,99}")
-_MEMORY = ".sitting.json"
+_RECORD_FILE = ".session.json"
 
 
 class ModelOrigin(BaseModel):
@@ -31,7 +32,7 @@ class ModelOrigin(BaseModel):
     is_live: bool = False
 
 
-class SittingRecord(BaseModel):
+class SessionRecord(BaseModel):
     version: int = 1
     folder: str  # of the labels; all paths are relative to the output folder
     last: str | None = None
@@ -62,17 +63,17 @@ class SavedModels:
     def __init__(self, out: Path, labels: Path, has_labels: bool) -> None:
         self.out, self._lock = out, RLock()
         self.opened: OpenedModel | None = None
-        self.record = SittingRecord(folder=self._relative(labels))
+        self.record = SessionRecord(folder=relative_path(labels, self.out))
         self._elsewhere: set[Path] = set()
         with suppress(OSError, ValueError, RecursionError):  # it only saves the user some clicks
-            stored = SittingRecord.model_validate(json.loads((out / _MEMORY).read_bytes()))
+            stored = SessionRecord.model_validate(json.loads((out / _RECORD_FILE).read_bytes()))
             if (stored.version, stored.folder) == (self.record.version, self.record.folder):
                 self.record = stored
         if not has_labels:  # new labels in an old place may number their classes otherwise
             for origin in self.record.origins.values():
                 origin.numbers = {}
 
-    def listed(self) -> list[Path]:
+    def paths(self) -> list[Path]:
         """The models in the output folder and those that were opened, the newest first."""
         dated = {}
         for path in {*self.out.glob(f"[!.]*{MODEL_SUFFIX}"), *self._elsewhere}:
@@ -81,11 +82,11 @@ class SavedModels:
         return sorted(dated, key=lambda path: (-dated[path], path))
 
     def load_first(self, given: Path | None) -> tuple[Path, Model] | None:
-        """The given model, or that of the last sitting, or else the newest that can be read."""
+        """The given model, or that of the last session, or else the newest that can be read."""
         if given:
             return given, load(given)
-        last = [self._located(self.record.last)] if self.record.last else []
-        for path in last + self.listed():
+        last = [self._locate(self.record.last)] if self.record.last else []
+        for path in last + self.paths():
             with suppress(ImgfeatError, OSError):
                 return path, load(path)
         return None
@@ -117,51 +118,47 @@ class SavedModels:
 
     def free_path(self, stem: str = "model") -> Path:
         """Maps that outlived their model keep its name taken too."""
-        paths = (self.out / name for name in numbered(re.sub(r"-\d{1,3}$", "", stem)))
+        paths = (self.out / name for name in numbered_names(re.sub(r"-\d{1,3}$", "", stem)))
         free = (p for p in paths if not (lexists(f"{p}{MODEL_SUFFIX}") or lexists(f"{p}-maps")))
         return Path(f"{next(free)}{MODEL_SUFFIX}")
 
     def note_segmenting(self, model: Path | None) -> None:
         with self._lock:
             self._write(
-                self.record.model_copy(update={"segmenting": model and self._relative(model)})
+                self.record.model_copy(
+                    update={"segmenting": model and relative_path(model, self.out)}
+                )
             )
 
-    def interrupted(self) -> Path | None:
-        """The model of a Segment all that the last sitting did not finish."""
-        return self._located(self.record.segmenting) if self.record.segmenting else None
+    def interrupted_model(self) -> Path | None:
+        """The model of a Segment all that the last session did not finish."""
+        return self._locate(self.record.segmenting) if self.record.segmenting else None
 
     def _remember(self, opened: OpenedModel) -> None:
         with self._lock:
             self.opened = opened
             self._elsewhere.add(opened.path)
             origins = self.record.origins | {opened.model.fingerprint: opened.origin}
-            now = {"last": self._relative(opened.path), "origins": origins}
+            now = {"last": relative_path(opened.path, self.out), "origins": origins}
             self._write(self.record.model_copy(update=now))
 
-    def _write(self, record: SittingRecord) -> None:
+    def _write(self, record: SessionRecord) -> None:
         if record != self.record:
             self.record = record
-            with suppress(OSError), replacing(self.out / _MEMORY) as draft:
+            with suppress(OSError), replacing(self.out / _RECORD_FILE) as draft:
                 draft.write_text(json.dumps(record.model_dump()), encoding="utf-8")
 
-    def _located(self, relative: str) -> Path:
+    def _locate(self, relative: str) -> Path:
         return Path(os.path.normpath(self.out / relative))
 
-    def _relative(self, path: Path) -> str:
-        """So that a project can be moved whole."""
-        try:
-            return os.path.relpath(path, self.out)
-        except ValueError:  # on another drive
-            return str(path.absolute())
 
-
-def numbered(name: str) -> Iterator[str]:
+def numbered_names(name: str) -> Iterator[str]:
     """The name, and then with -2, -3 and so on."""
     return (f"{name}-{number}" if number > 1 else name for number in count(1))
 
 
 def holds_model(path: Path, model: Model) -> bool:
+    """Whether a file can be read, and is this very model."""
     with suppress(ImgfeatError, OSError):
         return load(path).fingerprint == model.fingerprint
     return False

@@ -1,4 +1,4 @@
-"""One sitting of naming the class at each point of a points file. It opens no model."""
+"""One session of naming the class at each point of a points file. It opens no model."""
 
 from pathlib import Path
 from threading import Lock

@@ -11,7 +11,7 @@ from imgfeat.files.fingerprints import stamp
 from imgfeat.model import Model
 from imgfeat.pipelines.folders.journal import model_of
 from imgfeat.pipelines.segmenting import REPORT, SUMMARY
-from imgfeat.pipelines.studio_session.models import numbered
+from imgfeat.pipelines.studio_session.models import numbered_names
 from imgfeat.reports.csv import safe_cell
 
 
@@ -24,7 +24,7 @@ class ImageFigures(NamedTuple):
 
 def maps_folder(out: Path, stem: str, model: Model) -> Path:
     """The folder that holds this model's maps, or else a free one; never another model's."""
-    folders = (out / name for name in numbered(f"{stem}-maps"))
+    folders = (out / name for name in numbered_names(f"{stem}-maps"))
     return next(
         each for each in folders if not lexists(each) or model_of(each) == model.fingerprint
     )

@@ -17,7 +17,7 @@ from imgfeat.pipelines.training.live import LiveModel, LiveTrainer
 from imgfeat.windows import Window
 
 _QUIET_SECONDS = 0.35  # leaves the cores to the overlay, and to a stroke that follows at once
-_REHEARSAL_SIDE = 64
+_WARM_UP_SIDE = 64
 
 
 class LiveResult(NamedTuple):
@@ -53,7 +53,7 @@ class Retrainer:
         trainer = LiveTrainer(self._collection)
         if len(self._editor.revision.painting.counts) < 2:
             with suppress(Exception):  # a real stroke meets the same trouble, and reports it
-                self._rehearse()
+                self._warm_up()
         while self._changes.wait(is_due):
             (painting, number, *_), images = self._editor.revision, self._collection.number
             try:
@@ -66,9 +66,9 @@ class Retrainer:
             self.trained = LiveResult(number, images, live, version, problem, trainer.left_out)
             self._changes.announce()
 
-    def _rehearse(self) -> None:
+    def _warm_up(self) -> None:
         """Train and predict once, so that the first stroke finds libraries and kernels loaded."""
-        place, side = PlaneId(next(iter(self._collection.paths))), _REHEARSAL_SIDE
+        place, side = PlaneId(next(iter(self._collection.paths))), _WARM_UP_SIDE
         raster = self._collection.held(place)
         painting = Painting(Legend(())).with_new_class().with_new_class()
         for number, reach in enumerate((side, side // 2), 1):

@@ -1,4 +1,4 @@
-"""One sitting of painting, training, segmenting and searching over a collection."""
+"""One session of painting, training, segmenting and searching over a collection."""
 
 import logging
 import time
@@ -97,7 +97,7 @@ class StudioSession:
             resources.callback(self.jobs.close)
             resources.callback(self.changes.close)
             self._resources = resources.pop_all()
-        if interrupted := self.models.interrupted():
+        if interrupted := self.models.interrupted_model():
             self._start_segmenting(interrupted)
         return self
 
@@ -227,7 +227,7 @@ class StudioSession:
                 self.refresh()
                 self._maps_folder.cache_clear()
                 opened = self.models.opened
-                now = self.models.listed(), opened and stamp(self.maps_of(opened) / SUMMARY)
+                now = self.models.paths(), opened and stamp(self.maps_of(opened) / SUMMARY)
                 if now != results:  # as after the command lines were run
                     self.changes.announce()
                 results = now
@@ -265,7 +265,7 @@ class StudioSession:
                     path, root, out, objects=counts, progress=progress, **self._reading
                 )
             except Exception:
-                if not self.changes.is_closed:  # else the next sitting carries on
+                if not self.changes.is_closed:  # else the next session carries on
                     self.models.note_segmenting(None)
                 raise
             self.models.note_segmenting(None)

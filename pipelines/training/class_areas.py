@@ -42,16 +42,16 @@ def bias_from_labels(model: Model, labelled: ValidationSet) -> Table:
 
 
 def bias_from_pixels(
-    model: Model, applied: Table, power: float, sites: Sequence[TrainingWindow]
+    model: Model, applied: Table, power: float, regions: Sequence[TrainingWindow]
 ) -> Table:
     """Otherwise they are estimated from unlabelled pixels, by `expected_shares`.
 
     ``applied`` is the log of the class priors that the model already holds.
     """
-    step = int((sum(site.area for site in sites) / _PIXELS) ** 0.5) | 1
+    step = int((sum(region.area for region in regions) / _PIXELS) ** 0.5) | 1
     parts = []
-    for site in sites:
-        found = site.predict(model, probabilities=True)
+    for region in regions:
+        found = region.predict(model, probabilities=True)
         assert found.probabilities is not None
         parts.append(found.probabilities[:, ::step, ::step][:, found.labels[::step, ::step] > 0].T)
     scores = np.log(np.concatenate(parts) + 1e-12)

@@ -63,12 +63,12 @@ def find_contradictions(
     rows = {image: own for image, own in rows.items() if len(own.labels)}
     if len(rows) < LEAST_IMAGES:
         return {}
-    judge, found = _Discriminants.of(rows), {}
-    agreements = {image: own for image in rows if (own := judge.agreements(image))}
+    discriminants, found = _Discriminants.of(rows), {}
+    agreements = {image: own for image in rows if (own := discriminants.agreements(image))}
     ranked = sorted(agreements, key=lambda image: _mean(agreements[image]))
     suspects = [image for image in ranked[:_MOST_SUSPECTS] if _mean(agreements[image]) < _PERFECT]
     for first, second in combinations(suspects, 2):
-        if _are_exchanged(judge, first, second, crossed_rows):
+        if _are_exchanged(discriminants, first, second, crossed_rows):
             for image, other in ((first, second), (second, first)):
                 found[image] = f"they fit {names[other]}, as if the two files had been exchanged"
     classes = dict(zip(legend.numbers, legend.names, strict=True))
@@ -79,9 +79,10 @@ def find_contradictions(
         # With few images, a wrong one would spoil the discriminants of the rest.
         is_few = len(others) <= _MOST_WITNESSES
         witnesses = [
-            judge.agreements(at, image, *found) if is_few else agreements[at] for at in others
+            discriminants.agreements(at, image, *found) if is_few else agreements[at]
+            for at in others
         ]
-        directions = judge.directions((image, *found))
+        directions = discriminants.directions((image, *found))
         if pair := _swapped_pair(rows[image], directions, witnesses):
             found[image] = "{!r} and {!r} seem to be swapped".format(*map(classes.get, pair))
         elif _is_unrelated(_agreements(rows[image], directions), witnesses):
@@ -90,17 +91,19 @@ def find_contradictions(
 
 
 def _are_exchanged(
-    judge: "_Discriminants",
+    discriminants: "_Discriminants",
     first: int,
     second: int,
     crossed_rows: Callable[[int, int], ClassRows | None],
 ) -> bool:
     """Whether each image agrees far better under the other's labels."""
-    directions = judge.directions((first, second))
+    directions = discriminants.directions((first, second))
     for image, other in ((first, second), (second, first)):
         if (crossed := crossed_rows(image, other)) is None:
             return False
-        now, then = (_mean(_agreements(each, directions)) for each in (judge.rows[image], crossed))
+        now, then = (
+            _mean(_agreements(each, directions)) for each in (discriminants.rows[image], crossed)
+        )
         if not (then >= _FAIR and then - now >= max((1 - now) / 3, 1 - _PERFECT)):
             return False
     return True

@@ -19,6 +19,7 @@ _MOST_PIXELS, _MARGIN, _VOLUME_MARGIN = 2**23, 1024, 160
 
 
 def class_numbers(legend: Legend, names: Sequence[str]) -> tuple[int, ...]:
+    """The numbers of the classes that ``--separate`` names, in any letter case."""
     numbers = {entry.name.casefold(): entry.number for entry in legend.classes}
     for name in names:
         if name.casefold() not in numbers:
@@ -39,8 +40,8 @@ def with_separation(
 
 
 def _plane_maps(model: Model, sources: Sequence[TrainingImage]) -> Iterator[TrainingMap]:
-    for site in within([_around_labels(source, _MARGIN) for source in sources], _MOST_PIXELS):
-        yield TrainingMap(*_maps_of(model, site))
+    for region in within([_around_labels(source, _MARGIN) for source in sources], _MOST_PIXELS):
+        yield TrainingMap(*_maps_of(model, region))
 
 
 def _volume_maps(model: Model, sources: Sequence[TrainingImage]) -> Iterator[TrainingMap]:
@@ -51,20 +52,20 @@ def _volume_maps(model: Model, sources: Sequence[TrainingImage]) -> Iterator[Tra
             volumes.setdefault(VolumePlane.required(source.raster).volume, []).append(source)
     voxels = 0
     for members in volumes.values():
-        site = _around_labels(source := members[len(members) // 2], _VOLUME_MARGIN)
+        region = _around_labels(source := members[len(members) // 2], _VOLUME_MARGIN)
         plane, shape = VolumePlane.required(source.raster), source.raster.shape
-        depth = min(_MOST_PIXELS // site.area, len(plane.planes))
+        depth = min(_MOST_PIXELS // region.area, len(plane.planes))
         first = min(max(plane.index - depth // 2, 0), len(plane.planes) - depth)
         rasters = (resize(plane.at(index), shape) for index in range(first, first + depth))
         images = (
             replace(source, raster=r, normalisation=model.normalisation_for(r)) for r in rasters
         )
-        found = [_maps_of(model, replace(site, source=image)) for image in images]
+        found = [_maps_of(model, replace(region, source=image)) for image in images]
         stacks: Any = (
             None if each[0] is None else np.stack(each) for each in zip(*found, strict=True)
         )
         yield TrainingMap(*stacks)._replace(plane_step=plane.step_in(shape) or 1.0)
-        if (voxels := voxels + depth * site.area) >= _MOST_PIXELS:
+        if (voxels := voxels + depth * region.area) >= _MOST_PIXELS:
             return
 
 
@@ -76,6 +77,6 @@ def _around_labels(source: TrainingImage, margin: int) -> TrainingWindow:
     return TrainingWindow(source, window)
 
 
-def _maps_of(model: Model, site: TrainingWindow) -> tuple[Any, Any, Any]:
-    found = site.predict(model, uncertainty=True)
+def _maps_of(model: Model, region: TrainingWindow) -> tuple[Any, Any, Any]:
+    found = region.predict(model, uncertainty=True)
     return found.labels, found.uncertainty, found.interior

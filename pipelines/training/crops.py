@@ -26,7 +26,7 @@ _MOST_LABELLED_VALUES, _UNLABELLED_PIXELS = 2**27, 2**22
 
 
 class PlacedCrop(NamedTuple):
-    site: TrainingWindow
+    region: TrainingWindow
     crop: LabelledCrop  # with all its labels
     learn: NDArray[np.uint8]  # those of the learn set alone
 
@@ -36,19 +36,28 @@ def choose_windows(
 ) -> list[TrainingWindow]:
     """Labelled windows with room for patches around them, then some that show other pixels."""
     order = np.random.default_rng(seed).permutation(len(labelled))
-    sites = [labelled[index] for index in order]
-    sites = [replace(s, window=s.window.with_margin(SIDE, s.source.raster.shape)) for s in sites]
-    firsts = {
-        int(label): site for site in sites if site.points for label in np.unique(site.points.label)
-    }
-    kept = list(dict.fromkeys([*firsts.values(), *within(sites, _MOST_LABELLED_VALUES // planes)]))
-    taken = [(site.source, site.window) for site in kept]
-    others = [
-        site
-        for site in pool
-        if not any(source is site.source and site.window.intersection(at) for source, at in taken)
+    regions = [labelled[index] for index in order]
+    regions = [
+        replace(s, window=s.window.with_margin(SIDE, s.source.raster.shape)) for s in regions
     ]
-    return [*sorted(kept, key=sites.index), *within(others, _UNLABELLED_PIXELS)]
+    firsts = {
+        int(label): region
+        for region in regions
+        if region.points
+        for label in np.unique(region.points.label)
+    }
+    kept = list(
+        dict.fromkeys([*firsts.values(), *within(regions, _MOST_LABELLED_VALUES // planes)])
+    )
+    taken = [(region.source, region.window) for region in kept]
+    others = [
+        region
+        for region in pool
+        if not any(
+            source is region.source and region.window.intersection(at) for source, at in taken
+        )
+    ]
+    return [*sorted(kept, key=regions.index), *within(others, _UNLABELLED_PIXELS)]
 
 
 def input_projection(describer: Describer, pixels: Table) -> Table:
@@ -81,14 +90,14 @@ class CropReader:
     instances: tuple[int, ...]
     sections: Mapping[str, Mapping[int, float]]  # from `section_shares`
 
-    def read(self, sites: Sequence[TrainingWindow]) -> list[PlacedCrop]:
-        return [self._read(site) for site in sites]
+    def read(self, regions: Sequence[TrainingWindow]) -> list[PlacedCrop]:
+        return [self._read(region) for region in regions]
 
     def sampler(self, crops: Sequence[PlacedCrop], scored: bool, upright: bool) -> PatchSampler:
         """A ``scored`` one holds the learn set's labels alone, and no image of the test set."""
         chosen = [each.crop for each in crops]
         if scored:
-            untested = (each for each in crops if not each.site.source.is_tested)
+            untested = (each for each in crops if not each.region.source.is_tested)
             chosen = [replace(each.crop, labels=each.learn) for each in untested]
         brighter, scaling = np.ones(len(self.describer.bank.planes)), self.describer.scaling
         brighter[1 : len(plane_names(scaling.channels))] = not scaling.is_rgb
@@ -99,7 +108,7 @@ class CropReader:
         taught = []
         for each in crops:
             if 2 * np.count_nonzero(each.crop.labels) < each.crop.labels.size:
-                guessed = self._indices[teacher.pseudo_labels(each.site)]
+                guessed = self._indices[teacher.pseudo_labels(each.region)]
                 each = each._replace(crop=replace(each.crop, pseudo_labels=guessed))
             taught.append(each)
         return taught
@@ -123,30 +132,33 @@ class CropReader:
         indices[list(self.legend.numbers)] = range(1, len(self.legend.numbers) + 1)
         return indices
 
-    def _read(self, site: TrainingWindow) -> PlacedCrop:
-        source, window, indices = site.source, site.window, self._indices
+    def _read(self, region: TrainingWindow) -> PlacedCrop:
+        source, window, indices = region.source, region.window, self._indices
         tile = self.describer.tile(source.raster, window, source.normalisation)
         inside = window.relative_to(tile.window).slices
         planes = tile.pyramid.planes(0)[: self.projection.shape[1], *inside]
         planes = np.tensordot(planes, self.projection.astype(np.float32), (0, 1))
         labels = learn = np.zeros(window.shape, np.uint8)
         interior = np.full(window.shape, UNKNOWN_INTERIOR, np.uint8) if self.instances else None
-        if site.points is not None and source.points is not None and source.example is not None:
+        if region.points is not None and source.points is not None and source.example is not None:
             example = source.example
-            drawn = _read_resampled(example.labels.read, example.raster.shape, site)
+            drawn = _read_resampled(example.labels.read, example.raster.shape, region)
             if tile.valid is not None:
                 drawn[~tile.valid[inside]] = 0
             labels = learn = indices[drawn]
             if (source.points.role != Role.LEARN).any():
-                points, learn = site.points[site.points.role == Role.LEARN], np.zeros_like(labels)
+                points, learn = (
+                    region.points[region.points.role == Role.LEARN],
+                    np.zeros_like(labels),
+                )
                 at = points.row - window.top, points.col - window.left
                 learn[at] = indices[points.label] * (labels[at] > 0)
             if example.objects is not None and self.instances:
-                objects = _read_resampled(example.objects.read, example.raster.shape, site)
+                objects = _read_resampled(example.objects.read, example.raster.shape, region)
                 interior = interior_of(objects, self.sections.get(example.name))
                 unknown = (drawn == 0) | (np.isin(drawn, self.instances) & (objects == 0))
                 interior[unknown] = UNKNOWN_INTERIOR
-        return PlacedCrop(site, LabelledCrop(planes, labels, None, interior), learn)
+        return PlacedCrop(region, LabelledCrop(planes, labels, None, interior), learn)
 
 
 def interior_of(
@@ -174,13 +186,13 @@ def interior_of(
 
 
 def _read_resampled(
-    read: Callable[[Window], NDArray[Any]], shape: tuple[int, int], site: TrainingWindow
+    read: Callable[[Window], NDArray[Any]], shape: tuple[int, int], region: TrainingWindow
 ) -> NDArray[Any]:
     """Labels of an image of ``shape``, at the pixels of a window of its resampled form."""
     rows, cols = (
         (2 * np.arange(span.start, span.stop) + 1) * length // (2 * working)
         for span, length, working in zip(
-            site.window.slices, shape, site.source.raster.shape, strict=True
+            region.window.slices, shape, region.source.raster.shape, strict=True
         )
     )
     stored = read(Window(int(rows[0]), int(cols[0]), int(rows[-1]) + 1, int(cols[-1]) + 1))

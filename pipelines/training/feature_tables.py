@@ -58,6 +58,7 @@ def importance(points: Points) -> NDArray[np.float32]:
 
 
 def concatenate_rows(*parts: FeatureRows) -> FeatureRows:
+    """The rows of several tables as one."""
     return FeatureRows(
         *(np.concatenate([getattr(p, c.name) for p in parts]) for c in fields(FeatureRows))
     )
@@ -65,7 +66,7 @@ def concatenate_rows(*parts: FeatureRows) -> FeatureRows:
 
 @dataclass(frozen=True, eq=False)
 class RowSampler:
-    """How many rows to make of each site."""
+    """How many rows to make of each region."""
 
     describer: Describer
     variation: BrightnessVariation
@@ -74,54 +75,54 @@ class RowSampler:
     seed: tuple[int, ...]
 
     def labelled_rows(
-        self, site: TrainingWindow, number: int, rates: NDArray[np.float64]
+        self, region: TrainingWindow, number: int, rates: NDArray[np.float64]
     ) -> FeatureRows:
         """``rates`` gives, by label, the rows wanted for each unit of `importance`."""
-        points, rng = site.points, np.random.default_rng((*self.seed, number))
+        points, rng = region.points, np.random.default_rng((*self.seed, number))
         assert points is not None
         chances = rates[points.label] * importance(points) / (1 + self.copies)
         table = points.row, points.col, points.label, points.role
-        return self._rows(site, in_memory(site.source.raster), table, chances, rng)
+        return self._rows(region, in_memory(region.source.raster), table, chances, rng)
 
     def unlabelled_rows(
-        self, site: TrainingWindow, number: int, rate: float, gap: int
+        self, region: TrainingWindow, number: int, rate: float, gap: int
     ) -> FeatureRows:
         rng = np.random.default_rng((*self.seed, number))
-        count = int(np.ceil(site.area * rate))
-        rows, cols = (rng.integers(span.start, span.stop, count) for span in site.window.slices)
-        table = rows, cols, np.zeros(count, np.uint8), _roles(site, rows, cols, gap)
-        return self._rows(site, in_memory(site.source.raster), table, np.ones(count), rng)
+        count = int(np.ceil(region.area * rate))
+        rows, cols = (rng.integers(span.start, span.stop, count) for span in region.window.slices)
+        table = rows, cols, np.zeros(count, np.uint8), _roles(region, rows, cols, gap)
+        return self._rows(region, in_memory(region.source.raster), table, np.ones(count), rng)
 
     def taught_rows(
-        self, site: TrainingWindow, number: int, teacher: Teacher, rates: NDArray[np.float64]
+        self, region: TrainingWindow, number: int, teacher: Teacher, rates: NDArray[np.float64]
     ) -> FeatureRows:
         """Pixels with a teacher's labels; ``rates`` gives, by label, the rows for each pixel."""
-        rng, (site,) = np.random.default_rng((*self.seed, number)), decode_windows([site])
-        labels = teacher.pseudo_labels(site).ravel()
+        rng, (region,) = np.random.default_rng((*self.seed, number)), decode_windows([region])
+        labels = teacher.pseudo_labels(region).ravel()
         # Drawn at the rarest class's rate and then thinned, so that few pixels are looked at.
         most = min(float(rates.max()), 1.0)
         places = rng.integers(len(labels), size=int(np.ceil(len(labels) * most)))
         places = places[rng.random(len(places)) * most < rates[labels[places]]]
-        rows, cols = np.divmod(places, site.window.shape[1])
-        rows, cols = rows + site.window.top, cols + site.window.left
+        rows, cols = np.divmod(places, region.window.shape[1])
+        rows, cols = rows + region.window.top, cols + region.window.left
         table = rows, cols, labels[places], np.full(len(rows), Role.LEARN, np.uint8)
-        chances = site.agrees(rows, cols, labels[places]) / (1 + self.copies)
-        return self._rows(site, site.source.raster, table, chances, rng)
+        chances = region.agrees(rows, cols, labels[places]) / (1 + self.copies)
+        return self._rows(region, region.source.raster, table, chances, rng)
 
     def _rows(
         self,
-        site: TrainingWindow,
+        region: TrainingWindow,
         raster: Raster,
         table: tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]],
         chances: NDArray[np.float64],
         rng: np.random.Generator,
     ) -> FeatureRows:
         bank, scaling = self.describer.bank, self.describer.scaling
-        normalisation = site.source.normalisation
+        normalisation = region.source.normalisation
         rows, cols, labels, roles = table
         copies = int(self.copies + rng.random())
         kinds = [ORIGINAL, *np.resize(rng.permutation(self.kinds), copies).tolist()]
-        reading = read_around(bank, scaling, raster, site.window, normalisation)
+        reading = read_around(bank, scaling, raster, region.window, normalisation)
         inner_rows, inner_cols = rows - reading.window.top, cols - reading.window.left
         if reading.valid is not None:
             chances = chances * reading.valid[inner_rows, inner_cols]
@@ -141,7 +142,7 @@ class RowSampler:
             copy = self._copy(reading, at, gains, kind if len(pick) else ORIGINAL, rng)
             features[end : (end := end + len(pick)), :width] = local.at(*copy)
         kind_of = np.repeat(np.array(kinds, np.uint8), [len(pick) for pick in picks])
-        folds = np.full(len(every), site.source.fold, np.int8)
+        folds = np.full(len(every), region.source.fold, np.int8)
         return FeatureRows(features, labels[every], roles[every], kind_of, folds)
 
     def _copy(
@@ -167,7 +168,7 @@ class RowSampler:
 
 
 def _roles(
-    site: TrainingWindow, rows: NDArray[np.int64], cols: NDArray[np.int64], gap: int
+    region: TrainingWindow, rows: NDArray[np.int64], cols: NDArray[np.int64], gap: int
 ) -> NDArray[np.uint8]:
-    clear = site.clear_of_test(rows, cols, gap)
+    clear = region.clear_of_test(rows, cols, gap)
     return np.where(clear, Role.LEARN, Role.TEST).astype(np.uint8)

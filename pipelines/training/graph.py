@@ -27,8 +27,8 @@ from imgfeat.pipelines.training.image_windows import (
     NO_FOLD,
     TrainingWindow,
     decode_windows,
-    labelled_sites,
-    pool_sites,
+    labelled_windows,
+    pool_windows,
     within,
 )
 from imgfeat.pipelines.training.inputs import TrainingInputs
@@ -61,7 +61,7 @@ class Graph:
         self._fitter, self._budget = inputs.fitter, inputs.budget
         self._method = inputs.fitter.method
         self._rng = np.random.default_rng(self._method.seed)
-        self._pool = pool_sites(inputs.sources, self._budget.pool_pixels, self._rng)
+        self._pool = pool_windows(inputs.sources, self._budget.pool_pixels, self._rng)
 
     def build(self) -> Delayed:
         task, fitter, steps = self._task, self._fitter, self._budget.steps
@@ -73,9 +73,9 @@ class Graph:
         fit = task(fitter.fit, recipe, steps, True, tables)
         network, stage = self._train_network(self._new_network(reader), crops, 0, upright)
 
-        validation = self._held_out([Role.VALIDATION], self._budget.judged_pixels)
+        validation = self._held_out([Role.VALIDATION], self._budget.validation_pixels)
         mixture = task(Mixture.validate, fitter, recipe, validation, fit, stage)
-        test = ValidationSet(labelled_sites(self._inputs.sources, [Role.TEST]))
+        test = ValidationSet(labelled_windows(self._inputs.sources, [Role.TEST]))
         held_out = task(test.predictions, task(Mixture.model, mixture, fit, stage))
 
         pool = task(decode_windows, within(self._pool, self._budget.area_pixels))
@@ -103,8 +103,8 @@ class Graph:
 
     def _tables(self) -> Delayed:
         budget, masses, seed = self._budget, self._inputs.masses, self._method.seed
-        sites = labelled_sites(self._inputs.sources)
-        copies = min(budget.distorted_pixels / _area(sites), _MOST_COPIES)
+        regions = labelled_windows(self._inputs.sources)
+        copies = min(budget.distorted_pixels / _area(regions), _MOST_COPIES)
         sampler = RowSampler(
             self._fitter.describer, self._inputs.variation, (UPRIGHT, TURNED), copies, (seed, 0)
         )
@@ -116,21 +116,21 @@ class Graph:
         rate = budget.pool_rows / _area(self._pool)
         return self._task(
             FeatureTables,
-            self._rows(RowSampler.labelled_rows, sites, sampler, rates),
+            self._rows(RowSampler.labelled_rows, regions, sampler, rates),
             self._rows(RowSampler.unlabelled_rows, self._pool, plain, rate, gap),
         )
 
     def _rows(
-        self, draw: Callable[..., FeatureRows], sites: Sequence[TrainingWindow], *arguments: Any
+        self, draw: Callable[..., FeatureRows], regions: Sequence[TrainingWindow], *arguments: Any
     ) -> Delayed:
-        batches = _batches(list(enumerate(sites)))
+        batches = _batches(list(enumerate(regions)))
         parts = (self._task(_sample_rows, draw, batch, *arguments) for batch in batches)
         return self._task(concatenate_rows, *parts)
 
     def _held_out(self, roles: list[Role], pixels: int, fold: int | None = None) -> Delayed:
         sources = [source for source in self._inputs.sources if fold in (None, source.fold)]
-        sites = labelled_sites(sources, roles)
-        shuffled = [sites[index] for index in self._rng.permutation(len(sites))]
+        regions = labelled_windows(sources, roles)
+        shuffled = [regions[index] for index in self._rng.permutation(len(regions))]
         return self._task(ValidationSet, self._task(decode_windows, within(shuffled, pixels)))
 
     def _recipe(self, tables: Delayed) -> Delayed:
@@ -147,12 +147,14 @@ class Graph:
         recipes = [recipe.for_effort(budget.effort) for recipe in recipes]
         if self._fitter.describer.bank.levels == 1:  # the thesis has features at every pixel
             recipes = [replace(recipe, grid=0) for recipe in recipes]
-        held_out = [self._held_out([Role.VALIDATION], budget.judged_pixels)]
+        held_out = [self._held_out([Role.VALIDATION], budget.validation_pixels)]
         if len(folds) > 1:
             roles = [Role.LEARN, Role.VALIDATION]
-            held_out = [self._held_out(roles, budget.judged_pixels // 2, fold) for fold in folds]
-        untested = [site for site in self._pool if not site.source.is_tested] or self._pool
-        unlabelled = task(decode_windows, within(untested, budget.judged_pixels // 2))
+            held_out = [
+                self._held_out(roles, budget.validation_pixels // 2, fold) for fold in folds
+            ]
+        untested = [region for region in self._pool if not region.source.is_tested] or self._pool
+        unlabelled = task(decode_windows, within(untested, budget.validation_pixels // 2))
         # Trials use the diabolo whichever extractor was asked for, as some are slow to fit.
         fitter = replace(
             self._fitter, method=replace(self._method, extractor="diabolo", classifier=None)
@@ -171,9 +173,9 @@ class Graph:
         return task(self._fitter.fit, recipe, budget.steps, False, tables, fit, taught)
 
     def _crops(self, reader: CropReader) -> list[Delayed]:
-        labelled, seed = labelled_sites(self._inputs.sources), self._method.seed
-        sites = choose_windows(labelled, self._pool, len(reader.projection), seed)
-        return [self._task(reader.read, batch) for batch in _batches(sites)]
+        labelled, seed = labelled_windows(self._inputs.sources), self._method.seed
+        regions = choose_windows(labelled, self._pool, len(reader.projection), seed)
+        return [self._task(reader.read, batch) for batch in _batches(regions)]
 
     def _new_network(self, reader: CropReader | None) -> Delayed | None:
         if reader is None:
@@ -199,8 +201,8 @@ class Graph:
         return network, task(reader.stage, network, sampler)
 
 
-def _area(sites: Sequence[TrainingWindow]) -> int:
-    return sum(site.area for site in sites)
+def _area(regions: Sequence[TrainingWindow]) -> int:
+    return sum(region.area for region in regions)
 
 
 def _batches(items: list[Any]) -> list[list[Any]]:
@@ -217,7 +219,9 @@ def _sample_rows(
     sampler: RowSampler,
     *arguments: Any,
 ) -> FeatureRows:
-    return concatenate_rows(*(draw(sampler, site, number, *arguments) for number, site in batch))
+    return concatenate_rows(
+        *(draw(sampler, region, number, *arguments) for number, region in batch)
+    )
 
 
 def _trials(

@@ -92,7 +92,8 @@ class TrainingWindow:
         return np.asarray((distances > reach) | (points.label[nearest] == labels))
 
 
-def first_look(raster: Raster, pixel_size_um: float | None) -> InspectedImage | Failure:
+def inspect_image(raster: Raster, pixel_size_um: float | None) -> InspectedImage | Failure:
+    """Bring an image to the model's pixel size, and take its checksum and a pixel sample."""
     try:
         number = identify(raster).number
         raster = resampled(raster, working_scale(raster, pixel_size_um))
@@ -109,6 +110,7 @@ def source_of(
     points: Points | None = None,
     example: Example | None = None,
 ) -> TrainingImage:
+    """An inspected image with its scaling settled; one that does not fit the others is refused."""
     normalisation = replace(scaling, per_image=False).normalisation_for(seen.raster)
     scaling.select(seen.raster.name, Patch(seen.pixel_sample.pixels[None]), normalisation)
     if scaling.per_image:
@@ -119,11 +121,11 @@ def source_of(
     return TrainingImage(seen.raster, normalisation, scaled, points, example)
 
 
-def decode_windows(sites: Sequence[TrainingWindow]) -> list[TrainingWindow]:
+def decode_windows(regions: Sequence[TrainingWindow]) -> list[TrainingWindow]:
     """With their images decoded, for many models to read."""
-    sources = {site.source for site in sites}
+    sources = {region.source for region in regions}
     held = {source: replace(source, raster=in_memory(source.raster)) for source in sources}
-    return [replace(site, source=held[site.source]) for site in sites]
+    return [replace(region, source=held[region.source]) for region in regions]
 
 
 def rescaled_points(points: Points, example: Example, raster: Raster) -> Points:
@@ -139,19 +141,20 @@ def rescaled_points(points: Points, example: Example, raster: Raster) -> Points:
     return replace(points, row=rows, col=cols)
 
 
-def labelled_sites(
+def labelled_windows(
     sources: Sequence[TrainingImage], roles: Sequence[Role] = tuple(Role)
 ) -> list[TrainingWindow]:
-    sites = []
+    """The windows round the labelled points that have one of these roles."""
+    regions = []
     for source in sources:
         if (points := source.points) is not None:
             points = points[np.isin(points.role, roles)]
             for group, window in nearby_groups(points.row, points.col):
-                sites.append(TrainingWindow(source, window, points[group]))
-    return sites
+                regions.append(TrainingWindow(source, window, points[group]))
+    return regions
 
 
-def pool_sites(
+def pool_windows(
     sources: Sequence[TrainingImage], most_pixels: int, rng: np.random.Generator
 ) -> list[TrainingWindow]:
     """Windows to draw unlabelled pixels from, spread over the images."""
@@ -165,10 +168,12 @@ def pool_sites(
             row, col = divmod(cell, across)
             window = Window(row_edges[row], col_edges[col], row_edges[row + 1], col_edges[col + 1])
             waiting.append((turn + rng.random(), TrainingWindow(source, window)))
-    return within([site for _, site in sorted(waiting, key=lambda entry: entry[0])], most_pixels)
+    return within(
+        [region for _, region in sorted(waiting, key=lambda entry: entry[0])], most_pixels
+    )
 
 
-def within(sites: Sequence[TrainingWindow], pixels: int) -> list[TrainingWindow]:
-    """The first sites, as many as it takes to reach an area."""
-    last = int(np.searchsorted(np.cumsum([site.area for site in sites]), pixels))
-    return list(sites[: last + 1])
+def within(regions: Sequence[TrainingWindow], pixels: int) -> list[TrainingWindow]:
+    """The first regions, as many as it takes to reach an area."""
+    last = int(np.searchsorted(np.cumsum([region.area for region in regions]), pixels))
+    return list(regions[: last + 1])

@@ -25,7 +25,7 @@ from imgfeat.pipelines.training.image_windows import (
     NO_FOLD,
     InspectedImage,
     TrainingImage,
-    first_look,
+    inspect_image,
     rescaled_points,
     source_of,
 )
@@ -46,7 +46,7 @@ class Budget(NamedTuple):
     distorted_pixels: float
     pool_pixels: int
     pool_rows: int
-    judged_pixels: int  # for one look at one validation set
+    validation_pixels: int  # for one look at one validation set
     area_pixels: int  # from which the class areas are estimated
     spatial_steps: int
     trial_steps: int
@@ -90,7 +90,7 @@ class TrainingInputs:
             distorted_pixels=20e6 * work**0.5,
             pool_pixels=2**23,
             pool_rows=12_000,
-            judged_pixels=int(2**21 * effort**0.3),
+            validation_pixels=int(2**21 * effort**0.3),
             area_pixels=2**22,
             spatial_steps=int(_SPATIAL_STEPS * min(area / _AMPLE_AREA, 1) ** 0.5 * effort**0.5),
             trial_steps=int(250 * work**0.5),
@@ -101,11 +101,11 @@ class TrainingInputs:
             steps = budget.spatial_steps // 4, 100, int(200 * work**0.5)
             budget = Budget(25_000, 4e6, 2**20, 3000, 2**19, 2**20, *steps, 1.0)
         # Many channels cost more for each pixel and each row, and pretrained features far more.
-        thrift = min(4 / len(bank.channels), 1)
+        affordable = min(4 / len(bank.channels), 1)
         return budget._replace(
             rows=min(budget.rows, _MOST_FEATURE_VALUES // len(bank.names)),
-            distorted_pixels=budget.distorted_pixels * thrift,
-            pool_pixels=int(budget.pool_pixels * (0.5 if bank.is_pretrained else thrift**0.5)),
+            distorted_pixels=budget.distorted_pixels * affordable,
+            pool_pixels=int(budget.pool_pixels * (0.5 if bank.is_pretrained else affordable**0.5)),
         )
 
 
@@ -129,7 +129,7 @@ def gather_inputs(
         others = depth.other_planes(labelled.examples)
         unlabelled = [*unlabelled, *(others[index] for index in some_of(len(others), method))]
     looks = list(
-        execution.stream(task(first_look, r, pixel_size_um) for r in [*rasters, *unlabelled])
+        execution.stream(task(inspect_image, r, pixel_size_um) for r in [*rasters, *unlabelled])
     )
     failures = [*sample.failures, *(look for look in looks if isinstance(look, Failure))]
     seen = {

@@ -149,7 +149,7 @@ def train(
         )
         for failure in (*inputs.failures, *failures):
             (on_failure or _warn)(failure)
-        counted = _Counted(progress) if progress and running.scheduler is None else task
+        counted = _ProgressTasks(progress) if progress and running.scheduler is None else task
         graph = Graph(inputs, counted, execution.workers if running.scheduler is None else 1)
         trained: TrainingResult = execution.compute(graph.build())[0]
         model = trained.model
@@ -260,7 +260,7 @@ def _open_unlabelled(
     return rasters, failures
 
 
-class _Counted:
+class _ProgressTasks:
     """Makes tasks that report progress as they finish."""
 
     def __init__(self, progress: Progress) -> None:

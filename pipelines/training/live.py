@@ -225,6 +225,7 @@ def table_of(parts: Collection[BlockRows]) -> tuple[NDArray[np.float32], NDArray
 
 
 def new_network() -> "Diabolo":
+    """An unfitted network for the live model, whose later fits start from its last weights."""
     from imgfeat.extractors.diabolo import Diabolo  # torch is slow to import
 
     return Diabolo(

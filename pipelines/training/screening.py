@@ -27,7 +27,7 @@ from imgfeat.pipelines.training.inputs import TrainingInputs
 _MOST_HELD_BYTES = 2**29
 
 
-class Screened(NamedTuple):
+class ScreenedInputs(NamedTuple):
     inputs: TrainingInputs  # their failures name what was left out
     summaries: ImageSummaries | None
 
@@ -39,23 +39,25 @@ def screen(
     execution: Execution,
     *,
     trust_labels: bool,
-) -> Screened:
+) -> ScreenedInputs:
     """The inputs, less contradicting labels, and less unlabelled images on another scale."""
     inputs = gather(labelled, sample(labelled))
     if execution.scheduler is None:
         inputs = replace(inputs, sources=_hold_decoded(inputs.sources, execution))
     drawn = [source for source in inputs.sources if source.example]
     describer, compares = inputs.fitter.describer, len(drawn) >= LEAST_IMAGES and not trust_labels
-    surveys = list(execution.stream(task(_survey, describer, each, compares) for each in drawn))
-    rows = {at: own for at, (_, own) in enumerate(surveys) if own}
+    samples = list(
+        execution.stream(task(_sample_image, describer, each, compares) for each in drawn)
+    )
+    rows = {at: own for at, (_, own) in enumerate(samples) if own}
     if wrong := _contradicting(inputs, drawn, rows):
         names = {failure.name for failure in wrong}
         examples = tuple(each for each in labelled.examples if each.name not in names)
         rest = replace(labelled, examples=examples, failures=(*labelled.failures, *wrong))
         return screen(rest, sample, gather, execution, trust_labels=True)
-    summaries = ImageSummaries.of([pixels for pixels, _ in surveys], describer.scaling)
+    summaries = ImageSummaries.of([pixels for pixels, _ in samples], describer.scaling)
     if summaries is None:
-        return Screened(inputs, None)
+        return ScreenedInputs(inputs, None)
     scale, others = (
         IntensityScale(describer.scaling, summaries.levels),
         inputs.sources[len(drawn) :],
@@ -63,7 +65,7 @@ def screen(
     checked = list(execution.stream(task(_on_scale, scale, each) for each in others))
     sources = [*drawn, *(each for each in checked if isinstance(each, TrainingImage))]
     failures = (*inputs.failures, *(each for each in checked if isinstance(each, Failure)))
-    return Screened(replace(inputs, sources=sources, failures=failures), summaries)
+    return ScreenedInputs(replace(inputs, sources=sources, failures=failures), summaries)
 
 
 def _hold_decoded(sources: Sequence[TrainingImage], execution: Execution) -> list[TrainingImage]:
@@ -82,7 +84,7 @@ def _hold_decoded(sources: Sequence[TrainingImage], execution: Execution) -> lis
     return held
 
 
-def _survey(
+def _sample_image(
     describer: Describer, source: TrainingImage, with_rows: bool
 ) -> tuple[Table, ClassRows | None]:
     """The sample is the very one that `Model.prepare` will take of this image."""

@@ -78,7 +78,7 @@ class Trials:
         sizes = np.bincount(sure, minlength=256)[1:]
 
         @cache
-        def overturned(grid: int, gaps: tuple[int, ...], edge: float) -> float:
+        def share_overturned(grid: int, gaps: tuple[int, ...], edge: float) -> float:
             if grid < usual.grid:
                 grid, gaps = usual.grid, gaps[:-1]
             labels = self._labels(replace(usual, grid=grid, gaps=gaps, edge=edge), fit, 0)
@@ -95,15 +95,17 @@ class Trials:
                     gains = found.merits(fit.shares_by_label) - before
                     # A gain that may be chance counts for less.
                     gain = float(gains[0] ** 3 / (gains[0] ** 2 + 4 * gains[1:].var() + 1e-12))
-                cost = _COST_OF_OVERTURNING * overturned(recipe.grid, recipe.gaps, recipe.edge)
+                cost = _COST_OF_OVERTURNING * share_overturned(
+                    recipe.grid, recipe.gaps, recipe.edge
+                )
                 credit = bonus + (step + 1) * _MENDED_SHARE * float(1 - before[0])
                 yield recipe, gain, -cost, credit * recipe.is_broad
 
     def _labels(self, recipe: Recipe, fit: Fit, lead: float) -> Labels:
         """Of a sample of unlabelled pixels; 0 where the best class has less than this lead."""
         model, parts = self.fitter.model(recipe, fit), []
-        for site in self.unlabelled:
-            found = site.predict(model, uncertainty=lead > 0)
+        for region in self.unlabelled:
+            found = region.predict(model, uncertainty=lead > 0)
             sure = True if found.uncertainty is None else found.uncertainty[_SPARSE] < 1 - lead
             parts.append((found.labels[_SPARSE] * sure).ravel())
         return np.concatenate(parts)

@@ -18,12 +18,12 @@ class Teacher:
     model: Model
     local: Model | None = None
 
-    def pseudo_labels(self, site: TrainingWindow) -> Labels:
+    def pseudo_labels(self, region: TrainingWindow) -> Labels:
         """The model's labels; with a local one, 0 where it is unsure or is contradicted."""
-        found = site.predict(self.model, uncertainty=True)
+        found = region.predict(self.model, uncertainty=True)
         if self.local is None:
             return found.labels
-        local = site.predict(self.local, uncertainty=True)
+        local = region.predict(self.local, uncertainty=True)
         assert found.uncertainty is not None
         assert local.uncertainty is not None
         kept = (local.labels == found.labels) | (local.uncertainty > 1 - _LEAST_LEAD)

@@ -116,17 +116,20 @@ class ValidationPredictions:
 
 @dataclass(frozen=True, eq=False)
 class ValidationSet:
-    sites: Sequence[TrainingWindow]
+    regions: Sequence[TrainingWindow]
 
     def predictions(self, model: Model) -> ValidationPredictions | None:
         parts = []
-        for site in self.sites:
-            found = site.predict(model, probabilities=True)
-            assert site.points is not None
+        for region in self.regions:
+            found = region.predict(model, probabilities=True)
+            assert region.points is not None
             assert found.probabilities is not None
-            rows, cols = site.points.row - site.window.top, site.points.col - site.window.left
+            rows, cols = (
+                region.points.row - region.window.top,
+                region.points.col - region.window.left,
+            )
             if (valid := found.labels[rows, cols] > 0).any():
                 table = found.probabilities[:, rows[valid], cols[valid]].T.astype(np.float64)
                 numbers = np.array(model.legend.numbers)
-                parts.append(ValidationPredictions(site.points[valid], table, numbers))
+                parts.append(ValidationPredictions(region.points[valid], table, numbers))
         return ValidationPredictions.concatenate(parts)

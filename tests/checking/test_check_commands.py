@@ -178,6 +178,8 @@ def test_an_unreadable_image_is_named_and_the_rest_are_sampled(tmp_path, capsys)
 
 def test_naming_a_point_keeps_the_users_numbers_as_numbers_and_formulas_as_text():
     draw(points=20)
-    save([row | {"depth": "-2.5", "remark": "-2+3"} for row in table("points.csv")])
+    save([row | {"depth": "-2.5", "remark": "-2+3"} for row in table(Path("points.csv"))])
     name_point(Path("points.csv"), 1, NAMES[0])
-    assert {(row["depth"], row["remark"]) for row in table("points.csv")} == {("-2.5", "'-2+3")}
+    assert {(row["depth"], row["remark"]) for row in table(Path("points.csv"))} == {
+        ("-2.5", "'-2+3")
+    }

@@ -380,7 +380,7 @@ def test_a_volume_given_as_an_array_stays_one_volume(tmp_path, channels):
     labels[[3, 4, 5, 30, 31, 32]] = np.indices((50, 60)).sum(axis=0) // 4 % 2 + 1
     built = build_dataset(volume, labels, tmp_path / "set", samples=1, pixel_size=(2, 1, 1))
     examples = open_dataset(built.folder).labelled.examples
-    assert [grouping.depth_of(example) for example in examples] == [
+    assert [grouping.place_in_volume(example) for example in examples] == [
         (z, 2) for z in (3, 4, 5, 30, 31, 32)
     ]
     assert (examples[3].raster.read(Window(0, 0, 50, 60)).values.squeeze() == volume[30]).all()

@@ -73,7 +73,7 @@ def assert_prediction_agrees(model, pixels, window):
     assert_allclose(found.uncertainty, 1 - ranked[..., -1] + ranked[..., -2], atol=4e-3)
     assert_array_equal(found.labels, numbers[found.probabilities.argmax(axis=0)])
     assert_array_equal(found.counts, np.bincount(found.labels.ravel(), minlength=256))
-    assert found.doubt == pytest.approx(found.uncertainty.sum(), rel=1e-4)
+    assert found.uncertainty_sum == pytest.approx(found.uncertainty.sum(), rel=1e-4)
     assert np.isfinite(found.novelty)
     assert_array_equal(
         model.predict(raster, window, model.normalisation_for(raster)).labels, found.labels

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from imgfeat.images.thumbnails import miniature, piece_of
+from imgfeat.images.label_pictures import miniature, piece_of
 from imgfeat.windows import tiles
 
 

@@ -69,7 +69,7 @@ def test_dim_images_are_stretched_and_holes_are_black(count, side):
 
 def test_one_display_gives_every_tile_the_same_contrast():
     raster = as_raster(np.arange(1600, dtype=np.uint16).reshape(40, 40))
-    show = Display.fitted(raster)
+    show = Display.of(raster)
     for window in tiles(raster.shape, 16):
         assert_array_equal(show(raster.read(window)), thumbnail(raster, 40)[window.slices])
 
@@ -111,7 +111,7 @@ def test_a_huge_image_without_a_pyramid_is_only_sampled():
     ramp = Ramp()
     shown = thumbnail(as_raster(ramp), 64)
     assert_allclose(shown[..., 0], np.tile(np.linspace(0, 255, 64), (32, 1)), atol=5)
-    assert_allclose(Display.fitted(as_raster(ramp)).ranges, [(0, 65535)], atol=200)
+    assert_allclose(Display.of(as_raster(ramp)).ranges, [(0, 65535)], atol=200)
     assert ramp.pixels_read < 2**23
 
 

@@ -65,6 +65,7 @@ class _CocoFile(JsonRecord):
 
 
 def read(path: Path, document: Any) -> list[Annotation] | None:
+    """An annotation for each image of a parsed COCO file; None for any other JSON."""
     if not isinstance(document, dict) or not {"images", "annotations"} <= document.keys():
         return None
     file = validate_document(path, document, _CocoFile, "COCO JSON")

@@ -95,6 +95,7 @@ class _FeatureShape:
 
 
 def read(path: Path, document: Any) -> list[Annotation] | None:
+    """The shapes of a parsed GeoJSON file, from QuPath or a GIS; None for any other JSON."""
     if isinstance(document, dict) and document.get("type") == "Feature":
         document = [document]
     if isinstance(document, list) and all(

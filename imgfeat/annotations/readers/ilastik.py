@@ -15,7 +15,7 @@ from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
 from imgfeat.annotations.orientation import upright
 from imgfeat.annotations.shapes import Bitmap, Shape, drawing_of, empty_annotation
 from imgfeat.images import ImageFile
-from imgfeat.images.readers.hdf5 import PROJECT_IMAGES, axis_keys, opened_hdf5
+from imgfeat.images.readers.hdf5 import PROJECT_IMAGES, axis_keys, open_hdf5
 from imgfeat.images.readers.series import series_path
 
 _Strokes = dict[tuple[int, int], list[tuple[Mark, Shape]]]
@@ -34,8 +34,9 @@ class _Lane:
 
 
 def read(path: Path) -> list[Annotation]:
+    """An annotation for each image of an ilastik project."""
     kind, remedy = "ilastik pixel classification project", "Export its labels as images."
-    with reading_binary(path, kind, remedy), opened_hdf5(path) as project:
+    with reading_binary(path, kind, remedy), open_hdf5(path) as project:
         lanes = list(_lanes(path, project))
     return [_annotation(path, lane, many=len(lanes) > 1) for lane in lanes]
 

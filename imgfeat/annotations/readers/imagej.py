@@ -25,6 +25,7 @@ _LINES = (ROI_TYPE.LINE, ROI_TYPE.FREELINE, ROI_TYPE.POLYLINE, ROI_TYPE.ANGLE)
 
 
 def read(path: Path) -> list[Annotation] | None:
+    """The shapes of a ROI file or archive; None for an archive of other things."""
     with reading_binary(path, "ImageJ ROI file", "Save it again from ImageJ."):
         if (contents := _contents(path)) is None:
             return None

@@ -42,6 +42,7 @@ class _LabelMeFile(JsonRecord):
 
 
 def read(path: Path, document: Any) -> list[Annotation] | None:
+    """The shapes of a parsed LabelMe file; None for any other JSON."""
     if not isinstance(document, dict) or "shapes" not in document:
         return None
     file = validate_document(path, document, _LabelMeFile, "LabelMe JSON")
@@ -128,15 +129,17 @@ class _PillowShape:
         return covered
 
     def _paint(self, pen: ImageDraw.ImageDraw, left: int, top: int) -> None:
-        def placed(points: Vertices) -> list[int]:
+        def to_canvas(points: Vertices) -> list[int]:
             return list((points.astype(int) - (left, top)).ravel().tolist())
 
         if self.kind == "points":
             for point in self.points:
-                pen.ellipse(placed(np.array([point - _POINT_RADIUS, point + _POINT_RADIUS])), 1, 1)
+                pen.ellipse(
+                    to_canvas(np.array([point - _POINT_RADIUS, point + _POINT_RADIUS])), 1, 1
+                )
         elif self.kind == "line":
-            pen.line(placed(self.points), 1, _LINE_WIDTH)
+            pen.line(to_canvas(self.points), 1, _LINE_WIDTH)
         elif self.kind == "polygon":
-            pen.polygon(placed(np.concatenate([self.points, self.points[:1]])), 1, 1)
+            pen.polygon(to_canvas(np.concatenate([self.points, self.points[:1]])), 1, 1)
         else:
-            getattr(pen, self.kind)(placed(self.points), 1, 1)
+            getattr(pen, self.kind)(to_canvas(self.points), 1, 1)

@@ -105,6 +105,7 @@ def _blur_error(name: object) -> ImgfeatError:
 
 
 def read(path: Path) -> list[Annotation]:
+    """A picture as the labels of one image, or of all that it covers on a map."""
     opened = cache(partial(open_mask, path))
     return [Annotation(path, partial(_draw, path), touches=lambda image: lies_on(opened(), image))]
 

@@ -31,6 +31,7 @@ def is_yolo(path: Path) -> bool:
 
 
 def read(path: Path) -> list[Annotation] | None:
+    """The polygons of a YOLO file; None for any other text."""
     if not is_yolo(path):
         return None
     lines = enumerate(read_text(path).splitlines(), 1)

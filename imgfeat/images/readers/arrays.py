@@ -104,6 +104,7 @@ def frame_arrays(
 
 
 def import_extra(module: str, extra: str, path: Path) -> Any:
+    """Import an optional library, or name the extra that the file at ``path`` needs."""
     try:
         return import_module(module)
     except ImportError:
@@ -163,8 +164,10 @@ def _describe(path: Path, version: str, given: str | None, series: int | None) -
 
 
 def open_file(path: Path, axes: str | None, series: int | None) -> StoredImage:
+    """Describe one image of a file whose reader gives arrays."""
     return ReopenedPixels.wrap(_describe, path, axes, series)
 
 
 def count_series(path: Path) -> int:
+    """How many images such a file holds."""
     return len(_open(path.absolute(), stamp(path, is_input=True)).images)

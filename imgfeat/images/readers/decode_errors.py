@@ -36,6 +36,7 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg
 
 
 def damage_error(name: object, cause: object) -> ImgfeatError:
+    """The error for a file that cannot be decoded, with the library's cause on one line."""
     cause = " ".join(str(cause).split())[:200]
     return ImgfeatError(f"{name} is damaged or cut short ({cause}). Copy or export it again.")
 
@@ -68,6 +69,7 @@ def decoding(name: object) -> Iterator[None]:
 
 
 def check_decoded_size(name: object, byte_count: int) -> None:
+    """Refuse a piece of an image that is too large to decode at once."""
     if byte_count > limits.MOST_DECODED_BYTES:
         raise ImgfeatError(
             f"{name} needs {byte_count / 2**30:,.1f} GiB decoded in one piece; the limit is "

@@ -19,6 +19,7 @@ _CHUNK_SIDE = 256
 
 @contextmanager
 def read_envi(path: Path) -> Iterator[list[ImageArray]]:
+    """Open an ENVI image by its header or its pixel file, through GDAL."""
     rasterio = import_extra("rasterio", "geo", path)
     if not (pixels := pixel_file(path) if path.suffix.lower() == ".hdr" else path):
         raise ImgfeatError(f"{path} describes pixels that are missing. Put their file beside it.")

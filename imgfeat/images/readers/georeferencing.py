@@ -69,6 +69,7 @@ def _georeference_by_code(
 def georeference_named(
     epsg: int | None, wkt: str | None, transform: MapTransform, shape: tuple[int, int]
 ) -> Georeference:
+    """The place of an image whose CRS is given as an EPSG code or as WKT, or not at all."""
     if epsg in _KNOWN_WITHOUT_GDAL or not (epsg or wkt) or not _has_gdal():
         return _georeference_by_code(epsg, transform, shape)
     from rasterio import CRS, Env
@@ -151,6 +152,7 @@ def _crs_tags(tags: Any, directory: list[int]) -> tuple[TiffTag, ...]:
 
 
 def georeference_tags(place: Georeference) -> list[TiffTag]:
+    """The GeoTIFF tags that state a place on the map."""
     a, b, c, d, e, f = place.transform
     crs_tags = place.crs_tags or _keys_for(place.epsg)
     if b == d == 0 and a > 0 > e:

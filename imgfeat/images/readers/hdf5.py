@@ -18,7 +18,8 @@ PROJECT_IMAGES = "Input Data/local_data"
 
 
 @contextmanager
-def opened_hdf5(path: Path) -> Iterator[Any]:
+def open_hdf5(path: Path) -> Iterator[Any]:
+    """An HDF5 file for reading, without a lock, as another program may have it open."""
     with import_extra("h5py", "ilastik", path).File(path, "r", locking=False) as file:
         yield file
 
@@ -39,14 +40,14 @@ class _Hdf5Array:
     dtype: np.dtype[Any]
 
     def __getitem__(self, box: tuple[slice, ...]) -> NDArray[Any]:
-        with opened_hdf5(self.path) as file:
+        with open_hdf5(self.path) as file:
             return np.asarray(file[self.key][box])
 
 
 @contextmanager
 def read_hdf5(path: Path) -> Iterator[list[ImageArray]]:
     """The only array of a file; of an ilastik project, the images that it holds, by name."""
-    with opened_hdf5(path) as file:
+    with open_hdf5(path) as file:
         held = file.get(PROJECT_IMAGES)
         arrays = [held[key] for key in sorted(held)] if held else [_only_array(path, file)]
         images = [_describe(path, array) for array in arrays]

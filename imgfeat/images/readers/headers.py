@@ -24,6 +24,7 @@ def _module(reader: registry.ImageReader) -> Any:
 
 
 def read_header(path: Path, axes: str | None) -> StoredImage:
+    """Describe an image with the reader for its format, without decoding its pixels."""
     file, series = split_series(path)
     with decoding(path):
         reader = registry.reader_for(file)
@@ -59,6 +60,7 @@ def series_of(path: Path) -> list[Path]:
 
 
 def images_in_store(path: Path) -> list[Path]:
+    """The images of a Zarr store: itself, or the series or fields inside it."""
     with suppress(ImgfeatError), decoding(path):
         inner: list[Path] = _module(registry.ZARR).images_in(path)
         return [path] if inner in ([], [path / "0"]) else inner

@@ -46,6 +46,7 @@ def _ome(node: Any) -> dict[str, Any]:
 
 
 def open_file(path: Path, given_axes: str | None, series: int | None) -> StoredImage:
+    """Describe an OME-Zarr image, or a bare Zarr array."""
     node = zarr.open(path.absolute(), mode="r")
     if isinstance(node, zarr.Array):
         stated = getattr(node.metadata, "dimension_names", None) or ()

@@ -25,6 +25,7 @@ _PLUGINS_BY_FIRST_BYTE = {b"\xff": "Jpeg", b"R": "WebP", b"B": "Bmp", b"G": "Gif
 
 
 def open_file(path: Path, axes: str | None, series: int | None) -> StoredImage:
+    """Describe a picture or an animation that is decoded whole, such as a JPEG or a GIF."""
     with path.open("rb") as file:
         image, scan_start = _header(file), file.tell()
         frames = getattr(image, "n_frames", 1)

@@ -22,6 +22,7 @@ _BEST_DEFLATE_RATIO = 1032
 
 
 def open_file(path: Path, axes: str | None, series: int | None) -> StoredImage:
+    """Describe a PNG from its chunks."""
     file_size = path.stat().st_size
     with path.open("rb") as file:
         chunks = dict(_chunks(file, (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"acTL"), file_size))

@@ -100,6 +100,7 @@ def readers() -> tuple[ImageReader, ...]:
 
 
 def read_start(path: Path) -> bytes:
+    """The first bytes of a file, which hold its format's signature."""
     with path.open("rb") as file:
         return file.read(_SIGNATURE_BYTES)
 
@@ -114,6 +115,7 @@ def envi_header(path: Path) -> Path | None:
 
 
 def pixel_file(header: Path) -> Path | None:
+    """The file of pixels that an ENVI header describes, if it is there."""
     stem = header.with_suffix("")
     named = (Path(f"{stem}{spelt}") for end in _PIXEL_SUFFIXES for spelt in (end, end.upper()))
     return next(filter(Path.is_file, named), None)

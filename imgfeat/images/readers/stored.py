@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from imgfeat import limits
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.fingerprints import stamp
-from imgfeat.images.geometry import Geometry
+from imgfeat.images.geometry import Geometry, plane_position
 from imgfeat.images.readers.block_cache import cache_for
 from imgfeat.images.readers.decode_errors import check_decoded_size, decoding
 from imgfeat.windows import Window
@@ -148,7 +148,7 @@ class StoredImage:
         stack = self.geometry.stack
         if not stack:
             return self.name
-        place = zip(stack, np.unravel_index(plane, tuple(stack.values())), strict=True)
+        place = plane_position(stack, plane).items()
         return f"{self.name} ({', '.join(f'{axis}={at + 1}' for axis, at in place)})"
 
     def read(

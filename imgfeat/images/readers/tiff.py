@@ -44,10 +44,12 @@ _AlikeSeries = list[tifffile.TiffPageSeries]
 
 
 def open_file(path: Path, axes: str | None, series: int | None) -> StoredImage:
+    """Describe one series of a TIFF."""
     return ReopenedPixels.wrap(_parse, path, axes, series)
 
 
 def count_series(path: Path) -> int:
+    """How many separate images a TIFF, or its set of OME files, holds."""
     if images := read_ome_set(path).images:
         return len(images)
     with tifffile.TiffFile(path) as tiff:
@@ -55,7 +57,9 @@ def count_series(path: Path) -> int:
 
 
 @contextmanager
-def _opened(path: Path, series: int | None) -> Iterator[tuple[tifffile.TiffFile, _AlikeSeries]]:
+def _open_series(
+    path: Path, series: int | None
+) -> Iterator[tuple[tifffile.TiffFile, _AlikeSeries]]:
     images, xml = read_ome_set(path).images, None
     _check_page_count(path, sum(one.page_count for one in images))  # before tifffile lists them
     is_whole = series is None and len({(one.layout, one.files) for one in images}) == 1
@@ -104,14 +108,14 @@ def _is_preview(page: tifffile.TiffPage, first: tifffile.TiffPage) -> bool:
 def _overview(
     path: Path, axes: str | None, series: int | None, fill: float, level: int
 ) -> ArrayPixels:
-    with _opened(path, series) as (tiff, picture):
+    with _open_series(path, series) as (tiff, picture):
         return _pixels(tiff, picture, axes, fill, level)
 
 
 @lru_cache(maxsize=64)
 def _parse(path: Path, version: str, given_axes: str | None, series: int | None) -> StoredImage:
     """``version`` only tells the cache that the file has changed."""
-    with _opened(path, series) as (tiff, picture):
+    with _open_series(path, series) as (tiff, picture):
         page = picture[0].keyframe
         text = page.tags.valueof(GDAL_NO_DATA)
         stated = float(text.replace(",", ".")) if text else None

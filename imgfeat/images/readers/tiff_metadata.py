@@ -18,6 +18,7 @@ _COARSEST_MEASURED_UM = 25400 / 601  # up to 600 dpi is a setting for printers a
 
 
 def read_spacing(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> dict[str, float]:
+    """The steps that a TIFF states by axis, in micrometres or seconds."""
     if (pixels := _ome_pixels(tiff)) is not None:
         stated = {
             axis: (pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "um"))

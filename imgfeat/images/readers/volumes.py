@@ -22,6 +22,7 @@ _EXTRA = "volumes"
 
 @contextmanager
 def read_dicom(path: Path) -> Iterator[list[ImageArray]]:
+    """Open a DICOM file of one frame or many."""
     pydicom = import_extra("pydicom", _EXTRA, path)
     tags = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     if "Rows" not in tags:

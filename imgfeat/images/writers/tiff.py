@@ -31,6 +31,7 @@ _TEXT = 2
 
 
 def write_tiff(path: Path, tiles: Tiles, output: OutputImage) -> None:
+    """Write tiles as a TIFF, which appears whole or not at all."""
     with replacing(path) as draft:
         (_write_in_place if output.names else _write_compressed)(draft, tiles, output)
 

@@ -13,7 +13,7 @@ from zarr.storage import LocalStore
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.files.own_folders import is_zarr
-from imgfeat.images.geometry import AxisPlacement
+from imgfeat.images.geometry import AxisPlacement, plane_position
 from imgfeat.images.writers.blocks import OutputImage, Tiles, blocks, ome_stack
 
 _SIDE = 512
@@ -23,6 +23,7 @@ _RGB = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
 
 
 def write_zarr(path: Path, tiles: Tiles, output: OutputImage) -> None:
+    """Write tiles as an OME-Zarr, which replaces nothing but another store."""
     if path.exists() and not is_zarr(path):
         raise ImgfeatError(f"{path} exists and is no Zarr store. Move it, or write elsewhere.")
     with replacing(path) as draft:
@@ -66,8 +67,7 @@ def _fill(folder: Path, tiles: Tiles, output: OutputImage) -> None:
         )
         arrays.append(array)
     for plane, window, values in blocks(tiles, output, (_SIDE, _SIDE)):
-        place = np.unravel_index(plane, tuple(stack.values())) if stack else ()
-        key: dict[str, Any] = dict(zip(stack, map(int, place), strict=True))
+        key: dict[str, Any] = {**plane_position(stack, plane)}
         key.update(C=slice(None), Y=window.slices[0], X=window.slices[1])
         block = values[..., 0] if output.is_numbers else np.moveaxis(values, 2, 0)
         arrays[0][tuple(key[axis] for axis in sizes)] = block

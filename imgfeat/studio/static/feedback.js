@@ -49,7 +49,7 @@ function whyNoSuggestion(labelled) {
 
 function showNext() {
   const labelled = new Set(app.state.labelled.map(([image]) => image));
-  const [image, plane, doubt] =
+  const [image, plane, uncertainty] =
     app.state.feedback.suggestions.find(([each]) => !labelled.has(each) && app.names.has(each)) ??
     [];
   const wanted = image ?? whyNoSuggestion(labelled);
@@ -61,7 +61,7 @@ function showNext() {
     $("next").replaceChildren(image ? picture() : element("p", { className: "note" }, wanted));
   }
   if (image)
-    $("next").firstChild.title = `${app.names.get(image)}: mean uncertainty ${percent(doubt)}`;
+    $("next").firstChild.title = `${app.names.get(image)}: mean uncertainty ${percent(uncertainty)}`;
   shownNext = wanted;
 }
 
