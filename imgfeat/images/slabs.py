@@ -76,20 +76,24 @@ class WithSlabs(DerivedRaster):
         return self._source.read(window)
 
 
+def plane_step_of(raster: Raster, slabs: Slabs) -> float:
+    """In the unit of the slabs' edges. Voxels of unknown size are as those of the training."""
+    plane = VolumePlane.required(raster)
+    return (slabs.plane_step and plane.step_in(raster.shape, slabs.plane_step)) or 1.0
+
+
 def read_slabs(
     slabs: Slabs, raster: Raster, window: Window, normalisation: ImageNormalisation
 ) -> NDArray[np.float32]:
     """The scaled intensity as (row, col, slab), in the order of `Slabs.names`.
 
     The volume is mirrored at its ends. Where a neighbour has no data, the plane's own pixel stands
-    in; where the plane has none, the result means nothing. If either this volume or the training
-    volumes have no voxel size, their voxels are taken to have one shape.
+    in; where the plane has none, the result means nothing.
     """
     if isinstance(raster, WithSlabs):
         return raster.slabs[window.slices]
-    plane = VolumePlane.required(raster)
-    step = slabs.plane_step and plane.step_in(raster.shape, slabs.plane_step)
-    means = _SlabRaster(plane, slabs.weights(step or 1.0), normalisation)
+    weights = slabs.weights(plane_step_of(raster, slabs))
+    means = _SlabRaster(VolumePlane.required(raster), weights, normalisation)
     return resize(means, raster.shape).read(window).values
 
 

@@ -18,14 +18,17 @@ from imgfeat.engine.smoothing import Smoothing
 from imgfeat.engine.spatial import SpatialScorer, SpatialStage
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
+from imgfeat.filters.simd.buffers import PlaneStack
 from imgfeat.images.normalisation import ImageNormalisation
 from imgfeat.images.raster import Raster
+from imgfeat.images.slabs import plane_step_of
 from imgfeat.layers import Affine, Layers, Table, output_width
 from imgfeat.legend import Labels, Legend
 from imgfeat.model import file
 from imgfeat.model.channel_choice import ChannelChoice
 from imgfeat.model.image_summaries import ImageSummaries
 from imgfeat.model.intensities import IntensityScale, scaled_sample
+from imgfeat.model.neighbours import PlaneScores, smooth_along_z
 from imgfeat.model.novelty import FeatureStatistics, Looks, look_of
 from imgfeat.model.prepared import PreparedImage, working_scale
 from imgfeat.model.whole_image import WholeImageMap
@@ -66,6 +69,7 @@ class Model:
     channels: ChannelChoice | None = None  # what was picked from the training files
     favoured: Mapping[str, float] = field(default_factory=dict)  # by `favour`
     gain: float | None = None  # by `with_gain`
+    neighbour_weight: float = 0.0  # of the next planes' probabilities, in a volume
 
     def __post_init__(self) -> None:
         features = len(self.describer.names)
@@ -253,16 +257,62 @@ class Model:
     ) -> Prediction:
         """Read a window with the surroundings it needs; the result is the same in any tiling."""
         window.require_inside(raster.shape, raster.name)
+        if not (self.neighbour_weight and (slabs := self.describer.bank.slabs)):
+            return self._predict_plane(raster, window, normalisation, probabilities, uncertainty)
+        by_plane = self.describer.scaling.per_image
+
+        def score(plane: Raster) -> PlaneScores:
+            own = self.normalisation_for(plane) if by_plane else normalisation
+            found = self._predict_plane(plane, window, own, True, False)
+            assert found.probabilities is not None
+            if found.interior is None:
+                return PlaneScores(found.probabilities, found.novelty)
+            return PlaneScores(np.r_[found.probabilities, found.interior[None]], found.novelty)
+
+        key = self.fingerprint, by_plane or np.concatenate(normalisation).tobytes()
+        classes, step = len(self.legend.classes), plane_step_of(raster, slabs)
+        scores, interior, valid, novelty = smooth_along_z(
+            score, key, raster, window, classes, self.neighbour_weight, step
+        )
+        whole = Window.whole(window.shape)
+        return self._decide(scores, 0, whole, interior, valid, novelty, probabilities, uncertainty)
+
+    def _predict_plane(
+        self,
+        raster: Raster,
+        window: Window,
+        normalisation: ImageNormalisation,
+        probabilities: bool,
+        uncertainty: bool,
+    ) -> Prediction:
         spread = self._scorer.spread
         wanted = window.with_margin(spread, raster.shape)
         tile = self.describer.tile(raster, wanted, normalisation, spread=spread)
         scores, grid, region, interior = self._scorer.scores(tile, window)
         inside = window.relative_to(tile.window)
         valid = None if tile.valid is None else tile.valid[inside.slices]
+        on_grid = inside.relative_to(Window(*(side << grid for side in region)))
+        novelty = self.typical.novelty(tile, window, raster.shape)
+        return self._decide(
+            scores, grid, on_grid, interior, valid, novelty, probabilities, uncertainty
+        )
+
+    def _decide(
+        self,
+        scores: PlaneStack,
+        grid: int,
+        window: Window,
+        interior: NDArray[np.float32] | None,
+        valid: NDArray[np.bool_] | None,
+        novelty: float,
+        probabilities: bool,
+        uncertainty: bool,
+    ) -> Prediction:
+        """``window`` is in pixels from the first sample of ``scores``."""
         labels, by_class, uncertainty_sum, by_pixel, uncertainties = decide(
             scores,
             grid,
-            inside.relative_to(Window(*(side << grid for side in region))),
+            window,
             np.array(self.legend.numbers, np.float32),
             probabilities=probabilities,
             uncertainty=uncertainty or valid is not None,
@@ -282,7 +332,7 @@ class Model:
             by_pixel if probabilities else None,
             uncertainties if uncertainty else None,
             uncertainty_sum,
-            self.typical.novelty(tile, window, raster.shape),
+            novelty,
             interior,
         )
 

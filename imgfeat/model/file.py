@@ -63,6 +63,7 @@ def to_bytes(model: Any) -> bytes:
         "channels": model.channels and asdict(model.channels),
         "favoured": dict(model.favoured),
         "gain": model.gain,
+        "neighbour_weight": model.neighbour_weight,
     }
     header |= {key: value for key, value in further.items() if value}
     arrays |= asdict(model.summaries) if model.summaries else {}
@@ -145,6 +146,7 @@ def _fields(header: dict[str, Any], arrays: Arrays, device: str) -> dict[str, An
         header.get("separation"),
     )
     _require(size is None or (isfinite(size) and size > 0), "bad pixel size")
+    _require(0 <= (weight := header.get("neighbour_weight", 0.0)) <= 1, "bad smoothing along z")
     channels, gain = header.get("channels"), header.get("gain")
     summaries = ImageSummaries(arrays["levels"], arrays["looks"]) if "levels" in arrays else None
     return {
@@ -161,6 +163,7 @@ def _fields(header: dict[str, Any], arrays: Arrays, device: str) -> dict[str, An
         "separation": None if separation is None else Separation.from_json(separation),
         "typical": FeatureStatistics(arrays["means"], arrays["deviations"]),
         "pixel_size_um": size,
+        "neighbour_weight": weight,
         "training": dict(header["training"]),
     }
 

@@ -7,6 +7,7 @@ import numpy as np
 from imgfeat.engine.smoothing import Smoothing
 from imgfeat.engine.spatial import SpatialStage
 from imgfeat.model import Model
+from imgfeat.model.neighbours import NEIGHBOUR_WEIGHT
 from imgfeat.pipelines.training.class_areas import bias_from_labels, bias_from_pixels
 from imgfeat.pipelines.training.fitting import Fit, Fitter
 from imgfeat.pipelines.training.image_windows import TrainingWindow
@@ -72,6 +73,9 @@ class Mixture:
         return model.with_bias(bias_from_pixels(model, applied, power, pool))
 
     def calibrate(self, model: Model) -> Model:
+        """The last touches. Smoothing along z waits until now, as it triples a plane's cost."""
+        if model.needs_volume and self.fitter.method.smoothing != 0:
+            model = replace(model, neighbour_weight=NEIGHBOUR_WEIGHT)
         if model.spatial is None:
             return replace(model, smoothing=replace(model.smoothing, power=self.power))
         stage = _scale_scores(model.spatial, len(model.legend.classes), self.power)

@@ -1,6 +1,7 @@
 """A model that reads depth, through every interface."""
 
 import csv
+from dataclasses import replace
 from types import SimpleNamespace
 
 import dask.array
@@ -8,12 +9,14 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+from numpy.testing import assert_allclose
 from PIL import Image
+from scipy import ndimage
 
 import imgfeat
 from imgfeat.cli import run
 from imgfeat.errors import ImgfeatError
-from imgfeat.model import whole_image
+from imgfeat.model import neighbours, whole_image
 
 SIZE = {"axes": "ZYX", "PhysicalSizeZ": 2.0, "PhysicalSizeY": 1.0, "PhysicalSizeX": 1.0}
 LABELLED = [3, 8, 13, 18]
@@ -80,6 +83,19 @@ def test_blocks_and_threads_do_not_change_the_map(case, tmp_path, options):
     assert np.array_equal(tifffile.imread(tmp_path / "probabilities/v.ome.tif"), whole)
 
 
+@pytest.mark.parametrize(("step", "weight", "room"), [(2, 0.45, 2**30), (5, 0.45 / 4, 0)])
+def test_probabilities_are_averaged_with_the_next_planes_that_have_data(
+    case, step, weight, room, monkeypatch
+):
+    monkeypatch.setattr(neighbours, "_MOST_CACHED_BYTES", room)
+    volume, size = np.ma.array(case.volume[:7], mask=False), (step, 1, 1)
+    volume[3, 10:20] = np.ma.masked
+    own = replace(case.model, neighbour_weight=0).probabilities(volume, pixel_size=size)
+    summed = ndimage.convolve1d(own, [weight, 1, weight], axis=0, mode="mirror")
+    expected = summed / summed.sum(axis=-1, keepdims=True) * ~volume.mask[..., None]
+    assert_allclose(case.model.probabilities(volume, pixel_size=size), expected, atol=1e-5)
+
+
 def test_a_cluster_gives_the_same_map(case, tmp_path):
     here = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     local = pytest.importorskip("distributed").LocalCluster
@@ -108,7 +124,7 @@ def test_arrays_of_any_kind_give_the_map_of_the_file(case, monkeypatch):
 
 def test_a_volume_in_thinner_planes_gives_the_same_map(case):
     thin = case.model.segment(case.volume.repeat(3, axis=0), pixel_size=(2 / 3, 1, 1))[1::3]
-    assert (thin == case.labels)[6:-6].mean() > 0.999
+    assert (thin == case.labels)[6:-6].mean() > 0.98
 
 
 def test_a_folder_of_slices_is_a_volume_only_with_stack(case, tmp_path):
