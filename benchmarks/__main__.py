@@ -25,8 +25,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(NAMES):
         parser.error(f"there is no benchmark named {min(unknown)}")
-    if not {"IMGFEAT_DATA", "IMGFEAT_PEER_PYTHON"} <= set(os.environ):
-        parser.error("set IMGFEAT_DATA and IMGFEAT_PEER_PYTHON, as docs/results.md explains")
+    if "IMGFEAT_DATA" not in os.environ:
+        parser.error("set IMGFEAT_DATA, as docs/results.md explains")
     # These would hold BLAS to an older processor's code, for us and the peers alike.
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(name, None)

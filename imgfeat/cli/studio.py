@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
+import imgfeat
 from imgfeat.cli import options
 from imgfeat.cli.terminal import exit_status, say
 from imgfeat.errors import ImgfeatError
@@ -62,6 +63,7 @@ def studio(
     from imgfeat.studio.server import Server
     from imgfeat.studio.state import notices
 
+    reading = imgfeat.load(model).read_options(reading) if model else reading
     folder = LabelsFolder(images, labels, **vars(labelling), instances=instances, options=reading)
     status = exit_status(folder.failures)
     with closing(folder), StudioSession(folder, out=output, index=index, model=model) as session:

@@ -170,7 +170,8 @@ def score_points(
         raise ImgfeatError(f"The design column of {points} does not fit its points. Restore it.")
     scores = PointScores(file, names, ErrorMatrix(counts, pixels))
     if html is not None:
-        write_page(Path(html), "check.html", scores=scores)
+        facts = {"Model": file.design.model, "Images": file.folder}
+        write_page(Path(html), "check.html", facts=facts, scores=scores)
     return scores
 
 

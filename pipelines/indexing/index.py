@@ -90,6 +90,10 @@ class Index:
             raise ImgfeatError(f"{images} does not exist. Check the path.")
         with self._writing(creating=True) as before:
             source = before.stored_path(Path(images))
+            if model and not _is_own(model, before):
+                from imgfeat.model import as_model
+
+                reading = as_model(model).read_options(reading)
             manifest = before.with_source(source, reading)
             if not (files := list_files(manifest, source, self.path)):
                 raise ImgfeatError(f"{images} holds no images. Give a folder of them, or a file.")

@@ -14,6 +14,7 @@ import imgfeat
 from imgfeat.cli import run
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import as_raster
+from imgfeat.model.channel_choice import ChannelChoice
 
 QUICKLY = {"quick": True, "bank": "thesis", "workers": 1}
 OTHER_SCALE = "another intensity scale"
@@ -168,6 +169,14 @@ def test_the_channels_of_training_are_picked_again(trained, tmp_path, capsys):
     assert "learned from --channels GFP" in capsys.readouterr().err
     assert run(["info", str(trained), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["chosen_channels"] == "GFP"
+
+
+def test_files_that_open_only_with_a_choice_get_the_models_in_an_index_too(trained, tmp_path):
+    model = replace(imgfeat.load(trained), channels=ChannelChoice((300,), count=0))
+    spectrum = np.zeros((300, 96, 96), np.uint16)
+    spectrum[-1] = stains(7)[1]
+    tifffile.imwrite(tmp_path / "a.tif", spectrum, imagej=True, metadata={"axes": "CYX"})
+    assert imgfeat.Index(tmp_path / "index").add(tmp_path / "a.tif", model=model).added == 1
 
 
 def test_resampling_is_said_once_and_needs_asking_beyond_a_factor_of_four(
