@@ -1,1 +1,1 @@
-"""Each module's ``run(bench)`` gives named figures; docs/results.md holds the current ones."""
+"""Each module's ``run(workspace)`` gives named figures; docs/results.md holds the current ones."""

@@ -30,7 +30,7 @@ def main() -> None:
     # These would hold BLAS to an older processor's code, for us and the peers alike.
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(name, None)
-    from benchmarks.measuring import Bench
+    from benchmarks.measuring import Workspace
 
     arguments.output.mkdir(parents=True, exist_ok=True)
     machine = {"cores": os.cpu_count(), "platform": platform.platform()}
@@ -38,10 +38,10 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         for name in arguments.names or NAMES:
             print(f"Running {name}", file=sys.stderr)
-            bench = Bench(Path(os.environ["IMGFEAT_DATA"]).resolve(), Path(scratch, name))
-            bench.scratch.mkdir()
-            figures = import_module(f"benchmarks.{name}").run(bench)
-            shutil.rmtree(bench.scratch)
+            workspace = Workspace(Path(os.environ["IMGFEAT_DATA"]).resolve(), Path(scratch, name))
+            workspace.scratch.mkdir()
+            figures = import_module(f"benchmarks.{name}").run(workspace)
+            shutil.rmtree(workspace.scratch)
             record = {"machine": machine, "versions": versions, "figures": figures}
             (arguments.output / f"{name}.json").write_text(json.dumps(record, indent=1))
             for figure, value in figures.items():

@@ -6,7 +6,7 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.accuracy import MASK_TASKS, mosaics, scores
-from benchmarks.measuring import STROKE_TASKS, Bench
+from benchmarks.measuring import STROKE_TASKS, Workspace
 from imgfeat.pipelines.training import fitting, graph, mixing
 
 # Each row's options, and the settings that it overrides, which users have no reason to change.
@@ -21,18 +21,18 @@ ROWS = {
 }
 
 
-def run(bench: Bench) -> dict[str, float]:
+def run(workspace: Workspace) -> dict[str, float]:
     columns = {task: [task] for task in (*STROKE_TASKS, *MASK_TASKS)}
-    columns["textures"] = mosaics(bench)[:2]
+    columns["textures"] = mosaics(workspace)[:2]
     return {
-        f"{row}_{column}": mean(row_scores(bench, row, task)["test_miou"] for task in tasks)
+        f"{row}_{column}": mean(row_scores(workspace, row, task)["test_miou"] for task in tasks)
         for row in ROWS
         for column, tasks in columns.items()
     }
 
 
-def row_scores(bench: Bench, row: str, task: str, **options: Any) -> dict[str, float]:
+def row_scores(workspace: Workspace, row: str, task: str, **options: Any) -> dict[str, float]:
     with ExitStack() as stack:
         for override in ROWS[row][1]:
             stack.enter_context(patch.object(*override))
-        return scores(bench, task, **ROWS[row][0], **options)
+        return scores(workspace, task, **ROWS[row][0], **options)

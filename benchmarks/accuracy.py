@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 import imgfeat
-from benchmarks.measuring import STROKE_TASKS, Bench
+from benchmarks.measuring import STROKE_TASKS, Workspace
 from imgfeat.model import Model
 from imgfeat.pipelines.segmenting import segment
 
@@ -19,25 +19,25 @@ _MODES = {"": {}, "_no_spatial": {"spatial": False}, "_quick": {"quick": True}}
 _CONFIDENCE_BINS = 10
 
 
-def run(bench: Bench) -> dict[str, float]:
-    figures = over_seeds("scenes-dense", [scores(bench, "scenes-dense")])
+def run(workspace: Workspace) -> dict[str, float]:
+    figures = over_seeds("scenes-dense", [scores(workspace, "scenes-dense")])
     for task in MASK_TASKS:
-        runs = [scores(bench, task, "masks", seed=seed) for seed in SEEDS]
+        runs = [scores(workspace, task, "masks", seed=seed) for seed in SEEDS]
         figures |= over_seeds(f"{task}_masks", runs)
     for suffix, options in _MODES.items():
         for task in (*STROKE_TASKS, *MASK_TASKS):
-            runs = [scores(bench, task, seed=seed, **options) for seed in SEEDS]
+            runs = [scores(workspace, task, seed=seed, **options) for seed in SEEDS]
             figures |= over_seeds(task + suffix, runs)
         by_seed = [
-            _means([scores(bench, task, seed=seed, **options) for task in mosaics(bench)])
+            _means([scores(workspace, task, seed=seed, **options) for task in mosaics(workspace)])
             for seed in SEEDS
         ]
         figures |= over_seeds(f"textures{suffix}", by_seed)
     return figures
 
 
-def mosaics(bench: Bench) -> list[str]:
-    return sorted(f"textures/{path.name}" for path in bench.task("textures").glob("[0-9]*"))
+def mosaics(workspace: Workspace) -> list[str]:
+    return sorted(f"textures/{path.name}" for path in workspace.task("textures").glob("[0-9]*"))
 
 
 def over_seeds(name: str, runs: list[dict[str, float]]) -> dict[str, float]:
@@ -46,8 +46,10 @@ def over_seeds(name: str, runs: list[dict[str, float]]) -> dict[str, float]:
     return figures | {f"{name}_test_miou_range": max(mious) - min(mious)}
 
 
-def scores(bench: Bench, name: str, labels: str = "labels", **options: Any) -> dict[str, float]:
-    task = bench.task(name)
+def scores(
+    workspace: Workspace, name: str, labels: str = "labels", **options: Any
+) -> dict[str, float]:
+    task = workspace.task(name)
     unlabelled = task / "unlabelled" if (task / "unlabelled").exists() else None
     options = {"classes": task / "classes.txt", "unlabelled": unlabelled} | options
     model = imgfeat.train(task / "train/images", task / "train" / labels, **options)
@@ -55,8 +57,8 @@ def scores(bench: Bench, name: str, labels: str = "labels", **options: Any) -> d
     if held_out := model.training["held_out"]:
         figures["held_out_miou"] = 100 * held_out["miou"]
     for folder in sorted(task.glob("test*")):
-        out = segment(model, folder / "images", bench.scratch / "out").out
-        found = bench.tool("score.py", out / "labels", folder / "labels")
+        out = segment(model, folder / "images", workspace.scratch / "out").out
+        found = workspace.tool("score.py", out / "labels", folder / "labels")
         figures |= {f"{folder.name}_{key}": value for key, value in found.items()}
         shutil.rmtree(out)
     return figures

@@ -12,24 +12,26 @@ import numpy as np
 from PIL import Image
 
 import imgfeat
-from benchmarks.measuring import Bench
+from benchmarks.measuring import Workspace
 from imgfeat.pipelines.checking.estimators import ErrorMatrix, allocate
 from imgfeat.pipelines.checking.points import write_points
 
 POINTS, SAMPLES = 300, 2000
 
 
-def run(bench: Bench) -> dict[str, float]:
+def run(workspace: Workspace) -> dict[str, float]:
     figures = {}
-    for train in sorted([*bench.data.glob("tasks/**/train"), *bench.data.glob("objects/*/train")]):
-        task, name = train.parent, "_".join(train.parent.relative_to(bench.data).parts[1:])
+    for train in sorted(
+        [*workspace.data.glob("tasks/**/train"), *workspace.data.glob("objects/*/train")]
+    ):
+        task, name = train.parent, "_".join(train.parent.relative_to(workspace.data).parts[1:])
         classes = task / "classes.txt"
         model = imgfeat.train(train / "images", train / "labels", classes=classes, quick=True)
         scores = imgfeat.evaluate(
             model, task / "test/images", task / "test/labels", classes=classes
         )
         population = scores.confusion[np.ix_(model.legend.numbers, model.legend.numbers)].T
-        _check_one_sample(model, task / "test", population, bench.scratch / f"{name}.csv")
+        _check_one_sample(model, task / "test", population, workspace.scratch / f"{name}.csv")
         figures |= {f"{name}_{key}": value for key, value in simulate(population).items()}
     return figures
 

@@ -14,7 +14,7 @@ import tifffile
 from PIL import Image
 
 import imgfeat
-from benchmarks.measuring import Bench, command, linked, seconds_of
+from benchmarks.measuring import Workspace, command, linked, seconds_of
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS
 
 _OPTIONS = {
@@ -30,11 +30,11 @@ _THUMBNAILS, _THUMBNAIL_SIDE = 20_000, 64
 _CHANNELS, _CLASSES = 40, 30
 
 
-def run(bench: Bench) -> dict[str, float]:
-    folder = bench.scratch / "photographs"
-    megapixels = _write_crops(sorted((bench.data / "photos/holland").glob("*.jpg")), folder)
+def run(workspace: Workspace) -> dict[str, float]:
+    folder = workspace.scratch / "photographs"
+    megapixels = _write_crops(sorted((workspace.data / "photos/holland").glob("*.jpg")), folder)
     parts = _options, _methods, _python, _other_commands, _thumbnails, _wide_inputs
-    return {name: value for part in parts for name, value in part(bench, folder, megapixels)}
+    return {name: value for part in parts for name, value in part(workspace, folder, megapixels)}
 
 
 def _write_crops(photographs: list[Path], folder: Path) -> float:
@@ -46,34 +46,36 @@ def _write_crops(photographs: list[Path], folder: Path) -> float:
     return sum(crop[..., 0].size for crop in crops) / 1e6
 
 
-def _rate(bench: Bench, model: Any, images: Path, megapixels: float, **options: Any) -> float:
+def _rate(
+    workspace: Workspace, model: Any, images: Path, megapixels: float, **options: Any
+) -> float:
     """Warm Mpx/s, from files to files."""
-    out = bench.scratch / "out"
+    out = workspace.scratch / "out"
     imgfeat.segment(model, min(images.iterdir()), out / "warm-up", **options)
     seconds = seconds_of(lambda: imgfeat.segment(model, images, out / "maps", **options))
     shutil.rmtree(out)
     return megapixels / seconds
 
 
-def _options(bench: Bench, folder: Path, megapixels: float) -> Iterator[tuple[str, float]]:
-    rate = partial(_rate, bench, bench.model("scenes"), folder, megapixels)
+def _options(workspace: Workspace, folder: Path, megapixels: float) -> Iterator[tuple[str, float]]:
+    rate = partial(_rate, workspace, workspace.model("scenes"), folder, megapixels)
     yield "plain_mpx_per_s", rate()
     for name, options in _OPTIONS.items():
         yield f"{name}_mpx_per_s", rate(**options)
 
 
-def _methods(bench: Bench, folder: Path, megapixels: float) -> Iterator[tuple[str, float]]:
+def _methods(workspace: Workspace, folder: Path, megapixels: float) -> Iterator[tuple[str, float]]:
     choices = {"extractor": EXTRACTORS, "classifier": CLASSIFIERS, "bank": ["thesis"]}
     for option, names in choices.items():
         for name in names:
-            model = bench.scratch / "model.imgfeat"
-            arguments = *bench.training("scenes"), "-o", model, f"--{option}", name, "--quick"
+            model = workspace.scratch / "model.imgfeat"
+            arguments = *workspace.training("scenes"), "-o", model, f"--{option}", name, "--quick"
             yield f"{option}_{name}_train_quick_s", command("train", *arguments).seconds
-            yield f"{option}_{name}_mpx_per_s", _rate(bench, model, folder, megapixels)
+            yield f"{option}_{name}_mpx_per_s", _rate(workspace, model, folder, megapixels)
 
 
-def _python(bench: Bench, folder: Path, megapixels: float) -> Iterator[tuple[str, float]]:
-    model = imgfeat.load(bench.model("scenes"))
+def _python(workspace: Workspace, folder: Path, megapixels: float) -> Iterator[tuple[str, float]]:
+    model = imgfeat.load(workspace.model("scenes"))
     photograph = np.asarray(Image.open(min(folder.iterdir())))
     large, small = cv2.resize(photograph, (4000, 3000)), photograph[:240, :320].copy()
     lazy = dask.array.from_array(large, chunks=(1000, 1000, 3))
@@ -88,8 +90,10 @@ def _python(bench: Bench, folder: Path, megapixels: float) -> Iterator[tuple[str
     yield "small_array_segment_ms", 1e3 * seconds_of(partial(model.segment, small), 51)
 
 
-def _other_commands(bench: Bench, folder: Path, megapixels: float) -> Iterator[tuple[str, float]]:
-    model, out, one = bench.model("scenes"), bench.scratch / "other", min(folder.iterdir())
+def _other_commands(
+    workspace: Workspace, folder: Path, megapixels: float
+) -> Iterator[tuple[str, float]]:
+    model, out, one = workspace.model("scenes"), workspace.scratch / "other", min(folder.iterdir())
     imgfeat.segment(model, folder, out / "maps")
     labels = out / "maps/labels"
     calls = {
@@ -108,21 +112,25 @@ def _other_commands(bench: Bench, folder: Path, megapixels: float) -> Iterator[t
     shutil.rmtree(out)
 
 
-def _thumbnails(bench: Bench, folder: Path, megapixels: float) -> Iterator[tuple[str, float]]:
+def _thumbnails(
+    workspace: Workspace, folder: Path, megapixels: float
+) -> Iterator[tuple[str, float]]:
     pictures = [cv2.imread(str(path)) for path in sorted(folder.iterdir())[:10]]
-    (small := bench.scratch / "thumbnails").mkdir()
-    rng, model = np.random.default_rng(0), bench.model("scenes")
+    (small := workspace.scratch / "thumbnails").mkdir()
+    rng, model = np.random.default_rng(0), workspace.model("scenes")
     for number, picture in zip(range(_THUMBNAILS), cycle(pictures)):
         top, left = rng.integers(np.subtract(picture.shape[:2], _THUMBNAIL_SIDE))
         cut = picture[top : top + _THUMBNAIL_SIDE, left : left + _THUMBNAIL_SIDE]
         cv2.imwrite(str(small / f"{number}.jpg"), cut)
-    segmenting = command("segment", model, small, "-o", bench.scratch / "small-maps")
-    indexing = command("index", "add", bench.scratch / "small-index", small, "--model", model)
+    segmenting = command("segment", model, small, "-o", workspace.scratch / "small-maps")
+    indexing = command("index", "add", workspace.scratch / "small-index", small, "--model", model)
     yield "thumbnails_segmented_per_s", _THUMBNAILS / segmenting.seconds
     yield "thumbnails_indexed_per_s", _THUMBNAILS / indexing.seconds
 
 
-def _wide_inputs(bench: Bench, folder: Path, megapixels: float) -> Iterator[tuple[str, float]]:
+def _wide_inputs(
+    workspace: Workspace, folder: Path, megapixels: float
+) -> Iterator[tuple[str, float]]:
     """Mosaics of made-up materials, with a stroke in each."""
     rng, side = np.random.default_rng(0), 160
     for name, channels, classes in ("many_channels", _CHANNELS, 4), ("many_classes", 3, _CLASSES):
@@ -132,18 +140,18 @@ def _wide_inputs(bench: Bench, folder: Path, megapixels: float) -> Iterator[tupl
         pixels = (spectra[truth] + 200 * noise).astype(np.uint16)
         rows, cols = np.indices(truth.shape) % side
         strokes = np.uint8((truth + 1) * (abs(rows - 80) < 2) * (abs(cols - 80) < 50))
-        yield f"{name}_train_s", seconds_of(partial(_train, bench, pixels, strokes))
+        yield f"{name}_train_s", seconds_of(partial(_train, workspace, pixels, strokes))
         tifffile.imwrite(
-            path := bench.scratch / f"{name}.ome.tif",
+            path := workspace.scratch / f"{name}.ome.tif",
             np.moveaxis(pixels, 2, 0),
             photometric="minisblack",
             metadata={"axes": "CYX"},
         )
-        size = linked([path], 24, bench.scratch / name)
-        model = bench.scratch / "model.imgfeat"
-        yield f"{name}_mpx_per_s", _rate(bench, model, bench.scratch / name, size)
+        size = linked([path], 24, workspace.scratch / name)
+        model = workspace.scratch / "model.imgfeat"
+        yield f"{name}_mpx_per_s", _rate(workspace, model, workspace.scratch / name, size)
 
 
-def _train(bench: Bench, pixels: Any, strokes: Any) -> None:
+def _train(workspace: Workspace, pixels: Any, strokes: Any) -> None:
     names = [f"material {number}" for number in range(strokes.max())]
-    imgfeat.train(pixels, strokes, classes=names).save(bench.scratch / "model.imgfeat")
+    imgfeat.train(pixels, strokes, classes=names).save(workspace.scratch / "model.imgfeat")

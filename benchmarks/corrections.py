@@ -8,19 +8,19 @@ from scipy import ndimage
 
 import imgfeat
 from benchmarks.accuracy import MASK_TASKS, scores
-from benchmarks.measuring import Bench
+from benchmarks.measuring import Workspace
 from imgfeat.model import Model
 
 _STROKES_PER_IMAGE, _STROKE_PIXELS = 3, 100
 
 
-def run(bench: Bench) -> dict[str, float]:
+def run(workspace: Workspace) -> dict[str, float]:
     figures = {}
     for name in MASK_TASKS:
-        folder = bench.scratch / name
-        correct(imgfeat.load(bench.model(name)), bench.task(name) / "train", folder)
-        figures[f"{name}_before_miou"] = scores(bench, name)["test_miou"]
-        figures[f"{name}_after_miou"] = scores(bench, name, str(folder))["test_miou"]
+        folder = workspace.scratch / name
+        correct(imgfeat.load(workspace.model(name)), workspace.task(name) / "train", folder)
+        figures[f"{name}_before_miou"] = scores(workspace, name)["test_miou"]
+        figures[f"{name}_after_miou"] = scores(workspace, name, str(folder))["test_miou"]
     return figures
 
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from benchmarks.measuring import Bench, Cost, command
+from benchmarks.measuring import Cost, Workspace, command
 
 
-def run(bench: Bench) -> dict[str, float]:
-    dense, scratch = bench.task("scenes-dense") / "train", bench.scratch
+def run(workspace: Workspace) -> dict[str, float]:
+    dense, scratch = workspace.task("scenes-dense") / "train", workspace.scratch
     figures = {}
     _build(dense, 5, scratch, "warm-up")  # compiles the filters
     for count in (57, 572):

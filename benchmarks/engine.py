@@ -4,7 +4,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import imgfeat
-from benchmarks.measuring import Bench, linked, seconds_of
+from benchmarks.measuring import Workspace, linked, seconds_of
 from imgfeat.engine.packed_network import pack
 from imgfeat.images import in_memory, open_raster
 from imgfeat.images.raster import Raster
@@ -16,14 +16,14 @@ from imgfeat.windows import Window
 _FILES = {"scenes": 1430, "aerial": 120, "membranes": 400}
 
 
-def run(bench: Bench) -> dict[str, float]:
+def run(workspace: Workspace) -> dict[str, float]:
     square = np.ones((2048, 2048), np.float32)
     with threadpool_limits(1):
         per_ns = square.size**1.5 / seconds_of(lambda: square @ square, 7) / 1e9
     figures = {"blas_multiply_adds_per_ns": per_ns}
     for task in _FILES:
-        model = imgfeat.load(bench.model(task))
-        found = _nanoseconds(bench, task, model) | {"multiply_adds": _multiply_adds(model)}
+        model = imgfeat.load(workspace.model(task))
+        found = _nanoseconds(workspace, task, model) | {"multiply_adds": _multiply_adds(model)}
         found["network_at_blas_rate_ns"] = found["multiply_adds"] / per_ns
         figures |= {f"{task}_{name}": value for name, value in found.items()}
     return figures
@@ -36,18 +36,18 @@ def _multiply_adds(model: Model) -> float:
     return float(first.outputs * (0.25**bank.feature_grids).sum() + sizes / 4**bank.finest_grid)
 
 
-def _nanoseconds(bench: Bench, task: str, model: Model) -> dict[str, float]:
+def _nanoseconds(workspace: Workspace, task: str, model: Model) -> dict[str, float]:
     """For each pixel; the stages are differences between longer and shorter jobs."""
-    bank, files = model.describer.bank, bench.test_images(task)
+    bank, files = model.describer.bank, workspace.test_images(task)
     one_sum = (Affine(np.ones((1, len(bank.names))), np.zeros(1)),)
     seconds, pixels = np.zeros(5), 0
     for path in files:
         seconds += _stages(model, open_raster(path), one_sum)
         pixels += np.prod(open_raster(path).shape)
     decoding, pyramid, filters, fused, predicting = seconds / pixels * 1e9
-    megapixels = linked(files, _FILES[task], folder := bench.scratch / task)
-    segment(model, files[0], bench.scratch / f"{task}-warm-up")
-    out = bench.scratch / f"{task}-maps"
+    megapixels = linked(files, _FILES[task], folder := workspace.scratch / task)
+    segment(model, files[0], workspace.scratch / f"{task}-warm-up")
+    out = workspace.scratch / f"{task}-maps"
     whole = seconds_of(lambda: segment(model, folder, out, workers=1)) / megapixels * 1e3
     return {
         "decoding_ns": decoding,

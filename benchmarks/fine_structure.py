@@ -11,7 +11,7 @@ from scipy.ndimage import distance_transform_edt, gaussian_filter
 from skimage.data import gravel
 
 from benchmarks.accuracy import SEEDS, scores
-from benchmarks.measuring import Bench
+from benchmarks.measuring import Workspace
 
 _SIDE, _IMAGES = 384, 4
 _STROKES_PER_CLASS, _STROKE_PX = 6, 35
@@ -19,15 +19,15 @@ _NOISE = {"clean": 8, "noisy": 25}
 _PEERS = "catboost", "ilastik"
 
 
-def run(bench: Bench) -> dict[str, float]:
+def run(workspace: Workspace) -> dict[str, float]:
     figures = {}
     for draw in _spots, _cracks, _phases:
         for condition, noise in _NOISE.items():
             name = f"{draw.__name__[1:]}_{condition}"
-            _write_task(task := bench.scratch / name, draw, noise)
-            runs = [scores(bench, str(task), seed=seed, classes=None) for seed in SEEDS]
+            _write_task(task := workspace.scratch / name, draw, noise)
+            runs = [scores(workspace, str(task), seed=seed, classes=None) for seed in SEEDS]
             figures[f"{name}_miou"] = mean(each["test_miou"] for each in runs)
-            peers = [bench.tool("peers.py", "accuracy", peer, task)["test"] for peer in _PEERS]
+            peers = [workspace.tool("peers.py", "accuracy", peer, task)["test"] for peer in _PEERS]
             figures[f"{name}_best_peer_miou"] = max(each["smoothed"]["miou"] for each in peers)
     return figures
 

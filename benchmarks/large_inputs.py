@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 import imgfeat
-from benchmarks.measuring import Bench, Cost, command, linked
+from benchmarks.measuring import Cost, Workspace, command, linked
 from imgfeat.images import open_mask, open_raster
 from imgfeat.windows import Window, tiles
 
@@ -18,8 +18,12 @@ _TIFF_TILE = 512
 _SIDE, _FILES = 32768, 20_000
 
 
-def run(bench: Bench) -> dict[str, float]:
-    model, photographs, scratch = bench.model("scenes"), bench.test_images("scenes"), bench.scratch
+def run(workspace: Workspace) -> dict[str, float]:
+    model, photographs, scratch = (
+        workspace.model("scenes"),
+        workspace.test_images("scenes"),
+        workspace.scratch,
+    )
     _segment(model, photographs[0], scratch / "warm-up")
     figures = {}
     for count in (_FILES // 10, _FILES):
@@ -36,7 +40,7 @@ def run(bench: Bench) -> dict[str, float]:
     figures["folder_mpx_per_s"] = megapixels / cost.seconds
     figures["folder_again_unchanged_s"] = _segment(model, folder, scratch / f"{_FILES}-out").seconds
 
-    _write_mosaic(bench.data / "photos/holland", _SIDE, mosaic := scratch / "mosaic.tif")
+    _write_mosaic(workspace.data / "photos/holland", _SIDE, mosaic := scratch / "mosaic.tif")
     cost = _segment(model, mosaic, scratch / "mosaic-out")
     rate = _SIDE**2 / 1e6 / cost.seconds
     return figures | {

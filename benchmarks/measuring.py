@@ -25,7 +25,9 @@ class Cost(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Bench:
+class Workspace:
+    """Where a benchmark finds the data and writes its own files."""
+
     data: Path
     scratch: Path  # one benchmark's own; its parent lasts for the whole run
 

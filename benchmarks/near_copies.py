@@ -5,7 +5,7 @@ import time
 import cv2
 import numpy as np
 
-from benchmarks.measuring import Bench
+from benchmarks.measuring import Workspace
 from imgfeat.annotations import labelled_arrays
 from imgfeat.images import open_raster
 from imgfeat.pipelines.scheduling import Execution
@@ -15,9 +15,11 @@ from imgfeat.windows import Window
 _MOST_IMAGES = 40
 
 
-def run(bench: Bench) -> dict[str, float]:
+def run(workspace: Workspace) -> dict[str, float]:
     figures, rng = {}, np.random.default_rng(0)
-    for train in sorted([*bench.data.glob("tasks/*/train"), bench.data / "objects/nuclei/train"]):
+    for train in sorted(
+        [*workspace.data.glob("tasks/*/train"), workspace.data / "objects/nuclei/train"]
+    ):
         rasters = map(open_raster, sorted(train.parent.glob("t*/images/*"))[:_MOST_IMAGES])
         images = [raster.read(Window.whole(raster.shape)).values for raster in rasters]
         name, start = train.parent.name, time.process_time()

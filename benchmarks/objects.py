@@ -8,7 +8,14 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from benchmarks.measuring import Bench, command, linked, run_peers, seconds_of, uses_outside_peers
+from benchmarks.measuring import (
+    Workspace,
+    command,
+    linked,
+    run_peers,
+    seconds_of,
+    uses_outside_peers,
+)
 from imgfeat.objects.blocks import Scratch
 from imgfeat.objects.components import find_basins
 
@@ -43,12 +50,15 @@ with get_context("fork").Pool(os.cpu_count()) as pool:
 """
 
 
-def run(bench: Bench) -> dict[str, float]:
-    return accuracy(bench) | speed(bench) | memory(bench) | watershed_speed()
+def run(workspace: Workspace) -> dict[str, float]:
+    return accuracy(workspace) | speed(workspace) | memory(workspace) | watershed_speed()
 
 
-def _model(bench: Bench, name: str, option: str, seed: int = 0) -> Path:
-    task, path = bench.data / name, bench.scratch / f"{Path(name).name}{option}-{seed}.imgfeat"
+def _model(workspace: Workspace, name: str, option: str, seed: int = 0) -> Path:
+    task, path = (
+        workspace.data / name,
+        workspace.scratch / f"{Path(name).name}{option}-{seed}.imgfeat",
+    )
     if not path.exists():
         classes = task / "classes.txt"
         labels = ["objects"] if option == "--instances" else ["labels", "--classes", classes]
@@ -60,16 +70,16 @@ def _model(bench: Bench, name: str, option: str, seed: int = 0) -> Path:
     return path
 
 
-def accuracy(bench: Bench) -> dict[str, float]:
+def accuracy(workspace: Workspace) -> dict[str, float]:
     figures = {}
     for name, option in _RUNS:
-        scores, test = [], bench.data / name / "test"
+        scores, test = [], workspace.data / name / "test"
         for seed in range(_SEEDS):
-            model = _model(bench, name, option, seed)
+            model = _model(workspace, name, option, seed)
             command(
                 "segment", model, test / "images", "-o", out := model.with_suffix(""), "--objects"
             )
-            scores.append(bench.tool("score.py", out / "instances", test / "objects"))
+            scores.append(workspace.tool("score.py", out / "instances", test / "objects"))
         for score in scores[0]:
             figures[f"{Path(name).name}_{option[2:]}_{score}"] = mean(
                 each[score] for each in scores
@@ -77,15 +87,15 @@ def accuracy(bench: Bench) -> dict[str, float]:
     return figures
 
 
-def speed(bench: Bench) -> dict[str, float]:
-    task, scratch = bench.data / "objects/nuclei", bench.scratch
-    files, model = sorted((task / "test/images").iterdir()), _model(bench, *_RUNS[0])
+def speed(workspace: Workspace) -> dict[str, float]:
+    task, scratch = workspace.data / "objects/nuclei", workspace.scratch
+    files, model = sorted((task / "test/images").iterdir()), _model(workspace, *_RUNS[0])
     megapixels = linked(files, _FILES, folder := scratch / "files")
     command("segment", model, files[0], "-o", scratch / "warm-up", "--objects")
     ours = command("segment", model, folder, "-o", scratch / "ours", "--objects").seconds
     if uses_outside_peers():
         (scratch / "theirs").mkdir()
-        theirs = float(bench.peer_python("-c", _PEER, task, folder, scratch / "theirs"))
+        theirs = float(workspace.peer_python("-c", _PEER, task, folder, scratch / "theirs"))
     else:
         theirs = run_peers("object-seconds", task, folder)
     return {
@@ -95,15 +105,15 @@ def speed(bench: Bench) -> dict[str, float]:
     }
 
 
-def memory(bench: Bench) -> dict[str, float]:
+def memory(workspace: Workspace) -> dict[str, float]:
     """On mosaics of the test images, which are as crowded as they are."""
     corner = np.s_[:_TIFF_TILE, :_TIFF_TILE]
-    files = sorted((bench.data / "objects/nuclei/test/images").iterdir())
+    files = sorted((workspace.data / "objects/nuclei/test/images").iterdir())
     layout = {"dtype": np.uint8, "compression": "zlib", "bigtiff": True}
     tiles = cycle([np.asarray(Image.open(path))[corner] for path in files])
-    image, volume = bench.scratch / "image.tif", bench.scratch / "volume.ome.tif"
+    image, volume = workspace.scratch / "image.tif", workspace.scratch / "volume.ome.tif"
     tifffile.imwrite(image, tiles, shape=(_SIDE, _SIDE), tile=(_TIFF_TILE,) * 2, **layout)
-    embryo = tifffile.imread(min((bench.data / "volumes/embryos/test/images").iterdir()))
+    embryo = tifffile.imread(min((workspace.data / "volumes/embryos/test/images").iterdir()))
     repeats = [_DEPTH // side + 1 for side in embryo.shape[1:]]
     planes = (np.tile(embryo[z % len(embryo)], repeats)[:_DEPTH, :_DEPTH] for z in range(_DEPTH))
     spacing = {"PhysicalSizeX": 0.8, "PhysicalSizeY": 0.8, "PhysicalSizeZ": 1.75}
@@ -111,8 +121,8 @@ def memory(bench: Bench) -> dict[str, float]:
     tifffile.imwrite(volume, planes, shape=(_DEPTH,) * 3, **layout)
     figures = {}
     for kind, path, recipe in ("gigapixel", image, _RUNS[0]), ("gigavoxel", volume, _RUNS[-1]):
-        out = bench.scratch / kind
-        cost = command("segment", _model(bench, *recipe), path, "-o", out, "--objects")
+        out = workspace.scratch / kind
+        cost = command("segment", _model(workspace, *recipe), path, "-o", out, "--objects")
         with (out / "objects.csv").open() as rows:
             figures[f"{kind}_objects"] = sum(1 for _ in rows) - 1.0
         figures |= {f"{kind}_s": cost.seconds, f"{kind}_peak_mb": cost.peak_mb}

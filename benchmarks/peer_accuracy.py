@@ -4,18 +4,18 @@ from collections import defaultdict
 from statistics import mean
 
 from benchmarks.accuracy import MASK_TASKS, mosaics
-from benchmarks.measuring import STROKE_TASKS, Bench
+from benchmarks.measuring import STROKE_TASKS, Workspace
 
 _PEERS = "lean", "catboost", "dino", "ilastik", "skimage", "unet"
 
 
-def run(bench: Bench) -> dict[str, float]:
+def run(workspace: Workspace) -> dict[str, float]:
     found = defaultdict(list)
     for peer in _PEERS:
-        runs = [(task, "labels") for task in (*STROKE_TASKS, *mosaics(bench), *MASK_TASKS)]
+        runs = [(task, "labels") for task in (*STROKE_TASKS, *mosaics(workspace), *MASK_TASKS)]
         for task, kind in (*runs, ("scenes-dense", "labels"), *((t, "masks") for t in MASK_TASKS)):
-            result = bench.tool("peers.py", "accuracy", peer, bench.task(task), kind)
-            for folder in sorted(bench.task(task).glob("test*")):
+            result = workspace.tool("peers.py", "accuracy", peer, workspace.task(task), kind)
+            for folder in sorted(workspace.task(task).glob("test*")):
                 for score in "miou", "accuracy":
                     name = f"{peer}_{task.partition('/')[0]}_{kind}_{folder.name}_{score}"
                     found[name].append(result[folder.name]["smoothed"][score])

@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 import imgfeat
-from benchmarks.measuring import Bench, command, seconds_of
+from benchmarks.measuring import Workspace, command, seconds_of
 from imgfeat.images import ReadOptions
 from imgfeat.index.manifest import read_manifest
 from imgfeat.index.query import Query
@@ -29,13 +29,13 @@ _SIZE = 320, 240
 _TAUGHT = 1, 2, 3  # sky, tree and road
 
 
-def run(bench: Bench) -> dict[str, float]:
-    scenes, model, scratch = bench.task("scenes"), bench.model("scenes"), bench.scratch
+def run(workspace: Workspace) -> dict[str, float]:
+    scenes, model, scratch = workspace.task("scenes"), workspace.model("scenes"), workspace.scratch
     training = scenes / "train/images", scenes / "train/labels"
     precision = _precision(scenes, scratch / "default", model=model)
     no_model = _precision(scenes, scratch / "none")
     partly = _precision(scenes, scratch / "partly", model=_partly_taught(*training))
-    dino = _precision(scenes, scratch / "dino", model=bench.model("scenes", "--bank", "dino"))
+    dino = _precision(scenes, scratch / "dino", model=workspace.model("scenes", "--bank", "dino"))
     return {
         "precision_at_10": precision[:, 1].mean(),
         "precision_at_10_without_height": precision[:, 2].mean(),
@@ -45,7 +45,7 @@ def run(bench: Bench) -> dict[str, float]:
         "precision_at_10_dino_without_height": dino[:, 2].mean(),
         "precision_at_10_five_classes_taught": precision[precision[:, 0] > 3, 1].mean(),
         "precision_at_10_five_classes_untaught": partly[partly[:, 0] > 3, 1].mean(),
-    } | _at_scale(bench.data, scratch / "scale", model)
+    } | _at_scale(workspace.data, scratch / "scale", model)
 
 
 def _partly_taught(images: Path, labels: Path) -> Any:

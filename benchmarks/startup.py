@@ -5,14 +5,14 @@ from itertools import count
 from statistics import median
 from unittest.mock import patch
 
-from benchmarks.measuring import Bench, command, python
+from benchmarks.measuring import Workspace, command, python
 
 _REPEATS = 9
 
 
-def run(bench: Bench) -> dict[str, float]:
-    model, image = bench.model("scenes"), bench.test_images("scenes")[0]
-    outs = (bench.scratch / str(number) for number in count())
+def run(workspace: Workspace) -> dict[str, float]:
+    model, image = workspace.model("scenes"), workspace.test_images("scenes")[0]
+    outs = (workspace.scratch / str(number) for number in count())
     calls = {
         "import_numpy_s": lambda: python("-c", "import numpy"),
         "help_s": lambda: command("--help"),
@@ -21,6 +21,6 @@ def run(bench: Bench) -> dict[str, float]:
     }
     rounds = [[call().seconds for call in calls.values()] for _ in range(_REPEATS + 1)]
     figures = dict(zip(calls, map(median, zip(*rounds[1:], strict=True)), strict=True))
-    with patch.dict(os.environ, NUMBA_CACHE_DIR=str(bench.scratch / "empty")):
+    with patch.dict(os.environ, NUMBA_CACHE_DIR=str(workspace.scratch / "empty")):
         first = calls["segment_one_image_s"]().seconds
     return figures | {"compilation_s": first - figures["segment_one_image_s"]}

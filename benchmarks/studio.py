@@ -12,7 +12,7 @@ from statistics import median
 import numpy as np
 from PIL import Image
 
-from benchmarks.measuring import Bench, run_peers, uses_outside_peers
+from benchmarks.measuring import Workspace, run_peers, uses_outside_peers
 
 DRIVER = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "studio_driver.py"))
 SIDE, STROKES, STROKE_PX, PAUSE_S = 1024, 15, 120, 1.5
@@ -72,23 +72,23 @@ def studio_seconds(folder: Path, labels: np.ndarray) -> float:
     return median(seconds)
 
 
-def peer_seconds(bench: Bench, folder: Path) -> float:
+def peer_seconds(workspace: Workspace, folder: Path) -> float:
     files = folder / "images" / "image.png", folder / "labels-studio" / "image.png"
     if not uses_outside_peers():
         return run_peers("stroke-seconds", *files)
-    return median(map(float, bench.peer_python("-c", PEER, *files).split()[1:]))
+    return median(map(float, workspace.peer_python("-c", PEER, *files).split()[1:]))
 
 
-def run(bench: Bench) -> dict[str, float]:
+def run(workspace: Workspace) -> dict[str, float]:
     figures = {}
-    for name, task in ("grey", bench.task("alloy")), ("colour", bench.task("aerial")):
-        folder = bench.scratch / name
+    for name, task in ("grey", workspace.task("alloy")), ("colour", workspace.task("aerial")):
+        folder = workspace.scratch / name
         for kind in "images", "labels":
             (folder / kind).mkdir(parents=True)
             Image.fromarray(megapixel(task, kind)).save(folder / kind / "image.png")
         (folder / "classes.txt").write_bytes((task / "classes.txt").read_bytes())
         ours = studio_seconds(folder, megapixel(task, "labels"))
         figures[f"{name}_stroke_to_overlay_s"] = ours
-        figures[f"{name}_lean_peer_s"] = peer = peer_seconds(bench, folder)
+        figures[f"{name}_lean_peer_s"] = peer = peer_seconds(workspace, folder)
         figures[f"{name}_share_of_peer"] = ours / peer
     return figures

@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from benchmarks.measuring import Bench, command
+from benchmarks.measuring import Workspace, command
 from imgfeat.filters.depth import mirror
 from imgfeat.images import open_image
 
@@ -20,21 +20,21 @@ _SEEDS, _THINNING = 3, 5
 _SIDE, _PEER_PLANES = 1024, 128
 
 
-def run(bench: Bench) -> dict[str, float]:
-    return accuracy(bench) | speed(bench)
+def run(workspace: Workspace) -> dict[str, float]:
+    return accuracy(workspace) | speed(workspace)
 
 
-def _model(bench: Bench, task: Path, *options: Any) -> Path:
-    path = bench.scratch / f"{task.name}{''.join(map(str, options))}.imgfeat"
+def _model(workspace: Workspace, task: Path, *options: Any) -> Path:
+    path = workspace.scratch / f"{task.name}{''.join(map(str, options))}.imgfeat"
     if not path.exists():
         inputs = task / "train/images", task / "train/labels", "--classes", task / "classes.txt"
         command("train", *inputs, "-o", path, *options)
     return path
 
 
-def accuracy(bench: Bench, seeds: int = _SEEDS) -> dict[str, float]:
-    cubes, embryos = (bench.data / "volumes" / name for name in ("mitochondria", "embryos"))
-    thick = thick_sections(cubes, bench.scratch / "thick_sections")
+def accuracy(workspace: Workspace, seeds: int = _SEEDS) -> dict[str, float]:
+    cubes, embryos = (workspace.data / "volumes" / name for name in ("mitochondria", "embryos"))
+    thick = thick_sections(cubes, workspace.scratch / "thick_sections")
     runs: dict[str, tuple[Path, Path, list[str]]] = {"cubes_model_on_thick": (cubes, thick, [])}
     for task in cubes, embryos, thick:
         runs |= {task.name: (task, task, []), f"{task.name}_by_plane": (task, task, ["--planes"])}
@@ -42,9 +42,11 @@ def accuracy(bench: Bench, seeds: int = _SEEDS) -> dict[str, float]:
     for name, (learned, tested, options) in runs.items():
         scores, test = [], tested / "test"
         for seed in range(seeds):
-            model = _model(bench, learned, *options, "--seed", seed)
-            command("segment", model, test / "images", "-o", out := bench.scratch / f"{name}{seed}")
-            scores.append(bench.tool("score.py", out / "labels", test / "labels")["miou"])
+            model = _model(workspace, learned, *options, "--seed", seed)
+            command(
+                "segment", model, test / "images", "-o", out := workspace.scratch / f"{name}{seed}"
+            )
+            scores.append(workspace.tool("score.py", out / "labels", test / "labels")["miou"])
         figures[f"{name}_miou"] = mean(scores)
     return figures
 
@@ -71,10 +73,10 @@ def _metadata(like: Path, thinning: int = 1) -> dict[str, Any]:
     return {"axes": "ZYX"} | {f"PhysicalSize{axis}": spacing[axis] for axis in "ZYX"}
 
 
-def speed(bench: Bench, side: int = _SIDE) -> dict[str, float]:
+def speed(workspace: Workspace, side: int = _SIDE) -> dict[str, float]:
     """On the test volume, mirrored out to a cube. The peer gets its planes as PNG files."""
-    task, scratch = bench.data / "volumes/mitochondria", bench.scratch
-    model, small = _model(bench, task, "--seed", 0), task / "test/images/test.tif"
+    task, scratch = workspace.data / "volumes/mitochondria", workspace.scratch
+    model, small = _model(workspace, task, "--seed", 0), task / "test/images/test.tif"
     command("segment", model, small, "-o", scratch / "warm-up")
     voxels = tifffile.imread(small)
     rows, cols = ([mirror(at, length) for at in range(side)] for length in voxels.shape[1:])
@@ -92,7 +94,7 @@ def speed(bench: Bench, side: int = _SIDE) -> dict[str, float]:
         figures |= {f"{depth}_planes_s": cost.seconds, f"{depth}_planes_peak_mb": cost.peak_mb}
         path.unlink()
     flat = _planes_as_task(task, planes, scratch / "flat")
-    theirs = bench.tool("peers.py", "speed", "lean", flat)["mpx_per_s"]
+    theirs = workspace.tool("peers.py", "speed", "lean", flat)["mpx_per_s"]
     return figures | {
         "time_ratio_for_ten_times_the_depth": costs[1].seconds / costs[0].seconds,
         "mvoxels_per_s": side**3 / 1e6 / cost.seconds,

@@ -18,6 +18,7 @@ RGB = ("red", "green", "blue")
 
 
 def plane_names(channels: Sequence[str]) -> tuple[str, ...]:
+    """The planes that the pyramid makes of an image's channels."""
     if len(channels) == 1:
         return ("intensity",)
     if tuple(channels) == RGB:

@@ -62,6 +62,7 @@ class FeatureSource(Protocol):
 
 
 def grid_shape(window: Edges, grid: int) -> tuple[int, int]:
+    """The samples down and across a window, on the grid of every ``2**grid`` pixels."""
     top, left, bottom, right = window
     return samples(bottom - top, grid), samples(right - left, grid)
 
@@ -120,6 +121,7 @@ def register_filter(name: str, custom: Filter) -> None:
 
 
 def source_named(name: str) -> FeatureSource:
+    """A built-in or registered source of features, or one that an entry point names."""
     if name not in BUILT_IN_SOURCES and name not in _registered:
         from importlib.metadata import entry_points
 

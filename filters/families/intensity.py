@@ -18,6 +18,7 @@ _BINOMIAL = (0.25, 0.5, 0.25)
 
 
 def centre(rows: WindowRows) -> PixelRow:
+    """The binomially weighted mean of the window."""
     return across(down(rows, _BINOMIAL), _BINOMIAL)
 
 

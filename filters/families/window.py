@@ -26,6 +26,7 @@ class Family:
 
 
 def total(terms: Iterable[PixelRow]) -> PixelRow:
+    """The sum of some rows, without the zero that ``sum`` would start from."""
     return reduce(add, terms)
 
 

@@ -28,6 +28,7 @@ def buffer(purpose: str, floats: int) -> tuple[int, NDArray[np.float32]]:
 
 
 def address_of(floats: NDArray[np.float32]) -> int:
+    """Where an array starts, counted in floats, as the kernels take it."""
     return int(floats.ctypes.data) // 4
 
 

@@ -49,9 +49,9 @@ def decide(
     by_class = np.empty((count * probabilities, rows, cols), np.float32)
     uncertainties = np.empty((rows * uncertainty, cols), np.float32)
     spare = PlaneStack.in_buffer("decided_row", count + 2, 1, cols + LANES)
-    tallies = np.zeros((count + 1, LANES), np.float32)
+    lane_sums = np.zeros((count + 1, LANES), np.float32)
     counts = np.zeros(count + 1)
-    addresses = address_of(numbers), address_of(tallies)
+    addresses = address_of(numbers), address_of(lane_sums)
     _decide(
         scores.layout,
         (grid, *window),
@@ -91,9 +91,9 @@ def _best_classes(
     numbers: Floats,
     out: Floats,
     out_pitch: Int,
-    tallies: Floats,
+    lane_sums: Floats,
 ) -> None:
-    """Write rows of labels, uncertainty and each class's probability, and add to the tallies."""
+    """Write rows of labels, uncertainty and each class's probability, and add to the sums."""
     for level in range(MOST_SKIPPED_LEVELS + 1):
         with grid.equals(level):
             for col in cols.steps(LANES):
@@ -114,10 +114,12 @@ def _best_classes(
         inside = (place - skipped.spread() + 1).minimum(cols.spread() - place)
         labels = inside.if_above(0, (out + col).load(), 0)
         for index in count.steps():
-            tally = tallies + index * LANES
-            tally.store(tally.load() + abs(labels - (numbers + index).spread()).if_above(0, 0, 1))
-        tally = tallies + count * LANES
-        tally.store(tally.load() + inside.if_above(0, (out + out_pitch + col).load(), 0))
+            lane_sum = lane_sums + index * LANES
+            lane_sum.store(
+                lane_sum.load() + abs(labels - (numbers + index).spread()).if_above(0, 0, 1)
+            )
+        lane_sum = lane_sums + count * LANES
+        lane_sum.store(lane_sum.load() + inside.if_above(0, (out + out_pitch + col).load(), 0))
 
 
 @kernel
@@ -132,7 +134,7 @@ def _decide(
     uncertainty: NDArray[np.float32],
 ) -> None:
     grid, top, left, bottom, right = place
-    numbers, tallies = addresses
+    numbers, lane_sums = addresses
     skipped, cols, pitch = left % (1 << grid), right - left, spare[PLANE_PITCH]
     for row in range(bottom - top):
         beyond = (top + row) % (1 << grid)
@@ -140,7 +142,7 @@ def _decide(
         _best_classes(
             upper, upper + (scores[PITCH] if beyond else 0), scores[PLANE_PITCH],
             beyond << (MOST_SKIPPED_LEVELS - grid), grid, skipped, skipped + cols,
-            len(totals) - 1, numbers, spare[ADDRESS], pitch, tallies,
+            len(totals) - 1, numbers, spare[ADDRESS], pitch, lane_sums,
         )  # fmt: skip
         results = floats_at(spare[ADDRESS] + skipped)
         for col in range(cols):
@@ -150,7 +152,7 @@ def _decide(
         for index in range(len(probabilities)):
             for col in range(cols):
                 probabilities[index, row, col] = results[(index + 2) * pitch + col]
-        if row % 32 == 31 or top + row == bottom - 1:  # before float32 tallies lose count
+        if row % 32 == 31 or top + row == bottom - 1:  # before float32 sums lose count
             for at in range(len(totals) * LANES):
-                totals[at // LANES] += floats_at(tallies)[at]
-                floats_at(tallies)[at] = 0
+                totals[at // LANES] += floats_at(lane_sums)[at]
+                floats_at(lane_sums)[at] = 0

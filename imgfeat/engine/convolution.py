@@ -39,6 +39,7 @@ class PackedConvolution(NamedTuple):
 def pack_convolution(
     layer: Convolution, *, stride: int = 1, relu: bool = True
 ) -> PackedConvolution:
+    """Lay out a layer's weights for the kernel, in groups of outputs."""
     outputs, inputs, side, _ = layer.weights.shape
     rows = np.column_stack([layer.bias, layer.weights.reshape(outputs, -1)])
     groups = np.pad(rows, ((0, -outputs % _GROUP), (0, 0))).reshape(-1, _GROUP, rows.shape[1])

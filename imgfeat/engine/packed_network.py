@@ -47,10 +47,12 @@ class PackedNetwork:
 
 
 def whole_groups(outputs: int) -> int:
+    """A number of outputs, rounded up to whole groups."""
     return -(-outputs // GROUP) * GROUP
 
 
 def pack(bank: Bank, layers: Layers, *, softmax: bool = False) -> PackedNetwork:
+    """Check layers against a bank's features, and lay out their weights for the kernels."""
     output_width(layers, len(bank.names))
     layers = fold_layers(layers)
     head = layers[0] if layers else None
@@ -103,6 +105,7 @@ def pack(bank: Bank, layers: Layers, *, softmax: bool = False) -> PackedNetwork:
 def weighted_sums(
     starts: list[Lanes], source: Floats, gap: Int, inputs: Int, weights: Floats
 ) -> list[Lanes]:
+    """Add to each of a group's ``starts`` its weighted inputs, which lie ``gap`` floats apart."""
     sums = [Accumulator(start) for start in starts]
     for index in inputs.steps():
         values = (source + gap * index).load()
@@ -152,6 +155,7 @@ def _activate(kind: Int, values: Floats, count: Int) -> None:
 
 
 def softmax(scores: Floats, gap: Int, count: Int, out: Floats, out_gap: Int) -> None:
+    """Write the probabilities of ``count`` scores; those of one pixel lie a gap apart."""
     highest = Accumulator(scores.load())
     for index in count.steps():
         highest.now = highest.now.maximum((scores + index * gap).load())

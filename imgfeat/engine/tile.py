@@ -82,6 +82,7 @@ class Tile:
 def require_points_inside(
     rows: NDArray[Any], cols: NDArray[Any], shape: tuple[int, int], name: str
 ) -> None:
+    """Refuse pixels outside the image called ``name``, before a kernel sees them."""
     if rows.ndim != 1 or rows.shape != cols.shape:
         raise ImgfeatError(f"Give two flat lists of one length, not {rows.shape}, {cols.shape}.")
     if ((rows < 0) | (rows >= shape[0]) | (cols < 0) | (cols >= shape[1])).any():
@@ -146,6 +147,7 @@ def read_tile(
     spread: int,
     device: str,
 ) -> Tile:
+    """Read a window with the margin that the bank needs, and build its pyramid."""
     window, values, valid, offsets, slabs = read_around(
         bank, scaling, raster, wanted, normalisation, spread
     )

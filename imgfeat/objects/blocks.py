@@ -109,6 +109,7 @@ def with_margin(
 
 
 def corner(box: Slices) -> Integers:
+    """The first position of a box along each axis."""
     return np.array([span.start for span in box])
 
 

@@ -220,6 +220,7 @@ def _highest_passes(contacts: Integers) -> Integers:
 
 @subroutine
 def find_root(parents: NDArray[Any], member: int) -> int:
+    """The member that stands for a set in a union-find forest; the path to it is halved."""
     while parents[member] != member:
         parents[member] = parents[parents[member]]
         member = parents[member]

@@ -86,8 +86,8 @@ def match_objects(pieces: Iterable[tuple[NDArray[Any], NDArray[Any]]]) -> Object
         len(np.unique(predicted[is_counted])),
         int((ious > 0.5).sum()),
         int((ious > 0.75).sum()),
-        _repeated(true[both & is_inside]),
-        _repeated(predicted[both & (2 * shared > true_size)]),
+        _count_repeated(true[both & is_inside]),
+        _count_repeated(predicted[both & (2 * shared > true_size)]),
     )
 
 
@@ -102,5 +102,5 @@ def _sizes(numbers: Integers, pixels: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(np.bincount(index, pixels)[index])
 
 
-def _repeated(numbers: Integers) -> int:
+def _count_repeated(numbers: Integers) -> int:
     return int((np.unique(numbers, return_counts=True)[1] > 1).sum())

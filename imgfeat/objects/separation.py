@@ -92,6 +92,7 @@ class Separation:
 
 
 def is_among(labels: Labels, classes: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Where the labels are one of a few classes; quicker than ``np.isin``."""
     return np.asarray(np.logical_or.reduce([labels == number for number in classes]))
 
 

@@ -310,7 +310,7 @@ def _with_commonest_class(objects: Regions, maps: ObjectMaps, classes: tuple[int
     votes = np.zeros((len(classes), objects.count + 1), np.int64)
     for box in bands(maps.shape):
         numbers, labels = objects[box], maps.labels[box]
-        for tally, number in zip(votes, classes, strict=True):
-            np.add.at(tally, numbers[labels == number], 1)
+        for own_votes, number in zip(votes, classes, strict=True):
+            np.add.at(own_votes, numbers[labels == number], 1)
     commonest = np.array(classes)[votes.argmax(axis=0)]
     return replace(objects, kinds=np.where(objects.kinds == classes[0], commonest, objects.kinds))
