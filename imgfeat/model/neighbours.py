@@ -75,6 +75,6 @@ def smooth_along_z(
     sums = np.maximum(total[:classes].sum(axis=0), np.float32(0.5))
     stack = PlaneStack.in_buffer("along_z", classes, *window.shape)
     np.divide(total[:classes], sums, out=stack.planes)
-    valid = own[:-1].reshape(total.shape)[:classes].any(axis=0)
+    valid = np.asarray(own[:-1].reshape(total.shape)[:classes].any(axis=0))
     interior = total[classes] / sums if len(total) > classes else None
     return SmoothedScores(stack, interior, None if valid.all() else valid, float(own[-1]))
