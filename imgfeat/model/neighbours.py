@@ -55,16 +55,16 @@ def smooth_along_z(
     decoded = math.prod(stored.shape) * stored.channel_count * stored.dtype.itemsize
     room = _PLANES_KEPT * 4 * (classes + 1) * area + _DECODED_PLANES_KEPT * decoded
 
-    def packed(offset: int) -> NDArray[np.float32]:
+    def flat_scores(offset: int) -> NDArray[np.float32]:
         index = mirror(plane.index + offset, len(plane.planes))
         maps, novelty = score(resize(plane.at(index), raster.shape) if offset else raster)
         return np.append(maps, np.float32(novelty))
 
     def fetch(offset: int) -> NDArray[np.float32]:
         if room > _MOST_CACHED_BYTES:
-            return packed(offset)
+            return flat_scores(offset)
         entry = key, raster.shape, window, mirror(plane.index + offset, len(plane.planes))
-        return cache_for(plane.volume, room).fetch(entry, partial(packed, offset))
+        return cache_for(plane.volume, room).fetch(entry, partial(flat_scores, offset))
 
     # Planes are done in order, so the deepest is the one that no other thread is working on.
     below, own, above = fetch(1), fetch(0), fetch(-1)

@@ -88,6 +88,7 @@ def _resampling(inputs: TrainingInputs) -> list[str]:
 
 
 def describe_depth(slabs: Slabs) -> str:
+    """How far a model reads along z, for the report."""
     planes = round(slabs.edges[-1] / (slabs.plane_step or 1) - 0.5)
     return f"reads {count_noun(planes, 'plane')} above and below; for volumes only"
 
