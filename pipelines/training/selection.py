@@ -22,10 +22,12 @@ from imgfeat.pipelines.training.recipe import Recipe
 from imgfeat.pipelines.training.validation import ValidationPredictions, ValidationSet
 
 _SURE_LEAD, _FEW_PIXELS = 0.5, 30
-_COST_OF_OVERTURNING = 2.0
-# Broad recipes are the steadier on new pixels. Each step of their smoothing is credited with a
-# share of the errors; and they memorise least, which counts while labels lie in few places.
-_MENDED_SHARE, _BONUS_FOR_FEW_PLACES, _FEW_PLACES = 0.25, 0.08, 10
+_COST_OF_OVERTURNING = 3.0
+# The more errors there are, the more context and smoothing mend on new images: each step towards
+# broad is credited with this much of the squared error.
+_MENDED_SHARE = 0.5
+# Recipes of few levels memorise least, which counts while the labels lie in few places.
+_LOCAL_BONUS, _BROAD_BONUS, _FEW_PLACES = 0.025, 0.08, 10
 _SPARSE = np.s_[::3, ::3]  # an odd step, so that all phases of a grid take part
 _WEIGHTS = np.linspace(0, 1, 11)
 _USUAL_WEIGHTS = 0.3, 0.7  # where there are shapes to learn, and where context is all
@@ -65,8 +67,15 @@ class Trials:
         return Trial(recipes, held_out, fits[0][0] if fits else None)
 
     def choose(self, fine: Trial, *others: Trial) -> Recipe:
-        """The recipe with the best sum of three `scores`."""
-        return max(self.scores(fine, *others), key=lambda scored: sum(scored[1:]))[0]
+        """The recipe with the best sum of three `scores`.
+
+        A broad recipe must win with its least smoothing, or hard labels alone would elect it.
+        """
+        totals = {recipe: sum(parts) for recipe, *parts in self.scores(fine, *others)}
+        first = {recipe: trial.recipes[0] for trial in others for recipe in trial.recipes}
+        best_narrow = max(total for recipe, total in totals.items() if not recipe.is_broad)
+        eligible = (r for r in totals if not r.is_broad or totals[first[r]] > best_narrow)
+        return max(eligible, key=totals.__getitem__)
 
     def scores(self, fine: Trial, *others: Trial) -> Iterator[tuple[Recipe, float, float, float]]:
         """Each recipe's gain on held-out labels, its loss of sure pixels, and its credit."""
@@ -74,20 +83,26 @@ class Trials:
             yield fine.recipes[0], 0, 0, 0
             return
         fit, usual, standing = fine.fit, fine.recipes[0], fine.held_out[0]
-        sure = self._labels(replace(usual, gaps=(1,)), fit, _SURE_LEAD)
+        labels, leads = self._map(replace(usual, gaps=(1,)), fit)
+        # However unsure the fit is of a class, its surest tenth counts.
+        least = np.full(256, _SURE_LEAD)
+        for number in np.unique(labels):
+            least[number] = min(float(np.quantile(leads[labels == number], 0.9)), _SURE_LEAD)
+        sure = labels * (leads >= least[labels])
         sizes = np.bincount(sure, minlength=256)[1:]
 
         @cache
         def share_overturned(grid: int, gaps: tuple[int, ...], edge: float) -> float:
             if grid < usual.grid:
                 grid, gaps = usual.grid, gaps[:-1]
-            labels = self._labels(replace(usual, grid=grid, gaps=gaps, edge=edge), fit, 0)
-            shares = np.bincount(sure, labels != sure, 256)[1:] / (sizes + _FEW_PIXELS)
+            smoothed, _ = self._map(replace(usual, grid=grid, gaps=gaps, edge=edge), fit)
+            shares = np.bincount(sure, smoothed != sure, 256)[1:] / (sizes + _FEW_PIXELS)
             return float(shares.sum() / max(np.count_nonzero(sizes), 1))
 
         before = standing.merits(fit.shares_by_label) if standing else np.ones(1)
         places = standing.patch_count if standing else 0
-        bonus = _BONUS_FOR_FEW_PLACES * _FEW_PLACES / (_FEW_PLACES + places)
+        scarcity = _FEW_PLACES / (_FEW_PLACES + places)
+        mended = _MENDED_SHARE * float(1 - before[0]) ** 2
         for trial in fine, *others:
             for step, (recipe, found) in enumerate(zip(trial.recipes, trial.held_out, strict=True)):
                 gain = 0.0
@@ -98,17 +113,22 @@ class Trials:
                 cost = _COST_OF_OVERTURNING * share_overturned(
                     recipe.grid, recipe.gaps, recipe.edge
                 )
-                credit = bonus + (step + 1) * _MENDED_SHARE * float(1 - before[0])
-                yield recipe, gain, -cost, credit * recipe.is_broad
+                credit = 0.0
+                if recipe.is_broad:
+                    credit = _BROAD_BONUS * scarcity + (step + 1) * mended
+                elif recipe.is_local:  # two steps the other way
+                    credit = _LOCAL_BONUS * scarcity - 2 * mended
+                yield recipe, gain, -cost, credit
 
-    def _labels(self, recipe: Recipe, fit: Fit, lead: float) -> Labels:
-        """Of a sample of unlabelled pixels; 0 where the best class has less than this lead."""
-        model, parts = self.fitter.model(recipe, fit), []
+    def _map(self, recipe: Recipe, fit: Fit) -> tuple[Labels, Table]:
+        """The labels of a sample of unlabelled pixels, and each one's lead over the next class."""
+        model, labels, leads = self.fitter.model(recipe, fit), [], []
         for region in self.unlabelled:
-            found = region.predict(model, uncertainty=lead > 0)
-            sure = True if found.uncertainty is None else found.uncertainty[_SPARSE] < 1 - lead
-            parts.append((found.labels[_SPARSE] * sure).ravel())
-        return np.concatenate(parts)
+            found = region.predict(model, uncertainty=True)
+            assert found.uncertainty is not None
+            labels.append(found.labels[_SPARSE].ravel())
+            leads.append(1 - found.uncertainty[_SPARSE].ravel())
+        return np.concatenate(labels), np.concatenate(leads)
 
 
 def diabolo_weight(
