@@ -65,7 +65,7 @@ def _model_facts(path: Path) -> Facts:
         "depth": describer.scaling.depth,
         "chosen_channels": model.channels and str(model.channels),
         "pixel_size_um": model.pixel_size_um,
-        "spatial_stage": stage and {"weight": 1 - stage.diabolo_weight, "parameters": _size(stage)},
+        "spatial_stage": stage and {"parameters": _size(stage)},
         "countable": [entry.name for entry in legend.classes if entry.number in countable],
         "adjustments": model.adjustments,
         "features": len(describer.names),
@@ -146,7 +146,7 @@ def _model_lines(facts: Facts) -> Iterator[tuple[str, object]]:
         yield "Volumes", f"needed; the features reach {slabs['edges'][-1]:.3g} {unit} along z"
     shapes = "none"
     if stage := facts["spatial_stage"]:
-        shapes = f"{stage['parameters']:,} parameters, with a weight of {stage['weight']:.2f}"
+        shapes = f"{stage['parameters']:,} parameters"
     yield "Spatial", shapes
     yield from facts["adjustments"].items()
     yield "Training", facts["training"].get("report")
