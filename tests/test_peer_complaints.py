@@ -159,7 +159,7 @@ def test_a_model_file_is_arrays_and_json(trained):
     with safetensors.safe_open(trained, "numpy") as file:
         (header,) = file.metadata().values()
         assert {file.get_tensor(name).dtype.kind for name in file.keys()} <= set("fiu")  # noqa: SIM118
-    assert json.loads(header)["version"] == 1
+    assert json.loads(header)["version"] == 2
 
 
 def test_memory_does_not_grow_with_the_image(tmp_path, monkeypatch):
