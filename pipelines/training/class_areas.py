@@ -17,6 +17,7 @@ _PIXELS = 30_000
 _LEAST_SHARE = 0.001
 _SHARPNESS = 5  # counts pixels nearly as hard labels do, but smoothly
 _MOST_BIAS = 3.0
+_KEPT_SHARE = 0.9
 
 
 def expected_shares(scores: Table, power: float) -> Table:
@@ -60,6 +61,24 @@ def bias_from_pixels(
     return (
         power * np.log(np.maximum(expected_shares(scores - applied, power), _LEAST_SHARE)) - applied
     )
+
+
+def bias_for_strokes(model: Model, priors: Table, labelled: ValidationSet) -> Table:
+    """What each class needs back of its log-``priors``, to keep the pixels that were painted in it.
+
+    Corrections are the hardest pixels, and leave a model unsure. A rare class would then lose to
+    its own small share everywhere, even under its strokes.
+    """
+    bias = np.zeros(len(priors))
+    if (found := labelled.predictions(model)) is None:
+        return bias
+    scores = np.log(found.probabilities + 1e-12)
+    for index, number in enumerate(found.numbers):
+        own = scores[found.points.label == number]
+        if len(own := own[(own - priors).argmax(axis=1) == index]):
+            shortfalls = np.delete(own, index, axis=1).max(axis=1) - own[:, index]
+            bias[index] = max(float(np.quantile(shortfalls, _KEPT_SHARE)), 0)
+    return bias
 
 
 def _match(scores: Table, weights: Table, shares: Table) -> Table:

@@ -79,21 +79,20 @@ class Graph:
         held_out = task(test.predictions, task(Mixture.model, mixture, fit, stage))
 
         pool = task(decode_windows, within(self._pool, self._budget.area_pixels))
-        known = None
-        if fitter.known_shares is not None:
-            known = self._held_out(list(Role), self._budget.area_pixels)
+        pixels = self._budget.area_pixels // (4 if fitter.known_shares is None else 1)
+        labelled = self._held_out(list(Role), pixels)
         fit = task(fitter.fit, recipe, steps * 2 // 3, False, tables, fit)
         network, stage = self._train_network(network, crops, 1, upright)
         if self._teaches:
             local = task(fitter.fit, LOCAL, self._budget.trial_steps, False, tables)
-            model = task(Mixture.with_true_areas, mixture, fit, stage, known, pool)
+            model = task(Mixture.with_true_areas, mixture, fit, stage, labelled, pool)
             teacher = task(_teacher, mixture, model, local)
             crops = [task(reader.teach, batch, teacher) for batch in crops] if reader else []
             if self._method.extractor == "diabolo":
                 fit = self._student(recipe, tables, fit, teacher)
         network, stage = self._train_network(network, crops, 2, upright)
 
-        model = task(Mixture.with_true_areas, mixture, fit, stage, known, pool)
+        model = task(Mixture.with_true_areas, mixture, fit, stage, labelled, pool)
         return task(TrainingResult, task(Mixture.calibrate, mixture, model), mixture, held_out)
 
     @property

@@ -8,7 +8,11 @@ from imgfeat.engine.smoothing import Smoothing
 from imgfeat.engine.spatial import SpatialStage
 from imgfeat.model import Model
 from imgfeat.model.neighbours import NEIGHBOUR_WEIGHT
-from imgfeat.pipelines.training.class_areas import bias_from_labels, bias_from_pixels
+from imgfeat.pipelines.training.class_areas import (
+    bias_for_strokes,
+    bias_from_labels,
+    bias_from_pixels,
+)
 from imgfeat.pipelines.training.fitting import Fit, Fitter
 from imgfeat.pipelines.training.image_windows import TrainingWindow
 from imgfeat.pipelines.training.recipe import FINE, Recipe
@@ -62,15 +66,18 @@ class Mixture:
         self,
         fit: Fit,
         stage: SpatialStage | None,
-        known: ValidationSet | None,
+        labelled: ValidationSet,
         pool: list[TrainingWindow],
     ) -> Model:
-        """`model`, biased to the class areas of ``known`` labels, or else to those expected."""
+        """`model`, biased to the class areas of labels that cover the images, or those expected."""
         model = self.model(fit, stage)
-        if known is not None:
-            return model.with_bias(bias_from_labels(model, known))
+        if self.fitter.known_shares is not None:
+            return model.with_bias(bias_from_labels(model, labelled))
         applied, power = self.fitter.log_priors(self.recipe, fit), self.recipe.prior * _MORE_PRIOR
-        return model.with_bias(bias_from_pixels(model, applied, power, pool))
+        bias = bias_from_pixels(model, applied, power, pool)
+        if not self.recipe.is_broad:  # whose priors are mild
+            bias += bias_for_strokes(model.with_bias(bias), applied + bias, labelled)
+        return model.with_bias(bias)
 
     def calibrate(self, model: Model) -> Model:
         """The last touches. Smoothing along z waits until now, as it triples a plane's cost."""
