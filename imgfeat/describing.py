@@ -106,7 +106,7 @@ class Describer:
     def normalisation_for(self, raster: Raster) -> ImageNormalisation:
         """Check that an image fits, and settle its scaling once for all its tiles."""
         if self.bank.slabs:
-            VolumePlane.required(raster)
+            VolumePlane.require(raster)
         return self.scaling.normalisation_for(raster)
 
     def tile(

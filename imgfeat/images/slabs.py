@@ -38,7 +38,7 @@ class VolumePlane:
         return cls(raster, raster.stored.geometry.volume_of(raster.plane))
 
     @classmethod
-    def required(cls, raster: Raster) -> Self:
+    def require(cls, raster: Raster) -> Self:
         if (plane := cls.of(raster)) is None:
             raise ImgfeatError(
                 f"{raster.name} is not part of a volume, but this model looks at the planes above "
@@ -78,7 +78,7 @@ class WithSlabs(DerivedRaster):
 
 def plane_step_of(raster: Raster, slabs: Slabs) -> float:
     """In the unit of the slabs' edges. Voxels of unknown size are as those of the training."""
-    plane = VolumePlane.required(raster)
+    plane = VolumePlane.require(raster)
     return (slabs.plane_step and plane.step_in(raster.shape, slabs.plane_step)) or 1.0
 
 
@@ -93,7 +93,7 @@ def read_slabs(
     if isinstance(raster, WithSlabs):
         return raster.slabs[window.slices]
     weights = slabs.weights(plane_step_of(raster, slabs))
-    means = _SlabRaster(VolumePlane.required(raster), weights, normalisation)
+    means = _SlabRaster(VolumePlane.require(raster), weights, normalisation)
     return resize(means, raster.shape).read(window).values
 
 

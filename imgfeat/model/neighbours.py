@@ -50,7 +50,7 @@ def smooth_along_z(
 
     Each plane's scores are kept for the next plane, under ``key``, if they fit.
     """
-    plane, area = VolumePlane.required(raster), math.prod(raster.shape)
+    plane, area = VolumePlane.require(raster), math.prod(raster.shape)
     stored = plane.raster
     decoded = math.prod(stored.shape) * stored.channel_count * stored.dtype.itemsize
     room = _PLANES_KEPT * 4 * (classes + 1) * area + _DECODED_PLANES_KEPT * decoded

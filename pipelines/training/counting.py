@@ -49,11 +49,11 @@ def _volume_maps(model: Model, sources: Sequence[TrainingImage]) -> Iterator[Tra
     volumes: dict[Any, list[TrainingImage]] = {}
     for source in sources:
         if source.points is not None:
-            volumes.setdefault(VolumePlane.required(source.raster).volume, []).append(source)
+            volumes.setdefault(VolumePlane.require(source.raster).volume, []).append(source)
     voxels = 0
     for members in volumes.values():
         region = _around_labels(source := members[len(members) // 2], _VOLUME_MARGIN)
-        plane, shape = VolumePlane.required(source.raster), source.raster.shape
+        plane, shape = VolumePlane.require(source.raster), source.raster.shape
         depth = min(_MOST_PIXELS // region.area, len(plane.planes))
         first = min(max(plane.index - depth // 2, 0), len(plane.planes) - depth)
         rasters = (resize(plane.at(index), shape) for index in range(first, first + depth))

@@ -168,7 +168,7 @@ def gather_inputs(
             contents.add(look.content)
             try:
                 if slabs:
-                    VolumePlane.required(look.raster)
+                    VolumePlane.require(look.raster)
                 sources.append(source_of(look, scaling))
             except ImgfeatError as error:
                 failures.append(Failure(look.raster.name, str(error)))
