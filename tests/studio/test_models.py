@@ -130,10 +130,30 @@ def test_each_plane_and_cut_shows_the_full_model_s_map_of_the_whole_volume(tmp_p
     planes = [at(path.name, z)._asdict() | {"model": "full"} for z in range(6)]
     with serving(path) as client:
         client.two_classes(at(path.name, 2)._asdict()), run_job(client, "train")
-        whole = client.session.model("full").segment(path)
+        model = imgfeat.load(client.session.models.opened.path)
+        assert model.needs_volume
+        whole = model.segment(path)
+        assert set(np.unique(whole)) == {1, 2}
         assert np.array_equal([client.layer("prediction", plane) for plane in planes], whole)
         line = {"kind": "prediction", "x": 0, "y": 9, "width": 300, "height": 1, "depth": 6}
         assert client.get("cut", params=planes[0] | line).content == whole[:, 9].tobytes()
+        line |= {"x": 165, "y": 0, "width": 1, "height": 40, "depth": 4}
+        assert client.get("cut", params=planes[2] | line).content == whole[2:, :, 165].tobytes()
+
+
+def test_label_next_gives_the_page_the_plane_that_it_judged(tmp_path):
+    photos = write_images(tmp_path / "photos", ["a.png"])
+    volume = np.stack([halves(z) for z in range(5)])
+    volume[2] = np.random.default_rng(0).normal(105, 12, TRUTH.shape)  # like neither class
+    tifffile.imwrite(photos / "v.ome.tif", volume, metadata={"axes": "ZYX"})
+    with serving(photos) as client:
+        client.two_classes()
+        state = client.state_when(lambda now: now["feedback"]["revision"] == now["revision"])
+        ((image, plane, uncertainty),) = state["feedback"]["suggestions"]
+        assert (image, plane) == at("v.ome.tif", 2)
+        shown = [client.layer("uncertainty", {"image": image, "plane": z}) for z in range(5)]
+        agrees = [abs(each.mean() / 255 - uncertainty) < 0.005 for each in shown]
+        assert agrees == [z == plane for z in range(5)]
 
 
 def test_a_restart_shows_the_last_model_and_finishes_its_maps(photos, monkeypatch):
