@@ -13,7 +13,6 @@ from imgfeat.annotations.class_tables import read_class_table
 from imgfeat.annotations.documents import read_text
 from imgfeat.annotations.drawing import Mark
 from imgfeat.errors import ImgfeatError
-from imgfeat.files.atomic import replacing
 from imgfeat.legend import Legend
 from imgfeat.limits import MOST_CLASSES
 
@@ -133,11 +132,10 @@ def read_classes(path: Path) -> ClassList:
     return class_list(str(path), _numbered_entries(_by_position(path, lines)), is_by_position=True)
 
 
-def write_classes_beside(folder: Path, legend: Legend) -> None:
-    """Name the classes of a folder of maps, and of no other, without adding a file to it."""
+def classes_beside(folder: Path, legend: Legend) -> tuple[Path, bytes]:
+    """The path and content of a list that names the classes of this folder of maps alone."""
     lines = [_quote(entry.number, entry.name) + "\n" for entry in legend.classes]
-    with replacing(_list_beside(folder)) as draft:
-        draft.write_text("".join(lines), encoding="utf-8", errors="replace")
+    return _list_beside(folder), "".join(lines).encode(errors="replace")
 
 
 def _quote(number: object, name: str) -> str:

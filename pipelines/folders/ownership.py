@@ -6,7 +6,10 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
+from imgfeat.errors import Failure
+from imgfeat.files.atomic import replacing
 from imgfeat.files.fingerprints import crc_stamp, stamp
+from imgfeat.files.own_folders import JOURNALS
 from imgfeat.files.paths import relative_path
 from imgfeat.images.source_file import SourceFile
 from imgfeat.pipelines.folders.journal import JournalRecord, JournalSource
@@ -15,6 +18,23 @@ from imgfeat.pipelines.folders.journal import JournalRecord, JournalSource
 def output_stamp(path: str) -> str:
     """A stamp for a quick look, then a checksum for a copy that has lost its date."""
     return f"{stamp(path)} {crc_stamp(path)}"
+
+
+def write_unless_edited(path: Path, content: bytes, overwrite: bool) -> tuple[Failure, ...]:
+    """Write a small file at the top of an output folder; a copy beside the journal tells edits."""
+    copy = path.parent / JOURNALS / path.name
+    now, last = (each.read_bytes() if each.is_file() else b"" for each in (path, copy))
+    if not overwrite and now not in (b"", last, content):
+        message = (
+            f"{path} is not as imgfeat wrote it, so it is kept, though it may not fit the maps. "
+            "Move it elsewhere, or give --overwrite to replace it."
+        )
+        return (Failure(path.name, message),)
+    path.unlink(missing_ok=True)  # after a kill, the old one would differ from the new copy
+    for each in copy, path:
+        with replacing(each) as draft:
+            draft.write_bytes(content)
+    return ()
 
 
 class OutputFolder:

@@ -1,16 +1,18 @@
 """Folders of images to folders of label maps."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from imgfeat.annotations.classes_file import write_classes_beside
+from imgfeat.annotations.classes_file import classes_beside
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.own_folders import claims_in
 from imgfeat.model import Model, as_model
 from imgfeat.options import split_options
 from imgfeat.pipelines.folders.outputs import FolderRun, Outcome
 from imgfeat.pipelines.folders.overwrite_checks import find_inputs
+from imgfeat.pipelines.folders.ownership import write_unless_edited
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.pipelines.segmenting.job import SegmentJob
 from imgfeat.pipelines.segmenting.masks import Masks
@@ -142,9 +144,9 @@ def segment(
         Execution(**vars(running)) as execution,
         run.run_all(execution, files=(*tables, REPORT), reads=reads) as outcome,
     ):
-        write_classes_beside(out / "labels", model.legend)
+        kept = write_unless_edited(*classes_beside(out / "labels", model.legend), overwrite)
         write_summary(out, model.legend, run.records)
         if OBJECTS in claims_in(out, job.kind):
             write_object_table(out, run.records)
         write_report(run, outcome, model.legend, facts, execution)
-    return outcome
+    return replace(outcome, failures=outcome.failures + kept)

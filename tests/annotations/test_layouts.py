@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -26,7 +27,7 @@ from rasterio.warp import reproject
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
 from imgfeat.annotations import labelled_arrays, load_labelled
-from imgfeat.annotations.classes_file import read_classes, write_classes_beside
+from imgfeat.annotations.classes_file import classes_beside, read_classes
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import write_label_png
 from imgfeat.legend import LabelClass, Legend
@@ -82,7 +83,7 @@ def test_maps_keep_their_class_names_whatever_those_are(tmp_path):
     names = ["10 nm", 'a "b", c', "x::y", "name", "r:1,2,3", "value"]
     legend = Legend(tuple(LabelClass(2 * n + 1, name, (9, n, 0)) for n, name in enumerate(names)))
     write_label_png(tmp_path / "out/labels/a.png", bands(0, *legend.numbers), legend)
-    write_classes_beside(tmp_path / "out/labels", legend)
+    Path.write_bytes(*classes_beside(tmp_path / "out/labels", legend))
     (tmp_path / "out/classes.txt").write_text("of other\nlabels")
     assert load_labelled(picture(tmp_path / "a.png"), tmp_path / "out/labels").legend == legend
 

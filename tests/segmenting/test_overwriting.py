@@ -115,6 +115,24 @@ def test_a_corrected_map_is_kept_and_named_and_the_rest_are_done(images, out, ca
     assert np.array_equal(stored(out / "labels/a.png"), linear_model().segment(images / "a.png"))
 
 
+def test_a_class_list_follows_the_model_until_it_is_edited(images, out):
+    model, listed = linear_model(), out / "labels.classes.txt"
+    classes = tuple(each._replace(name=f"new {each.number}") for each in model.legend.classes)
+    renamed = replace(model, legend=replace(model.legend, classes=classes))
+    segment(model, images, out)
+    first = listed.read_text()
+    assert not segment(renamed, images, out).failures
+    listed.write_text(edited := listed.read_text().replace("new", "my"))
+    assert "my" in edited
+    for each in renamed, model:
+        outcome = segment(each, images, out)
+        (failure,) = outcome.failures
+        assert "labels.classes.txt is not as imgfeat wrote it" in failure.message
+        assert (outcome.done, listed.read_text()) == (3, edited)
+    assert not segment(model, images, out, overwrite=True).failures
+    assert listed.read_text() == first
+
+
 def test_a_map_that_is_corrected_or_put_there_during_the_run_is_kept(images, out):
     segment(linear_model(), images, out)
     save(images / "new.png", 7)
