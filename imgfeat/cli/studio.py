@@ -24,6 +24,7 @@ def studio(
     *,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     model: Path | None = None,
+    gain: options.Gain = None,
     index: Path | None = None,
     points: Path | None = None,
     instances: options.Repeated = (),
@@ -53,6 +54,8 @@ def studio(
     port
         The port on 127.0.0.1; by default 8377, or a free one if that is taken.
     """
+    if gain is not None and not model:
+        raise ImgfeatError("--gain brings images to a saved model's scale. Give --model with it.")
     if points and not any((images, labels, output, model, index)):
         return _name_points(points, port)
     if points or not images:
@@ -66,7 +69,10 @@ def studio(
     reading = imgfeat.load(model).read_options(reading) if model else reading
     folder = LabelsFolder(images, labels, **vars(labelling), instances=instances, options=reading)
     status = exit_status(folder.failures)
-    with closing(folder), StudioSession(folder, out=output, index=index, model=model) as session:
+    with (
+        closing(folder),
+        StudioSession(folder, out=output, index=index, model=model, gain=gain) as session,
+    ):
         server = Server(partial(application, session), port, session.changes.close)
         say(f"Labels are saved in {folder.path}. Models and maps go in {session.out}.")
         if folder.is_copy_due:

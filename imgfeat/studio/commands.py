@@ -61,9 +61,11 @@ def _training_lines(session: StudioSession) -> list[str]:
 
 def _segmenting_line(session: StudioSession, opened: OpenedModel) -> str:
     words = opened.path, session.collection.root, "-o", session.maps_of(opened)
-    return command_line(
-        "segment", *words, objects=bool(opened.model.separation), **_reading(session)
-    )
+    options = {
+        "objects": bool(opened.model.separation),
+        "gain": session.models.gain_of(opened.path),
+    }
+    return command_line("segment", *words, **options, **_reading(session))
 
 
 def _reading(session: StudioSession) -> dict[str, Any]:

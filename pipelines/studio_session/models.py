@@ -19,7 +19,7 @@ from imgfeat.files.atomic import replacing
 from imgfeat.files.paths import relative_path
 from imgfeat.labelling.painting import Painting
 from imgfeat.legend import Legend
-from imgfeat.model import Model, load
+from imgfeat.model import Model, as_model
 
 MODEL_SUFFIX = ".imgfeat"
 _PLAIN_NAME = re.compile(r"\w[\w .+()-]{0,99}")
@@ -58,10 +58,15 @@ class OpenedModel(NamedTuple):
 
 
 class SavedModels:
-    """``opened`` is the model that was saved or opened last. No model file is ever replaced."""
+    """``opened`` is the model that was saved or opened last. No model file is ever replaced.
 
-    def __init__(self, out: Path, labels: Path, has_labels: bool) -> None:
-        self.out, self._lock = out, RLock()
+    ``gains`` holds the factor that a model file is read with, by its resolved path.
+    """
+
+    def __init__(
+        self, out: Path, labels: Path, has_labels: bool, gains: Mapping[Path, float]
+    ) -> None:
+        self.out, self._gains, self._lock = out, gains, RLock()
         self.opened: OpenedModel | None = None
         self.record = SessionRecord(folder=relative_path(labels, self.out))
         self._elsewhere: set[Path] = set()
@@ -81,14 +86,20 @@ class SavedModels:
                 dated[path] = path.stat().st_mtime_ns
         return sorted(dated, key=lambda path: (-dated[path], path))
 
+    def gain_of(self, path: Path) -> float | None:
+        return self._gains.get(path.resolve())
+
+    def load(self, path: Path) -> Model:
+        return as_model(path, gain=self.gain_of(path))
+
     def load_first(self, given: Path | None) -> tuple[Path, Model] | None:
         """The given model, or that of the last session, or else the newest that can be read."""
         if given:
-            return given, load(given)
+            return given, self.load(given)
         last = [self._locate(self.record.last)] if self.record.last else []
         for path in last + self.paths():
             with suppress(ImgfeatError, OSError):
-                return path, load(path)
+                return path, self.load(path)
         return None
 
     def open(self, path: Path, model: Model, painting: Painting) -> None:
@@ -105,13 +116,13 @@ class SavedModels:
         with self._lock:
             if name is not None:
                 path = self.out / (name.removesuffix(MODEL_SUFFIX) + MODEL_SUFFIX)
-            elif self.opened and holds_model(self.opened.path, model):
+            elif self.opened and self._holds(self.opened.path, model):
                 path = self.opened.path
             else:
                 path = self.free_path(stem)
             if not path.exists():
                 model.save(path)
-            elif not holds_model(path, model):
+            elif not self._holds(path, model):
                 raise ImgfeatError(f"{path} holds another model already. Choose another name.")
             self._remember(OpenedModel(path, model, origin))
         return path
@@ -134,6 +145,12 @@ class SavedModels:
         """The model of a Segment all that the last session did not finish."""
         return self._locate(self.record.segmenting) if self.record.segmenting else None
 
+    def _holds(self, path: Path, model: Model) -> bool:
+        """Whether a file can be read, and is this very model."""
+        with suppress(ImgfeatError, OSError):
+            return self.load(path).fingerprint == model.fingerprint
+        return False
+
     def _remember(self, opened: OpenedModel) -> None:
         with self._lock:
             self.opened = opened
@@ -155,13 +172,6 @@ class SavedModels:
 def numbered_names(name: str) -> Iterator[str]:
     """The name, and then with -2, -3 and so on."""
     return (f"{name}-{number}" if number > 1 else name for number in count(1))
-
-
-def holds_model(path: Path, model: Model) -> bool:
-    """Whether a file can be read, and is this very model."""
-    with suppress(ImgfeatError, OSError):
-        return load(path).fingerprint == model.fingerprint
-    return False
 
 
 def with_classes(model: Model, numbers: Mapping[int, int], legend: Legend) -> Model:

@@ -18,7 +18,7 @@ from imgfeat.labelling.labels_folder import LabelsFolder, beside
 from imgfeat.labelling.painting import Painting
 from imgfeat.labelling.viewing import Viewer
 from imgfeat.legend import Legend
-from imgfeat.model import Model, load
+from imgfeat.model import Model
 from imgfeat.objects.separation import Separation
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.pipelines.segmenting import SUMMARY, segment
@@ -56,7 +56,8 @@ def object_options(painting: Painting) -> dict[str, list[str]]:
 class StudioSession:
     """Open it to start following edits and files. Models, maps and the index go in ``out``.
 
-    It starts with ``model``, or else with the one that was used last.
+    It starts with ``model``, or else with the one that was used last. ``gain`` is for ``model``
+    alone, as those that are trained here have the images' own scale.
     """
 
     def __init__(
@@ -66,13 +67,15 @@ class StudioSession:
         out: Path | None = None,
         index: Path | None = None,
         model: Path | None = None,
+        gain: float | None = None,
     ) -> None:
         self.folder, self.collection = folder, folder.collection
         self.out = out or beside(self.collection.root, "results")
         self.viewer, self.changes = Viewer(self.collection), ChangeCount()
         self.jobs = BackgroundJobs(self.changes)
         self.search = CollectionSearch(self.collection, self.jobs, self.out / "index", index)
-        self.models = SavedModels(self.out, folder.path, folder.store.was_made)
+        gains = {model.resolve(): gain} if model and gain is not None else {}
+        self.models = SavedModels(self.out, folder.path, folder.store.was_made, gains)
         painting = self._open_first_model(model)
         now = time.time()  # a file server's clock may run ahead
         saved_at = {image: min(when, now) for image, when in folder.saved_at().items()}
@@ -175,7 +178,7 @@ class StudioSession:
         return self._maps_folder(self.out, opened.path.stem, opened.model)
 
     def open_model(self, path: Path) -> None:
-        self.models.open(path, load(path), self.painting)
+        self.models.open(path, self.models.load(path), self.painting)
         self.changes.announce()
 
     def save_model(self, which: Which, name: str | None = None) -> Path:
@@ -258,12 +261,11 @@ class StudioSession:
     def _start_segmenting(self, path: Path) -> None:
         def work(progress: Progress) -> tuple[str, tuple[Failure, ...]]:
             try:
-                model = load(path)
+                model = self.models.load(path)
                 out = maps_folder(self.out, path.stem, model)
                 root, counts = self.collection.root, model.separation is not None
-                outcome = segment(
-                    path, root, out, objects=counts, progress=progress, **self._reading
-                )
+                options: dict[str, Any] = self._reading | {"gain": self.models.gain_of(path)}
+                outcome = segment(path, root, out, objects=counts, progress=progress, **options)
             except Exception:
                 if not self.changes.is_closed:  # else the next session carries on
                     self.models.note_segmenting(None)

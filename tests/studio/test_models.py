@@ -11,6 +11,7 @@ from studio_client import A, serving
 from studio_scenes import TRUTH, at, halves, write_discs, write_images
 
 import imgfeat
+from imgfeat import cli
 from imgfeat.pipelines import training
 from imgfeat.pipelines.studio_session import session as session_module
 
@@ -202,3 +203,30 @@ def test_a_model_from_elsewhere_is_accepted_by_class_name(photos, tmp_path):
         serving(photos, model=photos / "a.png"),
     ):
         pass
+
+
+def test_a_gain_serves_the_given_model_and_its_copies_alone(photos, tmp_path, capsys):
+    with serving(photos) as client:
+        client.two_classes()
+        model, wanted = Path(client.ask("save", model="live").json()), client.layer("prediction")
+    (deep := tmp_path / "deep").mkdir()
+    Image.fromarray(halves().astype(np.uint16) * 16).save(deep / "a.png")
+    with serving(deep, model=model) as client:
+        asked = A | {"kind": "prediction", "model": "full", "level": 0, "row": 0, "col": 0}
+        assert (
+            "--gain" in client.get("layer", params=asked | {"rows": 1, "cols": 1}).json()["error"]
+        )
+    with serving(deep, model=model, gain=1 / 16) as client:
+        assert np.array_equal(client.layer("prediction", model="full"), wanted)
+        state = run_job(client, "segment", model="full")
+        assert (state["job"]["failed"], state["maps"]["folder"]) == (0, "live-copy-maps")
+        assert np.array_equal(map_in(line := client.run_commands("full")), wanted)
+        assert line[-2:] == ["--gain", "0.0625"]
+        assert "1 already current" in "".join(capsys.readouterr())
+        client.ask("save", model="full", name="copy")
+        assert np.array_equal(map_in(line := client.run_commands("full")), wanted)
+        assert "--gain" not in line
+        client.two_classes(), client.ask("save", model="live")
+        assert client.session.model("full").gain is None
+    assert cli.run(["studio", str(deep), "--gain", "2"]) == 2
+    assert "Give --model" in capsys.readouterr().err
