@@ -1,70 +1,53 @@
-"""Files to label files, and training, beside the peers: all cores, warm, ten seconds or more.
+"""Files to label files, and training, beside the peers on all cores.
 
-The peers' start-up is not charged to them, so ours is timed in a warm process too. The whole
-command on the same folder is given beside it.
+Ours are whole commands. The peers' start-up is not charged to them.
 """
 
 import math
 import shutil
-from contextlib import redirect_stdout
-from functools import partial
-from io import StringIO
 from pathlib import Path
 
-from benchmarks.measuring import STROKE_TASKS, Workspace, command, linked, seconds_of
-from imgfeat import cli
-from imgfeat.pipelines.segmenting import segment
+from benchmarks.measuring import STROKE_TASKS, Workspace, command, linked
 
-_LEAST_SECONDS = 10
-# First guesses of Mpx/s, which only size the folders; one that turns out too small is redone.
-_GUESSES = {"imgfeat": 80.0, "lean": 4.0, "ilastik": 0.35}
+_SECONDS = 10
+# Guesses of Mpx/s, which only size the folders.
+_MODES = {"default": ((), 30), "no_spatial": (("--no-spatial",), 60)}
+_LEAN = 5
 
 
 def run(workspace: Workspace) -> dict[str, float]:
-    _warm_seconds(
-        ["demo", "-o", str(workspace.scratch / "demo")]
-    )  # imports, and compiles the kernels
     figures = {}
     for task in STROKE_TASKS:
-        found = _task_figures(workspace, task)
+        found = segmenting(workspace, task) | training(workspace, task)
         figures |= {f"{task}_{name}": value for name, value in found.items()}
-    for name in [name for name in found if "train" in name]:
-        figures[f"total_{name}"] = sum(figures[f"{task}_{name}"] for task in STROKE_TASKS)
     return figures
 
 
-def _task_figures(workspace: Workspace, task: str) -> dict[str, float]:
-    model, out = workspace.scratch / "model.imgfeat", workspace.scratch / "out"
-    figures = {}
-    for name, options in ("train_quick", ["--quick"]), ("train", []):
-        call = ["train", *map(str, workspace.training(task)), "-o", str(model), *options]
-        figures[f"{name}_command_s"] = command(*call).seconds
-        figures[f"{name}_s"] = _warm_seconds(call)
-    segment(model, workspace.task(task) / "test/images", out)
-    for method, rate in _GUESSES.items():
-        seconds = 0.0
-        while seconds < _LEAST_SECONDS:
-            folder, megapixels = _folder(workspace, task, 1.2 * _LEAST_SECONDS * rate)
-            if method == "imgfeat":
-                shutil.rmtree(out)
-                rate = megapixels / seconds_of(partial(segment, model, folder, out))
-            else:
-                found = workspace.tool("peers.py", "speed", method, workspace.task(task), folder)
-                rate, figures[f"{method}_train_s"] = found["mpx_per_s"], found["train_s"]
-            seconds = megapixels / rate
-        figures[f"{method}_mpx_per_s"] = rate
-        if method == "imgfeat":
-            shutil.rmtree(out)
-            whole = command("segment", model, folder, "-o", out)
-            figures["whole_command_mpx_per_s"] = megapixels / whole.seconds
-        else:
-            figures[f"times_{method}"] = figures["imgfeat_mpx_per_s"] / rate
+def segmenting(workspace: Workspace, task: str, seconds: float = _SECONDS) -> dict[str, float]:
+    folder, _ = _folder(workspace, task, seconds * _LEAN / 2)
+    lean = workspace.tool("peers.py", "speed", "lean", workspace.task(task), folder)["mpx_per_s"]
+    figures, out = {"lean_mpx_per_s": lean}, workspace.scratch / "out"
+    for name, (options, guess) in _MODES.items():
+        model = workspace.model(task, *options)
+        command("segment", model, workspace.test_images(task)[0], "-o", out)  # compiles kernels
+        shutil.rmtree(out)
+        folder, megapixels = _folder(workspace, task, seconds * guess)
+        rate = megapixels / command("segment", model, folder, "-o", out).seconds
+        shutil.rmtree(out)
+        figures |= {f"{name}_mpx_per_s": rate, f"{name}_times_lean": rate / lean}
     return figures
 
 
-def _warm_seconds(call: list[str]) -> float:
-    with redirect_stdout(StringIO()):
-        return seconds_of(partial(cli.run, call))
+def training(workspace: Workspace, task: str) -> dict[str, float]:
+    call = "train", *workspace.training(task), "-o", workspace.scratch / "model.imgfeat"
+    return {
+        "train_s": command(*call).seconds,
+        "train_no_spatial_s": command(*call, "--no-spatial").seconds,
+        "train_quick_s": command(*call, "--quick").seconds,
+        "unet_train_s": workspace.tool("peers.py", "accuracy", "unet", workspace.task(task))[
+            "train_s"
+        ],
+    }
 
 
 def _folder(workspace: Workspace, task: str, megapixels: float) -> tuple[Path, float]:
