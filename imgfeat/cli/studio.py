@@ -66,13 +66,15 @@ def studio(
     from imgfeat.studio.server import Server
     from imgfeat.studio.state import notices
 
-    reading = imgfeat.load(model).read_options(reading) if model else reading
-    folder = LabelsFolder(images, labels, **vars(labelling), instances=instances, options=reading)
-    status = exit_status(folder.failures)
+    first = imgfeat.load(model).read_options(reading) if model else reading
+    folder = LabelsFolder(images, labels, **vars(labelling), instances=instances, options=first)
     with (
         closing(folder),
-        StudioSession(folder, out=output, index=index, model=model, gain=gain) as session,
+        StudioSession(
+            folder, out=output, index=index, model=model, gain=gain, reading=reading
+        ) as session,
     ):
+        status = exit_status(folder.failures)  # the last model's channels may have mended some
         server = Server(partial(application, session), port, session.changes.close)
         say(f"Labels are saved in {folder.path}. Models and maps go in {session.out}.")
         if folder.is_copy_due:

@@ -142,7 +142,8 @@ class LabelsFolder:
         names = name_images(root, options=options, exclude=self.path) if is_there else {}
         return FolderListing(
             names,
-            {path: image_stamp(path, options) for path in names},
+            # With other channels a file is another picture, so all that is kept of it must go.
+            {path: f"{image_stamp(path, options)}:{options.channels}" for path in names},
             self.store.unread_masks(),
             stamp(self.originals) if self.originals else "",
             self.store.is_gone,

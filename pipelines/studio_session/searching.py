@@ -21,6 +21,7 @@ class CollectionSearch:
         self.path = given or usual
         self._collection, self._jobs, self._index = collection, jobs, Index(self.path)
         self._has_images = given is not None and given.is_dir() and any(given.iterdir())
+        self._options = collection.options  # those that its images were read with
         self._indexed = collection.number if self._has_images else None
         self._is_awaited = False  # the search that waited is answered, even if images keep coming
 
@@ -48,12 +49,13 @@ class CollectionSearch:
         )
 
     def _update(self, progress: Progress) -> tuple[str, tuple[Failure, ...]]:
-        number, reading = self._collection.number, asdict(self._collection.options)
+        number, options = self._collection.number, self._collection.options
         failures: list[Failure] = []
-        if not self._has_images:
+        if not self._has_images or options != self._options:
             failures += self._index.add(
-                self._collection.root, progress=progress, **reading
+                self._collection.root, progress=progress, **asdict(options)
             ).failures
         failures += self._index.sync(progress=progress).failures
+        self._options = options
         self._has_images, self._indexed, self._is_awaited = True, number, True
         return f"The index in {self.path} is up to date.", tuple(dict.fromkeys(failures))

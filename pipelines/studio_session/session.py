@@ -20,6 +20,7 @@ from imgfeat.labelling.viewing import Viewer
 from imgfeat.legend import Legend
 from imgfeat.model import Model
 from imgfeat.objects.separation import Separation
+from imgfeat.options import ReadOptions
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.pipelines.segmenting import SUMMARY, segment
 from imgfeat.pipelines.studio_session.background_jobs import BackgroundJobs
@@ -57,7 +58,8 @@ class StudioSession:
     """Open it to start following edits and files. Models, maps and the index go in ``out``.
 
     It starts with ``model``, or else with the one that was used last. ``gain`` is for ``model``
-    alone, as those that are trained here have the images' own scale.
+    alone, as those that are trained here have the images' own scale. ``reading`` is what
+    the user asked for, if the folder was opened with a model's channels added to that.
     """
 
     def __init__(
@@ -68,8 +70,10 @@ class StudioSession:
         index: Path | None = None,
         model: Path | None = None,
         gain: float | None = None,
+        reading: ReadOptions | None = None,
     ) -> None:
         self.folder, self.collection = folder, folder.collection
+        self._reading = reading or self.collection.options
         self.out = out or beside(self.collection.root, "results")
         self.viewer, self.changes = Viewer(self.collection), ChangeCount()
         self.jobs = BackgroundJobs(self.changes)
@@ -82,7 +86,6 @@ class StudioSession:
         self.editor = Editor(painting, folder.save, self.changes.announce, saved_at)
         self.versions: dict[str, str] = {}  # the stamps of the images that have been replaced
         self._stamps = dict(self.collection.stamps)
-        self._reading = asdict(self.collection.options)
         self._looking = Lock()
         self._maps_folder = lru_cache(1)(maps_folder)  # it reads journals, which can be long
         self._live_copy = "", ""  # the live model that was saved last, and its copy's fingerprint
@@ -178,7 +181,13 @@ class StudioSession:
         return self._maps_folder(self.out, opened.path.stem, opened.model)
 
     def open_model(self, path: Path) -> None:
-        self.models.open(path, self.models.load(path), self.painting)
+        """Files that open only with a choice of channels are read with the model's from now on."""
+        model = self.models.load(path)
+        if (options := model.read_options(self._reading)) != self.collection.options:
+            self.jobs.require_idle()
+            self.collection.options = options
+            self.refresh()
+        self.models.open(path, model, self.painting)
         self.changes.announce()
 
     def save_model(self, which: Which, name: str | None = None) -> Path:
@@ -210,6 +219,9 @@ class StudioSession:
         """Labels that have not been started take the model's classes."""
         painting = self.folder.painting
         if first := self.models.load_first(path):
+            if (options := first[1].read_options(self._reading)) != self.collection.options:
+                self.collection.options = options
+                painting = self.folder.refresh(painting, self.folder.listing())
             if self.folder.is_new and not self.folder.store.was_made:
                 legend, separation = first[1].legend, first[1].separation or Separation(())
                 painting = Painting(Legend(legend.classes), {}, frozenset(separation.classes))
@@ -244,7 +256,7 @@ class StudioSession:
         self.refresh()
         painting = self.editor.save()
         failures: list[Failure] = []
-        options: dict[str, Any] = self._reading | object_options(painting)
+        options: dict[str, Any] = asdict(self.collection.options) | object_options(painting)
         root, labels = self.collection.root, self.folder.path
         model = train(root, labels, progress=progress, on_failure=failures.append, **options)
         progress(1, 1)
@@ -264,7 +276,8 @@ class StudioSession:
                 model = self.models.load(path)
                 out = maps_folder(self.out, path.stem, model)
                 root, counts = self.collection.root, model.separation is not None
-                options: dict[str, Any] = self._reading | {"gain": self.models.gain_of(path)}
+                options: dict[str, Any] = asdict(self._reading)
+                options["gain"] = self.models.gain_of(path)
                 outcome = segment(path, root, out, objects=counts, progress=progress, **options)
             except Exception:
                 if not self.changes.is_closed:  # else the next session carries on

@@ -12,6 +12,7 @@ from studio_scenes import TRUTH, at, halves, write_discs, write_images
 
 import imgfeat
 from imgfeat import cli
+from imgfeat.options import ReadOptions
 from imgfeat.pipelines import training
 from imgfeat.pipelines.studio_session import session as session_module
 
@@ -230,3 +231,26 @@ def test_a_gain_serves_the_given_model_and_its_copies_alone(photos, tmp_path, ca
         assert client.session.model("full").gain is None
     assert cli.run(["studio", str(deep), "--gain", "2"]) == 2
     assert "Give --model" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("count", [5, 257])  # the second opens only with a choice
+def test_a_model_that_is_opened_reads_the_channels_that_it_learned_from(tmp_path, count):
+    bands = np.zeros((count, 40, 300), np.uint8)
+    bands[0], bands[1] = halves()[:40], np.roll(halves()[:40], 30, axis=1)
+    tifffile.imwrite(path := tmp_path / "a.ome.tif", bands, metadata={"axes": "CYX"})
+    place, maps = at(path.name)._asdict(), {}
+    for channel in "12":
+        with serving(path, options=ReadOptions(channels=channel)) as client:
+            client.two_classes(place), client.ask("save", model="live", name=channel)
+            maps[channel] = client.layer("prediction", place)
+    assert not np.array_equal(*maps.values())
+    with serving(path) as client:
+        state = client.get("state").json()
+        assert (state["notices"], len(state["labelled"])) == ([], 1)
+        assert np.array_equal(client.layer("prediction", place, model="full"), maps["2"])
+        for key, name in state["models"][::-1]:
+            assert client.ask("open-model", id=key).status_code == 200
+            assert np.array_equal(client.layer("prediction", place, model="full"), maps[name])
+            assert run_job(client, "segment", model="full")["job"]["failed"] == 0
+            (written,) = (client.session.out / f"{name}-maps/labels").iterdir()
+            assert np.array_equal(Image.open(written), maps[name])
