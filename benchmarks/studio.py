@@ -32,8 +32,9 @@ STOPWATCH = """() => {
 
 PEER = """
 import sys, time, numpy as np, peers
+from pathlib import Path
 from PIL import Image
-image, labels = peers.read(sys.argv[1]), np.asarray(Image.open(sys.argv[2])).ravel()
+image, labels = peers.read(Path(sys.argv[1])), np.asarray(Image.open(sys.argv[2])).ravel()
 features, classifier = peers.PEERS["lean"]
 for _ in range(4):
     began = time.perf_counter()
