@@ -54,7 +54,7 @@ def test_tiles_add_up_to_the_whole_image(bank, grid, side, has_holes):
     for window, part in parts.items():
         assert_array_equal(part.probabilities, whole.probabilities[:, *window.slices])
         assert_array_equal(part.labels, whole.labels[window.slices])
-    for total in ("counts", "doubt", "novelty"):
+    for total in ("counts", "uncertainty_sum", "novelty"):
         summed = sum(getattr(part, total) for part in parts.values())
         assert_allclose(summed, getattr(whole, total), rtol=1e-5)
 

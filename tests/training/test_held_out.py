@@ -30,7 +30,7 @@ def scored_model_and_record(sample, images, truth):
     scored, predictions = [], validation.ValidationSet.predictions
 
     def watched(held_out, model):
-        if all((site.points.role == Role.TEST).all() for site in held_out.sites):
+        if all((each.points.role == Role.TEST).all() for each in held_out.regions):
             scored.append(model)
         return predictions(held_out, model)
 
