@@ -25,7 +25,7 @@ _BATCH_SECONDS = 0.5  # small files can hold large images, and Ctrl-C waits for 
 _BATCHES_PER_WORKER = 4  # at the least, so that the cores finish together
 # Threads only fight over files that take less than this, which is mostly Python's own work.
 _MOST_PYTHON_BOUND_SECONDS = 0.01
-_LEAST_PROCESS_SECONDS = 2.0  # of work, to pay for starting a process
+_LEAST_PROCESS_SECONDS = 5.0  # of work, to pay for starting a process
 _TRIAL_FILES = 32
 
 File = TypeVar("File", bound=SourceFile)
