@@ -47,6 +47,16 @@ def working_scale(raster: Raster, pixel_size_um: float | None, scale: float | No
     return ratio
 
 
+def nearest_pixels(
+    window: Window, shape: tuple[int, int], other: tuple[int, int]
+) -> list[NDArray[Any]]:
+    """For a window's rows and then its columns, the nearest in the image at the ``other`` shape."""
+    return [
+        (2 * np.arange(span.start, span.stop) + 1) * new // (2 * old)
+        for span, old, new in zip(window.slices, shape, other, strict=True)
+    ]
+
+
 @dataclass(frozen=True)
 class PreparedImage:
     """Windows and results are in the source's pixels, whatever the working resolution."""
@@ -93,9 +103,4 @@ class PreparedImage:
         return enlarged
 
     def _nearest(self, window: Window) -> list[NDArray[Any]]:
-        return [
-            (2 * np.arange(span.start, span.stop) + 1) * working // (2 * source)
-            for span, working, source in zip(
-                window.slices, self.working.shape, self.source.shape, strict=True
-            )
-        ]
+        return nearest_pixels(window, self.source.shape, self.working.shape)

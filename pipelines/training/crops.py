@@ -13,6 +13,7 @@ from imgfeat.engine.spatial import SpatialStage
 from imgfeat.filters.colour import plane_names
 from imgfeat.layers import Convolution, Table
 from imgfeat.legend import Legend
+from imgfeat.model.prepared import nearest_pixels
 from imgfeat.pipelines.training.fitting import NEVER
 from imgfeat.pipelines.training.image_windows import TrainingWindow, within
 from imgfeat.pipelines.training.teaching import Teacher
@@ -189,11 +190,6 @@ def _read_resampled(
     read: Callable[[Window], NDArray[Any]], shape: tuple[int, int], region: TrainingWindow
 ) -> NDArray[Any]:
     """Labels of an image of ``shape``, at the pixels of a window of its resampled form."""
-    rows, cols = (
-        (2 * np.arange(span.start, span.stop) + 1) * length // (2 * working)
-        for span, length, working in zip(
-            region.window.slices, shape, region.source.raster.shape, strict=True
-        )
-    )
+    rows, cols = nearest_pixels(region.window, region.source.raster.shape, shape)
     stored = read(Window(int(rows[0]), int(cols[0]), int(rows[-1]) + 1, int(cols[-1]) + 1))
     return np.asarray(stored.take(rows - rows[0], axis=0).take(cols - cols[0], axis=1))
