@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from imgfeat.extractors import CLASSIFIERS, base
 from imgfeat.extractors.base import Classes
 from imgfeat.extractors.diabolo import Diabolo
+from imgfeat.extractors.estimator import FLOATS
 from imgfeat.extractors.scatter import Scatter
 from imgfeat.extractors.targets import cluster_targets
 from imgfeat.layers import Affine, Layers, Prototypes, Table
@@ -56,7 +57,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(softmax(self._scores(X), axis=1))
 
     def _scores(self, X: ArrayLike) -> Table:
-        return base.map_rows(self.layers(), validate_data(self, X, dtype=base.FLOATS, reset=False))
+        return base.map_rows(self.layers(), validate_data(self, X, dtype=FLOATS, reset=False))
 
     def _fit_layers(self, rows: Table, classes: Classes) -> Layers:
         raise NotImplementedError

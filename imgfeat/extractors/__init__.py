@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from imgfeat.extractors.base import Extractor as Extractor
     from imgfeat.extractors.diabolo import Diabolo as Diabolo
+    from imgfeat.extractors.estimator import Extractor as Extractor
     from imgfeat.extractors.linear import ICA as ICA
     from imgfeat.extractors.linear import PCA as PCA
     from imgfeat.extractors.linear import Fisher as Fisher
@@ -34,7 +34,7 @@ EXTRACTORS = (
 CLASSIFIERS = ("nearest-mean", "mahalanobis", "1-nn", "knn", "perceptron")
 
 _MODULES = {
-    "Extractor": "base",
+    "Extractor": "estimator",
     "Diabolo": "diabolo",
     "ICA": "linear",
     "PCA": "linear",

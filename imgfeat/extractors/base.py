@@ -1,4 +1,4 @@
-"""What every extractor shares: checked input, and a transform that is its exported layers."""
+"""What the extractors share, in NumPy alone: labels, scaling, random draws and option checks."""
 
 from collections.abc import Sequence
 from numbers import Real
@@ -6,50 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.layers import Affine, Layer, Layers, Table, apply_layers
 
 UNLABELLED = -1
-FLOATS = (np.float64, np.float32)
 Classes = NDArray[np.intp]  # per row, 0..k-1 or UNLABELLED
 
 _BLOCK_ROWS = 4096
-
-
-class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """A transformer whose ``fit(X, y)`` leaves its whole mapping in ``layers_``.
-
-    ``X`` has shape (row, column), and ``y`` shape (row,), with -1 for unlabelled rows.
-    """
-
-    layers_: Layers
-
-    def layers(self) -> Layers:
-        """The fitted mapping as plain arrays, from raw columns to extracted features."""
-        check_is_fitted(self, "layers_")
-        return self.layers_
-
-    def transform(self, X: ArrayLike) -> Table:
-        """Extract features.
-
-        Parameters
-        ----------
-        X : array of shape (row, column)
-            With the columns, and in the units, that ``fit`` got.
-
-        Returns
-        -------
-        array of shape (row, dimensions)
-        """
-        return map_rows(self.layers(), validate_data(self, X, dtype=FLOATS, reset=False))
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.layers_[-1].outputs
 
 
 def map_rows(layers: Sequence[Layer], rows: Table) -> Table:
@@ -91,7 +55,9 @@ def generator(random_state: Any) -> np.random.Generator:
     """A private generator; ``None`` draws fresh entropy and leaves NumPy's global state alone."""
     if random_state is None:
         return np.random.default_rng()
-    return np.random.default_rng(check_random_state(random_state).randint(2**31))
+    if not isinstance(random_state, np.random.RandomState):
+        random_state = np.random.RandomState(random_state)
+    return np.random.default_rng(random_state.randint(2**31))
 
 
 def subsample(numbers: Classes, most: int, rng: np.random.Generator) -> Classes:
@@ -110,6 +76,13 @@ def require_at_least(least: float, **options: Any) -> None:
     for option, value in options.items():
         if not (isinstance(value, Real) and float(value) >= least):
             raise ImgfeatError(f"{option} is {value!r}. Give a number of at least {least}.")
+
+
+def require_share(**options: float) -> None:
+    """Refuse any of the named options that is not from 0 to below 1."""
+    for option, share in options.items():
+        if not 0 <= share < 1:
+            raise ImgfeatError(f"{option} is {share}. Give a number from 0 to below 1.")
 
 
 def require_columns(dimensions: int, columns: int) -> None:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import base
-from imgfeat.extractors.base import Extractor
+from imgfeat.extractors.estimator import Extractor
 from imgfeat.extractors.scatter import Scatter, fisher_directions
 from imgfeat.layers import Affine, Layers, Table
 

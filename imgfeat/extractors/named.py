@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from imgfeat.extractors.base import Extractor, require_choice
+from imgfeat.extractors.base import require_choice
 from imgfeat.extractors.diabolo import Diabolo
+from imgfeat.extractors.estimator import Extractor
 from imgfeat.extractors.linear import ICA, PCA, Fisher
 from imgfeat.extractors.sammon import Sammon
 from imgfeat.extractors.som import SelfOrganisingMap

@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.utils.validation import validate_data
 
 from imgfeat.extractors import base
-from imgfeat.extractors.base import Extractor
+from imgfeat.extractors.estimator import FLOATS, Extractor
 from imgfeat.extractors.neural.backprop import DiaboloNetwork, network_inputs
 from imgfeat.extractors.neural.devices import Device, one_thread
 from imgfeat.extractors.neural.initialisation import random_start
@@ -75,7 +75,7 @@ class Sammon(Extractor):
     random_state: int | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        rows = validate_data(self, X, dtype=base.FLOATS, ensure_min_samples=2)
+        rows = validate_data(self, X, dtype=FLOATS, ensure_min_samples=2)
         hidden = max(2 * self.dimensions, 8) if self.hidden is None else self.hidden
         base.require_at_least(1, dimensions=self.dimensions, hidden=hidden)
         base.require_at_least(2, most_rows=self.most_rows)

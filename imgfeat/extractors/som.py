@@ -10,7 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.extractors import base
-from imgfeat.extractors.base import Extractor
+from imgfeat.extractors.estimator import FLOATS, Extractor
 from imgfeat.extractors.scatter import deviations, principal_directions
 from imgfeat.layers import Prototypes, Table
 
@@ -43,7 +43,7 @@ class SelfOrganisingMap(Extractor):
     random_state: int | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        rows = validate_data(self, X, dtype=base.FLOATS)
+        rows = validate_data(self, X, dtype=FLOATS)
         shape = self._grid_shape()
         sample = base.subsample(
             np.arange(len(rows)), self.most_rows, base.generator(self.random_state)

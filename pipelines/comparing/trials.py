@@ -12,7 +12,8 @@ from scipy.sparse.csgraph import connected_components
 
 from imgfeat.classifiers import Classifier, classifier_named
 from imgfeat.errors import ImgfeatError
-from imgfeat.extractors.base import Classes, Extractor, centre_and_scale, map_rows, subsample
+from imgfeat.extractors.base import Classes, centre_and_scale, map_rows, subsample
+from imgfeat.extractors.estimator import Extractor
 from imgfeat.layers import Layers, Table
 from imgfeat.pipelines.scheduling import Execution, Progress
 from imgfeat.regions.buffer_zones import group_positions

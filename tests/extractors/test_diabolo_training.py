@@ -21,6 +21,7 @@ from imgfeat.extractors.neural.optimisers import (
     minibatches,
     one_cycle,
 )
+from imgfeat.extractors.neural.trainer import DiaboloTrainer
 from imgfeat.layers import Affine, apply_layers
 
 ROWS, LABELS = load_iris(return_X_y=True)
@@ -187,6 +188,13 @@ def test_a_warm_start_goes_on_from_the_last_weights():
         network.fit(ROWS[:100], LABELS[:100])
     with pytest.raises(ImgfeatError, match="layers"):
         network.set_params(dimensions=3).fit(ROWS, LABELS)
+
+
+def test_the_trainer_alone_gives_the_estimators_network():
+    trainer = DiaboloTrainer(steps=20, cross_entropy=1).train(ROWS, SOME_LABELS)
+    estimator = Diabolo(steps=20, cross_entropy=1).fit(ROWS, SOME_LABELS)
+    expected = apply_layers(estimator.head_layers(), estimator.transform(ROWS))
+    assert_array_equal(apply_layers(trainer.layers_ + trainer.head_, ROWS), expected)
 
 
 def test_one_seed_gives_one_model_even_in_threads():

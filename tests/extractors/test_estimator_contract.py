@@ -66,11 +66,13 @@ def test_a_wrong_name_lists_the_right_ones():
         classifier_named("svm")
 
 
-def test_names_load_without_scikit_learn_or_torch():
+def test_the_names_and_the_trainer_load_without_scikit_learn():
     code = """
 import sys
 from imgfeat.extractors import CLASSIFIERS, EXTRACTORS
 assert "sklearn" not in sys.modules
 assert "torch" not in sys.modules
+from imgfeat.extractors.neural.trainer import DiaboloTrainer
+assert "sklearn" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)

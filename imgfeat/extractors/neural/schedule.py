@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
+from imgfeat.extractors import base
 from imgfeat.extractors.base import Classes, subsample
 from imgfeat.extractors.neural.loss import Loss, TrainingRows
 from imgfeat.extractors.neural.optimisers import (
@@ -40,6 +41,14 @@ class Schedule:
     rounds: int = 1
     round_rows: tuple[int, int] | None = None
     validation_share: float = 0.0
+
+    def _check_schedule(self) -> None:
+        base.require_choice("optimiser", self.optimiser, get_args(Optimiser))
+        base.require_at_least(1, batch_size=self.batch_size, rounds=self.rounds)
+        for name in "steps", "rate", "input_blend", "weight_decay":
+            base.require_at_least(0, **{name: getattr(self, name)})
+        base.require_at_least(0, input_noise=float(np.min(self.input_noise)))
+        base.require_share(validation_share=self.validation_share or 0, momentum=self.momentum)
 
     def _run_rounds(
         self,
