@@ -114,36 +114,35 @@ def is_classes_file(path: Path, *, yolo: bool = False) -> bool:
 def read_classes(path: Path) -> ClassList:
     """Read a list of classes. Line n names label n, unless the lines state numbers or colours."""
     text = read_text(path)
-    is_document = path.suffix.lower() in _DOCUMENTS
-    if not is_document and (entries := read_class_table(path, text)) is not None:
+    if path.suffix.lower() in _DOCUMENTS:
+        return _read_document(path, text)
+    if (entries := read_class_table(path, text)) is not None:
         if entries and entries[0].colour:
             return class_list(str(path), _coloured_entries(entries))
         rows = [(entry.number or 0, entry.name or "") for entry in entries]
         return class_list(str(path), _numbered_entries(rows))
-    lines = _document_lines(path, text) if is_document else [s.strip() for s in text.splitlines()]
+    lines = [line.strip() for line in text.splitlines()]
     filled = [line for line in lines if line.strip(",;") and not line.startswith("# ")]
-    is_quoted = all(line.endswith('"') for line in filled)
+    is_quoted = all(line.endswith('"') for line in filled)  # as `classes_beside` writes them
     if not is_quoted and any(_COLOUR_LINE.fullmatch(line) or "::" in line for line in lines):
         return class_list(str(path), _labelmap_entries(path, lines))
     if table := _colour_table(filled):
         return class_list(str(path), _labelmap_entries(path, table))
     if stated := _stated_numbers(filled):
         return class_list(str(path), _numbered_entries(stated))
-    return class_list(str(path), _numbered_entries(_by_position(path, lines)), is_by_position=True)
+    _check_plain_names(path, lines)
+    return _by_position(path, lines)
 
 
 def classes_beside(folder: Path, legend: Legend) -> tuple[Path, bytes]:
     """The path and content of a list that names the classes of this folder of maps alone."""
-    lines = [_quote(entry.number, entry.name) + "\n" for entry in legend.classes]
+    quoted = (" ".join(name.split()).replace('"', '""') for name in legend.names)
+    lines = map('{},"{}"\n'.format, legend.numbers, quoted)
     return _list_beside(folder), "".join(lines).encode(errors="replace")
 
 
-def _quote(number: object, name: str) -> str:
-    return '{},"{}"'.format(number, " ".join(name.split()).replace('"', '""'))
-
-
-def _document_lines(path: Path, text: str) -> list[str]:
-    """The names in a list, or in a mapping from or to numbers, as the lines of a text file."""
+def _read_document(path: Path, text: str) -> ClassList:
+    """YAML or JSON: a list of names, or a mapping of names from or to numbers."""
     import yaml
 
     try:
@@ -158,11 +157,12 @@ def _document_lines(path: Path, text: str) -> list[str]:
         keys = [key for key in ("names", "classes", "labels", "id2label") if key in found]
         found = found[keys[0]] if keys else found
     if isinstance(found, list) and all(isinstance(name, str) for name in found):
-        return [" ".join(name.split()) for name in found]
+        return _by_position(path, [" ".join(name.split()) for name in found])
     if isinstance(found, dict) and all(isinstance(name, str) for name in found.values()):
         for pairs in (list(found.items()), [(b, a) for a, b in found.items()]):
-            if all(number.isdecimal() for number, _ in pairs):
-                return [_quote(number, name) for number, name in pairs]
+            if all(re.fullmatch(r"\d{1,9}", number) for number, _ in pairs):
+                rows = [(int(number), " ".join(name.split())) for number, name in pairs]
+                return class_list(str(path), _numbered_entries(rows))
     raise ImgfeatError(f"{path} lists no classes. Write them as names: [first, second].")
 
 
@@ -175,9 +175,16 @@ def _colour_table(lines: list[str]) -> list[str]:
     return []
 
 
-def _by_position(path: Path, lines: list[str]) -> list[tuple[int, str]]:
-    if lines[:1] == ["__ignore__"]:  # LabelMe gives it the number -1
-        lines = lines[1:]
+def _by_position(path: Path, names: list[str]) -> ClassList:
+    if names[:1] == ["__ignore__"]:  # LabelMe gives it the number -1
+        names = names[1:]
+    first = 0 if names and names[0].casefold() in _ZERO_NAMES else 1
+    rows = [(number, name) for number, name in enumerate(names, first) if name]
+    return class_list(str(path), _numbered_entries(rows), is_by_position=True)
+
+
+def _check_plain_names(path: Path, lines: list[str]) -> None:
+    """Refuse a line that looks like no name, as it would shift the names after it."""
     if aside := next((line for line in lines if line.startswith("# ") or line[-1:] == ":"), None):
         raise ImgfeatError(
             f"{path} has the comment {aside[:60]!r}, but line n must name label n. Delete it."
@@ -193,8 +200,6 @@ def _by_position(path: Path, lines: list[str]) -> list[tuple[int, str]]:
             f"{path} numbers some lines, such as {numbered[0][:60]!r}, but not all. "
             "Write each as number: name."
         )
-    first = 0 if lines and lines[0].casefold() in _ZERO_NAMES else 1
-    return [(number, name) for number, name in enumerate(lines, first) if name]
 
 
 def _stated_numbers(lines: list[str]) -> list[tuple[int, str]] | None:

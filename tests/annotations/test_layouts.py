@@ -201,6 +201,16 @@ def test_yolo_polygons_count_their_classes_from_zero(tmp_path, name, text):
 
 
 @pytest.mark.parametrize(
+    "names", [["1- crack", "2- rust"], ["1 euro", "2 cents"], ["class", "x::y"], ["a:", "# b"]]
+)
+def test_the_items_of_a_yaml_list_are_names_whatever_they_look_like(tmp_path, names):
+    (tmp_path / "a.txt").write_text(YOLO)
+    (tmp_path / "data.yaml").write_text(f"names: {names}")
+    found = named(load_labelled(picture(tmp_path / "a.jpg"), tmp_path / "a.txt"))
+    assert [found[0, 0], found[-1, -1]] == names
+
+
+@pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("0 0.5 0.5 0.2 0.2", "box on line 4"),
