@@ -94,6 +94,20 @@ def test_more_objects_than_classes_and_numbers_beyond_32_bits():
     assert same_objects(objects(labelled_arrays(np.zeros((80, 80)), mask, instances="a")), mask)
 
 
+@pytest.mark.parametrize("saved", ["with a no-data value", "on white"])
+def test_the_value_that_is_no_object_is_known_among_hundreds(tmp_path, saved):
+    mask = np.arange(400, dtype=np.uint16).reshape(20, 20).repeat(4, 0).repeat(4, 1)
+    if saved == "on white":
+        colours = np.dstack([mask % 256, mask // 256, mask * 0 + 9]).astype(np.uint8)
+        colours[mask == 0] = 255
+        path = picture(tmp_path / "m.png", colours)
+    else:
+        path, no_data = tmp_path / "m.tif", (42113, 2, 0, "65535")
+        tifffile.imwrite(path, np.where(mask, mask, 65535), extratags=[no_data])
+    labelled = load_labelled(picture(tmp_path / "a.png", photo(mask)), path, instances="a")
+    assert same_objects(objects(labelled), mask)
+
+
 @pytest.mark.parametrize(
     ("listed", "names"),
     [

@@ -162,10 +162,12 @@ def mask_marks(
     for window in tiles(canvas.shape, _SCAN_SIDE):
         codes = canvas.read(window)
         values = _distinct(codes)
-        found.update(values[: MOST_VALUES + 1].tolist())
+        found.update(values[:MOST_VALUES].tolist(), values[-1:].tolist())  # the last may be white
         if part and _is_blurred(codes, values):
             raise _blur_error(stored.name)
         if len(found) > MOST_VALUES:
+            if stored.no_data and 0 < stored.no_data < 2**32:  # it may lie in a later window
+                found.add(int(stored.no_data))
             break
     marks = {code: _mark(code, stored, palette) for code in found}
     if stored.coloured and {0, _COLOURED} <= found:  # on a transparent layer, black is paint
