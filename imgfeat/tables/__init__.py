@@ -177,10 +177,15 @@ def _encode_column(
     text = text_of(source.columns[position])
     distinct = pc.unique(text)
     cells = [_tidy(cell) for cell in distinct.to_pylist()]
-    names = sorted({cell for cell in cells if cell.lower() not in none}, key=_natural)
+    names = sorted({cell for cell in cells if not _is_among(cell, none)}, key=_natural)
     places = {name: place for place, name in enumerate(names)}
     codes = np.array([places.get(cell, -1) for cell in cells], np.intp)
     return names, codes[pc.index_in(text, distinct).to_numpy(zero_copy_only=False)]
+
+
+def _is_among(cell: str, words: Sequence[str]) -> bool:
+    """Letter case does not matter, but Na is sodium and not NA."""
+    return cell in words or (cell.lower() in words and cell != "Na")
 
 
 def _tidy(cell: str) -> str:
@@ -231,7 +236,7 @@ def _repeats_words(source: TextTable, position: int) -> bool:
     text = text_of(source.columns[position])
     if not 2 <= len(distinct := pc.unique(text)) <= min(len(text) // 2, MOST_CLASSES + 1):
         return False
-    cells = [cell for cell in distinct.to_pylist() if cell.lower() not in MISSING]
+    cells = [cell for cell in distinct.to_pylist() if not _is_among(cell, MISSING)]
     return len(cells) > 1 and 2 * sum(cell[0].isalpha() for cell in cells) > len(cells)
 
 
@@ -247,7 +252,7 @@ def _classes(
     where = f"{source.path}, {source.title(position)}"
     none = [word for word in MISSING if word != "-"]  # a dash may be the class beside +
     if columns.unlabelled is not None:
-        none.append(_tidy(columns.unlabelled).lower())
+        none += [word := _tidy(columns.unlabelled), word.lower()]
     names, labels = _encode_column(source, position, none)
     notes = [f"The classes are in {source.title(position)}."]
     if not columns.exact_labels:

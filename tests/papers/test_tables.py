@@ -146,6 +146,8 @@ def test_options_choose_columns_and_rows(read):
         ("10 2 2.0 -1", {}, [1, 0, 0, -1]),
         ("10 2 2.0 -1", {"exact_labels": True}, [2, 1, 1, 0]),
         ("1 0 0 -1", {"unlabelled": "-1"}, [1, 0, 0, -1]),
+        ("Na K NA Ca", {}, [2, 1, -1, 0]),
+        ("Na K NA Ca", {"unlabelled": "Na"}, [-1, 1, -1, 0]),
         ("1 -1 1 -1", {}, [1, 0, 1, 0]),
         ("-1 -2 0 1", {}, [0, 1, 2, 3]),
         ("AA Aa aa Aa", {"exact_labels": True}, [0, 1, 2, 1]),
