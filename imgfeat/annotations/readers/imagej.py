@@ -15,6 +15,7 @@ from imgfeat.annotations.orientation import stored_shape, upright
 from imgfeat.annotations.shapes import Area, Dots, Oval, Shape, Stroke, Vertices
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
+from imgfeat.images.planes import origin_of
 from imgfeat.windows import Window
 
 _AUTOMATIC_NAME = re.compile(r"\d{3,}(-\d+)+")  # slice, row and column
@@ -106,7 +107,8 @@ def _shape(roi: ImagejRoi, lines: list[Vertices]) -> Shape:
 
 def _mark(path: Path, roi: ImagejRoi) -> Mark:
     name = " ".join(roi.name.split())
-    if name and not _AUTOMATIC_NAME.fullmatch(name) and name != path.stem:
+    is_file_name = f"{name}.roi".casefold() == path.name.casefold()  # which is its image's
+    if name and not is_file_name and not _AUTOMATIC_NAME.fullmatch(name):
         return Mark(_COPY_COUNTER.sub("", name) or name)
     return Mark(f"group {roi.group}", roi.group) if roi.group else UNNAMED
 
@@ -129,14 +131,21 @@ def _plane(path: Path, roi: ImagejRoi, image: ImageFile) -> int:
         return 0
     if roi.t_position or roi.z_position:
         return plane_number(path, image, max(roi.t_position - 1, 0), max(roi.z_position - 1, 0))
-    # Older versions keep the slice only in the automatic name. Channels count too, but not RGB.
+    # Older versions keep the slice only in the automatic name.
     named = re.fullmatch(r"(\d{4,})-\d{4,}-\d{4,}(-\d+)?", roi.name)
     position = roi.position or (int(named[1]) if named else 0)
-    first = image.planes[0]
-    channels = 1 if first.channel_count == 3 and first.dtype == np.uint8 else first.channel_count
+    channels = _pages_per_plane(image)
     if not 0 < position <= len(image.planes) * channels:
         raise ImgfeatError(
             f"{path} does not place the ROI {roi.name!r} on a plane of {image.path}. "
             "Set its position in the ROI Manager."
         )
     return (position - 1) // channels
+
+
+def _pages_per_plane(image: ImageFile) -> int:
+    """ImageJ counts a page for each channel in the file that it had open, but one for RGB."""
+    if image.plane_files or not (plane := origin_of(image.planes[0])):
+        return 1
+    count = plane.stored.sample_count - (plane.stored.alpha is not None)
+    return 1 if count == 3 and plane.dtype == np.uint8 else count
