@@ -13,7 +13,7 @@ from pydantic import Field
 
 from imgfeat.annotations import shapes
 from imgfeat.annotations.classes_file import name_key
-from imgfeat.annotations.drawing import UNDRAWN, Annotation, Drawing, Mark
+from imgfeat.annotations.drawing import IGNORED, UNDRAWN, Annotation, Drawing, Mark
 from imgfeat.annotations.orientation import upright
 from imgfeat.annotations.readers.masks import MaskCanvas, colour_code
 from imgfeat.annotations.schema import Byte, Coordinate, JsonRecord, Name, Side, validate_document
@@ -24,6 +24,7 @@ from imgfeat.limits import MOST_VERTICES
 from imgfeat.windows import Window
 
 _BACKGROUND_NAMES = ("_background_", "__background__")
+_Box = tuple[Coordinate, Coordinate, Coordinate, Coordinate]  # x, y, width and height
 
 
 class _Category(JsonRecord):
@@ -56,6 +57,7 @@ class _Object(JsonRecord):
     segments_info: list[_Segment] | None = None
     file_name: str = ""
     iscrowd: Any = None
+    bbox: Annotated[_Box | Any, Field(union_mode="left_to_right")] = None
 
 
 class _CocoFile(JsonRecord):
@@ -129,7 +131,10 @@ def _draw(
     ]
     if objects and not marked:
         raise ImgfeatError(f"{source} has boxes but no outlines. Export it with segmentations.")
-    drawing = drawing_of(source, size, largest_first(marked), background=background)
+    # An object that has only a box is no background, though nothing says which pixels it has.
+    boxes = [o.bbox for o in objects if not o.segmentation and isinstance(o.bbox, tuple)]
+    unsure = [(replace(IGNORED, group=0), _rectangle(*box)) for box in boxes]
+    drawing = drawing_of(source, size, [*unsure, *largest_first(marked)], background=background)
     return [upright(replace(drawing, is_exhaustive=True), source, image)]
 
 
@@ -145,6 +150,10 @@ def _shapes(source: str, found: _Object, size: tuple[int, int]) -> list[Shape]:
     if any(len(part) % 2 for part in outline or ()):
         raise ImgfeatError(f"{source} has a polygon with an x but no y. Export it again.")
     return [_polygon(part, size) for part in outline or () if len(part) >= 6]
+
+
+def _rectangle(x: float, y: float, width: float, height: float) -> Shape:
+    return Area((np.array([(0, 0), (width, 0), (width, height), (0, height)]) + np.array([x, y]),))
 
 
 def _polygon(coordinates: list[float], size: tuple[int, int]) -> Shape:
