@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,19 +16,36 @@ _DEGREES = "EPSG:4326"
 _OVERHANG = 0.05  # of the image's side, which a shape in pixels may reach beyond it
 
 
-def from_map(path: Path, vertices: Vertices, image: ImageFile, crs: str | None) -> Vertices | None:
-    """The vertices in pixels, if they are map coordinates that fall on the image.
+class MapVertices:
+    """A layer's vertices as map coordinates, projected once for all the images of one CRS.
 
-    A file that states no CRS is in degrees, as the standard says, or else in the image's own.
+    A file that states no ``crs`` is in degrees, as the standard says, or else in the image's own.
     """
-    if image.georeference is None:
+
+    def __init__(self, path: Path, vertices: Vertices, crs: str | None) -> None:
+        self._vertices, self._stated = vertices, _short_name(crs) if crs else None
+        could_be_degrees = (np.abs(vertices) <= (180, 90)).all()
+        self._source = self._stated or (_DEGREES if could_be_degrees else None)
+        self._reproject = lru_cache(4)(partial(reproject, path, vertices))
+
+    def in_pixels(self, image: ImageFile) -> Vertices | None:
+        """None unless the box around them overlaps the image on the map."""
+        if image.georeference is None:
+            return None
+        for on_map in self._readings(image, image.georeference):
+            pixels = image.georeference.to_pixels(on_map)
+            if np.isfinite(pixels).all() and box_around(pixels).intersection(
+                Window.whole(image.shape)
+            ):
+                return pixels.clip(-1e12, 1e12)
         return None
-    whole = Window.whole(image.shape)
-    for on_map in _readings(path, vertices, image, image.georeference, crs):
-        pixels = image.georeference.to_pixels(on_map)
-        if np.isfinite(pixels).all() and box_around(pixels).intersection(whole):
-            return pixels.clip(-1e12, 1e12)
-    return None
+
+    def _readings(self, image: ImageFile, place: Georeference) -> Iterator[Vertices]:
+        has_crs = place.crs or place.crs_tags  # a world file alone gives none
+        if self._source and self._source != place.crs and has_crs:
+            yield self._reproject(self._source, place.crs or image.path)
+        if self._stated in (None, place.crs) or not has_crs:
+            yield self._vertices
 
 
 def check_in_pixels(
@@ -54,19 +72,6 @@ def check_in_pixels(
             f"{image.path} is {size[0]}x{size[1]} pixels. Use the image that it was drawn on, "
             "at full resolution."
         )
-
-
-def _readings(
-    path: Path, vertices: Vertices, image: ImageFile, place: Georeference, crs: str | None
-) -> Iterator[Vertices]:
-    stated = _short_name(crs) if crs else None
-    could_be_degrees = (np.abs(vertices) <= (180, 90)).all()
-    source = stated or (_DEGREES if could_be_degrees else None)
-    has_crs = place.crs or place.crs_tags  # a world file alone gives none
-    if source and source != place.crs and has_crs:
-        yield reproject(path, vertices, source, place.crs or image.path)
-    if not stated or stated == place.crs or not has_crs:
-        yield vertices
 
 
 def _short_name(crs: str) -> str:

@@ -32,6 +32,7 @@ from imgfeat.annotations import documents, load_labelled, shapes
 from imgfeat.annotations.drawing import Mark
 from imgfeat.annotations.shapes import Area, Bitmap, Dots, Oval, Stroke, drawing_of
 from imgfeat.errors import ImgfeatError
+from imgfeat.images import ReadOptions
 from imgfeat.windows import tiles
 
 
@@ -151,6 +152,25 @@ def test_coco_equals_pycocotools(tmp_path, seed):
     assert ["val/3.png" in failure.message for failure in labelled.failures] == [True]
 
 
+def test_a_coco_box_among_outlines_is_not_taught_as_background(image):
+    outlined = {"segmentation": [[0, 0, 8, 0, 8, 8, 0, 8]], "bbox": [0, 0, 8, 8]}
+    boxed = {"segmentation": [], "bbox": [4, 4, 6, 5]}
+    content = {
+        "images": [{"id": 1, "file_name": "a.png"}],
+        "annotations": [{"image_id": 1, "category_id": 1} | one for one in (outlined, boxed)],
+        "categories": [{"id": 1, "name": "cell"}],
+    }
+    path = document(image.with_name("coco.json"), content)
+    expected = np.full(SHAPE, "medium", object)
+    expected[4:9, 4:10], expected[:8, :8] = "", "cell"
+    for instances in None, "cell":
+        labelled = load_labelled(image, path, background="medium", instances=instances)
+        assert np.array_equal(named(labelled), expected)
+    del content["annotations"][0]
+    with pytest.raises(ImgfeatError, match="boxes but no outlines"):
+        load_labelled(image, document(path, content), background="medium")
+
+
 def _qupath(kind, coordinates, name=None, **more):
     classified = {"classification": {"name": name, **more}} if name else {}
     return feature(kind, coordinates, objectType="annotation", **classified)
@@ -242,6 +262,32 @@ def test_a_layer_for_each_class_labels_every_tile_under_it(tmp_path):
     assert [path.name for path in labelled.unlabelled] == ["far.tif"]
 
 
+def test_a_tile_between_the_shapes_of_some_layers_is_not_theirs(tmp_path, monkeypatch):
+    grid = _ortho(tmp_path / "tiles/a.tif")
+    for name, east in ("bare", 590_050), ("masked", 590_075), ("z", 590_100):
+        _ortho(tmp_path / f"tiles/{name}.tif", east=east)
+    moved = rasterio.Affine.translation(100, 0) @ grid
+    for name, box in ("water", (0, 0, 4, 4)), ("reed", (9, 9, 14, 14)):
+        plots = (_plot(place, UTM, "EPSG:4326", box) for place in (grid, moved))
+        document(tmp_path / f"layers/{name}.geojson", collection(*plots))
+    own = labelme(("sand", "rectangle", [[0, 0], [2, 2]]))
+    document(tmp_path / "layers/masked.json", own)
+    calls = []
+    monkeypatch.setattr("rasterio.warp.transform", lambda *a: calls.append(a) or transform(*a))
+    labelled = load_labelled(tmp_path / "tiles", tmp_path / "layers")
+    plots = {"reed": 25, "water": 16}
+    assert [counts(labelled, n) for n in range(3)] == [plots, {"sand": 9}, plots]
+    assert [path.name for path in labelled.unlabelled] == ["bare.tif"]
+    assert len(calls) == 2  # each layer is projected once, however many tiles there are
+
+
+def test_layers_named_after_their_image_and_a_class_stay_apart(tmp_path):
+    grid = _ortho(tmp_path / "ortho.tif")
+    for name, box in ("ortho_water", (0, 0, 4, 4)), ("reed-Ortho", (9, 9, 14, 14)):
+        document(tmp_path / f"{name}.geojson", collection(_plot(grid, UTM, UTM, box)))
+    assert counts(load_labelled(tmp_path, tmp_path)) == {"reed": 25, "water": 16}
+
+
 def test_a_georeferenced_mask_must_lie_on_its_image(tmp_path):
     for name, east in ("image", 590_000), ("same", 590_000), ("shifted", 590_005):
         _ortho(tmp_path / f"{name}.tif", east=east)
@@ -301,6 +347,26 @@ def test_imagej_positions_choose_planes(stack):
     roiwrite(stack.with_suffix(".zip"), rois)
     labelled = load_labelled(stack, stack.with_suffix(".zip"))
     assert [example.name for example in labelled.examples] == ["s.tif#T0Z2", "s.tif#T1Z1"]
+
+
+@pytest.mark.parametrize(
+    ("options", "position"),
+    [({"join": "C{channel}-"}, 3), ({}, 5), ({}, 6), ({"channels": "2"}, 6)],
+)
+def test_imagej_positions_count_the_pages_of_the_file(tmp_path, options, position):
+    volume = np.zeros((6, 2, *SHAPE), np.uint16)
+    files = {"C1-s": volume[:, :1], "C2-s": volume[:, 1:]} if "join" in options else {"s": volume}
+    for stem, pages in files.items():
+        tifffile.imwrite(tmp_path / f"{stem}.tif", pages, imagej=True, metadata={"axes": "ZCYX"})
+    roiwrite(tmp_path / "s.zip", [_box(name, 0, 0, 4, 4, position=position) for name in "ab"])
+    labelled = load_labelled(tmp_path, tmp_path, options=ReadOptions(**options))
+    assert [example.name for example in labelled.examples] == ["s.tif#Z2"]
+
+
+def test_an_imagej_archive_may_be_named_after_a_class(image):
+    rois = [_box("pore", 0, 0, 4, 4), _box("pore-1", 5, 0, 9, 2), _box("grain", 0, 9, 3, 12)]
+    roiwrite(image.with_name("pore.zip"), rois)
+    assert counts(load_labelled(image, image.with_name("pore.zip"))) == {"grain": 9, "pore": 24}
 
 
 def test_ilastik_blocks_in_a_stack(stack):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,12 +13,13 @@ from pydantic import BeforeValidator, Field
 from imgfeat.annotations import shapes
 from imgfeat.annotations.drawing import UNNAMED, Annotation, Drawing, Mark, plane_number
 from imgfeat.annotations.orientation import stored_shape, upright
-from imgfeat.annotations.placing import check_in_pixels, from_map
+from imgfeat.annotations.pairing import ImageNames
+from imgfeat.annotations.placing import MapVertices, check_in_pixels
 from imgfeat.annotations.schema import Byte, JsonRecord, Line, Name, Vertex, validate_document
 from imgfeat.annotations.shapes import Area, Dots, Shape, Stroke, Vertices
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
-from imgfeat.windows import Window
+from imgfeat.images.readers.series import split_name
 
 # The attributes that may hold a feature's class, best first; letter case does not matter.
 CLASS_KEYS = (
@@ -110,9 +111,8 @@ def read(path: Path, document: Any) -> list[Annotation] | None:
     if not parts:
         return [shapes.empty_annotation(path)]
     shapes.check_vertices(path, sum(len(ring) for part in parts for ring in part.rings))
-    layer = _FeatureLayer(
-        path, parts, file.crs.properties.name if file.crs else None, qupath and not file.crs
-    )
+    crs = file.crs.properties.name if file.crs else None
+    layer = _FeatureLayer(path, parts, crs, in_pixels=qupath and not crs)
     return [Annotation(path, layer.draw, touches=layer.touches)]
 
 
@@ -189,42 +189,59 @@ def _rings(geometry: _Point | _LineString | _RingList | _Polygons) -> list[tuple
     return [piece for piece in kept if piece]
 
 
-@dataclass(frozen=True, eq=False)
 class _FeatureLayer:
-    path: Path
-    parts: list[_FeatureShape]
-    crs: str | None
-    in_pixels: bool  # QuPath's, which are a photograph's stored pixels
+    """``in_pixels`` is for QuPath's coordinates, which are a photograph's stored pixels."""
 
-    @cached_property
-    def _vertices(self) -> Vertices:
-        return np.concatenate([ring for part in self.parts for ring in part.rings])
+    def __init__(
+        self, path: Path, parts: list[_FeatureShape], crs: str | None, *, in_pixels: bool
+    ) -> None:
+        self.path, self.parts, self.crs, self.in_pixels = path, parts, crs, in_pixels
+        self._vertices = np.concatenate([ring for part in parts for ring in part.rings])
+        self._starts = np.cumsum([0, *(sum(map(len, part.rings)) for part in parts[:-1])])
+        self._on_map = MapVertices(path, self._vertices, crs)
 
     def _from_map(self, image: ImageFile) -> Vertices | None:
-        return None if self.in_pixels else from_map(self.path, self._vertices, image, self.crs)
+        return None if self.in_pixels else self._on_map.in_pixels(image)
+
+    def _parts_within(self, pixels: Vertices, size: tuple[int, int]) -> list[int]:
+        """Found all at once, since one layer may hold the shapes of thousands of images."""
+        low, high = (end.reduceat(pixels, self._starts) for end in (np.minimum, np.maximum))
+        return list(np.flatnonzero(((high >= 0) & (low < size[::-1])).all(axis=1)))
 
     def touches(self, image: ImageFile) -> bool:
-        return self._from_map(image) is not None
+        pixels = self._from_map(image)
+        return pixels is not None and bool(self._parts_within(pixels, image.shape))
 
     def draw(self, image: ImageFile) -> list[Drawing]:
-        pixels = self._from_map(image)
-        unnamed = UNNAMED
-        if pixels is not None and image.path.stem.casefold() not in self.path.stem.casefold():
-            unnamed = Mark(self.path.stem)  # a layer for each class, such as water.geojson
         size = stored_shape(image) if self.in_pixels else image.shape
-        if pixels is None:
-            pixels = self._vertices
+        if (pixels := self._from_map(image)) is not None:
+            unnamed = _class_in_file_name(self.path, image.path)
+        else:
+            pixels, unnamed = self._vertices, UNNAMED
             check_in_pixels(self.path, pixels, image, size, self.crs)
-        ends = np.cumsum([len(ring) for part in self.parts for ring in part.rings])
-        placed = iter(np.split(pixels, ends))
         marked = []
-        for part in self.parts:
-            shape = _shape(part.kind, tuple(next(placed) for _ in part.rings))
-            if shape.box.intersection(Window.whole(size)):
-                mark = unnamed if part.mark is UNNAMED else part.mark
-                marked.append((plane_number(self.path, image, *part.plane), mark, shape))
+        for at in self._parts_within(pixels, size):
+            part = self.parts[at]
+            edges = pairwise(accumulate(map(len, part.rings), initial=self._starts[at]))
+            shape = _shape(part.kind, tuple(pixels[start:end].copy() for start, end in edges))
+            mark = unnamed if part.mark is UNNAMED else part.mark
+            marked.append((plane_number(self.path, image, *part.plane), mark, shape))
         drawings = shapes.drawings_by_plane(self.path, size, marked)
         return [upright(each, self.path, image, as_stored=self.in_pixels) for each in drawings]
+
+
+def _class_in_file_name(layer: Path, image: Path) -> Mark:
+    """The class of a layer that has no attributes.
+
+    >>> layers = "water.geojson", "a_water.geojson", "a_labels.geojson"
+    >>> [_class_in_file_name(Path(layer), Path("a.tif")).name for layer in layers]
+    ['water', 'water', 'object']
+    """
+    match = ImageNames({image: image.name}).match_name(layer.name)
+    if match.images and not match.is_loose:
+        return UNNAMED
+    stem, gap = re.escape(split_name(image.name)[0]), "[ _.-]+"
+    return Mark(re.sub(f"(?i)^{stem}{gap}|{gap}{stem}$", "", layer.stem) or layer.stem)
 
 
 def _shape(kind: str, rings: tuple[Vertices, ...]) -> Shape:
