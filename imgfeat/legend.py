@@ -58,6 +58,10 @@ class Legend:
         return tuple(entry.name for entry in self.classes)
 
     @property
+    def background_name(self) -> str | None:
+        return next((name for number, name, _ in self.classes if number == self.background), None)
+
+    @property
     def palette(self) -> NDArray[np.uint8]:
         """RGB by label number, shape (256, 3); black where there is no class."""
         palette = np.zeros((256, 3), np.uint8)

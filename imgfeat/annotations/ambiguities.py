@@ -7,7 +7,7 @@ from pathlib import Path
 
 from imgfeat.annotations.classes_file import ClassList, name_key
 from imgfeat.annotations.conventions import Convention
-from imgfeat.annotations.drawing import Drawing, Mark
+from imgfeat.annotations.drawing import MOST_VALUES, Drawing, Mark
 from imgfeat.annotations.evidence import MaskSample, is_zero, spread_evenly
 from imgfeat.annotations.labelled import DrawnImage
 from imgfeat.annotations.studio_folder import is_studio_folder
@@ -129,19 +129,18 @@ def find_object_numbers(images: Sequence[DrawnImage], legend: Legend | None) -> 
     suspects = []
     for image in images:
         for drawing in image.drawings:
-            if drawing.is_mask and len(drawing.marks) > MOST_CLASSES + 2:
+            if drawing.is_mask and len(drawing.marks) > MOST_VALUES:
                 suspects.append((image, drawing, list[int]()))
             elif len(codes := _counted_codes(drawing, image.listed, legend)) >= 3:
                 suspects.append((image, drawing, codes))
     suspects.sort(key=lambda suspect: -len(suspect[1].marks))
     # The fullest masks show best what their values are; the ends of a volume hold few objects.
-    tried, found = (
-        spread_evenly(suspects[: max(len(suspects) // 2, _MOST_SAMPLES)], _MOST_SAMPLES),
-        [],
-    )
+    tried = spread_evenly(suspects[: max(len(suspects) // 2, _MOST_SAMPLES)], _MOST_SAMPLES)
+    found = []
     for image, drawing, codes in tried:
         sample = MaskSample.of(drawing, image.planes[drawing.plane], codes)
-        found += [image] if sample and sample.numbers_objects() else []
+        if sample and sample.numbers_objects():
+            found.append(image)
     return found[0] if found and 2 * len(found) >= len(tried) else None
 
 
@@ -171,7 +170,7 @@ def _key(mark: Mark) -> set[object]:
 def object_numbers_error(image: DrawnImage) -> ImgfeatError:
     """Ask whether an image's many values or names are objects or classes."""
     how = "a value" if image.drawings[0].is_mask else "a name"
-    if len(image.drawings[0].marks) > MOST_CLASSES + 2:
+    if len(image.drawings[0].marks) > MOST_VALUES:
         how = f"more than {MOST_CLASSES} values, one"
     return ImgfeatError(
         f"{image.source} has {how} for each region, so it may number its objects. If so, give "

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.annotations.classes_file import name_key
-from imgfeat.annotations.drawing import UNDRAWN, Canvas, Codes, Drawing, Mark
+from imgfeat.annotations.drawing import SCAN_SIDE, UNDRAWN, Canvas, Codes, Drawing, Mark
 from imgfeat.annotations.labelled import DrawnImage
 from imgfeat.annotations.pairing import ImageNames, is_kind_word
 from imgfeat.errors import ImgfeatError
@@ -22,7 +22,6 @@ _SET_NAME = re.compile(
     r"(train(ing)?|val(id|idation)?|test(ing)?|old|new|copy|batch|day|part|set)?[\W\d_]*", re.I
 )
 _SAME_OUTLINE = 0.7  # IoU, from which two masks are two opinions on one class
-_SCAN_SIDE = 2048
 
 
 def find_class_masks(
@@ -124,7 +123,7 @@ def join_class_masks(masks: Sequence[tuple[Path, str, Drawing]]) -> Drawing:
     layers = [(d.canvas, _white(path, paths, d)) for path, d in zip(paths, drawings, strict=True)]
     shape = drawings[0].canvas.shape
     shared, has_gaps = np.zeros((len(masks), len(masks))), False
-    for window in tiles(shape, _SCAN_SIDE):
+    for window in tiles(shape, SCAN_SIDE):
         covered = _LayerCanvas(tuple(layers), shape).coverages(window)
         shared += [[np.count_nonzero(one & other) for one in covered] for other in covered]
         has_gaps |= not np.any(covered, axis=0).all()

@@ -8,7 +8,7 @@ import numpy as np
 
 from imgfeat.annotations.ambiguities import BACKGROUND_WORDS, NO_BACKGROUND
 from imgfeat.annotations.classes_file import name_key
-from imgfeat.annotations.drawing import UNDRAWN, Drawing
+from imgfeat.annotations.drawing import Drawing
 from imgfeat.annotations.evidence import spread_evenly
 from imgfeat.annotations.instances import RIM_PX, ObjectNumbers, RimmedLabels, volumes_of
 from imgfeat.annotations.labelled import DrawnImage, Example, LabelSource
@@ -39,7 +39,7 @@ def background_for(
             )
     others = [entry.name for entry in legend.classes if name_key(entry.name) not in keys]
     if legend.background:
-        return legend.names[legend.numbers.index(legend.background)]
+        return legend.background_name
     if named := [name for name in others if name_key(name) in BACKGROUND_WORDS]:
         return named[0]
     if can_add and probe.stated_background:
@@ -94,9 +94,7 @@ class Outlines:
                 continue
             sparse, objects = self._sources(image, drawing)
             labels: LabelSource = self.numbering.labels(image.source, drawing)
-            is_partial = not complete and UNDRAWN in map(
-                self.numbering.meaning, drawing.marks.values()
-            )
+            is_partial = not complete and self.numbering.has_undrawn(drawing)
             if is_partial:
                 labels = RimmedLabels(sparse, labels, objects) if objects else sparse
             example = Example(name, image.path, image.planes[drawing.plane], labels, drawing.plane)
@@ -106,9 +104,8 @@ class Outlines:
         self, image: DrawnImage, drawing: Drawing
     ) -> tuple[LabelSource, ObjectNumbers | None]:
         sparse = self.numbering.labels(image.source, drawing, sparse=True)
-        return sparse, ObjectNumbers(
-            drawing.objects, sparse, self.classes
-        ) if drawing.objects else None
+        objects = ObjectNumbers(drawing.objects, sparse, self.classes) if drawing.objects else None
+        return sparse, objects
 
     def _planes(self, image: DrawnImage, drawings: Sequence[Drawing]) -> list[OutlinedPlane]:
         planes: list[OutlinedPlane] = []

@@ -49,7 +49,7 @@ def convention_of(
     # Were 1 the background as well as 0, masks of 0 and 1 would mark nothing.
     is_zero_one = legend and legend.background == 1 and {m.number for m in stored} == {0, 1}
     if len(names) <= 2 and (is_zero_one or _is_binary(stored, listed)):
-        zero = background or _background_name(legend)
+        zero = background or (legend.background_name if legend else None)
         if legend and not listed and not zero and "background" not in map(name_key, names):
             raise ImgfeatError(
                 f"The masks are black and white, but the model has {' and '.join(names)}. "
@@ -119,14 +119,6 @@ def _is_binary(stored: set[Mark], listed: ClassList | None) -> bool:
     drawn = [mark for mark in stored if mark.number != 0]
     return bool(drawn) and all(
         mark.number in (255, 65535) or (mark.colour == _WHITE and not listed) for mark in drawn
-    )
-
-
-def _background_name(legend: Legend | None) -> str | None:
-    return (
-        legend.names[legend.numbers.index(legend.background)]
-        if legend and legend.background
-        else None
     )
 
 

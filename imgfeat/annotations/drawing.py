@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
 from imgfeat.legend import Colour
+from imgfeat.limits import MOST_CLASSES
 from imgfeat.windows import Window
 
 Codes = NDArray[np.integer[Any]]  # (row, col); 0 where nothing is drawn
+MOST_VALUES = MOST_CLASSES + 2  # in a mask of classes, with 0 and 255
+SCAN_SIDE = 2048  # of the windows in which a whole canvas is searched
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What the pixels show of labels that the files leave in doubt.
 
-Only a sample is looked at, so the cost does not grow with the labels.
+Only a sample is looked at, so the cost does not dilate with the labels.
 """
 
 from collections.abc import Collection, Sequence
@@ -35,7 +35,7 @@ def spread_evenly(items: Sequence[Item], most: int) -> list[Item]:
     )
 
 
-def grow(marks: NDArray[Any], reach_px: int) -> NDArray[Any]:
+def dilate(marks: NDArray[Any], reach_px: int) -> NDArray[Any]:
     """The largest value within reach of each pixel; (row, col), of a type that OpenCV has."""
     rows, cols = np.ogrid[-reach_px : reach_px + 1, -reach_px : reach_px + 1]
     return cv2.dilate(marks, (np.hypot(rows, cols) <= reach_px + 0.25).view(np.uint8))
@@ -112,10 +112,10 @@ class MaskSample:
         Strokes lie within their class, so they have none. The first has shape (region, channel).
         """
         pixels, regions = read_floats(self.raster, self.window), self.regions.astype(np.float32)
-        rims = regions * grow(self.is_undrawn.view(np.uint8), _BAND_PX)
+        rims = regions * dilate(self.is_undrawn.view(np.uint8), _BAND_PX)
         inner, inner_variance = _moments(rims, pixels, self.count)
         outer, outer_variance = _moments(
-            grow(regions, _BAND_PX) * self.is_undrawn, pixels, self.count
+            dilate(regions, _BAND_PX) * self.is_undrawn, pixels, self.count
         )
         is_step = (inner - outer) ** 2 > (inner_variance + outer_variance) / 2
         low, high = np.sort([inner_variance, outer_variance], axis=0)
@@ -161,7 +161,7 @@ def edge_fit(canvas: Canvas, raster: Raster) -> float:
     window = Window.middle(raster.shape, 2 * _SIDE)
     codes, pixels = canvas.read(window), read_floats(raster, window)
     is_border = (codes[1:, 1:] != codes[:-1, 1:]) | (codes[1:, 1:] != codes[1:, :-1])
-    across, beside = (grow(is_border.view(np.uint8), reach) > 0 for reach in (1, 2 * _BAND_PX))
+    across, beside = (dilate(is_border.view(np.uint8), reach) > 0 for reach in (1, 2 * _BAND_PX))
     change = sum(np.abs(np.diff(pixels, axis=at))[at != 0 :, at != 1 :] for at in (0, 1))
     if across.sum() < _LEAST_BORDER_PIXELS or not (beside := beside & ~across).any():
         return 1

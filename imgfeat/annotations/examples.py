@@ -10,11 +10,10 @@ from pathlib import Path
 from imgfeat.annotations import ambiguities
 from imgfeat.annotations.classes_file import ClassList, name_key
 from imgfeat.annotations.completeness import Outlines, background_for
-from imgfeat.annotations.drawing import UNDRAWN, Drawing
+from imgfeat.annotations.drawing import MOST_VALUES, Drawing
 from imgfeat.annotations.instances import check_numbered, with_class_names, with_numbered_masks
 from imgfeat.annotations.labelled import DrawnImage, Example, LabelledImages
 from imgfeat.annotations.numbering import Numbering
-from imgfeat.annotations.readers.masks import MOST_VALUES
 from imgfeat.errors import ImgfeatError
 from imgfeat.images.geometry import plane_position
 from imgfeat.legend import Legend
@@ -153,8 +152,7 @@ def _examples(
     for name, drawing in zip(names, image.drawings, strict=True):
         labels = numbering.labels(image.source, drawing)
         # A blank mask shows pure background, but a blank plane of a stack was not looked at.
-        is_undrawn = UNDRAWN in map(numbering.meaning, drawing.marks.values())
-        shows_background = numbering.background_number and is_undrawn
+        shows_background = numbering.background_number and numbering.has_undrawn(drawing)
         if not numbering.is_blank(drawing) or (
             not image.stack and (shows_background or keep_blank)
         ):

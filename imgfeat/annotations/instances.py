@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from imgfeat.annotations.ambiguities import BACKGROUND_WORDS, without_counter
 from imgfeat.annotations.classes_file import ClassList, name_key
-from imgfeat.annotations.drawing import IGNORED, UNDRAWN, Canvas, Codes, Drawing, Mark
-from imgfeat.annotations.evidence import MaskSample, grow, is_zero, spread_evenly
+from imgfeat.annotations.drawing import IGNORED, SCAN_SIDE, UNDRAWN, Canvas, Codes, Drawing, Mark
+from imgfeat.annotations.evidence import MaskSample, dilate, is_zero, spread_evenly
 from imgfeat.annotations.labelled import DrawnImage, LabelSource
 from imgfeat.errors import ImgfeatError
 from imgfeat.legend import Labels
@@ -20,7 +20,6 @@ from imgfeat.windows import Window, tiles
 RIM_PX = 3
 _LARGEST = 2**31 - 1
 _LINKING_IOU = 0.2
-_SCAN_SIDE = 2048
 _NAMES_OF_NOTHING = ("", "object", "roi", "class", "group", "annotation", "detection")
 
 
@@ -170,7 +169,7 @@ def _link_planes(stack: Mapping[str, int], drawings: list[Drawing]) -> list[Draw
             by_plane[plane] = replace(
                 drawing, objects=_RenumberedCanvas(objects, objects.shape, last, links)
             )
-            last += max(int(objects.read(w).max()) for w in tiles(objects.shape, _SCAN_SIDE))
+            last += max(int(objects.read(w).max()) for w in tiles(objects.shape, SCAN_SIDE))
     return [by_plane.get(drawing.plane, drawing) for drawing in drawings]
 
 
@@ -178,7 +177,7 @@ def _numbers_continue(pairs: Sequence[tuple[Drawing, Drawing]]) -> bool:
     """Whether objects that lie on one another mostly have the same number."""
     same = shared = 0
     for pair in spread_evenly(pairs, 8):
-        for window in tiles(pair[0].canvas.shape, _SCAN_SIDE):
+        for window in tiles(pair[0].canvas.shape, SCAN_SIDE):
             above, below = (drawing.objects.read(window) for drawing in pair if drawing.objects)
             shared += int(np.sum((above > 0) & (below > 0)))
             same += int(np.sum((above > 0) & (above == below)))
@@ -189,7 +188,7 @@ def _links(above: Drawing, below: Drawing) -> Iterator[tuple[int, int]]:
     """The objects below, each with the one of its class above that it overlaps best."""
     counts = Counter[tuple[int, ...]]()
     canvases = [c for each in (above, below) for c in (each.objects, each.canvas) if c]
-    for window in tiles(below.canvas.shape, _SCAN_SIDE):
+    for window in tiles(below.canvas.shape, SCAN_SIDE):
         codes = [canvas.read(window) for canvas in canvases]
         drawn = (codes[0] > 0) | (codes[2] > 0)
         rows, sizes = np.unique([each[drawn] for each in codes], axis=1, return_counts=True)
@@ -238,7 +237,7 @@ class RimmedLabels:
 
     def read(self, window: Window) -> Labels:
         wider = window.with_margin(RIM_PX, self.shape)
-        is_near = grow((self.objects.read(wider) > 0).view(np.uint8), RIM_PX)
+        is_near = dilate((self.objects.read(wider) > 0).view(np.uint8), RIM_PX)
         is_near = is_near[window.relative_to(wider).slices]
         if not is_near.any():
             return self.sparse.read(window)

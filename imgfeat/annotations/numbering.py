@@ -129,8 +129,8 @@ class Numbering:
         meanings = (self._meanings[mark] for mark in drawing.marks.values())
         return all(mark == UNDRAWN or mark.ignored for mark in meanings)
 
-    def meaning(self, mark: Mark) -> Mark:
-        return self._meanings[mark]
+    def has_undrawn(self, drawing: Drawing) -> bool:
+        return any(self._meanings[mark] == UNDRAWN for mark in drawing.marks.values())
 
     @property
     def background_number(self) -> int:

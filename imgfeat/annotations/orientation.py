@@ -42,7 +42,7 @@ def stored_shape(image: ImageFile) -> tuple[int, int]:
     return raster.stored.geometry.shape if isinstance(raster, PlaneRaster) else image.shape
 
 
-def upright(
+def turn_upright(
     drawing: Drawing, source: object, image: ImageFile, *, as_stored: bool = False
 ) -> Drawing:
     """The drawing as it lies on the upright image, whose size it must have.

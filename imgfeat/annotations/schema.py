@@ -51,10 +51,9 @@ _Checked = TypeVar("_Checked", bound=JsonRecord)
 
 def read_json(path: Path) -> Any:
     """Parse a label file; an error names it."""
+    text = read_text(path)
     try:
-        return json.loads(read_text(path))
-    except ImgfeatError:
-        raise
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise ImgfeatError(f"{path} is not valid JSON ({error}). Export it again.") from None
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from imgfeat.annotations.drawing import SCAN_SIDE
 from imgfeat.images import open_mask
 from imgfeat.reports.text import count_noun
 from imgfeat.windows import tiles
@@ -12,7 +13,6 @@ MARKER = ".studio.json"  # marks a folder as the studio's to write in
 OBJECTS_FILE = ".instances/{}.tif"
 ACCEPTED_CLASSES_FILE = ".accepted/classes/{}.tif"
 ACCEPTED_OBJECTS_FILE = ".accepted/instances/{}.tif"
-_SCAN_SIDE = 2048
 
 
 def is_studio_folder(folder: Path) -> bool:
@@ -48,5 +48,5 @@ def _awaits_review(accepted: Path, reviewed: list[int]) -> bool:
         plane.read(window).any()
         for plane in planes
         if plane.plane not in reviewed
-        for window in tiles(plane.shape, _SCAN_SIDE)
+        for window in tiles(plane.shape, SCAN_SIDE)
     )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imgfeat.annotations.drawing import Canvas
-from imgfeat.annotations.evidence import Reals, grow, read_floats
+from imgfeat.annotations.evidence import Reals, dilate, read_floats
 from imgfeat.images.raster import Raster
 from imgfeat.windows import Window
 
@@ -81,7 +81,7 @@ def _pixel_rows(
             for sigma in np.maximum(np.array([0.15, 0.4, 1]) * radius_px / step, 0.7):
                 mean = _blur(small, sigma)
                 features += [mean, _blur(np.abs(small - mean), sigma), _blur(ripple, sigma)]
-        is_labelled = grow((labels.read(whole)[::step, ::step] != 0).view(np.uint8), 1) > 0
+        is_labelled = dilate((labels.read(whole)[::step, ::step] != 0).view(np.uint8), 1) > 0
         table = np.dstack(features)
         parts.append((table[numbers > 0], numbers[numbers > 0], table[~is_labelled]))
     inside, owners, undrawn = map(np.concatenate, zip(*parts, strict=True))

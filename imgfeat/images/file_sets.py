@@ -6,8 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from imgfeat.images.readers.series import split_name
 
 WHOLE_FOLDER = ""  # the name of a volume that is the only one in its folder
@@ -140,13 +138,13 @@ def _slice_number_place(spellings: list[list[str]]) -> tuple[int, set[int]]:
 
 def _gaps(places: list[float], names: list[str], *, is_numbered: bool) -> str | None:
     """Planes either side of a gap would be taken for neighbours, and volumes come out too small."""
-    steps = np.diff(places)
+    step = min(high - low for low, high in pairwise(places))
     gaps = []
     for (low, high), (before, after) in zip(pairwise(places), pairwise(names), strict=True):
         if low == high:
             return f"has {before} and {after} for one slice. Move one of them elsewhere."
-        if high - low > 1.2 * steps.min():
-            first, last = round(low + steps.min()), round(high - steps.min())
+        if high - low > 1.2 * step:
+            first, last = round(low + step), round(high - step)
             lost = f"slice {first}" if first >= last else f"slices {first} to {last}"
             gaps.append(f"{lost if is_numbered else 'slices'} (between {before} and {after})")
     if not gaps:

@@ -135,13 +135,13 @@ def _read_delimited(path: Path, text: str, headings: Sequence[str]) -> TextTable
     return TextTable(path, names or [""] * width, body.columns, body.lines, delimiter, tuple(notes))
 
 
-def _reader(text: str, delimiter: str, *, strict: bool) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+def _reader(text: str, delimiter: str) -> Any:
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
 
 
 def _count_numbers(text: str, delimiter: str) -> int:
     try:
-        cells = chain.from_iterable(islice(_reader(text, delimiter, strict=False), _HEAD_ROWS))
+        cells = chain.from_iterable(islice(_reader(text, delimiter), _HEAD_ROWS))
         return sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in cells)
     except csv.Error:
         return 0
@@ -149,7 +149,7 @@ def _count_numbers(text: str, delimiter: str) -> int:
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[_TextRow]:
     """The rows that are not empty."""
-    reader, line = _reader(text, delimiter, strict=False), 1
+    reader, line = _reader(text, delimiter), 1
     try:
         for cells in reader:
             if reader.line_num > line and max(cell.count(delimiter) for cell in cells) > 1:

@@ -14,7 +14,7 @@ from pydantic import Field
 from imgfeat.annotations import shapes
 from imgfeat.annotations.classes_file import name_key
 from imgfeat.annotations.drawing import IGNORED, UNDRAWN, Annotation, Drawing, Mark
-from imgfeat.annotations.orientation import upright
+from imgfeat.annotations.orientation import turn_upright
 from imgfeat.annotations.readers.masks import MaskCanvas, colour_code
 from imgfeat.annotations.schema import Byte, Coordinate, JsonRecord, Name, Side, validate_document
 from imgfeat.annotations.shapes import Area, Coverage, Shape, drawing_of, largest_first
@@ -24,7 +24,7 @@ from imgfeat.limits import MOST_VERTICES
 from imgfeat.windows import Window
 
 _BACKGROUND_NAMES = ("_background_", "__background__")
-_Box = tuple[Coordinate, Coordinate, Coordinate, Coordinate]  # x, y, width and height
+_CocoBox = tuple[Coordinate, Coordinate, Coordinate, Coordinate]  # x, y, width and height
 
 
 class _Category(JsonRecord):
@@ -57,7 +57,7 @@ class _Object(JsonRecord):
     segments_info: list[_Segment] | None = None
     file_name: str = ""
     iscrowd: Any = None
-    bbox: Annotated[_Box | Any, Field(union_mode="left_to_right")] = None
+    bbox: Annotated[_CocoBox | Any, Field(union_mode="left_to_right")] = None
 
 
 class _CocoFile(JsonRecord):
@@ -120,7 +120,7 @@ def _draw(
             raise ImgfeatError(f"{canvas.name} is not an RGB picture of segments. Export it again.")
         codes = {colour_code(*s.id.to_bytes(3, "little")): mark_of(s.category_id) for s in segments}
         codes |= {0: UNDRAWN, colour_code(0, 0, 0): UNDRAWN}
-        return [upright(Drawing(canvas, codes, objects=canvas), source, image)]
+        return [turn_upright(Drawing(canvas, codes, objects=canvas), source, image)]
     size = (entry.height, entry.width) if entry.height and entry.width else image.shape
     outlines = [o.segmentation for o in objects if isinstance(o.segmentation, list)]
     shapes.check_vertices(source, sum(len(part) // 2 for parts in outlines for part in parts))
@@ -135,7 +135,7 @@ def _draw(
     boxes = [o.bbox for o in objects if not o.segmentation and isinstance(o.bbox, tuple)]
     unsure = [(replace(IGNORED, group=0), _rectangle(*box)) for box in boxes]
     drawing = drawing_of(source, size, [*unsure, *largest_first(marked)], background=background)
-    return [upright(replace(drawing, is_exhaustive=True), source, image)]
+    return [turn_upright(replace(drawing, is_exhaustive=True), source, image)]
 
 
 def _shapes(source: str, found: _Object, size: tuple[int, int]) -> list[Shape]:

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 
 from imgfeat.annotations import shapes
 from imgfeat.annotations.drawing import UNNAMED, Annotation, Drawing, Mark, plane_number
-from imgfeat.annotations.orientation import stored_shape, upright
+from imgfeat.annotations.orientation import stored_shape, turn_upright
 from imgfeat.annotations.pairing import ImageNames
 from imgfeat.annotations.placing import MapVertices, check_in_pixels
 from imgfeat.annotations.schema import Byte, JsonRecord, Line, Name, Vertex, validate_document
@@ -227,7 +227,7 @@ class _FeatureLayer:
             mark = unnamed if part.mark is UNNAMED else part.mark
             marked.append((plane_number(self.path, image, *part.plane), mark, shape))
         drawings = shapes.drawings_by_plane(self.path, size, marked)
-        return [upright(each, self.path, image, as_stored=self.in_pixels) for each in drawings]
+        return [turn_upright(each, self.path, image, as_stored=self.in_pixels) for each in drawings]
 
 
 def _class_in_file_name(layer: Path, image: Path) -> Mark:

@@ -12,7 +12,7 @@ import numpy as np
 
 from imgfeat.annotations.documents import check_bytes, reading_binary
 from imgfeat.annotations.drawing import Annotation, Drawing, Mark, plane_number
-from imgfeat.annotations.orientation import upright
+from imgfeat.annotations.orientation import turn_upright
 from imgfeat.annotations.shapes import Bitmap, Shape, drawing_of, empty_annotation
 from imgfeat.images import ImageFile
 from imgfeat.images.readers.hdf5 import PROJECT_IMAGES, axis_keys, open_hdf5
@@ -54,6 +54,7 @@ def _lanes(path: Path, project: Any) -> Iterator[_Lane]:
         number: Mark(name.decode(), number, (int(r) & 255, int(g) & 255, int(b) & 255), group=0)
         for number, (name, (r, g, b)) in enumerate(zip(names, colours, strict=False), 1)
     }
+    has_fixed_axes = _has_fixed_axes(path, project)
     for key, blocks in labelling["LabelSets"].items():
         info = project[f"Input Data/infos/lane{int(key.removeprefix('labels')):04}/Raw Data"]
         axes = axis_keys(_whole(path, info["axistags"]))
@@ -61,9 +62,7 @@ def _lanes(path: Path, project: Any) -> Iterator[_Lane]:
         check_bytes(path, sum(block.nbytes for block in blocks.values()))
         strokes: _Strokes = defaultdict(list)
         for block in blocks.values():
-            for plane, number, bitmap in _strokes(
-                path, block, axes, _has_fixed_axes(path, project)
-            ):
+            for plane, number, bitmap in _strokes(path, block, axes, has_fixed_axes):
                 strokes[plane].append((marks[number], bitmap))
         own_image = _own_image(path, project, info)
         # For an image that the project holds, only the nickname recalls its file.
@@ -99,11 +98,11 @@ def _whole(path: Path, dataset: Any) -> Any:
 
 
 def _strokes(
-    path: Path, block: Any, axes: str, forced: bool
+    path: Path, block: Any, axes: str, has_fixed_axes: bool
 ) -> Iterator[tuple[tuple[int, int], int, Bitmap]]:
     if "axistags" in block.attrs:
         axes = axis_keys(block.attrs["axistags"])
-    elif block.ndim == 5 and (forced or len(axes.replace("c", "")) < 4):
+    elif block.ndim == 5 and (has_fixed_axes or len(axes.replace("c", "")) < 4):
         axes = "txyzc"
     if len(axes) != block.ndim:  # older projects leave out the axes of length 1, or add channels
         shorter = {len(a): a for a in (re.sub("[tz]", "", axes), axes.replace("t", ""), axes + "c")}
@@ -126,4 +125,4 @@ def _draw(path: Path, lane: _Lane, image: ImageFile) -> list[Drawing]:
         drawing_of(path, size, marked, plane=plane_number(path, image, *position))
         for position, marked in lane.strokes.items()
     )
-    return [upright(drawing, path, image, as_stored=True) for drawing in drawings]
+    return [turn_upright(drawing, path, image, as_stored=True) for drawing in drawings]

@@ -11,7 +11,7 @@ from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 from imgfeat.annotations import shapes
 from imgfeat.annotations.documents import check_bytes, reading_binary
 from imgfeat.annotations.drawing import UNNAMED, Annotation, Drawing, Mark, plane_number
-from imgfeat.annotations.orientation import stored_shape, upright
+from imgfeat.annotations.orientation import stored_shape, turn_upright
 from imgfeat.annotations.shapes import Area, Dots, Oval, Shape, Stroke, Vertices
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile
@@ -123,7 +123,7 @@ def _draw(path: Path, rois: list[tuple[ImagejRoi, Shape]], image: ImageFile) -> 
             )
     placed = ((_plane(path, roi, image), _mark(path, roi), shape) for roi, shape in rois)
     drawings = shapes.drawings_by_plane(path, size, placed)
-    return [upright(drawing, path, image, as_stored=True) for drawing in drawings]
+    return [turn_upright(drawing, path, image, as_stored=True) for drawing in drawings]
 
 
 def _plane(path: Path, roi: ImagejRoi, image: ImageFile) -> int:

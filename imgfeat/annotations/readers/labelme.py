@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 
 from imgfeat.annotations import shapes
 from imgfeat.annotations.drawing import IGNORED, Annotation, Drawing, Mark
-from imgfeat.annotations.orientation import upright
+from imgfeat.annotations.orientation import turn_upright
 from imgfeat.annotations.schema import JsonRecord, Line, Name, Side, validate_document
 from imgfeat.annotations.shapes import Bitmap, Coverage, Shape, Vertices, box_around, drawing_of
 from imgfeat.errors import ImgfeatError
@@ -70,7 +70,7 @@ def _draw(
     # LabelMe's exports give this name to all that is undrawn.
     background = "background" if any(m.name == "_background_" for m, _ in marked) else None
     drawing = drawing_of(path, size or image.shape, marked, background=background)
-    return [upright(drawing, path, image)]
+    return [turn_upright(drawing, path, image)]
 
 
 def _shape(path: Path, shape: _LabelMeShape) -> Shape:

@@ -10,18 +10,25 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.annotations.drawing import IGNORED, UNDRAWN, Annotation, Canvas, Codes, Drawing, Mark
+from imgfeat.annotations.drawing import (
+    IGNORED,
+    MOST_VALUES,
+    SCAN_SIDE,
+    UNDRAWN,
+    Annotation,
+    Canvas,
+    Codes,
+    Drawing,
+    Mark,
+)
 from imgfeat.annotations.label_rasters import cut_to_image, lies_on
-from imgfeat.annotations.orientation import upright
+from imgfeat.annotations.orientation import turn_upright
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import ImageFile, MaskFile, MaskPlane, ReadOptions, open_mask
 from imgfeat.legend import Colour
-from imgfeat.limits import MOST_CLASSES
 from imgfeat.windows import Window, tiles
 
-_SCAN_SIDE = 2048
 _COLOURED = 1 << 24  # set in the code of an RGB pixel, whose lower bytes are the colour
-MOST_VALUES = MOST_CLASSES + 2  # with 0 and 255
 _MANY_VALUES = 16
 _JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
 _RIPPLE = 32  # grey levels by which JPEG may shift a flat patch
@@ -121,7 +128,8 @@ def _draw(path: Path, image: ImageFile) -> list[Drawing]:
     for plane, own_plane in enumerate(_plane_order(mask, image)):
         stored = MaskCanvas.of(mask, own_plane)
         canvas = cut_to_image(stored, mask, image)
-        placed = upright(Drawing(canvas, {}, plane, is_mask=True, is_exhaustive=True), path, image)
+        unmarked = Drawing(canvas, {}, plane, is_mask=True, is_exhaustive=True)
+        placed = turn_upright(unmarked, path, image)
         drawings.append(replace(placed, marks=mask_marks(stored, canvas, _palette(mask))))
     return drawings
 
@@ -159,7 +167,7 @@ def mask_marks(
     Files give the ``part`` that lies on their image, and are refused if that is blurred.
     """
     found, canvas = set[int](), part or stored
-    for window in tiles(canvas.shape, _SCAN_SIDE):
+    for window in tiles(canvas.shape, SCAN_SIDE):
         codes = canvas.read(window)
         values = _distinct(codes)
         found.update(values[:MOST_VALUES].tolist(), values[-1:].tolist())  # the last may be white
