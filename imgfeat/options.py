@@ -46,12 +46,11 @@ class ReadOptions:
                 f"--join {self.join!r} does not say where the channel is named. Write {{channel}} "
                 "once, as in _w{channel} for a_w1.tif and a_w2.tif."
             )
+        for name in "channels", "pixel_size":  # Python may give a number, or several
+            if (given := getattr(self, name)) is not None:
+                is_single = isinstance(given, str) or not isinstance(given, Iterable)
+                object.__setattr__(self, name, ",".join(map(str, [given] if is_single else given)))
         if self.pixel_size is not None:
-            given: Any = self.pixel_size  # Python may give a number, or three
-            is_single = isinstance(given, str) or not isinstance(given, Iterable)
-            object.__setattr__(
-                self, "pixel_size", ",".join(map(str, [given] if is_single else given))
-            )
             parse_pixel_size(self.pixel_size)
 
     def arguments(self) -> list[str]:

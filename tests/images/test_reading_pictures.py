@@ -45,6 +45,15 @@ def test_opaque_alpha_is_dropped(tmp_path, suffix, mode):
     assert valid is None
 
 
+def test_python_may_give_channels_as_numbers(tmp_path):
+    rgb, path = noise(9, 8, 3), tmp_path / "picture.png"
+    Image.fromarray(rgb).convert("RGBA").save(path)
+    assert_array_equal(read(path, channels=2).values, rgb[..., [1]])
+    assert_array_equal(read(path, channels=[3, 1]).values, rgb[..., [2, 0]])
+    with pytest.raises(ImgfeatError, match="no channel '0'"):
+        read(path, channels=0)
+
+
 @pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
 def test_transparent_pixels_hold_no_data(tmp_path, suffix):
     rgba, path = noise(9, 8, 4), tmp_path / f"picture.{suffix}"
