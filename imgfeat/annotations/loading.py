@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 
 from imgfeat.annotations.examples import LabelReading
@@ -19,7 +20,7 @@ def load_labelled(
     images: Path,
     labels: Path,
     *,
-    classes: Path | None = None,
+    classes: str | PathLike[str] | None = None,
     background: str | None = None,
     instances: str | Sequence[str] | None = None,
     detect_instances: bool = False,
@@ -52,6 +53,8 @@ def load_labelled(
         if none can, `ImgfeatError` is raised.
     """
     images, labels = roots(Path(images), Path(labels))
+    if not isinstance(classes, str | PathLike | None):
+        raise ImgfeatError("With label files, classes is a file whose line n names label n.")
     classes = Path(classes) if classes else None
     matcher = LabelMatcher(images, labels, options, classes, wants_objects=bool(instances))
     reading = LabelReading(

@@ -149,3 +149,9 @@ def test_missing_paths_are_named(tmp_path):
         load_labelled(image, tmp_path / "nowhere")
     with pytest.raises(ImgfeatError, match=r"list\.txt cannot be read"):
         load_labelled(image, tmp_path, classes=tmp_path / "list.txt")
+
+
+def test_a_list_of_names_in_place_of_a_classes_file_is_refused(tmp_path):
+    image, mask = picture(tmp_path / "x.png"), picture(tmp_path / "y.png", bands(1, 2))
+    with pytest.raises(ImgfeatError, match="classes is a file"):
+        load_labelled(image, mask, classes=["a", "b"])
