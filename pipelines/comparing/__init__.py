@@ -43,14 +43,11 @@ class Plan:
     seed: int = 0
 
 
-_DEFAULT_PLAN, _DEFAULT_COLUMNS = Plan(), Columns()
-
-
 def compare(
     source: str | PathLike[str],
     output: str | PathLike[str] | None = None,
-    plan: Plan = _DEFAULT_PLAN,
-    columns: Columns = _DEFAULT_COLUMNS,
+    plan: Plan = Plan(),
+    columns: Columns = Columns(),
     *,
     progress: Progress | None = None,
     **running: Any,
@@ -125,7 +122,7 @@ def _open_table(path: Path, plan: Plan, columns: Columns) -> FeatureTable:
         raise ImgfeatError(f"The test share is {plan.test_share}. Give a number between 0 and 1.")
     if not is_dataset(path):
         return read_table(path, columns)
-    if columns != _DEFAULT_COLUMNS:
+    if columns != Columns():
         raise ImgfeatError(
             f"{path} is a dataset, which names its own columns. Leave those options out."
         )
@@ -166,16 +163,21 @@ def _without_rare_classes(table: FeatureTable, path: Path) -> FeatureTable:
     for number, name in enumerate(table.class_names):
         members = table.labels == number
         if table.roles is None:
-            rare += [name] * (len(np.unique(units[members])) < 2)
+            can_split = len(np.unique(units[members])) >= 2
         else:
-            rare += [name] * (not {Role.LEARN, Role.TEST} <= set(table.roles[members].tolist()))
+            can_split = {Role.LEARN, Role.TEST} <= set(table.roles[members].tolist())
+        if not can_split:
+            rare.append(name)
     kept = [name for name in table.class_names if name not in rare]
     listed = ", ".join(map(repr, rare[:10])) + ", ..." * (len(rare) > 10)
     what = "rows" if table.groups is None else "groups"
-    if len(kept) < 2 or len(kept) < len(rare):
+    # Mostly rare classes suggest that the wrong column was taken, which a dataset rules out.
+    has_label_column = not is_dataset(path)
+    if len(kept) < 2 or (has_label_column and len(kept) < len(rare)):
+        other_remedy = ", or give --label if these are not the classes" if has_label_column else ""
         raise ImgfeatError(
             f"{path}: class {listed} cannot be on both sides of a split. "
-            f"Label more {what}, or give --label if these are not the classes."
+            f"Label more {what}{other_remedy}."
         )
     notes = [f"Left out class {listed}: too few {what} to both learn and test."] if rare else []
     return table.of_classes(kept).with_notes(*notes)

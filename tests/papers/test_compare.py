@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from dataset_scenes import add_scenes, dataset_of
 from PIL import Image
 from sklearn.datasets import load_iris
 from sklearn.metrics import balanced_accuracy_score
@@ -140,6 +141,15 @@ def test_a_dataset_keeps_its_split(tmp_path, splits):
             assert set(map(tuple, rows)) == set(map(tuple, stored))
     with pytest.raises(ImgfeatError, match="not from an earlier report"):
         compare(folder, folder, QUICK)
+
+
+def test_a_dataset_may_name_many_classes_that_it_never_labels(tmp_path):
+    add_scenes(tmp_path, range(5))
+    (tmp_path / "names.txt").write_text("moss\nrock\nbark\nsand\nsnow\n")
+    built = dataset_of(tmp_path, classes=tmp_path / "names.txt", bank="thesis", samples=10)
+    report = compare(built.folder, plan=QUICK)
+    assert report.settings["classes"] == ("moss", "rock")
+    assert "Left out class 'bark', 'sand', 'snow'" in report.notes[0]
 
 
 def test_a_fit_that_fails_leaves_the_rest(saved, capsys):
