@@ -68,6 +68,10 @@ class CheckPoint(NamedTuple):
     answer: str = ""  # a class's name, OTHER or SKIP; empty until it is named
 
     @property
+    def place(self) -> tuple[str, int, int, int]:
+        return self.image, self.plane, self.x, self.y
+
+    @property
     def key(self) -> str:
         facts = f"{self.number} {self.plane} {self.x} {self.y} {self.predicted}"
         return "k" + blake2b(facts.encode(), digest_size=5).hexdigest()

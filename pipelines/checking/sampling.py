@@ -231,15 +231,16 @@ def _write_sample(
     folder: Path,
 ) -> None:
     """Points that were in the file before come first, with their answers and their remarks."""
-    places = {point[1:5]: point for point in drawn}
-    before = {point[1:5]: point for point in earlier.points} if earlier else {}
+    places = {point.place: point for point in drawn}
+    before = {point.place: point for point in earlier.points} if earlier else {}
     if any(point.answer and place not in places for place, point in before.items()):
         raise ImgfeatError(
             f"{output} holds named points that this sample lacks. To add points, keep the model, "
             "images and seed and raise --points. Otherwise choose another name."
         )
     remarks = own_columns(earlier) if earlier else {}
-    stacks = {p.image: open_image(folder / p.image, design.reading).stack for p in drawn}
+    names = {point.image for point in drawn}
+    stacks = {name: open_image(folder / name, design.reading).stack for name in names}
     points, further = list[CheckPoint](), []
     for place in dict.fromkeys([*(place for place in before if place in places), *places]):
         point, old = places[place], before.get(place)

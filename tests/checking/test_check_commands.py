@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -105,6 +106,13 @@ def test_points_lie_inside_the_mask_and_in_every_plane_of_a_volume(tmp_path):
     assert {row["z"] for row in rows} == set("0123")
     found = [maps[int(row["z"]), int(row["y"]), int(row["x"])] for row in rows]
     assert found == [NUMBERS[point.predicted] for point in file.points]
+
+
+def test_an_image_is_not_opened_again_for_each_of_its_points(monkeypatch):
+    opened = Mock(wraps=sampling.open_image)
+    monkeypatch.setattr(sampling, "open_image", opened)
+    draw(points=200)
+    assert opened.call_count == 2 * len(FILES)
 
 
 def test_a_spreadsheet_changes_no_figure():
