@@ -138,7 +138,7 @@ def build_dataset(
         last = read_manifest(staging.target) if is_dataset(staging.target) and not fresh else None
         settings = _settings(asked, last, staging.target)
         meaning: dict[str, Any] = {"background": background, "instances": settings.instances}
-        if isinstance(labels, str | PathLike):
+        if isinstance(images, str | PathLike) and isinstance(labels, str | PathLike):
             inputs = Path(images).absolute(), Path(labels).absolute()
             labelled = load_labelled(*inputs, classes=classes, options=settings.reading, **meaning)
         else:

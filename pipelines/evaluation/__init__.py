@@ -87,8 +87,8 @@ def evaluate(
         A model or its file.
     images, labels
         Two paths, two arrays or two lists of arrays. Classes in files are matched to the model's
-        by name or colour. Label arrays have the shape (row, col) and hold the model's numbers, or
-        are binary; 0 is unlabelled.
+        by name or colour. Label arrays have the shape (row, col) and hold the model's numbers or
+        those of ``classes``, or are binary; 0 is unlabelled.
     classes
         A file whose line n names label n.
     background
@@ -128,15 +128,14 @@ def evaluate(
         "legend": model.legend,
         "instances": instances or [c.name for c in model.legend.classes if c.number in countable],
         "detect_instances": not instances,
+        "options": reading,
     }
-    if isinstance(labels, str | PathLike):
-        listed = None if classes is None else Path(classes)
-        labelled = load_labelled(
-            Path(images), Path(labels), classes=listed, options=reading, **meanings
-        )
+    listed = None if classes is None else Path(classes)
+    if isinstance(images, str | PathLike) and isinstance(labels, str | PathLike):
+        labelled = load_labelled(Path(images), Path(labels), classes=listed, **meanings)
     else:
         labelled = labelled_arrays(
-            images, labels, channel_axis=channel_axis, options=reading, **meanings
+            images, labels, names=listed, channel_axis=channel_axis, **meanings
         )
     with Execution(**vars(running)) as execution:
         comparer = _Comparer(execution.keep(_Predictor, model, scale), execution)

@@ -85,6 +85,22 @@ def test_arrays_tiles_and_workers_give_what_files_give(model, scenes, tmp_path, 
     assert lazy.miou_interval is None
 
 
+def test_a_classes_file_names_the_numbers_of_label_arrays_too(model, scenes, tmp_path):
+    image, truth = scenes["0.png"]
+    (tmp_path / "swapped.txt").write_text("rock\n<i>moss\n")
+    swapped = np.array([0, 2, 1], np.uint8)[truth]
+    found = imgfeat.evaluate(model, image, swapped, classes=tmp_path / "swapped.txt")
+    assert (found.confusion == imgfeat.evaluate(model, image, truth).confusion).all()
+
+
+def test_an_array_with_a_label_file_is_refused(model, scenes, tmp_path):
+    inputs = scenes["0.png"][0], tmp_path / "labels/0.png"
+    with pytest.raises(imgfeat.ImgfeatError, match="not a 2-D array"):
+        imgfeat.evaluate(model, *inputs)
+    with pytest.raises(imgfeat.ImgfeatError, match="not a 2-D array"):
+        imgfeat.build_dataset(*inputs, tmp_path / "set")
+
+
 def test_a_cluster_gives_the_same_counts(model, scenes, tmp_path):
     distributed = pytest.importorskip("distributed")
     inputs = model, tmp_path / "images", tmp_path / "labels"
