@@ -99,9 +99,9 @@ def _figure_60(
     none, *_, most = cells.values()
     fewest, *_, many = none
     unaided, *_, aided = row_means(cells).values()
-    part.lower("Unlabelled samples help (mean over the curve).", aided, unaided)
-    part.lower("They help where labels are fewest.", most[fewest], none[fewest])
-    part.lower("Labelled samples help more than unlabelled ones.", none[many], most[fewest])
+    part.claim_lower("Unlabelled samples help (mean over the curve).", aided, unaided)
+    part.claim_lower("They help where labels are fewest.", most[fewest], none[fewest])
+    part.claim_lower("Labelled samples help more than unlabelled ones.", none[many], most[fewest])
 
 
 def dutch_photographs(part: Part) -> None:
@@ -128,9 +128,9 @@ def scenes(part: Part) -> None:
     folder = scenes_folder(part.data)
     learn, test = (
         load_labelled(
-            folder / part / "images", folder / part / "labels", classes=folder / "classes.txt"
+            folder / name / "images", folder / name / "labels", classes=folder / "classes.txt"
         )
-        for part in ("train", "test")
+        for name in ("train", "test")
     )
     pixels = _pixels(part, learn, test)
     is_test = pixels.images >= len(learn.examples)

@@ -71,10 +71,12 @@ def dimension(part: Part) -> None:
     )
     _curve(part, cells, "features")
     overall, nlfld = row_means(cells), cells["NLFLD 8-1-8"]
-    part.lower("A larger bottleneck does better (NLFLD, 9 and 2).", nlfld["9"], nlfld["2"])
-    part.alike("A linear diabolo is much like FLD.", [overall["FLD"], overall["linear diabolo"]], 2)
-    part.lower("NLFLD does better than FLD.", overall["NLFLD 8-1-8"], overall["FLD"])
-    part.lower("NLPCA does better than PCA.", overall["NLPCA 8-1-8"], overall["PCA"])
+    part.claim_lower("A larger bottleneck does better (NLFLD, 9 and 2).", nlfld["9"], nlfld["2"])
+    part.claim_alike(
+        "A linear diabolo is much like FLD.", [overall["FLD"], overall["linear diabolo"]], 2
+    )
+    part.claim_lower("NLFLD does better than FLD.", overall["NLFLD 8-1-8"], overall["FLD"])
+    part.claim_lower("NLPCA does better than PCA.", overall["NLPCA 8-1-8"], overall["PCA"])
 
 
 def neurons(part: Part) -> None:
@@ -92,7 +94,9 @@ def neurons(part: Part) -> None:
     text = "NLFLD with one hidden layer on each side; 4x is four times the bottleneck."
     _describe(part, "Figures 45 and 46: the number of neurons", text)
     part.curves("The thesis's two error surfaces, as curves.", panels, "neurons to extract")
-    part.lower("Neurons to reconstruct gain less at 5 features than at 2.", gains[5], gains[2])
+    part.claim_lower(
+        "Neurons to reconstruct gain less at 5 features than at 2.", gains[5], gains[2]
+    )
 
 
 def class_size(part: Part) -> None:
@@ -111,7 +115,7 @@ def class_size(part: Part) -> None:
     )
     _curve(part, cells, "images per class")
     for name, row in cells.items():
-        part.lower(f"Few images harm {name}.", row["150"], row["5"])
+        part.claim_lower(f"Few images harm {name}.", row["150"], row["5"])
 
 
 def copies(part: Part) -> None:
@@ -138,8 +142,8 @@ def copies(part: Part) -> None:
     overall, gains = row_means(cells), {}
     for name in "FLD", "NLFLD":
         gains[name] = overall[name] - overall[f"{name} with copies"]
-        part.lower(f"Copies help {name}.", overall[f"{name} with copies"], overall[name])
-    part.lower("Copies gain less for FLD than for NLFLD.", gains["FLD"], gains["NLFLD"])
+        part.claim_lower(f"Copies help {name}.", overall[f"{name} with copies"], overall[name])
+    part.claim_lower("Copies gain less for FLD than for NLFLD.", gains["FLD"], gains["NLFLD"])
 
 
 def reconstruction(part: Part) -> None:
@@ -163,8 +167,8 @@ def reconstruction(part: Part) -> None:
     part.table(f"{ERROR} by neurons per feature", "bottleneck", cells)
     part.curves("Error by the size of the reconstructing layer.", panels, "neurons per feature")
     fewest, most, fisher = (average(row[c] for row in cells.values()) for c in ("1", "16", "FLD"))
-    part.lower("With enough neurons it does better than FLD.", most, fisher)
-    part.lower("With too few, FLD does better.", fisher, fewest)
+    part.claim_lower("With enough neurons it does better than FLD.", most, fisher)
+    part.claim_lower("With too few, FLD does better.", fisher, fewest)
 
 
 def targets(part: Part) -> None:
@@ -183,10 +187,10 @@ def targets(part: Part) -> None:
     )
     part.column(ERROR, "targets", cells)
     means, j1, j2, j3, k_means, k_centres, random_row, pca = cells.values()
-    part.alike("The criteria J1 to J3 make no real difference.", [j1, j2, j3], 2)
-    part.alike("Clustering changes little.", [means, k_means, k_centres], 2)
-    part.lower("A random row of the class does better than PCA.", random_row, pca)
-    part.lower("One target per class does better than a random row.", j1, random_row)
+    part.claim_alike("The criteria J1 to J3 make no real difference.", [j1, j2, j3], 2)
+    part.claim_alike("Clustering changes little.", [means, k_means, k_centres], 2)
+    part.claim_lower("A random row of the class does better than PCA.", random_row, pca)
+    part.claim_lower("One target per class does better than a random row.", j1, random_row)
 
 
 _CURVES = dimension, neurons, class_size, copies, reconstruction, targets

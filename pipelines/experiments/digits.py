@@ -1,4 +1,4 @@
-"""Thesis 5.2: handwritten digits. Table 1 and our best recipe are here, the curves next door."""
+"""Thesis 5.2: handwritten digits. Table 1 and our best recipe; `digit_curves` has the rest."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -31,9 +31,9 @@ def _start_claims(part: Part, units: str, cells: Mapping[str, Measurement]) -> N
     for name in published:
         figure = float(cells[name].published.split()[0])
         statement = f"{units.title()}: '{name}' gives {figure}%."
-        part.near(statement, cells[name], figure - _LEEWAY, figure + _LEEWAY)
+        part.claim_near(statement, cells[name], figure - _LEEWAY, figure + _LEEWAY)
     for a, b in [*pairwise(published), (published[0], small)]:
-        part.lower(f"{units.title()}: '{a}' does better than '{b}'.", cells[a], cells[b])
+        part.claim_lower(f"{units.title()}: '{a}' does better than '{b}'.", cells[a], cells[b])
 
 
 def starts(part: Part) -> None:
@@ -104,7 +104,7 @@ def best_recipe(part: Part) -> None:
     )
     part.column("1-NN error %", "mapping", tested)
     part.column("1-NN error % on validation rows", "noise", on_validation)
-    part.holds("Our aim, not the thesis's: half of 7.9%.", best.mean <= 3.95, f"{best.mean:.2f}%.")
+    part.claim("Our aim, not the thesis's: half of 7.9%.", best.mean <= 3.95, f"{best.mean:.2f}%.")
     part.section.figures = {"best_5d_error_percent": best.mean, "best_5d_splits": len(sets)}
 
 

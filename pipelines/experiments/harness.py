@@ -87,22 +87,22 @@ class Part:
     def curves(self, caption: str, panels: Mapping[str, GridCells], x: str) -> None:
         self.plot(caption, plots.curves(panels, x=x, y=ERROR, log_x=x != "features"))
 
-    def holds(self, statement: str, is_true: bool, evidence: str) -> None:
+    def claim(self, statement: str, is_true: bool, evidence: str) -> None:
         verdict: Verdict = "reproduced" if is_true else "not reproduced"
         self.section.claims.append(Claim(statement, verdict, evidence))
 
-    def lower(self, statement: str, first: Measurement, second: Measurement) -> None:
+    def claim_lower(self, statement: str, first: Measurement, second: Measurement) -> None:
         self.section.claims.append(Claim(statement, *paired_verdict(first, second)))
 
-    def near(self, statement: str, measured: Measurement, low: float, high: float) -> None:
+    def claim_near(self, statement: str, measured: Measurement, low: float, high: float) -> None:
         """Claim that the mean lies from ``low`` to ``high``."""
         evidence = f"{measured}, where {max(low, 0):.3g} to {high:.3g} counts as agreeing."
-        self.holds(statement, low <= measured.mean <= high, evidence)
+        self.claim(statement, low <= measured.mean <= high, evidence)
 
-    def alike(self, statement: str, cells: Iterable[Measurement], within: float) -> None:
+    def claim_alike(self, statement: str, cells: Iterable[Measurement], within: float) -> None:
         low, *_, high = sorted(cell.mean for cell in cells)
         evidence = f"From {low:.1f} to {high:.1f}; {within:g} points apart counts as alike."
-        self.holds(statement, high - low <= within, evidence)
+        self.claim(statement, high - low <= within, evidence)
 
 
 def paired_verdict(first: Measurement, second: Measurement) -> tuple[Verdict, str]:

@@ -168,14 +168,14 @@ def _claims(part: Part, table: GridCells) -> None:
     for size in "2d", "3d":
         for better, worse in ("NLFLD", "FLD"), ("FLD", "PCA"), ("NLPCA", "PCA"):
             pair = means[f"{better}, {size}"], means[f"{worse}, {size}"]
-            part.lower(f"{better} does better than {worse} at {size}.", *pair)
+            part.claim_lower(f"{better} does better than {worse} at {size}.", *pair)
     gaps = [cell.mean - float(cell.published) for row in table.values() for cell in row.values()]
     close = sum(abs(gap) <= _LEEWAY for gap in gaps)
     evidence = (
         f"{close} of {len(gaps)} lie within {_LEEWAY:g} points; ours minus theirs runs from "
         f"{min(gaps):+.1f} to {max(gaps):+.1f}."
     )
-    part.holds("Most errors are near those of Table 2.", 2 * close > len(gaps), evidence)
+    part.claim("Most errors are near those of Table 2.", 2 * close > len(gaps), evidence)
 
 
 def _segment(layers: Layers, pixels: _LenaPixels, regions: _LenaRegions) -> Classes:

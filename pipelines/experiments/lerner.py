@@ -137,10 +137,12 @@ def _figure_1(part: Part, table: FeatureTable) -> None:
 def _claims(part: Part, mean: dict[str, Measurement]) -> None:
     best, *_ = others = sorted(("PCA", "Sammon", "AANN"), key=lambda name: mean[name].mean)
     ranking, mlp = ", ".join(f"{name} {mean[name].mean:.1f}" for name in others), mean["MLP"]
-    part.lower(f"The MLP does better than the best of the others, {best}.", mlp, mean[best])
-    part.holds("PCA is the best of those others.", best == "PCA", f"{ranking}.")
-    part.alike("PCA and the AANN differ little.", [mean["PCA"], mean["AANN"]], 2)
-    part.lower("The MLP's features do better than as many columns.", mlp, mean[_FIRST_COLUMNS])
+    part.claim_lower(f"The MLP does better than the best of the others, {best}.", mlp, mean[best])
+    part.claim("PCA is the best of those others.", best == "PCA", f"{ranking}.")
+    part.claim_alike("PCA and the AANN differ little.", [mean["PCA"], mean["AANN"]], 2)
+    part.claim_lower(
+        "The MLP's features do better than as many columns.", mlp, mean[_FIRST_COLUMNS]
+    )
 
 
 def _section(name: str, part: Part) -> None:

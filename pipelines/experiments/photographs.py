@@ -4,7 +4,6 @@ The photographs may not be bundled. They come from ``$IMGFEAT_DATA/photos`` if t
 are otherwise downloaded once into the user's cache. Either way their checksums must match.
 """
 
-import hashlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from platformdirs import user_cache_path
 
 from imgfeat.annotations import LabelledImages, load_labelled
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.fingerprints import checksum
 from imgfeat.images import in_memory
 from imgfeat.sample_images import FOLDER
 from imgfeat.sample_images.downloads import SHA256, address_of
@@ -55,7 +55,7 @@ def fetch(*groups: str) -> Path:
     root = local if is_local else user_cache_path("imgfeat") / "photos"
     for file in _files(*groups):
         path = root / file
-        if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == SHA256[file]:
+        if checksum(path) == SHA256[file]:
             continue
         if is_local:
             raise PhotographsUnavailable(
@@ -77,7 +77,9 @@ def _download(file: str, path: Path) -> None:
     was_disabled, logger.disabled = logger.disabled, True
     try:
         downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_S)
-        pooch.retrieve(address_of(file), SHA256[file], path.name, path.parent, None, downloader)
+        pooch.retrieve(
+            address_of(file), SHA256[file], path.name, path.parent, downloader=downloader
+        )
     except (OSError, ValueError) as error:
         cause = type(error).__name__ if isinstance(error, OSError) else "wrong checksum"
         raise PhotographsUnavailable(

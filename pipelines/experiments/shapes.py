@@ -190,11 +190,11 @@ def _section(key: str, part: Part) -> None:
     caption = "The first repeat: its learn points, lines of equal feature, and its error."
     part.plot(caption, plots.contours(panels, first.learn, first.learn_labels))
     for statement, name, low, high in problem.near:
-        part.near(statement, cells[name], low, high)
+        part.claim_near(statement, cells[name], low, high)
     for statement, name, other in problem.alike:
-        part.alike(statement, [cells[name], cells[other]], 1)
+        part.claim_alike(statement, [cells[name], cells[other]], 1)
     for statement, name, other in problem.lower:
-        part.lower(statement, cells[name], cells[other])
+        part.claim_lower(statement, cells[name], cells[other])
 
 
 EXPERIMENT = Experiment(
