@@ -29,15 +29,15 @@ def separate(
     """
     widest = max(WINDOW, 2 * reach + 1)
     eroded = [_erode(cells, own) for cells, own in zip(scenes, roles, strict=True)]
-    room = [_room(cells, own, widest) for cells, own in zip(scenes, eroded, strict=True)]
-    role, spare = np.concatenate(eroded), np.concatenate(room)
+    gaps = [_gaps(cells, own, widest) for cells, own in zip(scenes, eroded, strict=True)]
+    role, cell_gap = np.concatenate(eroded), np.concatenate(gaps)
     label = np.concatenate([cells.labels for cells in scenes])
     held = (role == Role.VALIDATION) | (role == Role.TEST)
-    groups, spare = (label << 8 | role)[held], spare[held]
-    medians = (int(np.median(spare[groups == group])) for group in np.unique(groups))
+    groups, held_gap = (label << 8 | role)[held], cell_gap[held]
+    medians = (int(np.median(held_gap[groups == group])) for group in np.unique(groups))
     gap = min(medians, default=widest)
-    for own, own_room in zip(eroded, room, strict=True):
-        own[own_room < gap] = Role.BUFFER
+    for own, own_gaps in zip(eroded, gaps, strict=True):
+        own[own_gaps < gap] = Role.BUFFER
     return eroded, gap
 
 
@@ -60,15 +60,15 @@ def _erode(cells: Cells, roles: RoleArray) -> RoleArray:
     return roles
 
 
-def _room(cells: Cells, roles: RoleArray, widest: int) -> CellNumbers:
+def _gaps(cells: Cells, roles: RoleArray, widest: int) -> CellNumbers:
     """How far each held-out cell is, at least, from the sets before its own."""
     side = max(cells.side, _COARSE_SIDE)
     places = cells.places // (side // cells.side)
-    room: CellNumbers = np.full(len(roles), widest)
+    gaps: CellNumbers = np.full(len(roles), widest)
     for role in (Role.VALIDATION, Role.TEST):
         own = roles == role
-        room[own] = _clearance(places[own], places[roles < role], side, widest)
-    return room.clip(WINDOW)
+        gaps[own] = _clearance(places[own], places[roles < role], side, widest)
+    return gaps.clip(WINDOW)
 
 
 def _clearance(places: CellNumbers, others: CellNumbers, side: int, limit: int) -> CellNumbers:

@@ -68,7 +68,8 @@ class Cells:
     def merge(cls, parts: list["Cells"], side: int = 1) -> "Cells":
         """All of the parts on one grid, which is at least as coarse as ``side``."""
         side = max(side, *(part.side for part in parts))
-        keys, slot = np.unique(np.concatenate([p._keys_at(side) for p in parts]), False, True)
+        every_key = np.concatenate([part._keys_at(side) for part in parts])
+        keys, slot = np.unique(every_key, return_inverse=True)
         pixels = np.bincount(slot, np.concatenate([part.pixels for part in parts]))
         return cls(side, keys, pixels.astype(np.int64))
 

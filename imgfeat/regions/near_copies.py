@@ -133,14 +133,12 @@ def is_near_copy(source: Raster, target: Raster, to_target: PixelMap) -> bool:
     back = Turn.of(np.linalg.inv(to_target)).places(*np.array([start, start + sides - 1]).T)
     here = Window(*np.min(back, axis=1).tolist(), *(np.max(back, axis=1) + 1).tolist())
     there = Window(*start.tolist(), *(start + sides).tolist())
-    own = np.ascontiguousarray(Turn.of(to_target).pixels(_level(_detail(source, here))))
-    inner, other = own[_AWAY_PX:-_AWAY_PX, _AWAY_PX:-_AWAY_PX], _level(_detail(target, there))
+    own = np.ascontiguousarray(Turn.of(to_target).pixels(_equalise(_detail(source, here))))
+    inner, other = own[_AWAY_PX:-_AWAY_PX, _AWAY_PX:-_AWAY_PX], _equalise(_detail(target, there))
     by_shift = cv2.matchTemplate(other, inner, cv2.TM_CCORR_NORMED)
     near = np.s_[_AWAY_PX - _SLACK_PX : _AWAY_PX + _SLACK_PX + 1]
-    best, away = (
-        by_shift[near, near].max(),
-        max(by_shift[[0, -1]].max(), by_shift[:, [0, -1]].max()),
-    )
+    best = by_shift[near, near].max()
+    away = max(by_shift[[0, -1]].max(), by_shift[:, [0, -1]].max())
     # Any two straight edges are alike, but they stay so when one slides along the other.
     return bool(best >= _LEAST_CORRELATION and best - away >= (1 - away) / 2 > 0)
 
@@ -159,14 +157,15 @@ def _detail(raster: Raster, window: Window) -> _Detail:
     return np.asarray(fine - coarse, np.float32)
 
 
-def _level(detail: _Detail) -> _Detail:
+def _equalise(detail: _Detail) -> _Detail:
     """Tone down the strongest parts, so that one edge does not make two pictures alike."""
     nearby = np.sqrt(np.abs(cv2.blur(detail * detail, (15, 15))))
     return np.asarray(detail / (nearby + detail.std() + 1e-6), np.float32)
 
 
 def _first_in_square(places: NDArray[np.intp], side: int) -> NDArray[np.intp]:
-    return np.sort(np.unique(places[:, 0] // side << 32 | places[:, 1] // side, True)[1])
+    squares = places[:, 0] // side << 32 | places[:, 1] // side
+    return np.sort(np.unique(squares, return_index=True)[1])
 
 
 def _standard_looks(around: _Detail) -> tuple[NDArray[np.int8], NDArray[np.float32]]:

@@ -46,7 +46,7 @@ def split_strokes(
     labels = np.concatenate([cells.labels for cells in scenes])
     pixels = np.concatenate([cells.pixels for cells in scenes])
     numbers, classes = np.unique(labels, return_inverse=True)
-    strokes = _numbered_through([number_strokes(cells) for cells in scenes])
+    strokes = _join_numberings([number_strokes(cells) for cells in scenes])
     ends = np.cumsum([len(cells.keys) for cells in scenes])[:-1]
     best, best_cover = None, -1
     for regions in _REGIONS_PER_CLASS if may_cut else (1,):
@@ -82,7 +82,7 @@ def number_strokes(cells: Cells) -> CellNumbers:
     return components[places[:, 0], places[:, 1]].astype(np.int64) - 1
 
 
-def _numbered_through(parts: list[CellNumbers]) -> CellNumbers:
+def _join_numberings(parts: list[CellNumbers]) -> CellNumbers:
     starts = np.cumsum([0] + [part.max() + 1 for part in parts[:-1]])
     return np.concatenate([part + start for part, start in zip(parts, starts, strict=True)])
 

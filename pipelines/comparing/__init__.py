@@ -24,6 +24,7 @@ from imgfeat.tables import Columns, FeatureTable, read_table
 
 _BASELINE = "all columns"
 _USUAL_DIMENSIONS = (2, 5)
+_DEFAULT_COLUMNS = Columns()
 _POOL_PER_DRAW = 10  # a dataset's rows held in memory, for each that a repeat draws
 
 ResultsByMethod = Mapping[tuple[str, int], Sequence[TrialResult]]  # by extractor and dimension
@@ -47,7 +48,7 @@ def compare(
     source: str | PathLike[str],
     output: str | PathLike[str] | None = None,
     plan: Plan = Plan(),
-    columns: Columns = Columns(),
+    columns: Columns = _DEFAULT_COLUMNS,
     *,
     progress: Progress | None = None,
     **running: Any,
@@ -122,7 +123,7 @@ def _open_table(path: Path, plan: Plan, columns: Columns) -> FeatureTable:
         raise ImgfeatError(f"The test share is {plan.test_share}. Give a number between 0 and 1.")
     if not is_dataset(path):
         return read_table(path, columns)
-    if columns != Columns():
+    if columns != _DEFAULT_COLUMNS:
         raise ImgfeatError(
             f"{path} is a dataset, which names its own columns. Leave those options out."
         )

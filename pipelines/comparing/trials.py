@@ -149,7 +149,7 @@ def hold_out(labels: Classes, units: Classes, share: float, rng: np.random.Gener
     sizes, counts = np.bincount(units), np.bincount(labels)
     pairs = np.unique(np.column_stack([units, labels]), axis=0)
     pairs = pairs[np.argsort(np.bincount(pairs[:, 1])[pairs[:, 1]], kind="stable")]
-    strata = list(group_positions(pairs[np.unique(pairs[:, 0], return_index=True)[1], 1]))
+    strata = group_positions(pairs[np.unique(pairs[:, 0], return_index=True)[1], 1])
     for _ in range(_MOST_DRAWS):
         is_held = np.zeros(len(sizes), bool)
         for members in map(rng.permutation, strata):

@@ -119,20 +119,16 @@ def build_dataset(
         The folder, its manifest, what was held out, and the images that were skipped.
     """
     staging = StagingFolder(Path(output).resolve())
+    reading, running = split_options(shared)
     asked: dict[str, Any] = {
         "split": split,
         "seed": seed,
         "bank": bank,
         "samples": samples,
         "copies": copy,
-    }
-    reading, running = split_options(shared)
-    asked |= {
         "group": group,
         "instances": [instances] if isinstance(instances, str) else instances or None,
-    }
-    asked |= {
-        name: value for name, value in vars(reading).items() if value != _READING_DEFAULTS[name]
+        **{key: value for key, value in vars(reading).items() if value != _READING_DEFAULTS[key]},
     }
     with staging.open(), Execution(**vars(running)) as execution:
         last = read_manifest(staging.target) if is_dataset(staging.target) and not fresh else None
@@ -206,7 +202,7 @@ class _Build:
             )
             for source, part in zip(sources, split.parts, strict=True)
         )
-        self._check_few_leave(entries)
+        self._check_few_are_missing(entries)
         done = {entry.name: entry.counts for entry in entries}
         if self.settings.copies:
             files = {s.path: s for s in sources if s.example.name in done}
@@ -272,28 +268,28 @@ class _Build:
         samples = self.execution.stream(task(sample_pixels, s.example.raster) for s in some)
         return Describer.from_samples(list(samples), self.settings.bank)
 
-    def _leaving(self, entries: Sequence[DatasetEntry]) -> list[str]:
+    def _missing_images(self, entries: Sequence[DatasetEntry]) -> list[str]:
         """The images of the last build that are not here, under their name or another."""
         names, pictures = {e.name for e in entries}, {e.picture_digest for e in entries}
         absent = (entry for entry in self.earlier.values() if entry.name not in names)
         return [entry.name for entry in absent if entry.picture_digest not in pictures]
 
-    def _check_few_leave(self, entries: Sequence[DatasetEntry]) -> None:
-        leaving = self._leaving(entries)
+    def _check_few_are_missing(self, entries: Sequence[DatasetEntry]) -> None:
+        missing = self._missing_images(entries)
         if self.last and self.last.settings.copies:  # which another image of the name would replace
             files = {entry.image.sha256 for entry in entries}
-            leaving = [e.name for e in self.earlier.values() if e.image.sha256 not in files]
-        if 2 * len(leaving) > len(self.earlier):
+            missing = [e.name for e in self.earlier.values() if e.image.sha256 not in files]
+        if 2 * len(missing) > len(self.earlier):
             raise ImgfeatError(
-                f"{self.staging.target} holds {len(leaving)} images that these inputs lack, such "
-                f"as {leaving[0]}. Give old and new images together, or replace it with --fresh."
+                f"{self.staging.target} holds {len(missing)} images that these inputs lack, such "
+                f"as {missing[0]}. Give old and new images together, or replace it with --fresh."
             )
 
     def _notes(self, manifest: DatasetManifest) -> tuple[str, ...]:
         notes = (*self.labelled.notes, *notes_on(manifest.counts, manifest.legend))
-        if leaving := self._leaving(manifest.images):
-            more = f" and {len(leaving) - 1} more" if len(leaving) > 1 else ""
-            notes += (f"Left out, as no longer among the labelled images: {leaving[0]}{more}.",)
+        if missing := self._missing_images(manifest.images):
+            more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+            notes += (f"Left out, as no longer among the labelled images: {missing[0]}{more}.",)
         return notes
 
 

@@ -85,7 +85,7 @@ class EntryWriter:
             if kept:  # the labels may be numbered otherwise than they were
                 counts = (count_roles(s.label, roles) for s, roles in part.pixels_with_roles())
                 part = replace(part, counts=sum(map(Counter, counts), Counter()))
-            self._write_files(source, part, [self.draft / path for path in paths.values()])
+            self._write_files(source, part, {k: self.draft / path for k, path in paths.items()})
         except ImgfeatError as error:
             for path in paths.values():
                 (self.draft / path).unlink(missing_ok=True)
@@ -124,7 +124,7 @@ class EntryWriter:
             folder = Path(source.example.name).parent
             path = Path("images", folder, source.path.name)
         else:
-            path = _way_to(source.path, self.target)
+            path = _path_from_dataset(source.path, self.target)
         return DatasetFile(path=path.as_posix(), sha256=source.sha256)
 
     def _recipe(self, source: LabelledPlane) -> str:
@@ -135,14 +135,14 @@ class EntryWriter:
             facts += [crc32(objects.read(w).tobytes()) for w in tiles(objects.shape, _WRITTEN_SIDE)]
         return digest_of([*facts, source.example.partly_outlined])
 
-    def _write_files(self, source: LabelledPlane, part: ImageSplit, paths: list[Path]) -> None:
+    def _write_files(self, source: LabelledPlane, part: ImageSplit, paths: dict[str, Path]) -> None:
         example = source.example
         raster = in_memory(example.raster)
-        for path in paths:
+        for path in paths.values():
             path.parent.mkdir(parents=True, exist_ok=True)
-        self._write_samples(paths[2], raster, part, int(source.picture_digest[:8], 16))
+        self._write_samples(paths["samples"], raster, part, int(source.picture_digest[:8], 16))
         if example.objects:
-            write_tiled_tiff(paths[4], raster.shape, example.objects.read)
+            write_tiled_tiff(paths["objects"], raster.shape, example.objects.read)
         rgb = thumbnail(raster, PICTURE_SIDE)
 
         def write(path: Path, read: Callable[[Window], Labels], legend: Legend) -> Labels:
@@ -160,15 +160,15 @@ class EntryWriter:
                 write_label_tiles(path, parts, Geometry(raster.shape), legend)
             return miniature(pieces, raster.shape, rgb.shape)
 
-        classes = write(paths[0], example.labels.read, self.legend)
-        sets = write(paths[1], lambda w: part.roles_in(w, example.labels.read(w)), SET_LEGEND)
+        classes = write(paths["labels"], example.labels.read, self.legend)
+        sets = write(paths["split"], lambda w: part.roles_in(w, example.labels.read(w)), SET_LEGEND)
         gutter = np.full((len(rgb), 4, 3), 255, np.uint8)
         panels = [
             tint_labels(rgb, classes, self.legend),
             gutter,
             tint_labels(rgb, sets, SET_LEGEND),
         ]
-        Image.fromarray(np.hstack(panels)).save(paths[3], quality=80, subsampling=0)
+        Image.fromarray(np.hstack(panels)).save(paths["preview"], quality=80, subsampling=0)
 
     def _write_samples(self, path: Path, raster: Raster, part: ImageSplit, salt: int) -> None:
         import pyarrow as pa
@@ -197,7 +197,7 @@ class EntryWriter:
             )
 
 
-def _way_to(image: Path, folder: Path) -> Path:
+def _path_from_dataset(image: Path, folder: Path) -> Path:
     """The shortest relative path, through links or past them: it best survives a move."""
     spellings = [
         parent.resolve() / image.relative_to(parent)
@@ -209,6 +209,7 @@ def _way_to(image: Path, folder: Path) -> Path:
 
 
 def _paths(example: Example) -> dict[str, str]:
+    """An image's files within the dataset, by their field of `DatasetEntry`."""
     mask = example.name + (
         ".png" if math.prod(example.raster.shape) <= _MOST_PNG_PIXELS else ".tif"
     )

@@ -230,15 +230,12 @@ def _why_not_as_shapes(part: ImageSplit, format: str) -> str | None:
 
 def _stems(examples: Sequence[Example]) -> list[str]:
     """Names for one flat folder, which differ on any file system."""
-    taken, stems = set[str](), list[str]()
+    uses, stems = Counter[str](), []
     for example in examples:
         plain = re.sub(r"\.\w+(?=(#[^.]*)?$)", "", example.name)
-        stem = start = re.sub(r"[^\w .+-]", "_", plain)[-_MOST_NAME_LETTERS:].lstrip(".")
-        while not stem or stem.casefold() in taken:
-            stem = f"{start}_{len(stems) + len(stem)}"
-            start = stem
-        taken.add(stem.casefold())
-        stems.append(stem)
+        stem = re.sub(r"[^\w .+-]", "_", plain)[-_MOST_NAME_LETTERS:].lstrip(".") or "image"
+        uses[key := stem.casefold()] += 1
+        stems.append(stem if uses[key] == 1 else f"{stem}({uses[key]})")  # no stem has brackets
     return stems
 
 

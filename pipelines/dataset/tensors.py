@@ -78,7 +78,8 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
     def __getitem__(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
         view = self._views[index]
         values, mask = view.pixels(view.whole), view.mask(self._legend, view.whole)
-        image = np.nan_to_num(values.transpose(2, 0, 1).astype(np.float32, "C"), False, 0, 0, 0)
+        image = values.transpose(2, 0, 1).astype(np.float32, order="C")
+        image[~np.isfinite(image)] = 0
         image /= np.iinfo(values.dtype).max if values.dtype.kind in "iu" else 1
         return torch.from_numpy(image), torch.from_numpy(mask.astype(np.int64))
 

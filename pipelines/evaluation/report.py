@@ -14,6 +14,7 @@ from imgfeat.images import overlay
 from imgfeat.images.label_pictures import tint_labels
 from imgfeat.legend import LabelClass, Labels, Legend
 from imgfeat.objects.matching import ObjectCounts
+from imgfeat.reports.html import inline_picture, write_page
 from imgfeat.reports.text import text_table
 from imgfeat.scores import Confusion, Scores, percent
 
@@ -219,8 +220,6 @@ class Evaluation:
     def write_page(
         self, target: Path, worst: Sequence[IllustratedImage], facts: dict[str, object]
     ) -> None:
-        from imgfeat.reports.html import inline_picture, write_page
-
         pictures = []
         for score, rgb, true, predicted in worst:
             verdicts = (true > 0) * (1 + (true != predicted)).astype(np.uint8)

@@ -20,6 +20,7 @@ from imgfeat.windows import tiles
 _READ_SIDE = 4096
 _MOST_KEPT_PIXELS = 2**22  # over all images; labels beyond this are read again when needed
 _SEARCHED_SIDE, _MOST_SEARCHED_TILES, _MOST_RESIZED_TILES = 1024, 16, 64
+_TALLY_STEP = 499  # one labelled pixel in so many tells which tiles have most labels
 _MOST_LANDMARKS, _LANDMARKS_PER_IMAGE = 2**19, (200, 4000)
 
 
@@ -73,9 +74,8 @@ def count_labels(example: Example, images: int, with_appearance: bool) -> LabelC
             counts += np.bincount(strip.label, minlength=256)
             footprint.update(np.array(strip.window, "<i8").tobytes() + strip.offset.tobytes())
             labels.update(strip.label.tobytes())
-            rows, cols = (
-                np.array(strip.coordinates(np.s_[::499])) // _SEARCHED_SIDE * _SEARCHED_SIDE
-            )
+            some = np.array(strip.coordinates(np.s_[::_TALLY_STEP]))
+            rows, cols = some // _SEARCHED_SIDE * _SEARCHED_SIDE
             by_tile.update(zip(rows.tolist(), cols.tolist(), strict=True))
             if counts.sum() <= most_kept:
                 kept.append(strip)

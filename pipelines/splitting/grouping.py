@@ -78,9 +78,8 @@ def place_in_volume(example: Example) -> tuple[int, float] | None:
     if not isinstance(raster, PlaneRaster) or "Z" not in (geometry := raster.stored.geometry).stack:
         return None
     step, pixel = geometry.spacing.get("Z"), geometry.pixel_size_um
-    return plane_position(geometry.stack, example.plane)[
-        "Z"
-    ], step / pixel if step and pixel else 1.0
+    z = plane_position(geometry.stack, example.plane)["Z"]
+    return z, step / pixel if step and pixel else 1.0
 
 
 def _group_key(pattern: str | None, names: list[str]) -> Callable[[str], object]:
