@@ -49,7 +49,7 @@ class IndexManifest:
 
     def options_for(self, stored: str) -> ReadOptions | None:
         """Those of the innermost source that holds a path; None if it is no part of any."""
-        for folder in _holders(stored):
+        for folder in holders(stored):
             if folder in self.sources:
                 return self.sources[folder]
         return None
@@ -74,10 +74,16 @@ class IndexManifest:
         }
         return replace(self, sources=sources | ({} if options == inherited else {source: options}))
 
-    def without_source(self, source: str) -> "IndexManifest":
-        sources = {name: own for name, own in self.sources.items() if not holds(source, name)}
-        rest = replace(self, sources=sources)
-        return replace(self, sources=sources | {source: None}) if rest.options_for(source) else rest
+    def without_sources(self, removed: set[str]) -> "IndexManifest":
+        """Those that lie inside a source that stays are marked, so that a sync leaves them out."""
+        kept = {
+            name: own for name, own in self.sources.items() if removed.isdisjoint(holders(name))
+        }
+        rest = replace(self, sources=kept)
+        outermost = sorted(
+            name for name in removed if removed.intersection(holders(name)) == {name}
+        )
+        return replace(self, sources=kept | dict.fromkeys(filter(rest.options_for, outermost)))
 
     @property
     def version(self) -> int:
@@ -101,10 +107,10 @@ def holds(folder: str, stored: str) -> bool:
     >>> holds("../..", "../a.png"), holds("..", "../../a.png"), holds("../a", "../ab.png")
     (True, False, False)
     """
-    return folder in _holders(stored)
+    return folder in holders(stored)
 
 
-def _holders(stored: str) -> Iterator[str]:
+def holders(stored: str) -> Iterator[str]:
     """A path and the folders above it; those above the index are spelt "..", "../.." and so on."""
     if "#" in stored:
         yield from (stored, whole_file_name(stored))

@@ -9,7 +9,7 @@ from pathlib import Path
 from imgfeat.errors import Failure
 from imgfeat.images import IMAGE_SUFFIXES, ReadOptions, find_images
 from imgfeat.images.source_file import SourceFile, image_exists, image_stamp
-from imgfeat.index.manifest import IndexManifest, holds
+from imgfeat.index.manifest import IndexManifest, holders
 
 
 @dataclass(frozen=True)
@@ -41,23 +41,42 @@ def list_files(manifest: IndexManifest, source: str, index: Path) -> list[Source
     return files
 
 
-def exists(manifest: IndexManifest, name: str) -> bool:
+def list_collection(
+    manifest: IndexManifest, index: Path
+) -> tuple[list[SourceFile], dict[str, Failure]]:
+    """The files of every source, and the sources that are out of reach."""
+    files: dict[str, SourceFile] = {}
+    missing = {}
+    for source in manifest.roots:
+        path = manifest.locate(source)
+        if _exists(manifest, source):
+            files |= {file.name: file for file in list_files(manifest, source, index)}
+        elif _is_out_of_reach(manifest, source):
+            message = (
+                f"{path} is missing, so its images stay in the index as they were. "
+                "Put it back, or take it out with `imgfeat index remove`."
+            )
+            missing[source] = Failure(str(path), message)
+    return list(files.values()), missing
+
+
+def _exists(manifest: IndexManifest, name: str) -> bool:
     """Whether a stored name still leads to an image."""
     return image_exists(manifest.locate(name), manifest.options_for(name) or ReadOptions())
 
 
-def is_out_of_reach(manifest: IndexManifest, source: str) -> bool:
+def _is_out_of_reach(manifest: IndexManifest, source: str) -> bool:
     """Whether an added folder is missing as a whole, so that it may only be unplugged."""
     path = manifest.locate(source)
     was_file = source.lower().endswith(IMAGE_SUFFIXES) and path.parent.exists()
-    return not (was_file or exists(manifest, source))
+    return not (was_file or _exists(manifest, source))
 
 
 def is_gone(manifest: IndexManifest, name: str) -> bool:
     """Whether an indexed file has been moved or deleted."""
-    sources = (source for source in manifest.roots if holds(source, name))
-    return not exists(manifest, name) and not any(
-        is_out_of_reach(manifest, source) for source in sources
+    sources = filter(manifest.sources.get, holders(name))
+    return not _exists(manifest, name) and not any(
+        _is_out_of_reach(manifest, source) for source in sources
     )
 
 

@@ -8,29 +8,27 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from imgfeat.errors import Failure, ImgfeatError
+from imgfeat.errors import ImgfeatError
 from imgfeat.files.fingerprints import checksum
-from imgfeat.files.locks import take_lock
 from imgfeat.images import ReadOptions
 from imgfeat.images.finding import locate_set
-from imgfeat.images.source_file import SourceFile, image_exists
-from imgfeat.index.manifest import GENERATION, MANIFEST, IndexManifest, holds, read_manifest
+from imgfeat.images.source_file import image_exists
+from imgfeat.index.locking import lock_for_writing
+from imgfeat.index.manifest import IndexManifest, read_manifest
 from imgfeat.index.query import Box, Hit, Query, Region
-from imgfeat.index.source_files import Changes, digest, exists, is_out_of_reach, list_files
+from imgfeat.index.source_files import Changes, digest, list_files
 from imgfeat.options import split_options
 from imgfeat.pipelines.scheduling import Execution, Progress
 
 if TYPE_CHECKING:
     from imgfeat.model import Model
     from imgfeat.pipelines.indexing.reading import IndexReader, Info
-    from imgfeat.pipelines.indexing.writing import IndexWriter
+    from imgfeat.pipelines.indexing.upkeep import Upkeep
 
-_LOCK = ".writer.lock"
 _READ_ATTEMPTS = 8
 _USUAL_HITS = 10
 
@@ -88,7 +86,7 @@ class Index:
             images = located[0]  # one channel's file stands for the image
         elif not image_exists(Path(images), reading):
             raise ImgfeatError(f"{images} does not exist. Check the path.")
-        with self._writing(creating=True) as before:
+        with lock_for_writing(self.path, may_create=True) as before:
             source = before.stored_path(Path(images))
             if model and not _is_own(model, before):
                 from imgfeat.model import as_model
@@ -97,28 +95,12 @@ class Index:
             manifest = before.with_source(source, reading)
             if not (files := list_files(manifest, source, self.path)):
                 raise ImgfeatError(f"{images} holds no images. Give a folder of them, or a file.")
-            state = digest(files)
             is_same = manifest == before and bank in (None, manifest.bank)
-            if is_same and manifest.settled.get(source) == state and _is_own(model, manifest):
+            is_settled = is_same and manifest.settled.get(source) == digest(files)
+            if is_settled and _is_own(model, manifest):
                 return Changes(unchanged=len(files))
-
-            from imgfeat.index.descriptor_file import load_descriptor
-            from imgfeat.pipelines.indexing import describing, writing
-
-            with Execution(**vars(running)) as execution:
-                if manifest.generation:
-                    writing.check_same(self.path, manifest, model, bank)
-                    if manifest != before:
-                        own = load_descriptor(manifest, self.path / manifest.generation, "cpu")
-                        describing.check_any_fits(own, files, execution)
-                    manifest = self._refit_if_outgrown(manifest, execution)
-                else:
-                    manifest = writing.begin_generation(
-                        self.path, manifest, files, model, bank, self.device, execution
-                    )
-                writer = self._writer(manifest, source)
-                writer.update(files, execution, progress)
-            return writer.finish({source: state})
+            with self._upkeep(progress, vars(running)) as upkeep:
+                return upkeep.add(manifest, source, files, model, bank)
 
     def sync(self, *, progress: Progress | None = None, **running: Any) -> Changes:
         """Drop the files that are gone, and index what is new or changed in the added folders.
@@ -134,14 +116,8 @@ class Index:
         -------
         Changes
         """
-        with self._writing() as manifest, Execution(**running) as execution:
-            files, missing = self._collection(manifest)
-            writer = self._writer(self._refit_if_outgrown(manifest, execution))
-            writer.update(files, execution, progress)  # first, as some may only have moved
-            absent = writer.listed.keys() - {file.name for file in files}
-            writer.drop(name for name in absent if not any(holds(root, name) for root in missing))
-            changes = writer.finish({})
-        return replace(changes, failures=(*missing.values(), *changes.failures))
+        with lock_for_writing(self.path) as manifest, self._upkeep(progress, running) as upkeep:
+            return upkeep.sync(manifest)
 
     def remove(self, *paths: Path | str) -> Changes:
         """Take files or folders out until they are added again. No image is deleted.
@@ -155,23 +131,10 @@ class Index:
         -------
         Changes
         """
-        with self._writing() as manifest:
-            from imgfeat.index.store import Store
+        from imgfeat.pipelines.indexing.upkeep import remove
 
-            listed = Store(self.path / manifest.generation).catalogue().files()
-            names, failures = set(), []
-            for path in paths:
-                source = manifest.stored_path(Path(path))
-                held = [source] if source in listed else [n for n in listed if holds(source, n)]
-                if held or source in manifest.roots:
-                    names.update(held)
-                    manifest = manifest.without_source(source)
-                else:
-                    message = f"{path} is not in {self.path}. See `imgfeat index info`."
-                    failures.append(Failure(str(path), message))
-            writer = self._writer(manifest)
-            writer.drop(names)
-            return replace(writer.finish({}), failures=tuple(failures))
+        with lock_for_writing(self.path) as manifest:
+            return remove(self.path, manifest, paths)
 
     def rebuild(
         self,
@@ -194,23 +157,8 @@ class Index:
         -------
         Changes
         """
-        from imgfeat.pipelines.indexing import writing
-
-        with self._writing() as manifest, Execution(**running) as execution:
-            files, missing = self._collection(manifest)
-            if missing or not files:
-                empty = f"{self.path} has no images to rebuild from. Use `imgfeat index add`."
-                raise ImgfeatError(next((each.message for each in missing.values()), empty))
-            bank = bank or (manifest.bank if model is None else None)
-            model = model or writing.own_model(self.path, manifest)
-            writing.drop_other_generations(self.path, manifest)
-            manifest = writing.begin_generation(
-                self.path, manifest, files, model, bank, self.device, execution
-            )
-            writer = self._writer(manifest, live=False)
-            writer.update(files, execution, progress)
-            writer.check_most_were_done()
-            return writer.finish({})
+        with lock_for_writing(self.path) as manifest, self._upkeep(progress, running) as upkeep:
+            return upkeep.rebuild(manifest, model, bank)
 
     def query(
         self,
@@ -317,84 +265,11 @@ class Index:
                 self._reader = None
 
     @contextmanager
-    def _writing(self, *, creating: bool = False) -> Iterator[IndexManifest]:
-        existed = self.path.exists()
-        if creating and not (self.path / MANIFEST).exists():
-            self._check_is_free()
-        else:
-            read_manifest(self.path)
-        busy = f"Another run is writing to {self.path}. Wait for it to end, and try again."
-        with take_lock(self.path / _LOCK, ImgfeatError(busy)):
-            try:
-                empty = IndexManifest(str(self.path.resolve()))
-                yield read_manifest(self.path) if (self.path / MANIFEST).exists() else empty
-            finally:
-                if not existed and not (self.path / MANIFEST).exists():
-                    with suppress(OSError):  # a first call that failed leaves nothing behind
-                        (self.path / _LOCK).unlink()
-                        self.path.rmdir()
+    def _upkeep(self, progress: Progress | None, running: dict[str, Any]) -> Iterator[Upkeep]:
+        from imgfeat.pipelines.indexing.upkeep import Upkeep
 
-    def _check_is_free(self) -> None:
-        names = os.listdir(self.path) if self.path.is_dir() else []  # noqa: PTH208
-        is_own = (
-            name.startswith(".") or name == MANIFEST or GENERATION.fullmatch(name) for name in names
-        )
-        if self.path.is_file() or not all(is_own):
-            raise ImgfeatError(
-                f"{self.path} holds other things and no index. Name a new folder for the index "
-                "first, and the images second."
-            )
-
-    def _collection(self, manifest: IndexManifest) -> tuple[list[SourceFile], dict[str, Failure]]:
-        """The files of every source, and the sources that are out of reach."""
-        files: dict[str, SourceFile] = {}
-        missing = {}
-        for source in manifest.roots:
-            path = manifest.locate(source)
-            if exists(manifest, source):
-                files |= {file.name: file for file in list_files(manifest, source, self.path)}
-            elif is_out_of_reach(manifest, source):
-                message = (
-                    f"{path} is missing, so its images stay in the index as they were. "
-                    "Put it back, or take it out with `imgfeat index remove`."
-                )
-                missing[source] = Failure(str(path), message)
-        return list(files.values()), missing
-
-    def _refit_if_outgrown(self, manifest: IndexManifest, execution: Execution) -> IndexManifest:
-        """A descriptor learned from a few first images is replaced while that is still cheap."""
-        from imgfeat.index.descriptor_file import load_descriptor
-        from imgfeat.index.store import Store
-        from imgfeat.pipelines.indexing import writing
-
-        data = self.path / manifest.generation
-        if (own := load_descriptor(manifest, data, self.device)).sample_size >= writing.FEW_FILES:
-            return manifest
-        listed, (files, missing) = Store(data).catalogue().files(), self._collection(manifest)
-        is_cheap = len(listed) <= writing.OUTGROWN * writing.FEW_FILES and not missing
-        if not is_cheap or len(files) <= writing.OUTGROWN * own.sample_size:
-            return manifest
-        with suppress(ImgfeatError):  # then the old one serves on, and the writer leaves a note
-            fresh = writing.begin_generation(
-                self.path, manifest, files, own.model, manifest.bank, self.device, execution
-            )
-            writer = self._writer(fresh, live=False)
-            writer.update([file for file in files if file.name in listed], execution, None)
-            if not writer.failures:
-                writer.finish({})
-                return read_manifest(self.path)
-        return manifest
-
-    def _writer(self, manifest: IndexManifest, source: str = "", live: bool = True) -> IndexWriter:
-        """What is about to change no longer counts as settled, even if this run is killed."""
-        from imgfeat.pipelines.indexing.writing import IndexWriter
-
-        settled = {
-            name: state
-            for name, state in manifest.settled.items()
-            if source and not (holds(name, source) or holds(source, name))
-        }
-        return IndexWriter(self.path, replace(manifest, settled=settled), self.device, is_live=live)
+        with Execution(**running) as execution:
+            yield Upkeep(self.path, self.device, execution, progress)
 
 
 def _is_own(model: Model | Path | str | None, manifest: IndexManifest) -> bool:

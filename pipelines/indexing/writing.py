@@ -1,6 +1,5 @@
 """Bringing an index's tables in line with a list of files. The caller holds the lock."""
 
-import os
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,12 +15,10 @@ import numpy as np
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.images.source_file import SourceFile
 from imgfeat.index.catalogue import IndexedPlane, Listing
-from imgfeat.index.descriptor_file import MODEL, load_descriptor, save_descriptor
-from imgfeat.index.fitting import bank_name_for
-from imgfeat.index.manifest import GENERATION, IndexManifest
+from imgfeat.index.descriptor_file import load_descriptor
+from imgfeat.index.manifest import GENERATION, IndexManifest, holds
 from imgfeat.index.source_files import Changes, is_gone
 from imgfeat.index.store import RegionRows, Store
-from imgfeat.model import Model, as_model
 from imgfeat.pipelines.folders.runner import process_files
 from imgfeat.pipelines.indexing import describing
 from imgfeat.pipelines.indexing.describing import FileDone, RegionBatch
@@ -31,52 +28,6 @@ COMMIT_SECONDS = 5.0  # the most work that a killed run loses
 _COMMIT_REGIONS = 2**17
 _MOST_TASK_PIXELS = 2**26  # the regions of larger files come back tile by tile
 FEW_FILES, OUTGROWN = 16, 8
-
-
-def own_model(folder: Path, manifest: IndexManifest) -> Path | None:
-    """The index's copy of its model, if it has one."""
-    return folder / manifest.generation / MODEL if manifest.model else None
-
-
-def check_same(
-    folder: Path, manifest: IndexManifest, model: Model | Path | str | None, bank: str | None
-) -> None:
-    """Vectors of two models or two banks cannot be compared."""
-    given, own = (
-        as_model(each) if each else None for each in (model, model and own_model(folder, manifest))
-    )
-    if given and not (own and own.fingerprint == given.fingerprint):
-        made, option, value = "another model" if own else "no model", "--model", "MODEL"
-    elif bank and bank != manifest.bank:
-        made, option, value = f"the bank {manifest.bank}", "--bank", bank
-    else:
-        return
-    raise ImgfeatError(
-        f"{folder} was made with {made}, and vectors of two kinds cannot be mixed. Leave out "
-        f"{option}, or run `imgfeat index rebuild {folder} {option} {value}`."
-    )
-
-
-def begin_generation(
-    folder: Path,
-    manifest: IndexManifest,
-    files: Sequence[SourceFile],
-    model: Model | Path | str | None,
-    bank: str | None,
-    device: str,
-    execution: Execution,
-) -> IndexManifest:
-    """A new descriptor and empty tables, which count for nothing until the manifest is saved."""
-    model = as_model(model) if model else None
-    bank = bank or bank_name_for(model)
-    descriptor = describing.fit(files, model, bank, device, execution)
-    generation = f"data-{os.urandom(6).hex()}"
-    checksum = save_descriptor(descriptor, folder / generation)
-    Store(folder / generation).create(descriptor.dimensions)
-    fingerprint = model.fingerprint if model else ""
-    return replace(
-        manifest, generation=generation, model=fingerprint, bank=bank, descriptor=checksum
-    )
 
 
 def drop_other_generations(folder: Path, manifest: IndexManifest) -> None:
@@ -94,12 +45,26 @@ class IndexWriter:
     """Gathers regions and whole files, and commits them in large batches.
 
     Readers see each commit if the writer ``is_live``, and otherwise only its finished work.
+    It changes only the files of ``source``, if one is given.
     """
 
     def __init__(
-        self, folder: Path, manifest: IndexManifest, device: str, *, is_live: bool
+        self,
+        folder: Path,
+        manifest: IndexManifest,
+        device: str,
+        *,
+        source: str = "",
+        is_live: bool = True,
     ) -> None:
-        self._folder, self._manifest, self._is_live = folder, manifest, is_live
+        # What is about to change no longer counts as settled, even if this run is killed.
+        settled = {
+            name: state
+            for name, state in manifest.settled.items()
+            if source and not (holds(name, source) or holds(source, name))
+        }
+        self._folder, self._is_live = folder, is_live
+        self._manifest = replace(manifest, settled=settled)
         self._data, self._device = folder / manifest.generation, device
         self._publish()
         self._store = Store(self._data)

@@ -91,6 +91,13 @@ def test_sync_drops_what_is_gone_and_leaves_out_what_was_removed(index, images):
     assert "is not in" in index.remove(images / "0.png").failures[0].message
 
 
+def test_many_paths_are_removed_at_once_and_stay_out(index, images):
+    changes = index.remove(*(images / name for name in ("0.png", "deep/3.png", "deep", "no.png")))
+    assert (changes.removed, [each.name for each in changes.failures]) == (3, [f"{images}/no.png"])
+    assert index.sync() == Changes(unchanged=2)
+    assert index.add(images / "deep") == Changes(added=2)
+
+
 def test_sync_keeps_a_folder_that_is_out_of_reach(index, images):
     images.rename(images.with_name("unplugged"))
     assert "is missing" in index.sync().failures[0].message
