@@ -1,8 +1,8 @@
 """imgfeat index"""
 
-import json as json_format
 from dataclasses import asdict, dataclass
 from functools import partial
+from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,10 +12,11 @@ import imgfeat
 from imgfeat.cli import options
 from imgfeat.cli.terminal import exit_status, run_job, say
 from imgfeat.errors import ImgfeatError
+from imgfeat.index.query import Hit, Region, parse_box, parse_plane, parse_region, plane_text
 from imgfeat.options import ReadOptions, RunOptions
 
 if TYPE_CHECKING:
-    from imgfeat.pipelines.indexing import Changes, Hit
+    from imgfeat.pipelines.indexing import Changes
 
 index = App(name="index", help="Index an image collection and search it by region.")
 
@@ -111,8 +112,6 @@ def query(
     html
         Also write a contact sheet to this file.
     """
-    from imgfeat.index.query import Region, parse_box, parse_plane, parse_region
-
     window = None if box is None else parse_box(box)
     place = None if plane is None else parse_plane(plane)
     main = None if image is None else Region(image, window, mask, place)
@@ -124,7 +123,7 @@ def query(
         examples["like"] = [main, *liked] if main else liked
         opened.write_sheet(html, hits, where=ranking.where, **examples)
     if json:
-        print(json_format.dumps([hit.as_json() for hit in hits], indent=1))
+        print(dumps([hit.as_json() for hit in hits], indent=1))
     elif hits:
         print(*map(_line, hits), sep="\n")
     else:
@@ -193,7 +192,7 @@ def info(db: Path, /, *, json: options.Json = False) -> int:
         "sources": f"\n{'':9}".join(map(_printable, facts.sources)) or "none",
     }
     text = "\n".join(f"{name:9}{value}" for name, value in lines.items())
-    print(json_format.dumps(asdict(facts), indent=1) if json else text)
+    print(dumps(asdict(facts), indent=1) if json else text)
     return 0
 
 
@@ -206,9 +205,8 @@ def _report(changes: "Changes") -> int:
     return exit_status(changes.failures, any_done=any(counts.values()) or not changes.failures)
 
 
-def _line(hit: "Hit") -> str:
-    plane = ",".join(f"{axis}={at}" for axis, at in hit.plane.items())
-    box = ",".join(map(str, hit.box))
+def _line(hit: Hit) -> str:
+    box, plane = ",".join(map(str, hit.box)), plane_text(hit.plane)
     return f"{hit.score:.3f}\t{box}\t{_printable(str(hit.path))}" + f"\t{plane}" * bool(plane)
 
 

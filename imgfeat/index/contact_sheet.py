@@ -13,7 +13,7 @@ from imgfeat.errors import ImgfeatError
 from imgfeat.images import ReadOptions
 from imgfeat.images.thumbnails import thumbnail
 from imgfeat.index.manifest import IndexManifest
-from imgfeat.index.query import Hit, Query, Region
+from imgfeat.index.query import Hit, Query, Region, plane_text
 from imgfeat.index.query_vector import bounds_of, marks_of, raster_of
 from imgfeat.reports.html import check_page_name, inline_picture, write_page
 from imgfeat.windows import Window
@@ -69,8 +69,8 @@ def _card(region: Region, options: ReadOptions, folder: Path | None) -> Card:
         name = path = os.fspath(region.image)
         if folder and Path(path).absolute().is_relative_to(folder):
             name = Path(path).absolute().relative_to(folder).as_posix()
-    box = [] if region.box is None else ["box " + ",".join(map(str, region.box))]
-    place = ", ".join([*(f"{axis}={at}" for axis, at in (region.plane or {}).items()), *box])
+    box = "" if region.box is None else "box " + ",".join(map(str, region.box))
+    place = ", ".join(filter(None, [plane_text(region.plane or {}), box]))
     try:
         raster = raster_of(region.image, region.plane, options)
         bounds = bounds_of(region, raster)

@@ -54,7 +54,8 @@ class Query(NamedTuple):
 
 
 def parse_box(text: str) -> Box:
-    """
+    """X, Y, width and height, in whole pixels.
+
     >>> parse_box("10, 20, 32, 32")
     (10, 20, 32, 32)
     """
@@ -73,6 +74,11 @@ def parse_plane(text: str) -> dict[str, int]:
         raise ImgfeatError(f"{text!r} is not a plane. Give its place from 0, such as T=2,Z=0.")
     pairs = (part.split("=") for part in text.upper().split(","))
     return {axis.strip(): int(number) for axis, number in pairs}
+
+
+def plane_text(plane: dict[str, int]) -> str:
+    """A position as `parse_plane` reads it."""
+    return ",".join(f"{axis}={at}" for axis, at in plane.items())
 
 
 def parse_region(text: str, main: Region | None) -> Region:

@@ -15,13 +15,10 @@ def command_line(*words: str | Path, **options: object) -> str:
         name = "--" + keyword.replace("_", "-")
         for item in given if isinstance(given, list) else filter(None, [given]):
             value = _argument(item)
-            line += (
-                [name]
-                if item is True
-                else [f"{name}={value}"]
-                if value[0] == "-"
-                else [name, value]
-            )
+            if item is True:
+                line.append(name)
+            else:
+                line += [f"{name}={value}"] if value.startswith("-") else [name, value]
     return shlex.join(line)
 
 
@@ -39,37 +36,32 @@ def commands(session: StudioSession) -> dict[str, Any]:
             full["note"] = "The classes have changed since that file was saved. Save it again."
         if session.is_saved("live"):
             live = full
-    index = command_line(
-        "index", "add", session.search.path, session.collection.root, **_reading(session)
-    )
+    root, reading = session.collection.root, vars(session.collection.options)
+    index = command_line("index", "add", session.search.path, root, **reading)
     return {"live": live, "full": full, "index": index}
 
 
 def _training_lines(session: StudioSession) -> list[str]:
     folder, root, model = session.folder, session.collection.root, session.models.free_path()
-    labels, options = folder.path, _reading(session) | object_options(session.painting)
+    reading, counting = vars(session.collection.options), object_options(session.painting)
+    labels, options = folder.path, reading | counting
     if folder.originals and folder.is_copy_due:
         labels = folder.originals
         options |= {"classes": folder.reading.classes, "background": folder.reading.background}
-    counts = bool(object_options(session.painting))
     maps = model.with_name(f"{model.stem}-maps")
     return [
         command_line("train", root, labels, "-o", model, **options),
-        command_line("segment", model, root, "-o", maps, objects=counts, **_reading(session)),
+        command_line("segment", model, root, "-o", maps, objects=bool(counting), **reading),
     ]
 
 
 def _segmenting_line(session: StudioSession, opened: OpenedModel) -> str:
-    words = opened.path, session.collection.root, "-o", session.maps_of(opened)
-    options = {
-        "objects": bool(opened.model.separation),
-        "gain": session.models.gain_of(opened.path),
-    }
-    return command_line("segment", *words, **options, **_reading(session))
-
-
-def _reading(session: StudioSession) -> dict[str, Any]:
-    return dict(vars(session.collection.options))
+    return command_line(
+        *("segment", opened.path, session.collection.root, "-o", session.maps_of(opened)),
+        objects=bool(opened.model.separation),
+        gain=session.models.gain_of(opened.path),
+        **vars(session.collection.options),
+    )
 
 
 def _argument(word: object) -> str:

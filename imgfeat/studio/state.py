@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from imgfeat.files.fingerprints import stamp
+from imgfeat.index.query import Hit, plane_text
 from imgfeat.labelling.blocks import total
 from imgfeat.labelling.collection import PlaneId, short_hash
 from imgfeat.labelling.labels_folder import LabelsFolder
 from imgfeat.labelling.painting import Painting, PlaneLabels
 from imgfeat.legend import Legend
-from imgfeat.pipelines.indexing import Hit
 from imgfeat.pipelines.segmenting import SUMMARY
 from imgfeat.pipelines.studio_session.cuts import CUT_DEPTH, CUT_LENGTH
 from imgfeat.pipelines.studio_session.models import OpenedModel
@@ -33,7 +33,6 @@ def project(session: StudioSession) -> dict[str, Any]:
         "root": str(collection.root),
         "images": list(collection.names.items()),
         "versions": session.versions,
-        "failures": [failure.message for failure in session.folder.failures],
         "cutLength": CUT_LENGTH,
         "cutDepth": CUT_DEPTH,
     }
@@ -113,16 +112,17 @@ def search_results(
     session: StudioSession, place: PlaneId, box: tuple[int, ...], hits: list[Hit]
 ) -> dict[str, Any]:
     """A hit outside the collection has a name, and no place to open."""
-    collection = session.collection
-    options = ["--box", ",".join(map(str, box)), "--top", str(HITS)]
-    options += ["--per-image", str(session.search.hits_per_image)] * (
-        session.search.hits_per_image > 1
+    collection, per_image = session.collection, session.search.hits_per_image
+    command = command_line(
+        *("index", "query", session.search.path, collection.paths[place.image]),
+        box=",".join(map(str, box)),
+        top=HITS,
+        per_image=per_image if per_image > 1 else None,
+        plane=plane_text(collection.position(place)),
+        **vars(collection.options),
     )
-    if position := collection.position(place):
-        options += "--plane", ",".join(f"{axis}={at}" for axis, at in position.items())
-    words = "index", "query", session.search.path, collection.paths[place.image]
     return {
-        "command": command_line(*words, *options, **vars(collection.options)),
+        "command": command,
         "hits": [
             {"name": hit.path.name, "box": hit.box, "score": hit.score}
             | (where._asdict() if (where := collection.find(hit.path, hit.plane)) else {})
@@ -168,8 +168,7 @@ def _maps(session: StudioSession, opened: OpenedModel) -> dict[str, Any] | None:
     maps = session.maps_of(opened)
     if not (version := stamp(maps / SUMMARY)):
         return None
-    files = result_files(maps)
-    return {"folder": maps.name, "version": version, "files": files}
+    return {"folder": maps.name, "version": version, "files": result_files(maps)}
 
 
 def _job(session: StudioSession) -> dict[str, Any] | None:
