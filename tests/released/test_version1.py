@@ -148,7 +148,7 @@ def test_the_studio_reopens_its_labels_folder_as_its_own():
                 return answer.read()
 
         project, state = json.loads(get("project")), json.loads(get("state"))
-        assert (project["failures"], len(project["images"])) == ([], len(NAMES))
+        assert (state["notices"], len(project["images"])) == ([], len(NAMES))
         assert_holds(state["classes"], EXPECTED["painted"])
         assert state["originals"] is None  # else an edit would go to a copy
         for image, name in project["images"]:
