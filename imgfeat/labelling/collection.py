@@ -42,6 +42,7 @@ class ImageCollection:
         self.stamps: Mapping[str, str] = {}
         self.number = 0  # rises whenever images come, go or change
         self._ids: Mapping[Path, str] = {}
+        self._contents: dict[tuple[str, str], str] = {}  # by image and stamp
         self.file = lru_cache(_FILES_KEPT_OPEN)(self._open)
         self.held = lru_cache(_PLANES_HELD)(self._hold)
 
@@ -61,8 +62,11 @@ class ImageCollection:
         return self._ids.get(Path(path).resolve())
 
     def content(self, image: str) -> str:
-        """Starts with the size, as a stamp does, and is the same for a copy."""
-        return SourceFile(image, self.paths[image], self.options, "").read_content()
+        """Starts with the size, as a stamp does, and is the same for a copy. A file is read once."""
+        if (key := (image, self.stamps[image])) not in self._contents:
+            file = SourceFile(image, self.paths[image], self.options, "")
+            self._contents[key] = file.read_content()
+        return self._contents[key]
 
     def find(self, path: Path, position: Mapping[str, int]) -> PlaneId | None:
         """The plane of a file at a position by stack axis, if the file is one of these."""

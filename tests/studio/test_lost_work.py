@@ -13,6 +13,8 @@ from studio_client import A, serving
 from studio_scenes import SHAPE, TRUTH, at, halves, write_images
 
 from imgfeat.annotations import load_labelled
+from imgfeat.images.source_file import SourceFile
+from imgfeat.labelling.labels_folder import LabelsFolder
 from imgfeat.windows import Window
 
 B = at("b.png")._asdict()
@@ -113,6 +115,18 @@ def test_labels_stay_with_an_image_that_gets_a_namesake_or_is_moved(photos, rest
         "a.png": {40: "Class 1"},
         "day 2/c.png": {260: "Class 2"},
     }
+
+
+def test_finding_moved_images_of_one_size_reads_each_file_once(tmp_path, monkeypatch):
+    names, reads, read = [f"{n}.bmp" for n in range(6)], [], SourceFile.read_content
+    with serving(photos := write_images(tmp_path / "photos", names)) as client:
+        for name in names[3:]:
+            client.paint(1, 40, at(name)._asdict())
+    photos.rename(tmp_path / "moving"), photos.mkdir(), (tmp_path / "moving").rename(photos / "day")
+    monkeypatch.setattr(SourceFile, "read_content", lambda file: reads.append(file) or read(file))
+    LabelsFolder(photos).close()
+    assert set(as_trained(photos)) == {f"day/{name}" for name in names[3:]}
+    assert len(reads) == len(names)
 
 
 def test_the_labels_of_an_image_that_is_away_are_kept_and_stop_nothing(photos, tmp_path):
