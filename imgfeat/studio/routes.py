@@ -20,7 +20,6 @@ from imgfeat.model.file import to_bytes
 from imgfeat.pipelines.studio_session.cuts import read_cut
 from imgfeat.pipelines.studio_session.results import read_figures
 from imgfeat.pipelines.studio_session.session import StudioSession
-from imgfeat.reports.csv import safe_cell
 from imgfeat.studio import messages, state
 from imgfeat.studio.endpoints import guarded_application
 from imgfeat.studio.pictures import Pictures, bytes_response, picture_response
@@ -95,9 +94,8 @@ class _Views:
         session, names = self._session, self._session.collection.names
         if not (opened := session.models.opened):
             raise ImgfeatError("There are no results yet. Segment all first.")
-        found = read_figures(session.maps_of(opened), opened.model)
         wanted = [names.get(asked.image, "")] if asked.image else names.values()
-        rows = [(name, row) for name in wanted if (row := found.get(str(safe_cell(name))))]
+        rows = list(read_figures(session.maps_of(opened), opened.model, wanted).items())
         return {
             "classes": opened.model.legend.names,
             "total": len(rows),

@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from imgfeat.annotations.classes_file import name_key
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.files.paths import relative_path
 from imgfeat.labelling.painting import Painting
-from imgfeat.legend import Legend
+from imgfeat.legend import LabelClass, Legend
 from imgfeat.model import Model, as_model
 
 MODEL_SUFFIX = ".imgfeat"
@@ -177,12 +178,17 @@ def numbered_names(name: str) -> Iterator[str]:
 def with_classes(model: Model, numbers: Mapping[int, int], legend: Legend) -> Model:
     """The model with names and colours from a legend; ``numbers`` leads from its own to those."""
     now = {entry.number: entry for entry in legend.classes}
-    classes = tuple(
-        now.get(numbers.get(entry.number, 0), entry)._replace(number=entry.number)
-        for entry in model.legend.classes
-    )
-    return (
-        model
-        if classes == model.legend.classes
-        else replace(model, legend=replace(model.legend, classes=classes))
-    )
+    numbers = {own: number for own, number in numbers.items() if number in now}
+    taken = {name_key(now[number].name) for number in numbers.values()}
+
+    def current(entry: LabelClass) -> LabelClass:
+        if entry.number in numbers:
+            return now[numbers[entry.number]]._replace(number=entry.number)
+        # Another class may have been given the name of one that the labels no longer have.
+        names = (name for name in numbered_names(entry.name) if name_key(name) not in taken)
+        return entry._replace(name=next(names))
+
+    classes = tuple(map(current, model.legend.classes))
+    if classes == model.legend.classes:
+        return model
+    return replace(model, legend=replace(model.legend, classes=classes))

@@ -1,6 +1,7 @@
 """Where a model's maps are, and the figures in them."""
 
 import csv
+from collections.abc import Iterable
 from functools import lru_cache
 from os.path import lexists
 from pathlib import Path
@@ -35,15 +36,21 @@ def result_files(maps: Path) -> list[str]:
     return [path.name for path in (*maps.glob(REPORT), *sorted(maps.glob("[!.]*.csv")))]
 
 
-def read_figures(maps: Path, model: Model) -> dict[str, ImageFigures]:
-    """The rows of the summary, by its ``image`` cell."""
-    return _read(maps / SUMMARY, stamp(maps / SUMMARY), model.legend.names)
+def read_figures(maps: Path, model: Model, images: Iterable[str]) -> dict[str, ImageFigures]:
+    """The rows that the summary has for the images of these names."""
+    rows = _read(maps / SUMMARY, stamp(maps / SUMMARY), model.legend.names)
+    return {name: row for name in images if (row := rows.get(_as_written(name)))}
+
+
+def _as_written(text: str) -> str:
+    """Text as it stands in a cell of our CSV files."""
+    return str(safe_cell(text)).encode(errors="backslashreplace").decode()
 
 
 @lru_cache(1)
 def _read(path: Path, _stamp: str, classes: tuple[str, ...]) -> dict[str, ImageFigures]:
     def cells(row: dict[str, str], word: str) -> list[str | None]:
-        return [row.get(str(safe_cell(f"{name} {word}"))) for name in classes]
+        return [row.get(_as_written(f"{name} {word}")) for name in classes]
 
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:

@@ -1,5 +1,6 @@
 """Saved models, their maps, and the command lines that the page shows."""
 
+import os
 from pathlib import Path
 from threading import Event
 
@@ -89,6 +90,24 @@ def test_maps_have_the_present_names_and_never_another_model_s_folder(photos):
         client.settled(), client.ask("save", model="live", name="pores")
         assert run_job(client, "segment", model="live")["maps"]["folder"] == "pores-maps-2"
         assert contents(out / "pores-maps") == first
+
+
+def test_a_class_that_takes_a_removed_one_s_name_keeps_its_own_figures(photos):
+    with serving(photos) as client:
+        client.two_classes(), client.ask("save", model="live")
+        share = (client.layer("prediction") == 1).mean()
+        client.ask("remove-class", number=2), client.ask("change-class", number=1, name="Class 2")
+        run_job(client, "segment", model="full")
+        found = client.get("figures", params=A).json()
+    assert found["classes"] == ["Class 2", "Class 2-2"]
+    assert found["rows"][0]["shares"] == pytest.approx([share, 1 - share])
+
+
+def test_an_image_whose_name_is_not_unicode_has_its_figures(tmp_path):
+    name = os.fsdecode(b"=caf\xe9.png")
+    with serving(write_images(tmp_path / "photos", ["a.png", name])) as client:
+        client.two_classes(), run_job(client, "segment", model="live")
+        assert [row["name"] for row in client.get("figures").json()["rows"]] == [name, "a.png"]
 
 
 def test_results_are_served_for_each_image_and_only_from_the_maps_folder(photos):
