@@ -144,10 +144,8 @@ def _model_lines(facts: Facts) -> Iterator[tuple[str, object]]:
     if slabs := facts["slabs"]:
         unit = "px" if slabs["plane_step"] else "planes"
         yield "Volumes", f"needed; the features reach {slabs['edges'][-1]:.3g} {unit} along z"
-    shapes = "none"
-    if stage := facts["spatial_stage"]:
-        shapes = f"{stage['parameters']:,} parameters"
-    yield "Spatial", shapes
+    stage = facts["spatial_stage"]
+    yield "Spatial", f"{stage['parameters']:,} parameters" if stage else "none"
     yield from facts["adjustments"].items()
     yield "Training", facts["training"].get("report")
 

@@ -72,10 +72,6 @@ class Painter:
             self.page.mouse.move(*point, steps=steps)
         self.page.mouse.up()
 
-    def click(self, key, point):
-        self.page.keyboard.press(key)
-        self.page.mouse.click(*self.on_screen([point])[0])
-
     def stroke(self, number, *points, steps=4):
         self.page.keyboard.press(str(number))
         self.drag(*points, steps=steps)

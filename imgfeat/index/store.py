@@ -127,7 +127,7 @@ class Store:
         empty = RegionRows(
             np.empty(0, np.int64), np.empty((0, 4), np.int32), np.empty((0, dimensions), np.float32)
         )
-        with self._changing():
+        with self._write_access():
             self._database.create_table("planes", schema=catalogue.SCHEMA)
             self._database.create_table("regions", schema=_as_table(empty).schema)
 
@@ -146,11 +146,11 @@ class Store:
                     return Snapshot(self._folder, Catalogue(planes.to_arrow()), regions)
 
     def append(self, regions: RegionRows) -> None:
-        with self._changing(), self._table("regions") as table:
+        with self._write_access(), self._table("regions") as table:
             table.add(_as_table(regions))
 
     def commit(self, added: Sequence[IndexedPlane], dropped: Sequence[int]) -> None:
-        with self._changing(), self._table("planes") as planes:
+        with self._write_access(), self._table("planes") as planes:
             if not added:
                 planes.delete(_one_of("id", dropped))
                 return
@@ -167,14 +167,18 @@ class Store:
             if regions.count_rows() != listed.regions.sum():
                 present = regions.search().select(["plane"]).limit(None).to_arrow()["plane"]
                 if len(strays := np.setdiff1d(present.unique().to_numpy(), listed.ids)):
-                    with self._changing(), self._table("regions") as table:
+                    with self._write_access(), self._table("regions") as table:
                         table.delete(_one_of("plane", strays.tolist()))
         return listed
 
     def tidy(self) -> None:
         """Where it is due: merge small files, free deleted rows, renew the approximate index."""
         self.sweep()
-        with self._changing(), self._table("planes") as planes, self._table("regions") as regions:
+        with (
+            self._write_access(),
+            self._table("planes") as planes,
+            self._table("regions") as regions,
+        ):
             count, planned = regions.count_rows(), _partitioned_count(regions)
             is_large = count > MOST_EXACT_REGIONS
             if planned and not (is_large and count < _RETRAINING_GROWTH * planned):
@@ -205,7 +209,8 @@ class Store:
         return copy
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def _write_access(self) -> Iterator[None]:
+        """Every change is made inside this, so that one to a working copy reaches the index."""
         with _explain_errors(self._folder):
             copy = self._working_copy
             yield

@@ -58,7 +58,7 @@ def import_labels(
     added = {}
     for image, example in examples:
         place = PlaneId(image, example.plane)
-        added[place] = _beneath(
+        added[place] = _add_beneath(
             painting.at(place, example.labels.shape),
             example,
             table,
@@ -69,7 +69,7 @@ def import_labels(
     return painting.with_labels(added), record.model_copy(update=now), found.failures
 
 
-def _beneath(
+def _add_beneath(
     labels: PlaneLabels, example: Example, table: Labels, first_object: int
 ) -> PlaneLabels:
     for window in tiles(labels.shape, _READ_SIDE):

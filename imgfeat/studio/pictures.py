@@ -24,7 +24,7 @@ VIEW_SETTINGS = {
 }
 
 
-class Viewing(Protocol):
+class ViewingSession(Protocol):
     collection: ImageCollection
     viewer: Viewer
 
@@ -42,7 +42,7 @@ def bytes_response(values: NDArray[np.uint8]) -> Response:
 
 
 class Pictures:
-    def __init__(self, session: Viewing) -> None:
+    def __init__(self, session: ViewingSession) -> None:
         self._session = session
 
     def image(self, asked: messages.ImageRequest) -> dict[str, Any]:

@@ -27,7 +27,7 @@ class Server(uvicorn.Server):
         port: int | None = None,
         on_stop: Callable[[], object] = list,
     ) -> None:
-        self._on_stop, self._socket, token = on_stop, _listening(port), token_hex(16)
+        self._on_stop, self._socket, token = on_stop, _open_listener(port), token_hex(16)
         self.port: int = self._socket.getsockname()[1]
         self.address = f"http://{_HOST}:{self.port}/{token}/"
         config = uvicorn.Config(
@@ -50,12 +50,12 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def _listening(port: int | None) -> socket.socket:
+def _open_listener(port: int | None) -> socket.socket:
     try:
         listener = socket.create_server((_HOST, USUAL_PORT if port is None else port))
     except OSError as error:
         if port is None:
-            return _listening(0)
+            return _open_listener(0)
         raise ImgfeatError(f"Port {port} cannot be used ({error}). Give another --port.") from None
     # Connections inherit this; without it each small answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

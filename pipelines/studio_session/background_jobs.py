@@ -46,10 +46,8 @@ class BackgroundJobs:
         self._changes.announce()
 
     def is_running(self, kind: str) -> bool:
-        return self.latest is not None and (self.latest.kind, self.latest.state) == (
-            kind,
-            "running",
-        )
+        job = self.latest
+        return job is not None and job.kind == kind and job.state == "running"
 
     def require_idle(self) -> None:
         if self.latest and self.latest.is_active:

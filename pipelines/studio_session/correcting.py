@@ -44,7 +44,7 @@ class ShownMap:
         counted = tuple(own for own, number in self.numbers.items() if number in self.countable)
         if not counted:
             return np.zeros(window.shape, np.uint32)
-        image = self.overlays.prepared(self.model, self.place)
+        image = self.overlays.model_input(self.model, self.place)
         separation = with_separation(self.model, counted, [image.source]).separation
         assert separation is not None
         labels, cues = np.zeros((2, 1, *window.shape), np.uint8)

@@ -24,7 +24,7 @@ class Overlays:
 
     def __init__(self, collection: ImageCollection, execution: Execution) -> None:
         self._collection, self._execution = collection, execution
-        self.prepared = lru_cache(2)(self._prepare)
+        self.model_input = lru_cache(2)(self._prepare)
         self._tile = lru_cache(_TILES_KEPT)(self._predict)
 
     def read(
@@ -36,7 +36,7 @@ class Overlays:
         """
         if window.shape[0] * window.shape[1] > MOST_PREDICTED_PIXELS:
             raise ImgfeatError("Zoom in to see the prediction.")
-        self.prepared(model, place)
+        self.model_input(model, place)
         parts = list(tiles(window.shape, TILE_SIDE))
         tasks = (task(self._tile, model, place, product, p.shifted(*window[:2])) for p in parts)
         shown = np.empty([-(-side // step) for side in window.shape], np.uint8)
@@ -50,7 +50,7 @@ class Overlays:
     def _predict(
         self, model: Model, place: PlaneId, product: Product, window: Window
     ) -> NDArray[np.uint8]:
-        found = self.prepared(model, place).predict(window, uncertainty=product == "uncertainty")
+        found = self.model_input(model, place).predict(window, uncertainty=product == "uncertainty")
         if found.uncertainty is None:
             return found.labels
         return np.rint(255 * found.uncertainty).astype(np.uint8)

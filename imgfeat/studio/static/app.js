@@ -34,6 +34,8 @@ export function choose(name, value) {
 
 export const $ = (id) => document.getElementById(id);
 export const all = (selector) => [...document.querySelectorAll(selector)];
+export const buttonWithKey = (key) =>
+  all("[data-key]").find((each) => each.dataset.key.split(" ").includes(key));
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const percent = (share) => `${Math.round(100 * share)}%`;
@@ -52,7 +54,7 @@ export function remember(key, value) {
   try {
     localStorage.setItem(key, JSON.stringify(value));
   } catch {
-    // Storage is full or barred; the page works without it.
+    // Storage is full; the page works without it.
   }
 }
 
@@ -103,7 +105,7 @@ export async function request(url, options) {
 }
 
 // Fetches and reads an answer through any cut in the connection, for as long as it is wanted.
-export async function patiently(url, read, isWanted = () => true) {
+export async function fetchAndRead(url, read, isWanted = () => true) {
   do {
     try {
       return await read(await request(url));
@@ -118,7 +120,7 @@ export const asJson = (response) => response.json();
 
 // The first request puts the picture in the browser's cache, and tells a bad file from a bad line.
 export async function loadPicture(picture, url) {
-  const isRead = await patiently(
+  const isRead = await fetchAndRead(
     url,
     (response) => response.blob(),
     () => picture.isConnected,

@@ -3,13 +3,13 @@
 import {
   $,
   address,
-  all,
   app,
   asJson,
+  buttonWithKey,
   complain,
   element,
+  fetchAndRead,
   on,
-  patiently,
   post,
   press,
   setText,
@@ -23,7 +23,7 @@ const KEYS = "123456789abdeghijklmnopqrtuvwxyz"; // without those that the page 
 const FIRST_SCALE = 4;
 const [GAP, ARM] = [7, 34]; // of the cross, on screen
 
-app.project = await patiently(address("project"), asJson);
+app.project = await fetchAndRead(address("project"), asJson);
 app.state = { labelled: [] };
 const { points, classes, other, skip, file, command } = app.project;
 let current = Math.max(
@@ -134,7 +134,7 @@ addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   if (event.ctrlKey || event.metaKey || event.repeat || event.target.type === "number") return;
   if (key === "," || key === ".") return stepPlane(key === "," ? -1 : 1);
-  const button = all("[data-key]").find((each) => each.dataset.key.split(" ").includes(key));
+  const button = buttonWithKey(key);
   if (button) event.preventDefault();
   button?.click();
 });

@@ -85,7 +85,7 @@ function showRow(row, { number, name, colour, px, countable }, index) {
   row.bar.hidden = score === null;
   Object.assign(row.bar.firstChild.style, { width: percent(score), background: colour });
   row.score.classList.toggle("none", score === null);
-  setText(row.key, String((index + 1) % 10));
+  setText(row.key, String(index + 1));
   setText(row.score, score === null ? instead : percent(score));
 }
 

@@ -1,6 +1,6 @@
 // XZ and YZ cuts through a volume, with the labels and the model's map.
 
-import { $, address, app, choose, clamp, on, patiently, setText, toast } from "./app.js";
+import { $, address, app, choose, clamp, fetchAndRead, on, setText, toast } from "./app.js";
 import { classColours, modelClasses, modelVersion } from "./layers.js";
 import { axesOf, stepPlane } from "./opening.js";
 import { pointer } from "./tools.js";
@@ -71,7 +71,7 @@ class Cut {
       );
       return createImageBitmap(new ImageData(new Uint8ClampedArray(pixels.buffer), length, depth));
     };
-    const picture = await patiently(url, read, () => app.cutAt).catch(
+    const picture = await fetchAndRead(url, read, () => app.cutAt).catch(
       ({ message }) => toast(message) ?? null,
     );
     if (picture !== undefined) this.#layers[kind] = { url, picture };

@@ -1,6 +1,6 @@
 // The keyboard, and undo and redo. A button with `data-key` is pressed by that key.
 
-import { $, all, app, complain, on } from "./app.js";
+import { $, app, buttonWithKey, complain, on } from "./app.js";
 import { pickClass } from "./classes.js";
 import { stepImage } from "./gallery.js";
 import { open, stepPlane } from "./opening.js";
@@ -45,9 +45,7 @@ function actionFor(event) {
   if ([" ", "enter"].includes(key) && isPressable) return null;
   const picked = /^[1-9]$/.test(key) && app.state.classes[key - 1];
   if (picked) return () => pickClass(picked.number);
-  const withKey = (name) =>
-    all("[data-key]").find((each) => each.dataset.key.split(" ").includes(name));
-  const button = (event.shiftKey && withKey(`shift+${key}`)) || withKey(key);
+  const button = (event.shiftKey && buttonWithKey(`shift+${key}`)) || buttonWithKey(key);
   return button ? () => button.click() : ACTIONS[key];
 }
 

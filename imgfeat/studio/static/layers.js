@@ -7,8 +7,8 @@ import {
   all,
   app,
   emit,
+  fetchAndRead,
   on,
-  patiently,
   press,
   recall,
   remember,
@@ -153,7 +153,7 @@ class Layer {
     };
     // While the server is away, what was last seen stays on screen.
     const isWanted = () => samePlace(place, app.place) && version === this.version();
-    const found = await patiently(
+    const found = await fetchAndRead(
       address("layer", { ...query, marks: hasMarks }),
       read,
       isWanted,

@@ -7,8 +7,8 @@ import {
   byName,
   choose,
   emit,
+  fetchAndRead,
   get,
-  patiently,
   pause,
   RETRY_MS,
 } from "./app.js";
@@ -37,7 +37,7 @@ function firstPlace() {
 async function show(state) {
   const before = app.project;
   if (state.images !== before?.number) {
-    app.project = await patiently(address("project"), asJson);
+    app.project = await fetchAndRead(address("project"), asJson);
     app.names = new Map(app.project.images.sort((a, b) => byName(a[1], b[1])));
   }
   choose("state", state);
@@ -68,7 +68,7 @@ async function follow() {
   }
 }
 
-const first = await patiently(address("state"), asJson);
+const first = await fetchAndRead(address("state"), asJson);
 setClock(first.time);
 await show(first);
 document.title = `${app.project.root} · imgfeat studio`;

@@ -9,8 +9,8 @@ import {
   clamp,
   element,
   emit,
+  fetchAndRead,
   on,
-  patiently,
   samePlace,
 } from "./app.js";
 import { fit } from "./view.js";
@@ -23,7 +23,7 @@ export async function open(place, isChanged = false) {
   latest = place;
   if (isThere) return;
   if (place.image !== app.place?.image || !app.info || isChanged) {
-    const asking = patiently(
+    const asking = fetchAndRead(
       address("image", { image: place.image }),
       asJson,
       () => latest === place,

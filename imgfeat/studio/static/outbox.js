@@ -41,6 +41,7 @@ function store(stroke) {
 export function resendStoredStrokes() {
   const keys = Object.keys(localStorage).filter((key) => key.startsWith(prefix()));
   const strokes = keys.map((key) => JSON.parse(localStorage.getItem(key)));
+  // Release 0.1.0 stored a stroke's time only in its key.
   for (const stroke of strokes) stroke.made ??= parseInt(stroke.key) / 1000 + clockOffset;
   strokes.sort((a, b) => a.made - b.made).forEach(enqueue);
 }

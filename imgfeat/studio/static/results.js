@@ -8,9 +8,9 @@ import {
   byName,
   complain,
   element,
+  fetchAndRead,
   get,
   on,
-  patiently,
   plural,
   setText,
 } from "./app.js";
@@ -28,7 +28,7 @@ async function showOwn() {
   $("figures").hidden = !maps;
   if (wanted === shown || !(shown = wanted)) return;
   const url = address("figures", { image: app.place.image });
-  const found = await patiently(url, asJson, () => wanted === shown).catch(({ message }) => ({
+  const found = await fetchAndRead(url, asJson, () => wanted === shown).catch(({ message }) => ({
     rows: [],
     message,
   }));

@@ -1,6 +1,6 @@
 // The image itself, as tiles. Whatever is at hand stands in until the right tile has come.
 
-import { address, app, complain, emit, on, patiently, samePlace } from "./app.js";
+import { address, app, complain, emit, fetchAndRead, on, samePlace } from "./app.js";
 import { drawAt, levelFor, tilesInView } from "./view.js";
 
 const MOST_KEPT = 160;
@@ -38,7 +38,9 @@ async function load(tile) {
   const isWanted = () => samePlace(place, app.place) && display === app.display;
   const url = address("tile", { ...place, ...tile, shown: display });
   const decode = async (response) => createImageBitmap(await response.blob());
-  const picture = await patiently(url, decode, isWanted).catch((error) => complain(error) ?? null);
+  const picture = await fetchAndRead(url, decode, isWanted).catch(
+    (error) => complain(error) ?? null,
+  );
   loading.delete(key);
   if (picture !== undefined && place.image === app.place.image) {
     kept.delete(key);
