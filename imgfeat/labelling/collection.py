@@ -62,7 +62,7 @@ class ImageCollection:
         return self._ids.get(Path(path).resolve())
 
     def content(self, image: str) -> str:
-        """Starts with the size, as a stamp does, and is the same for a copy. A file is read once."""
+        """Starts with the size, as a stamp does, and is the same for a copy. It is read once."""
         if (key := (image, self.stamps[image])) not in self._contents:
             file = SourceFile(image, self.paths[image], self.options, "")
             self._contents[key] = file.read_content()
