@@ -283,6 +283,8 @@ class StudioSession:
                 if not self.changes.is_closed:  # else the next session carries on
                     self.models.note_segmenting(None)
                 raise
+            finally:
+                self._maps_folder.cache_clear()  # before it had a journal, it seemed another's
             self.models.note_segmenting(None)
             plural = "s" * (outcome.done != 1)
             told = f"{out} holds the map{plural} of {outcome.done:,} image{plural}."

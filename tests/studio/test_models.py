@@ -110,6 +110,22 @@ def test_an_image_whose_name_is_not_unicode_has_its_figures(tmp_path):
         assert [row["name"] for row in client.get("figures").json()["rows"]] == [name, "a.png"]
 
 
+def test_results_show_at_once_though_the_page_looked_while_their_folder_was_empty(
+    photos, monkeypatch
+):
+    def look_first(model, images, out, **options):
+        out.mkdir()
+        client.session._maps_folder.cache_clear()  # as the watcher does
+        client.session.maps_of(client.session.models.opened)
+        return imgfeat.segment(model, images, out, **options)
+
+    monkeypatch.setattr(session_module, "segment", look_first)
+    monkeypatch.setattr(session_module, "_SECONDS_BETWEEN_LOOKS", 600)
+    with serving(photos) as client:
+        client.two_classes()
+        assert run_job(client, "segment", model="live")["maps"]["folder"] == "live-copy-maps"
+
+
 def test_results_are_served_for_each_image_and_only_from_the_maps_folder(photos):
     with serving(photos) as client:
         client.two_classes()
