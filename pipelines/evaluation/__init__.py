@@ -130,12 +130,11 @@ def evaluate(
         "detect_instances": not instances,
         "options": reading,
     }
-    listed = None if classes is None else Path(classes)
     if isinstance(images, str | PathLike) and isinstance(labels, str | PathLike):
-        labelled = load_labelled(Path(images), Path(labels), classes=listed, **meanings)
+        labelled = load_labelled(Path(images), Path(labels), classes=classes, **meanings)
     else:
         labelled = labelled_arrays(
-            images, labels, names=listed, channel_axis=channel_axis, **meanings
+            images, labels, names=classes, channel_axis=channel_axis, **meanings
         )
     with Execution(**vars(running)) as execution:
         comparer = _Comparer(execution.keep(_Predictor, model, scale), execution)
