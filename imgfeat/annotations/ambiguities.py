@@ -10,8 +10,8 @@ from imgfeat.annotations.conventions import Convention
 from imgfeat.annotations.drawing import MOST_VALUES, Drawing, Mark
 from imgfeat.annotations.evidence import MaskSample, is_zero, spread_evenly
 from imgfeat.annotations.labelled import DrawnImage
-from imgfeat.annotations.studio_folder import is_studio_folder
 from imgfeat.errors import ImgfeatError
+from imgfeat.files.own_folders import is_studio_folder
 from imgfeat.legend import LabelClass, Legend
 from imgfeat.limits import MOST_CLASSES
 

@@ -6,9 +6,9 @@ from imgfeat.annotations.classes_file import is_classes_file
 from imgfeat.annotations.formats import document_suffixes
 from imgfeat.annotations.pairing import masks_among
 from imgfeat.annotations.readers.yolo import is_yolo
-from imgfeat.annotations.studio_folder import OBJECTS_FILE, is_studio_folder
+from imgfeat.annotations.studio_folder import OBJECTS_FILE
 from imgfeat.errors import ImgfeatError
-from imgfeat.files.own_folders import claims_in, is_dataset
+from imgfeat.files.own_folders import claims_in, is_dataset, is_studio_folder
 from imgfeat.images import ReadOptions, find_images, image_files, is_zarr, name_images
 from imgfeat.images.finding import no_images_error
 from imgfeat.images.readers.series import split_series

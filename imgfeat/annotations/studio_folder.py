@@ -4,20 +4,15 @@ import json
 from pathlib import Path
 
 from imgfeat.annotations.drawing import SCAN_SIDE
+from imgfeat.files.own_folders import STUDIO_MARKER, is_studio_folder
 from imgfeat.images import open_mask
 from imgfeat.reports.text import count_noun
 from imgfeat.windows import tiles
 
-MARKER = ".studio.json"  # marks a folder as the studio's to write in
 # From the name of a mask. They are hidden, so that training takes none of them for a mask.
 OBJECTS_FILE = ".instances/{}.tif"
 ACCEPTED_CLASSES_FILE = ".accepted/classes/{}.tif"
 ACCEPTED_OBJECTS_FILE = ".accepted/instances/{}.tif"
-
-
-def is_studio_folder(folder: Path) -> bool:
-    """Whether the studio saves its labels in this very folder."""
-    return (folder / MARKER).is_file()
 
 
 def studio_folder_of(mask: Path) -> Path | None:
@@ -28,7 +23,7 @@ def studio_folder_of(mask: Path) -> Path | None:
 def note_on_unreviewed(folder: Path) -> tuple[str, ...]:
     """A sentence on the accepted predictions that the masks lack until their review, if any."""
     try:
-        records = json.loads((folder / MARKER).read_bytes()).get("masks", {})
+        records = json.loads((folder / STUDIO_MARKER).read_bytes()).get("masks", {})
         count = sum(
             _awaits_review(folder / ACCEPTED_CLASSES_FILE.format(name), record["reviewed"])
             for name, record in records.items()

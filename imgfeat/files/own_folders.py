@@ -11,6 +11,7 @@ from imgfeat.limits import MOST_ANNOTATION_BYTES
 DATASET_MANIFEST = "manifest.json"
 DATASET_FORMAT: Final = "imgfeat-dataset"
 JOURNALS = ".imgfeat"
+STUDIO_MARKER = ".studio.json"
 _CLAIM = re.compile(r"[a-z]+(\.[a-z]+)?")
 
 
@@ -32,6 +33,11 @@ def is_dataset(path: Path) -> bool:
 def is_index(folder: Path) -> bool:
     """Whether a folder holds a search index; it may still be damaged."""
     return (folder / "index.json").is_file() and any(folder.glob("data-" + "[0-9a-f]" * 12))
+
+
+def is_studio_folder(folder: Path) -> bool:
+    """Whether the studio saves its labels in this very folder."""
+    return (folder / STUDIO_MARKER).is_file()
 
 
 def journal_headers(folder: Path, kind: str = "*") -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.fingerprints import identity
-from imgfeat.files.own_folders import claims_in, is_dataset, is_index, is_zarr
+from imgfeat.files.own_folders import claims_in, is_dataset, is_index, is_studio_folder, is_zarr
 from imgfeat.images.file_sets import WHOLE_FOLDER, FileSet, join_channels, stack_slices
 from imgfeat.images.readers import headers, registry
 from imgfeat.images.readers.registry import DICOM, ENVI, IMAGE_SUFFIXES, MRC, NIFTI
@@ -36,8 +36,8 @@ def find_images(
 ) -> list[Path]:
     """Find every image in a folder and its subfolders.
 
-    Hidden and sidecar files are left out, as are the datasets, indexes and outputs that imgfeat
-    has written there. Links are followed, except those that lead back to a folder above them.
+    Hidden and sidecar files are left out, as are the datasets, indexes, labels and outputs that
+    imgfeat has written there. Links are followed, except those that lead back to a folder above.
 
     Parameters
     ----------
@@ -48,7 +48,7 @@ def find_images(
     exclude
         A folder to leave out.
     also
-        The suffixes, in lower case, of other files to find.
+        The suffixes, in lower case, of label files to find too. The studio's labels are then kept.
 
     Returns
     -------
@@ -130,7 +130,7 @@ def _search(
         elif (seen := identity(path)) not in barred:
             if is_zarr(path):
                 yield from headers.images_in_store(path)
-            elif not (is_dataset(path) or is_index(path)):
+            elif not (is_dataset(path) or is_index(path) or (not also and is_studio_folder(path))):
                 yield from _search(path, options, also, barred | {seen}, claims_in(path))
 
 

@@ -17,11 +17,11 @@ from imgfeat.annotations.pairing import ImageNames
 from imgfeat.annotations.studio_folder import (
     ACCEPTED_CLASSES_FILE,
     ACCEPTED_OBJECTS_FILE,
-    MARKER,
     OBJECTS_FILE,
 )
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
+from imgfeat.files.own_folders import STUDIO_MARKER
 from imgfeat.images import ImageFile, open_mask, write_label_png
 from imgfeat.labelling.blocks import BLOCK_SIDE, LabelBlock, LabelPlane, NumberType, block_parts
 from imgfeat.legend import Colour, LabelClass, Legend, default_colour
@@ -134,7 +134,7 @@ def listed_legend(path: Path) -> Legend:
 
 def read_marker(folder: Path) -> Marker:
     """Read and check the marker of a labels folder."""
-    path = folder / MARKER
+    path = folder / STUDIO_MARKER
     try:
         stored = json.loads(read_text(path))
         if stored["version"] <= FORMAT_VERSION:

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from imgfeat.annotations.studio_folder import ACCEPTED_CLASSES_FILE, MARKER
+from imgfeat.annotations.studio_folder import ACCEPTED_CLASSES_FILE
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.atomic import replacing
 from imgfeat.files.fingerprints import stamp
 from imgfeat.files.locks import take_lock
+from imgfeat.files.own_folders import STUDIO_MARKER, is_studio_folder
 from imgfeat.images import find_images
 from imgfeat.labelling import label_files
 from imgfeat.labelling.blocks import LabelPlane
@@ -44,17 +45,17 @@ class LabelStore:
 
     def __init__(self, path: Path) -> None:
         self.path, self.masks = path, dict[str, MaskEntry]()
-        self.was_made = (path / MARKER).exists()
+        self.was_made = is_studio_folder(path)
         self.marker = label_files.read_marker(path) if self.was_made else Marker()
         self._lock: ExitStack | None = None
         self._files: dict[str, tuple[Any, str]] = {}  # the content and stamp of each, by name
         self.legend = Legend(())
         if self.was_made:
             self._take_lock()
-            stamps = stamp(path / MARKER), stamp(path / CLASSES)
+            stamps = stamp(path / STUDIO_MARKER), stamp(path / CLASSES)
             self.legend = label_files.read_legend(path, self.marker)
             text = label_files.classes_text(self.legend)
-            self._files = {MARKER: (None, stamps[0]), CLASSES: (text, stamps[1])}
+            self._files = {STUDIO_MARKER: (None, stamps[0]), CLASSES: (text, stamps[1])}
         # Version 1 does not list removed classes, which show as gaps between the others.
         gaps = set(range(1, max(self.legend.numbers, default=0))) - set(self.legend.numbers)
         self.removed = set(self.marker.removed)
@@ -64,7 +65,7 @@ class LabelStore:
     @property
     def is_gone(self) -> bool:
         """Whether the folder has been moved or deleted since it was last written."""
-        return self.was_made and not (self.path / MARKER).exists()
+        return self.was_made and not is_studio_folder(self.path)
 
     def close(self) -> None:
         if self._lock:
@@ -191,7 +192,10 @@ class LabelStore:
             copied=self.copied,
         )
         # Escaped to ASCII, which also carries file names that are not valid Unicode.
-        lists = {MARKER: json.dumps(marker.model_dump()), CLASSES: label_files.classes_text(legend)}
+        lists = {
+            STUDIO_MARKER: json.dumps(marker.model_dump()),
+            CLASSES: label_files.classes_text(legend),
+        }
         # In this order, a kill never leaves a mask with a class that the list lacks.
         if set(self.legend.numbers) <= set(legend.numbers):
             self._write_texts(folder, lists)

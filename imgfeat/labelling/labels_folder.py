@@ -14,9 +14,9 @@ from imgfeat.annotations.classes_file import find_classes_file
 from imgfeat.annotations.finding import find_files, roots
 from imgfeat.annotations.formats import document_suffixes, read_annotations
 from imgfeat.annotations.pairing import ImageNames
-from imgfeat.annotations.studio_folder import MARKER
 from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.fingerprints import stamp
+from imgfeat.files.own_folders import is_studio_folder
 from imgfeat.images import ReadOptions, find_images, name_images
 from imgfeat.images.finding import no_images_error
 from imgfeat.images.source_file import image_exists, image_stamp
@@ -272,7 +272,7 @@ class LabelsFolder:
 def _is_ours(folder: Path) -> bool:
     if not folder.is_dir():
         return not folder.exists()
-    return (folder / MARKER).exists() or all(p.name.startswith(".") for p in folder.iterdir())
+    return is_studio_folder(folder) or all(p.name.startswith(".") for p in folder.iterdir())
 
 
 def _label_file_among(images: Path) -> Path | None:

@@ -13,6 +13,7 @@ from studio_scenes import TRUTH, at, halves, write_discs, write_images
 
 import imgfeat
 from imgfeat import cli
+from imgfeat.annotations import load_labelled
 from imgfeat.options import ReadOptions
 from imgfeat.pipelines import training
 from imgfeat.pipelines.studio_session import session as session_module
@@ -124,6 +125,14 @@ def test_results_show_at_once_though_the_page_looked_while_their_folder_was_empt
     with serving(photos) as client:
         client.two_classes()
         assert run_job(client, "segment", model="live")["maps"]["folder"] == "live-copy-maps"
+
+
+def test_a_labels_folder_among_the_images_is_trained_on_and_never_segmented(photos):
+    with serving(photos, photos / "labels") as client:
+        client.two_classes()
+        assert "maps of 2 images" in run_job(client, "segment", model="live")["job"]["message"]
+    for labels in photos / "labels", photos:
+        assert [each.name for each in load_labelled(photos, labels).examples] == ["a.png"]
 
 
 def test_results_are_served_for_each_image_and_only_from_the_maps_folder(photos):
