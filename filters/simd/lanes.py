@@ -14,11 +14,13 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import config, types
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
 LANES = 32
+# With AVX-512 the registers hold sixteen `Lanes` at once; with AVX2 or NEON, four.
+HAS_WIDE_REGISTERS = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
 _FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT32, LANES)
 _FUSED = ("contract",)  # allows fused multiply-add, and no other liberty
@@ -68,13 +70,17 @@ class Int(_Traced):
 
 
 class Lanes(_Traced):
-    """32 float32 values."""
+    """32 float32 values, unless fewer were loaded."""
+
+    @property
+    def width(self) -> int:
+        return int(self.value.type.count)
 
     def like(self, other: "Operand") -> "Lanes":
         if isinstance(other, Lanes):
             return other
-        constants = other if isinstance(other, Sequence) else [other] * LANES
-        return Lanes(self.code, _FLOATS([_FLOAT(float(constant)) for constant in constants]))
+        constants = other if isinstance(other, Sequence) else [other] * self.width
+        return Lanes(self.code, self.value.type([_FLOAT(float(each)) for each in constants]))
 
     def _binary(self, operation: str, other: "Operand") -> "Lanes":
         emit = getattr(self.code, operation)
@@ -145,9 +151,10 @@ class Lanes(_Traced):
         return Lanes(self.code, self.code.bitcast(bits, _FLOATS))
 
     def pick(self, lanes: Iterable[int], following: "Lanes | None" = None) -> "Lanes":
-        """The given lanes; numbers from 32 up continue into ``following``."""
-        second = (following or self).value
-        return Lanes(self.code, self.code.shuffle_vector(self.value, second, _INTS(list(lanes))))
+        """The given lanes; numbers past the last continue into ``following``."""
+        second, places = (following or self).value, list(lanes)
+        mask = ir.VectorType(_INT32, len(places))(places)
+        return Lanes(self.code, self.code.shuffle_vector(self.value, second, mask))
 
     def ahead(self, pixels: int) -> "Lanes":
         """Lane i holds lane i + ``pixels``; the last lanes are left meaningless."""
@@ -167,19 +174,19 @@ class Floats(_Traced):
     def _as(self, kind: Any) -> Any:
         return self.code.bitcast(self.value, kind.as_pointer())
 
-    def load(self) -> Lanes:
-        return Lanes(self.code, self.code.load(self._as(_FLOATS), align=4))
+    def load(self, width: int = LANES) -> Lanes:
+        return Lanes(self.code, self.code.load(self._as(ir.VectorType(_FLOAT, width)), align=4))
 
     def store(self, lanes: Lanes) -> None:
-        self.code.store(lanes.value, self._as(_FLOATS), align=4)
+        self.code.store(lanes.value, self._as(lanes.value.type), align=4)
 
-    def spread(self) -> Lanes:
+    def spread(self, width: int = LANES) -> Lanes:
         """The one value at this address, in every lane."""
-        return _in_every_lane(self.code, self.code.load(self.value))
+        return _in_every_lane(self.code, self.code.load(self.value), width)
 
 
-def _in_every_lane(code: Any, scalar: Any) -> Lanes:
-    return Lanes(code, code.insert_element(_FLOATS(None), scalar, _INT32(0))).pick([0] * LANES)
+def _in_every_lane(code: Any, scalar: Any, width: int = LANES) -> Lanes:
+    return Lanes(code, code.insert_element(_FLOATS(None), scalar, _INT32(0))).pick([0] * width)
 
 
 class Accumulator:
@@ -187,7 +194,7 @@ class Accumulator:
 
     def __init__(self, start: Lanes) -> None:
         self._code = start.code
-        self._slot = cgutils.alloca_once(start.code, _FLOATS)
+        self._slot = cgutils.alloca_once(start.code, start.value.type)
         self.now = start
 
     @property

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from imgfeat.filters.bank import Bank
 from imgfeat.filters.simd.compiling import subroutine
 from imgfeat.filters.simd.lanes import (
+    HAS_WIDE_REGISTERS,
     LANES,
     Accumulator,
     Floats,
@@ -19,7 +20,8 @@ from imgfeat.filters.simd.lanes import (
 )
 from imgfeat.layers import Activation, Affine, Layers, Table, fold_layers, output_width
 
-GROUP = 6  # outputs summed at once: twelve accumulators keep two multiply-add units busy
+# Outputs summed at once: enough to keep two multiply-add units busy, and to fit the registers.
+GROUP = 6 if HAS_WIDE_REGISTERS else 2
 _ACTIVATIONS = get_args(Activation)
 IDENTITY, RELU = _ACTIVATIONS.index("identity"), _ACTIVATIONS.index("relu")
 _SOFTMAX = len(_ACTIVATIONS)

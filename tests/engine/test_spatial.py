@@ -30,7 +30,8 @@ def spatial_model(channels=1, bank="default", grid=1, interior=False, **fields):
 def torch_outputs(stage, planes):
     def layer(each, x, stride=1, zeros=True):
         weights, bias = torch.tensor(each.weights), torch.tensor(each.bias)
-        return F.conv2d(x, weights, bias, stride, each.side // 2 * zeros)
+        x = F.conv2d(x, weights, bias, stride, each.side // 2 * zeros)
+        return x if each in stage.head else x.clip(-128, 128)
 
     def mirrored(margin):
         margins = (0, 0), (margin, margin), (margin, margin)
@@ -43,7 +44,9 @@ def torch_outputs(stage, planes):
     for projection, merging in zip(stage.up[::2], stage.up[1::2], strict=True):
         own = levels.pop()
         enlarged = F.interpolate(layer(projection, x), scale_factor=2)
-        x = layer(merging, own + enlarged[..., : own.shape[2], : own.shape[3]]).relu()
+        x = layer(
+            merging, (own + enlarged[..., : own.shape[2], : own.shape[3]]).clip(-128, 128)
+        ).relu()
     x = F.pad(layer(stage.head[0], x), (0, 1, 0, 1), "replicate")
     x = F.interpolate(x, [2 * side - 1 for side in x.shape[2:]], None, "bilinear", True)
     x = x[..., : planes.shape[1], : planes.shape[2]] + layer(
@@ -68,9 +71,27 @@ def test_the_mixture_and_the_interior_match_torch(shape, channels, bank, grid):
     outputs = torch_outputs(model.spatial, planes)
     diabolo = np.log(replace(model, spatial=None).probabilities(pixels) + 1e-4)
     expected = softmax(outputs[..., :3] + model.spatial.diabolo_weight * diabolo, axis=2)
-    assert_allclose(model.probabilities(pixels), expected, atol=2e-4)
+    errors = np.abs(model.probabilities(pixels) - expected)  # from rounding to 16 bits
+    assert errors.max() < 0.015
+    assert errors.mean() < 0.001
     found = model.prepare(as_raster(pixels)).predict(Window.whole(shape))
-    assert_allclose(found.interior, outputs[..., 3].clip(0, 1), atol=2e-4)
+    assert_allclose(found.interior, outputs[..., 3].clip(0, 1), atol=0.03)
+
+
+@pytest.mark.parametrize("is_one_sign", [False, True])
+def test_values_past_the_range_of_the_levels_stop_at_its_end(is_one_sign):
+    model, pixels = spatial_model(diabolo_weight=0), mottled((50, 70))
+
+    def scale(layer, factor):
+        weights = np.abs(layer.weights) if is_one_sign else layer.weights
+        return replace(layer, weights=weights * factor)
+
+    down, (context, *head) = model.spatial.down, model.spatial.head
+    down = scale(down[0], 500), *(scale(each, 1) for each in down[1:])
+    stage = replace(model.spatial, down=down, head=(scale(context, 0.01), *head))
+    planes = np.array(plain_maths.planes_of(pixels, model.describer.scaling), float)
+    expected = softmax(torch_outputs(stage, planes), axis=2)
+    assert_allclose(replace(model, spatial=stage).probabilities(pixels), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("bank", ["default", "thesis"])

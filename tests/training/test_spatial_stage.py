@@ -40,7 +40,7 @@ def test_the_exported_layers_give_what_the_trained_network_gives():
     stage = SpatialStage(*network.export(weights, statistics), diabolo_weight=0)
     found = replace(model, spatial=stage).probabilities(pixels).reshape(-1, 3)
     assert expected.std(axis=0).min() > 0.003
-    assert_allclose(found, expected, atol=3e-4)
+    assert_allclose(found, expected, atol=3e-3)
 
 
 @pytest.mark.parametrize("depth", [1, 3, 6])
