@@ -13,6 +13,7 @@ from multiprocessing import Pipe
 from typing import Any, Self, cast
 
 import cv2
+from dask import threaded
 from dask.base import compute
 from dask.delayed import Delayed, delayed
 from dask.local import get_sync
@@ -138,7 +139,8 @@ class Execution(Runner):
     def compute(self, *tasks: Any) -> tuple[Any, ...]:
         """Run the tasks as one graph, so that what they share is computed once."""
         if self._client is None:
-            return tuple(compute(*tasks, scheduler="threads", pool=self._pool))
+            # Given the name "threads", Dask would import all of distributed to look for a client.
+            return tuple(compute(*tasks, scheduler=threaded.get, pool=self._pool))
         with self._explain_losses():
             return tuple(compute(*tasks, scheduler=self._client))
 

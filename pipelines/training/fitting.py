@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from imgfeat.classifiers import classifier_named
 from imgfeat.describing import Describer
 from imgfeat.errors import ImgfeatError
-from imgfeat.extractors import Diabolo, extractor_named
 from imgfeat.extractors.base import UNLABELLED, centre_and_scale, on_raw_columns, subsample
+from imgfeat.extractors.neural.trainer import DiaboloTrainer
 from imgfeat.layers import Affine, Layers, Prototypes, Table, apply_layers, fold_layers
 from imgfeat.legend import Legend
 from imgfeat.model import Model
@@ -50,7 +49,7 @@ class Fit:
     numbers: NDArray[np.int64]  # of the classes that it learned
     shares: Table  # of those classes in the images
     typical: FeatureStatistics
-    diabolo: Diabolo | None  # to go on from
+    diabolo: DiaboloTrainer | None  # to go on from
 
     @property
     def shares_by_label(self) -> Table:
@@ -112,12 +111,12 @@ class Fitter:
             at = at[:: len(at) // _VALIDATION_ROWS + 1]
             validation = features(labelled, at), labelled.labels[at].astype(np.int64)
             diabolo = self._diabolo(recipe, describer, steps, numbers, start)
-            diabolo.fit(rows, classes, validation=validation if len(at) else None)
-            encoder = diabolo.layers()
+            diabolo.train(rows, classes, validation=validation if len(at) else None)
+            encoder = diabolo.layers_
         else:
             encoder = self._other_extractor(rows, classes, len(numbers))
         if diabolo and self.method.is_default:
-            classifier = diabolo.head_layers()
+            classifier = diabolo.head_
         else:
             classifier = self._other_classifier(encoder, rows, classes)
         everywhere = free if len(free) > 1 else rows
@@ -151,7 +150,7 @@ class Fitter:
         steps: int,
         numbers: NDArray[np.int64],
         start: Fit | None,
-    ) -> Diabolo:
+    ) -> DiaboloTrainer:
         entries = describer.bank.entries
         noise = np.array(
             [
@@ -162,7 +161,7 @@ class Fitter:
         centres = [name.endswith(".centre@1") for name in describer.names]
         noise = noise[describer.bank.owners] * np.where(centres, recipe.centre_noise, 1)
         strength = recipe.noise / STROKE_NOISE
-        diabolo = Diabolo(
+        diabolo = DiaboloTrainer(
             self.method.dimensions or min(max(len(numbers), 6), 24),
             encoder=(recipe.width, max(_SECOND_LAYER[recipe.width > 48], len(numbers))),
             decoder=(_DECODER,),
@@ -180,6 +179,8 @@ class Fitter:
         return diabolo
 
     def _other_extractor(self, rows: Table, classes: NDArray[np.int64], count: int) -> Layers:
+        from imgfeat.extractors import extractor_named  # scikit-learn is slow to import
+
         at = self._balanced_sample(classes, np.unique(classes))
         centre, scale = centre_and_scale(rows[at])
         dimensions = self.method.dimensions or min(max(count, 3), 7)
@@ -190,6 +191,8 @@ class Fitter:
         return fold_layers([*on_raw_columns([unchanged], centre, scale), *layers])
 
     def _other_classifier(self, encoder: Layers, rows: Table, classes: NDArray[np.int64]) -> Layers:
+        from imgfeat.classifiers import classifier_named  # scikit-learn is slow to import
+
         at = self._balanced_sample(classes, np.unique(classes[classes != UNLABELLED]))
         name, seed = self.method.classifier or "mahalanobis", self.method.seed
         classifier = classifier_named(name, seed, most_prototypes=_MOST_PROTOTYPES)
