@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import as_raster, find_images, in_memory, open_image, open_mask, open_raster
-from imgfeat.images.readers import png
+from imgfeat.images.readers import png_filters
 from imgfeat.windows import Window, tiles
 
 LOSSLESS = {"png": {}, "tif": {}, "bmp": {}, "webp": {"lossless": True}}
@@ -103,8 +103,10 @@ def test_content_decides_the_format(tmp_path):
 
 def test_windows_of_a_png_decode_it_once_and_pickle_without_it(tmp_path, monkeypatch):
     cv2.imwrite(tmp_path / "large.png", noise(300, 300))
-    calls, decode = [], png._assemble
-    monkeypatch.setattr(png, "_assemble", lambda *chunks: calls.append(1) or decode(*chunks))
+    calls, decode = [], png_filters.decode_rows
+    monkeypatch.setattr(
+        png_filters, "decode_rows", lambda *given: calls.append(1) or decode(*given)
+    )
     raster = open_raster(tmp_path / "large.png")
     for window in tiles(raster.shape, 64):
         raster.read(window)

@@ -100,8 +100,15 @@ def _decode(encoded: bytes) -> NDArray[Any]:
         body for _, body in _chunks(BytesIO(encoded), (b"IHDR", b"IDAT"), len(encoded))
     )
     cols, rows, bits, colour, *methods = _HEADER.unpack(header)
+    packed, count = b"".join(parts), _SAMPLES[colour]
+    if bits >= 8 and not any(methods):
+        from imgfeat.images.readers.png_filters import decode_rows
+
+        if (found := decode_rows(packed, rows, cols, count * bits // 8)) is not None:
+            values = found if bits == 8 else found.view(">u2").astype(np.uint16)
+            return values.reshape(rows, cols, count)
     header = _HEADER.pack(cols, rows, bits, _GREY if colour == _PALETTE else colour, *methods)
-    values = imagecodecs.png_decode(_assemble((b"IHDR", header), (b"IDAT", b"".join(parts))))
+    values = imagecodecs.png_decode(_assemble((b"IHDR", header), (b"IDAT", packed)))
     if bits < 8:
         values >>= 8 - bits
     return values
