@@ -23,10 +23,8 @@ _BATCH_FILES = 32
 _BATCH_BYTES = 2**20
 _BATCH_SECONDS = 0.5  # small files can hold large images, and Ctrl-C waits for a running batch
 _BATCHES_PER_WORKER = 4  # at the least, so that the cores finish together
-# Threads only fight over files that take less than this, which is mostly Python's own work.
-_MOST_PYTHON_BOUND_SECONDS = 0.01
-_LEAST_PROCESS_SECONDS = 5.0  # of work, to pay for starting a process
-_TRIAL_FILES = 32
+_TRIAL_FILES, _LEAST_TRIALS = 32, 8  # a folder of fewer trials' worth is left to threads
+_PROCESS_START_SECONDS = 1.5  # with their imports, and some margin
 
 File = TypeVar("File", bound=SourceFile)
 FileResult = TypeVar("FileResult")
@@ -36,7 +34,7 @@ FileFunction = Callable[[ImageFile, File, Runner], Iterable[FileResult]]
 class _FileRun(NamedTuple):
     file: Any
     parts: list[Any]  # none if the image is too large for a task
-    seconds: float
+    waited_seconds: float  # for which the thread did not run, mostly for want of Python's lock
 
 
 def process_files(
@@ -88,18 +86,17 @@ def _run_small(
     execution: Execution,
     most_pixels: float,
 ) -> Generator[_FileRun, None, None]:
-    """On the execution's threads or cluster, or in processes if the first files show a gain."""
-    shared, count = execution.share(function), 0
-    could_gain = len(files) * _MOST_PYTHON_BOUND_SECONDS >= 2 * _LEAST_PROCESS_SECONDS
-    if could_gain and execution.scheduler is None and execution.workers > 1:
-        trial, files = files[:_TRIAL_FILES], files[_TRIAL_FILES:]
+    """On the execution's threads or cluster, or in processes if threads wait for each other."""
+    shared, workers, lost = execution.share(function), execution.workers, 0.0
+    if execution.scheduler is None and workers > 1 and len(files) >= _LEAST_TRIALS * _TRIAL_FILES:
+        count = max(_TRIAL_FILES, 2 * workers)
+        trial, files = files[:count], files[count:]
         yield from (runs := list(_run_batches(shared, trial, execution, most_pixels)))
-        if (each := median(run.seconds for run in runs)) < _MOST_PYTHON_BOUND_SECONDS:
-            count = min(execution.workers, int(each * len(files) / _LEAST_PROCESS_SECONDS))
+        lost = median(run.waited_seconds for run in runs) * len(files) / workers
     done = set()
-    if count > 1:
+    if lost > _PROCESS_START_SECONDS:
         # What goes wrong there is left to the threads: a filter may be known to this process only.
-        with suppress(Exception), WorkerProcesses(count, function) as processes:
+        with suppress(Exception), WorkerProcesses(workers, function) as processes:
             for run in _run_batches(processes.shared, files, processes, most_pixels):
                 if not (run.parts and isinstance(run.parts[-1], Failure)):
                     done.add(run.file.name)
@@ -137,12 +134,16 @@ def _run_batch(
     """Give what was done, and the files that were not reached."""
     runs, deadline = [], time.monotonic() + _BATCH_SECONDS
     for listed in batch:
-        start, file = time.thread_time(), _with_content(listed)
+        start, file = _idle_seconds(), _with_content(listed)
         parts = list(_attempt(function, file, runner, most_pixels))
-        runs.append(_FileRun(file, parts, time.thread_time() - start))
+        runs.append(_FileRun(file, parts, _idle_seconds() - start))
         if time.monotonic() >= deadline:
             break
     return runs, batch[len(runs) :]
+
+
+def _idle_seconds() -> float:
+    return time.perf_counter() - time.thread_time()
 
 
 def _with_content(file: File) -> File:

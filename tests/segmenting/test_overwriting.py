@@ -260,11 +260,11 @@ def test_many_small_files_go_to_processes_and_give_the_same_maps(
     segment(linear_model(), images, tmp_path / "threads")
     opened, open_image = [], runner.open_image
     monkeypatch.setattr(runner, "open_image", lambda *at: opened.append(at[0]) or open_image(*at))
-    monkeypatch.setattr(runner, "_TRIAL_FILES", 2)
-    monkeypatch.setattr(runner, "_MOST_PYTHON_BOUND_SECONDS", 1e3)
-    monkeypatch.setattr(runner, "_LEAST_PROCESS_SECONDS", 1e-9)
+    monkeypatch.setattr(runner, "_TRIAL_FILES", 4)
+    monkeypatch.setattr(runner, "_LEAST_TRIALS", 1)
+    monkeypatch.setattr(runner, "_PROCESS_START_SECONDS", -1e3)
     if processes_fail:
         monkeypatch.setattr(runner, "WorkerProcesses", lambda *_: 1 / 0)
     assert segment(linear_model(), images, tmp_path / "processes", workers=2).written == 12
     assert contents(tmp_path / "processes") == contents(tmp_path / "threads")
-    assert len(opened) == (13 if processes_fail else 3)  # the trial, and the broken file again
+    assert len(opened) == (13 if processes_fail else 5)  # the trial, and the broken file again
