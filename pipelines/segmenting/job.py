@@ -1,5 +1,6 @@
 """One image, from its file to its label map and whatever else was asked for."""
 
+import math
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import numpy as np
 from imgfeat.errors import ImgfeatError
 from imgfeat.images import (
     ImageFile,
+    in_memory,
     open_image,
     write_channel_tiles,
     write_instance_tiles,
@@ -52,6 +54,8 @@ from imgfeat.windows import Window
 if TYPE_CHECKING:
     from imgfeat.pipelines.segmenting.objects import ImageObjects
 
+_MOST_HELD_PIXELS = 2**21
+
 
 @dataclass(frozen=True)
 class SegmentJob:
@@ -88,6 +92,8 @@ class SegmentJob:
             return
         from imgfeat.pipelines.segmenting.objects import ImageObjects
 
+        if len(image.planes) == 1 and math.prod(image.shape) <= _MOST_HELD_PIXELS:
+            image = replace(image, planes=[in_memory(image.planes[0])])  # to be measured again
         with Scratch(self.out / "objects") as scratch:
             objects = ImageObjects(self.model, image.geometry, scratch, runner)
             statistics = yield from self._write_maps(image, file, runner, scale, paths, objects)
@@ -215,6 +221,8 @@ class SegmentJob:
 
 def _all_channels(image: ImageFile, file: InputFile) -> Sequence[Raster]:
     """Objects are measured in the channels that the model does not read, too."""
+    if not file.options.channels:
+        return image.planes
     try:
         return open_image(file.path, replace(file.options, channels="all")).planes
     except ImgfeatError:  # more than can be used at once

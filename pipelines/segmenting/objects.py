@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from imgfeat.images import Display, Geometry, overlay
 from imgfeat.images.geometry import plane_position
-from imgfeat.images.planes import PlaneRaster, in_memory
+from imgfeat.images.planes import in_memory, origin_of
 from imgfeat.images.raster import Raster
 from imgfeat.model import Model
 from imgfeat.objects.blocks import Scratch, Slices, SomePlanes, bands, with_margin
@@ -91,7 +91,7 @@ class ImageObjects:
                     for number, *row in zip(*map(_cells, [numbers, *piece.values()]), strict=True):
                         write_row([number, *position, names[row[0]], *row])
                     np.add.at(lengths, piece["label"], piece.get("length_px", 0))
-            turn = planes[0].stored.orientation if isinstance(planes[0], PlaneRaster) else 1
+            turn = origin.stored.orientation if (origin := origin_of(planes[0])) else 1
             writer = files.enter_context(writing_outlines(outlines, legend, self._geometry, turn))
             for plane, (volume, at) in enumerate(self._by_plane()):
                 writer.add(volume.objects, at, plane_position(stack, plane), volume.earlier)

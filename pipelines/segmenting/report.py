@@ -10,7 +10,7 @@ from urllib.parse import quote
 import numpy as np
 
 from imgfeat.errors import ImgfeatError
-from imgfeat.images import open_image, open_mask, thumbnail
+from imgfeat.images import in_memory, open_image, open_mask, thumbnail
 from imgfeat.images.source_file import SourceFile
 from imgfeat.legend import Legend
 from imgfeat.pipelines.folders.journal import JournalRecord
@@ -103,7 +103,7 @@ def _picture(file: SourceFile, record: JournalRecord, out: Path, legend: Legend)
         image = open_image(file.path, file.options)
         plane = shown_plane(image)
         labels = open_mask(out / labels_path(record)).planes[plane].read(Window.whole(image.shape))
-        return picture(image.planes[plane], labels, legend)
+        return picture(in_memory(image.planes[plane]), labels, legend)
     except ImgfeatError:  # it has been moved since, which spoils nothing but the picture
         return None
 
