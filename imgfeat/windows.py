@@ -43,11 +43,11 @@ class Window(NamedTuple):
             min(self.right + margin, within[1]),
         )
 
-    def shifted(self, rows: int, cols: int) -> "Window":
+    def shift(self, rows: int, cols: int) -> "Window":
         return Window(self.top + rows, self.left + cols, self.bottom + rows, self.right + cols)
 
     def relative_to(self, outer: "Window") -> "Window":
-        return self.shifted(-outer.top, -outer.left)
+        return self.shift(-outer.top, -outer.left)
 
     def intersection(self, other: "Window") -> "Window | None":
         top, left = max(self.top, other.top), max(self.left, other.left)

@@ -28,12 +28,12 @@ _ONE_BITS = 127 << 23
 
 
 @dataclass(frozen=True)
-class _Traced:
+class _Symbol:
     code: Any  # the llvmlite builder
     value: Any
 
 
-class Int(_Traced):
+class Int(_Symbol):
     """A whole number known only at run time."""
 
     def _other(self, other: "Int | int") -> Any:
@@ -69,7 +69,7 @@ class Int(_Traced):
         return self._when("!=", other)
 
 
-class Lanes(_Traced):
+class Lanes(_Symbol):
     """32 float32 values, unless fewer were loaded."""
 
     @property
@@ -164,7 +164,7 @@ class Lanes(_Traced):
 Operand = Lanes | float | Sequence[float]
 
 
-class Floats(_Traced):
+class Floats(_Symbol):
     """The address of float32 values. Kernels hold one as an integer, counted in floats."""
 
     def __add__(self, offset: Int | int) -> "Floats":
@@ -211,20 +211,20 @@ def vector_code(function: Callable[..., None]) -> Callable[..., None]:
     kinds = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
 
     def generate(context: Any, code: Any, signature: Any, packed: Any) -> Any:
-        def traced(kind: type, value: Any) -> _Traced:
+        def symbol(kind: type, value: Any) -> _Symbol:
             if kind is Int:
                 return Int(code, value)
             return Floats(code, code.inttoptr(code.shl(value, _INT64(2)), _FLOAT.as_pointer()))
 
-        function(*map(traced, kinds, cgutils.unpack_tuple(code, packed[0])))
+        function(*map(symbol, kinds, cgutils.unpack_tuple(code, packed[0])))
         return context.get_dummy_value()
 
-    def typed(context: Any, *arguments: Any) -> Any:
+    def type_call(context: Any, *arguments: Any) -> Any:
         if len(arguments) != len(kinds):
             return None
         return types.void(types.StarArgTuple.from_types([types.int64] * len(kinds))), generate
 
-    return cast(Callable[..., None], intrinsic(typed))
+    return cast(Callable[..., None], intrinsic(type_call))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

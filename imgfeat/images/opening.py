@@ -100,7 +100,6 @@ class MaskFile(_OpenedFile):
     alpha: int | None  # the number of that sample
     palette: NDArray[np.uint8] | None  # (index, RGB)
     no_data: float | None
-    by_window: bool  # whether a window costs less than the whole
 
     def read(self, window: Window) -> NDArray[Any]:
         """A window of the only plane; see `MaskPlane.read`."""
@@ -232,7 +231,6 @@ def open_mask(path: Path, options: ReadOptions = AS_STATED) -> MaskFile:
         stored.alpha,
         None if stored.palette is None else stored.palette[:, :3],
         stored.no_data,
-        stored.by_window,
     )
 
 

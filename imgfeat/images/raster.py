@@ -68,5 +68,5 @@ class Crop(DerivedRaster):
         self.channel_count = min(source.channel_count, most_channels)
 
     def read(self, window: Window) -> Patch:
-        values, valid = self._source.read(window.shifted(*self._corner))
+        values, valid = self._source.read(window.shift(*self._corner))
         return Patch(values[..., : self.channel_count], valid)

@@ -58,7 +58,7 @@ class Resampled(DerivedRaster):
         values = np.empty((*window.shape, self.channel_count), self.dtype)
         valid = np.ones(window.shape, np.bool_)
         for piece in tiles(window.shape, math.ceil(_SOURCE_SIDE * min(self._scale, 1))):
-            spans = piece.shifted(window.top, window.left).slices
+            spans = piece.shift(window.top, window.left).slices
             down, across = map(_taps, spans, self.shape, self.source.shape)
             patch = self.source.read(Window(down.low, across.low, down.high, across.high))
             if patch.valid is None:

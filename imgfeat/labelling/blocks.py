@@ -23,7 +23,7 @@ NumberType = type[np.uint8] | type[np.uint32]  # of classes; of objects
 
 def block_window(corner: Corner) -> Window:
     """The pixels of the block at a corner, which may reach beyond its plane."""
-    return Window(0, 0, BLOCK_SIDE, BLOCK_SIDE).shifted(*corner)
+    return Window(0, 0, BLOCK_SIDE, BLOCK_SIDE).shift(*corner)
 
 
 def block_parts(window: Window) -> Iterator[tuple[Corner, Window]]:

@@ -39,7 +39,7 @@ class Corrector:
 
     def brush(self, stroke: Stroke, number: int) -> Painting:
         """Paint a stroke. One that starts on an object of its own class adds to that object."""
-        start = self.labels.read(Window(0, 0, 1, 1).shifted(*self._pixel(stroke.points[0])))
+        start = self.labels.read(Window(0, 0, 1, 1).shift(*self._pixel(stroke.points[0])))
         if not start.objects.item() or start.classes.item() != number:
             return self.painting.with_shape(self.place, self.shape, stroke, number)
         extended = start.objects.item(), start.is_accepted_object.item()

@@ -103,7 +103,7 @@ class Viewer:
     def _window(self, place: PlaneId, level: int, row: int, col: int) -> Window | None:
         side = TILE_SIDE << level
         whole = Window.whole(self._collection.raster(place).shape)
-        return Window(0, 0, side, side).shifted(row * side, col * side).intersection(whole)
+        return Window(0, 0, side, side).shift(row * side, col * side).intersection(whole)
 
     def _values(self, place: PlaneId, channels: tuple[int, ...], level: int, *at: int) -> Patch:
         # The many tiles of the fine levels are quick to make, and would crowd out the costly ones.

@@ -33,7 +33,7 @@ class IntensitySums:
         for plane, numbers in enumerate(self._numbers(band), first):
             for tile in tiles(numbers.shape, _TILE_SIDE):
                 if numbers[tile.slices].any():
-                    values, valid = self._read(plane, tile.shifted(top, 0))
+                    values, valid = self._read(plane, tile.shift(top, 0))
                     owners = numbers[tile.slices] * (True if valid is None else valid)
                     _add_values(np.ascontiguousarray(owners), values, band.rows, sums)
 
@@ -85,7 +85,7 @@ class RingSums(IntensitySums):
         ):
             rings = np.zeros(labels.shape, np.uint32)
             for tile in tiles(labels.shape, _TILE_SIDE):
-                inner = tile.shifted(band.inner[1].start, 0)
+                inner = tile.shift(band.inner[1].start, 0)
                 outer = inner.with_margin(self._reach, numbers.shape)
                 if (near := numbers[outer.slices]).any():
                     grown = expand_labels(near, self._reach) - near

@@ -86,7 +86,7 @@ class BoxRequest(PlaneRequest):
 
     @property
     def window(self) -> Window:
-        return Window(0, 0, self.height, self.width).shifted(self.y, self.x)
+        return Window(0, 0, self.height, self.width).shift(self.y, self.x)
 
 
 class CutRequest(BoxRequest, _DisplayFields):
@@ -134,7 +134,7 @@ class Correction(_Gesture):
 
     @property
     def window(self) -> Window | None:
-        return self.box and Window(0, 0, self.box[3], self.box[2]).shifted(self.box[1], self.box[0])
+        return self.box and Window(0, 0, self.box[3], self.box[2]).shift(self.box[1], self.box[0])
 
 
 class ClassChange(BaseModel):

@@ -53,7 +53,7 @@ class _Predictor:
         if boxes:
             image = self.model.prepare(raster, self.scale)
             for box in boxes:
-                labels[box.slices] = image.predict(box.shifted(block.top, block.left)).labels
+                labels[box.slices] = image.predict(box.shift(block.top, block.left)).labels
         return labels
 
     def was_trained_on(self, raster: Raster) -> bool:

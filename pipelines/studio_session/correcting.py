@@ -49,7 +49,7 @@ class ShownMap:
         assert separation is not None
         labels, cues = np.zeros((2, 1, *window.shape), np.uint8)
         for part in tiles(window.shape, TILE_SIDE):
-            found = image.predict(part.shifted(*window[:2]), uncertainty=True)
+            found = image.predict(part.shift(*window[:2]), uncertainty=True)
             assert found.uncertainty is not None
             labels[0][part.slices] = found.labels
             cues[0][part.slices] = separation.cues(found.labels, found.uncertainty, found.interior)

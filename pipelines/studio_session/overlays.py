@@ -38,7 +38,7 @@ class Overlays:
             raise ImgfeatError("Zoom in to see the prediction.")
         self.model_input(model, place)
         parts = list(tiles(window.shape, TILE_SIDE))
-        tasks = (task(self._tile, model, place, product, p.shifted(*window[:2])) for p in parts)
+        tasks = (task(self._tile, model, place, product, p.shift(*window[:2])) for p in parts)
         shown = np.empty([-(-side // step) for side in window.shape], np.uint8)
         for part, values in zip(parts, self._execution.stream(tasks), strict=True):
             shown[Window(*(-(-side // step) for side in part)).slices] = values[::step, ::step]

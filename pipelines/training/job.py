@@ -199,12 +199,10 @@ def _open_labelled(
     if isinstance(images, LabelledImages):
         labelled = images
     elif is_path and isinstance(labels, str | PathLike):
-        if not isinstance(classes, str | PathLike | None):
-            raise ImgfeatError("With label files, classes is a file whose line n names label n.")
         labelled = load_labelled(
             Path(images),
             Path(labels),
-            classes=Path(classes) if classes else None,
+            classes=classes,
             background=background,
             instances=instances or None,
             options=options,
