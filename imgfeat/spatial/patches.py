@@ -156,9 +156,11 @@ class PatchSampler:
 def _warp(planes: NDArray[np.float32], first: int, matrix: NDArray[Any], side: int) -> Any:
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     if planes.shape[2] > 4:  # only what the patch covers is copied
-        middle, reach = matrix @ (side // 2, side // 2, 1), int(side * np.exp(_OBJECT_ZOOM))
-        left, top = np.clip(middle.astype(int) - reach, 0, np.array(planes.shape[1::-1]) - 1)
-        planes = planes[top : top + 3 * reach, left : left + 3 * reach, first : first + 4]
+        middle = matrix @ (side // 2, side // 2, 1)
+        inside = middle.clip(0, np.array(planes.shape[1::-1]) - 1)  # the rest is mirrored
+        reach = np.abs(matrix[:, :2]).sum(axis=1) * (side // 2) + np.abs(middle - inside) + 2
+        (left, top), (right, bottom) = np.array([inside - reach, inside + reach], int).clip(0)
+        planes = np.ascontiguousarray(planes[top:bottom, left:right, first : first + 4])
         matrix = matrix - [[0, 0, left], [0, 0, top]]
     return cv2.warpAffine(planes, matrix, (side, side), None, flags, cv2.BORDER_REFLECT_101)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -16,6 +17,7 @@ import imgfeat
 from imgfeat.engine.spatial import SpatialStage
 from imgfeat.extractors.neural.devices import Device
 from imgfeat.pipelines.training.crops import interior_of
+from imgfeat.spatial import patches
 from imgfeat.spatial.fitting import _head_pixels
 from imgfeat.spatial.network import UNet
 from imgfeat.spatial.patches import LabelledCrop, Patches, PatchSampler
@@ -133,3 +135,14 @@ def test_one_stroke_on_a_mistake_mends_its_like_elsewhere():
     assert np.mean(before[wanted == 2] == 2) > 0.7
     assert np.mean(after[wanted == 2] == 2) < 0.15
     assert np.mean(after[wanted == 1] == 2) > 0.85
+
+
+def test_patches_of_many_planes_are_those_of_each_plane_alone():
+    random = np.random.default_rng(0)
+    planes = cv2.GaussianBlur(random.random((150, 200, 6), np.float32), (5, 5), 0)
+    for _ in range(200):
+        angle, zoom = random.uniform(0, 7), np.exp(random.uniform(-0.8, 0.8))
+        turn = zoom * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        matrix = np.c_[turn, random.integers(-21, (221, 171)) - turn.sum(axis=1) * 34]
+        alone = patches._warp(planes[..., 4:].copy(), 0, matrix, 68)
+        assert_allclose(patches._warp(planes, 4, matrix, 68), alone, atol=0.01)
