@@ -5,6 +5,7 @@ Strokes over-represent rare classes, and a model that treats all classes alike f
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 from scipy.special import softmax
 
@@ -18,6 +19,8 @@ _LEAST_SHARE = 0.001
 _SHARPNESS = 5  # counts pixels nearly as hard labels do, but smoothly
 _MOST_BIAS = 3.0
 _KEPT_SHARE = 0.9
+_BORDER_WINDOW = np.ones((9, 9), np.uint8)
+_CHANCE_SHARE = 0.02  # of a class, which may lie near borders by chance
 
 
 def expected_shares(scores: Table, power: float) -> Table:
@@ -61,6 +64,26 @@ def bias_from_pixels(
     return (
         power * np.log(np.maximum(expected_shares(scores - applied, power), _LEAST_SHARE)) - applied
     )
+
+
+def bias_for_borders(model: Model, labelled: ValidationSet) -> Table:
+    """What to take from each class whose labels crowd along its borders, as corrections do.
+
+    Its share of the images would otherwise count twice there, and push the borders too far.
+    """
+    painted, mapped = np.zeros((2, 2, 256))  # by label: away from borders, and near them
+    for region in labelled.regions:
+        labels, points = region.predict(model).labels, region.points
+        assert points is not None
+        is_near = np.uint8(cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, _BORDER_WINDOW) > 0)
+        at = points.row - region.window.top, points.col - region.window.left
+        np.add.at(painted, (is_near[at], points.label), points.weight)
+        np.add.at(mapped, (is_near[::3, ::3], labels[::3, ::3]), 1)
+    found, usual = (
+        (counts[1] / np.maximum(counts.sum(axis=0), 1))[list(model.legend.numbers)] + _CHANCE_SHARE
+        for counts in (painted, mapped)
+    )
+    return np.asarray(-np.log(np.maximum(found / usual, 1)))
 
 
 def bias_for_strokes(model: Model, priors: Table, labelled: ValidationSet) -> Table:

@@ -6,11 +6,13 @@ looks at them, so its score there is held out. The last round learns from pseudo
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
 
+from imgfeat.engine.spatial import SpatialStage
 from imgfeat.filters.families.window import SIDE
 from imgfeat.model import Model
 from imgfeat.pipelines.training.crops import CropReader, choose_windows
@@ -29,6 +31,7 @@ from imgfeat.pipelines.training.image_windows import (
     decode_windows,
     labelled_windows,
     pool_windows,
+    spread_out,
     within,
 )
 from imgfeat.pipelines.training.inputs import TrainingInputs
@@ -84,9 +87,8 @@ class Graph:
         fit = task(fitter.fit, recipe, steps * 2 // 3, False, tables, fit)
         network, stage = self._train_network(network, crops, 1, upright)
         if self._teaches:
-            local = task(fitter.fit, LOCAL, self._budget.trial_steps, False, tables)
-            model = task(Mixture.with_true_areas, mixture, fit, stage, labelled, pool)
-            teacher = task(_teacher, mixture, model, local)
+            local_fit = task(partial, fitter.fit, LOCAL, self._budget.trial_steps, False, tables)
+            teacher = task(_teacher, mixture, fit, stage, labelled, pool, local_fit)
             crops = [task(reader.teach, batch, teacher) for batch in crops] if reader else []
             if self._method.extractor == "diabolo":
                 fit = self._student(recipe, tables, fit, teacher)
@@ -135,7 +137,7 @@ class Graph:
     def _recipe(self, tables: Delayed) -> Delayed:
         task, inputs, budget = self._task, self._inputs, self._budget
         recipes = [FINE, LOCAL, BROAD]
-        folds = [NO_FOLD] if self._method.quick else inputs.folds
+        folds = inputs.folds
         in_folds = sum(source.fold != NO_FOLD for source in inputs.sources)
         if (
             len(folds) > 1
@@ -146,14 +148,13 @@ class Graph:
         recipes = [recipe.for_effort(budget.effort) for recipe in recipes]
         if self._fitter.describer.bank.levels == 1:  # the thesis has features at every pixel
             recipes = [replace(recipe, grid=0) for recipe in recipes]
-        held_out = [self._held_out([Role.VALIDATION], budget.validation_pixels)]
         if len(folds) > 1:
-            roles = [Role.LEARN, Role.VALIDATION]
-            held_out = [
-                self._held_out(roles, budget.validation_pixels // 2, fold) for fold in folds
-            ]
+            roles, pixels = [Role.LEARN, Role.VALIDATION], budget.validation_pixels // 2
+            held_out = [self._held_out(roles, pixels, fold) for fold in folds]
+        else:
+            held_out = [self._held_out([Role.VALIDATION], budget.validation_pixels)]
         untested = [region for region in self._pool if not region.source.is_tested] or self._pool
-        unlabelled = task(decode_windows, within(untested, budget.validation_pixels // 2))
+        unlabelled = task(decode_windows, spread_out(untested, budget.validation_pixels // 2))
         # Trials use the diabolo whichever extractor was asked for, as some are slow to fit.
         fitter = replace(
             self._fitter, method=replace(self._method, extractor="diabolo", classifier=None)
@@ -233,13 +234,22 @@ def _trials(
     return Trials(fitter, steps, list(zip(folds, held_out, strict=True)), unlabelled)
 
 
-def _teacher(mixture: Mixture, model: Model, local: Fit) -> Teacher:
+def _teacher(
+    mixture: Mixture,
+    fit: Fit,
+    stage: SpatialStage | None,
+    labelled: ValidationSet,
+    pool: list[TrainingWindow],
+    local_fit: Callable[[], Fit],
+) -> Teacher:
     """In broad regions the smoothing teaches, as it mends errors that all members share."""
-    if mixture.recipe.is_broad:
-        gaps = model.smoothing.gaps
-        wider = replace(model.smoothing, gaps=(*gaps, min(2 * gaps[-1], 32)) if gaps else ())
-        return Teacher(replace(model, smoothing=wider, spatial=None))
-    return Teacher(model, mixture.fitter.model(LOCAL, local))
+    if not mixture.recipe.is_broad:
+        model = mixture.with_true_areas(fit, stage, labelled, pool)
+        return Teacher(model, mixture.fitter.model(LOCAL, local_fit()))
+    model = mixture.with_true_areas(fit, None, labelled, pool)
+    gaps = model.smoothing.gaps
+    wider = replace(model.smoothing, gaps=(*gaps, min(2 * gaps[-1], 32)) if gaps else ())
+    return Teacher(replace(model, smoothing=wider))
 
 
 def _row_sampler(inputs: TrainingInputs, recipe: Recipe, copies: float) -> RowSampler:

@@ -1,5 +1,6 @@
 """The images of a training run, cut into the pieces that its tasks work on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from imgfeat.windows import Window
 
 NO_FOLD = -1
 _POOL_SIDE = 512
+_LEAST_PLACES = 16
 _MOST_PIXELS_KEPT = 4096  # of each pixel_sample, while the scaling is learned from all of them
 
 
@@ -158,12 +160,12 @@ def pool_windows(
     sources: Sequence[TrainingImage], most_pixels: int, rng: np.random.Generator
 ) -> list[TrainingWindow]:
     """Windows to draw unlabelled pixels from, spread over the images."""
-    waiting = []
+    waiting, side = [], min(_POOL_SIDE, math.isqrt(most_pixels // _LEAST_PLACES))
     for source in sources:
-        down, across = (-(-length // _POOL_SIDE) for length in source.raster.shape)
+        down, across = (-(-length // side) for length in source.raster.shape)
         row_edges = np.linspace(0, source.raster.shape[0], down + 1).astype(int).tolist()
         col_edges = np.linspace(0, source.raster.shape[1], across + 1).astype(int).tolist()
-        count = min(down * across, 4 * most_pixels // _POOL_SIDE**2)
+        count = min(down * across, 4 * most_pixels // side**2)
         for turn, cell in enumerate(rng.choice(down * across, count, replace=False).tolist()):
             row, col = divmod(cell, across)
             window = Window(row_edges[row], col_edges[col], row_edges[row + 1], col_edges[col + 1])
@@ -171,6 +173,16 @@ def pool_windows(
     return within(
         [region for _, region in sorted(waiting, key=lambda entry: entry[0])], most_pixels
     )
+
+
+def spread_out(regions: Sequence[TrainingWindow], pixels: int) -> list[TrainingWindow]:
+    """About so many pixels, from the middles of many regions, as a few would be no fair sample."""
+    side = math.isqrt(pixels // min(len(regions), _LEAST_PLACES))
+    middles = (
+        replace(region, window=Window.middle(region.window.shape, side).shift(*region.window[:2]))
+        for region in regions
+    )
+    return within(list(middles), pixels)
 
 
 def within(regions: Sequence[TrainingWindow], pixels: int) -> list[TrainingWindow]:

@@ -9,6 +9,7 @@ from imgfeat.engine.spatial import SpatialStage
 from imgfeat.model import Model
 from imgfeat.model.neighbours import NEIGHBOUR_WEIGHT
 from imgfeat.pipelines.training.class_areas import (
+    bias_for_borders,
     bias_for_strokes,
     bias_from_labels,
     bias_from_pixels,
@@ -75,6 +76,7 @@ class Mixture:
             return model.with_bias(bias_from_labels(model, labelled))
         applied, power = self.fitter.log_priors(self.recipe, fit), self.recipe.prior * _MORE_PRIOR
         bias = bias_from_pixels(model, applied, power, pool)
+        bias += bias_for_borders(model.with_bias(bias), labelled)
         if not self.recipe.is_broad:  # whose priors are mild
             bias += bias_for_strokes(model.with_bias(bias), applied + bias, labelled)
         return model.with_bias(bias)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class Trial(NamedTuple):
 
     recipes: list[Recipe]
     held_out: list[ValidationPredictions | None]
-    fit: Fit | None  # None if no fold leaves two classes to learn from
+    fits: list[Fit]  # of the folds that leave two classes to learn from
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class Trials:
             )
             for each in recipes
         ]
-        return Trial(recipes, held_out, fits[0][0] if fits else None)
+        return Trial(recipes, held_out, [fit for fit, _ in fits])
 
     def choose(self, fine: Trial, *others: Trial) -> Recipe:
         """The recipe with the best sum of three `scores`.
@@ -79,11 +80,11 @@ class Trials:
 
     def scores(self, fine: Trial, *others: Trial) -> Iterator[tuple[Recipe, float, float, float]]:
         """Each recipe's gain on held-out labels, its loss of sure pixels, and its credit."""
-        if fine.fit is None:
+        if not fine.fits:
             yield fine.recipes[0], 0, 0, 0
             return
-        fit, usual, standing = fine.fit, fine.recipes[0], fine.held_out[0]
-        labels, leads = self._map(replace(usual, gaps=(1,)), fit)
+        fit, usual, standing = fine.fits[0], fine.recipes[0], fine.held_out[0]
+        labels, leads = self._map(replace(usual, gaps=(1,)), fine.fits)
         # However unsure the fit is of a class, its surest tenth counts.
         least = np.full(256, _SURE_LEAD)
         for number in np.unique(labels):
@@ -95,7 +96,7 @@ class Trials:
         def share_overturned(grid: int, gaps: tuple[int, ...], edge: float) -> float:
             if grid < usual.grid:
                 grid, gaps = usual.grid, gaps[:-1]
-            smoothed, _ = self._map(replace(usual, grid=grid, gaps=gaps, edge=edge), fit)
+            smoothed, _ = self._map(replace(usual, grid=grid, gaps=gaps, edge=edge), fine.fits)
             shares = np.bincount(sure, smoothed != sure, 256)[1:] / (sizes + _FEW_PIXELS)
             return float(shares.sum() / max(np.count_nonzero(sizes), 1))
 
@@ -110,6 +111,8 @@ class Trials:
                     gains = found.merits(fit.shares_by_label) - before
                     # A gain that may be chance counts for less.
                     gain = float(gains[0] ** 3 / (gains[0] ** 2 + 4 * gains[1:].var() + 1e-12))
+                    if recipe.is_broad:  # chosen wrongly it costs the most, so any loss counts
+                        gain = min(gain, float(gains[0]))
                 cost = _COST_OF_OVERTURNING * share_overturned(
                     recipe.grid, recipe.gaps, recipe.edge
                 )
@@ -120,10 +123,13 @@ class Trials:
                     credit = _LOCAL_BONUS * scarcity - 2 * mended
                 yield recipe, gain, -cost, credit
 
-    def _map(self, recipe: Recipe, fit: Fit) -> tuple[Labels, Table]:
-        """The labels of a sample of unlabelled pixels, and each one's lead over the next class."""
-        model, labels, leads = self.fitter.model(recipe, fit), [], []
-        for region in self.unlabelled:
+    def _map(self, recipe: Recipe, fits: list[Fit]) -> tuple[Labels, Table]:
+        """The labels of a sample of unlabelled pixels, and each one's lead over the next class.
+
+        The fits take turns, as one alone may be poor at some class by chance.
+        """
+        models, labels, leads = [self.fitter.model(recipe, fit) for fit in fits], [], []
+        for region, model in zip(self.unlabelled, cycle(models)):
             found = region.predict(model, uncertainty=True)
             assert found.uncertainty is not None
             labels.append(found.labels[_SPARSE].ravel())

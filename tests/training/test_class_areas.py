@@ -6,7 +6,12 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from imgfeat.pipelines.training.class_areas import bias_for_strokes, expected_shares
+from imgfeat.pipelines.training.class_areas import (
+    bias_for_borders,
+    bias_for_strokes,
+    expected_shares,
+)
+from imgfeat.windows import Window
 
 
 def test_the_shares_of_two_normal_classes_are_found():
@@ -25,3 +30,20 @@ def test_a_rare_class_keeps_its_strokes_however_unsure_the_model_is():
 
     assert_allclose(bias(np.linspace(1, 3, 101)), [0, np.log(99) - 1.2], atol=1e-6)
     assert_allclose(bias(np.linspace(5, 9, 101)), [0, 0])
+
+
+def test_a_class_that_is_painted_along_its_border_loses_that_advantage():
+    labels = np.repeat(np.uint8([[1, 2]] * 30), 300, axis=1)  # 1 in 75 pixels is near the border
+    model = SimpleNamespace(legend=SimpleNamespace(numbers=(1, 2)))
+
+    def bias(cols):
+        cols = np.array(cols)
+        points = SimpleNamespace(row=cols * 0, col=cols, label=labels[0, cols], weight=cols * 0 + 1)
+        found = SimpleNamespace(labels=labels)
+        region = SimpleNamespace(
+            points=points, window=Window(0, 0, 30, 600), predict=lambda _: found
+        )
+        return bias_for_borders(model, SimpleNamespace(regions=[region]))
+
+    assert_allclose(bias([10, 20, 30, 40, 500]), [0, 0])
+    assert_allclose(bias([10, 20, 30, 298, 500]), [-np.log(0.27 / 0.03), 0])
