@@ -35,6 +35,7 @@ class IndexManifest:
     # What was added, the latest last; None marks what was removed from inside another source.
     sources: dict[str, ReadOptions | None] = field(default_factory=dict)
     settled: dict[str, str] = field(default_factory=dict)  # digests of wholly indexed sources
+    version: int = field(default=FORMAT_VERSION, compare=False)  # as it was read
 
     def stored_path(self, path: Path) -> str:
         """How the index spells a path: links are resolved, except those inside a source."""
@@ -85,18 +86,10 @@ class IndexManifest:
         )
         return replace(self, sources=kept | dict.fromkeys(filter(rest.options_for, outermost)))
 
-    @property
-    def version(self) -> int:
-        """An index that uses none of the options of version 2 stays one that 0.1.0 can read."""
-        stated = filter(None, self.sources.values())
-        return FORMAT_VERSION if any(o.join or o.stack or o.pixel_size for o in stated) else 1
-
     def save(self, folder: Path) -> None:
         fields: dict[str, Any] = asdict(self) | {"revision": os.urandom(8).hex()}
-        for own in filter(None, fields["sources"].values()) if self.version == 1 else ():
-            del own["join"], own["stack"], own["pixel_size"]
         with replacing(folder / MANIFEST) as draft, draft.open("w", encoding="utf-8") as file:
-            json.dump({"version": self.version, **fields}, file, indent=1)
+            json.dump(fields | {"version": FORMAT_VERSION}, file, indent=1)
             file.flush()
             os.fsync(file.fileno())
 
@@ -155,7 +148,7 @@ def _manifest(fields: Any) -> IndexManifest:
         raise ValueError("a name holds a null")
     if not GENERATION.fullmatch(manifest.generation):
         raise ValueError("it names no folder of data")
-    return replace(manifest, settled=fields["settled"])
+    return replace(manifest, settled=fields["settled"], version=fields["version"])
 
 
 def _relocate(manifest: IndexManifest, place: str) -> IndexManifest:

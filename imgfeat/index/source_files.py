@@ -49,14 +49,14 @@ def list_collection(
     missing = {}
     for source in manifest.roots:
         path = manifest.locate(source)
-        if _exists(manifest, source):
-            files |= {file.name: file for file in list_files(manifest, source, index)}
-        elif _is_out_of_reach(manifest, source):
+        if _is_out_of_reach(manifest, source):
             message = (
-                f"{path} is missing, so its images stay in the index as they were. "
+                f"{path} is missing or empty, so its images stay in the index as they were. "
                 "Put it back, or take it out with `imgfeat index remove`."
             )
             missing[source] = Failure(str(path), message)
+        elif _exists(manifest, source):
+            files |= {file.name: file for file in list_files(manifest, source, index)}
     return list(files.values()), missing
 
 
@@ -68,6 +68,9 @@ def _exists(manifest: IndexManifest, name: str) -> bool:
 def _is_out_of_reach(manifest: IndexManifest, source: str) -> bool:
     """Whether an added folder is missing as a whole, so that it may only be unplugged."""
     path = manifest.locate(source)
+    if path.is_dir():  # a drive's mount point stays behind, empty
+        with os.scandir(path) as entries:
+            return not any(entries)
     was_file = source.lower().endswith(IMAGE_SUFFIXES) and path.parent.exists()
     return not (was_file or _exists(manifest, source))
 

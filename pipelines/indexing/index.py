@@ -89,7 +89,7 @@ class Index:
         with lock_for_writing(self.path, may_create=True) as before:
             source = before.stored_path(Path(images))
             if model and not _is_own(model, before):
-                from imgfeat.model import as_model
+                from imgfeat.model.job_options import as_model
 
                 reading = as_model(model).read_options(reading)
             manifest = before.with_source(source, reading)
@@ -105,7 +105,7 @@ class Index:
     def sync(self, *, progress: Progress | None = None, **running: Any) -> Changes:
         """Drop the files that are gone, and index what is new or changed in the added folders.
 
-        A whole folder that is missing may only be unplugged, so it is kept and reported.
+        A whole folder that is missing or empty may only be unplugged, so it is kept and reported.
 
         Parameters
         ----------

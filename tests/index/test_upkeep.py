@@ -98,8 +98,11 @@ def test_many_paths_are_removed_at_once_and_stay_out(index, images):
     assert index.add(images / "deep") == Changes(added=2)
 
 
-def test_sync_keeps_a_folder_that_is_out_of_reach(index, images):
+@pytest.mark.parametrize("leaves_mount_point", [False, True])
+def test_sync_keeps_a_folder_that_is_out_of_reach(index, images, leaves_mount_point):
     images.rename(images.with_name("unplugged"))
+    if leaves_mount_point:
+        images.mkdir()
     assert "is missing" in index.sync().failures[0].message
     with pytest.raises(ImgfeatError, match="is missing"):
         index.rebuild()

@@ -134,6 +134,7 @@ def test_an_index_takes_more_images_and_describes_them_as_it_did():
     assert (changes.added, changes.unchanged, changes.failures) == (1, 4, ())
     hits = {hit.path.name: hit for hit in index.query("new.png", box=(2, 2, 16, 16))}
     assert len(hits) == 5
+    assert json.loads(Path("index/index.json").read_text())["version"] == 2
     assert hits["twin.png"].box == hits["a.png"].box
     assert hits["twin.png"].score == pytest.approx(hits["a.png"].score, abs=2e-3)
     assert hits["twin.png"].shares == pytest.approx(hits["a.png"].shares)
