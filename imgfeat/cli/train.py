@@ -29,7 +29,7 @@ class _TrainOptions:
     dimensions
         Features to extract.
     quick
-        Learn briefly, with no spatial stage, cross-validation or pseudo-labels.
+        Learn briefly, with no spatial stage or pseudo-labels.
     spatial
         Mix in the network that learns shapes. Without it, the model is the fastest.
     smoothing

@@ -171,6 +171,7 @@ def as_image(image: Any, options: ReadOptions = AS_STATED) -> ImageFile:
         return open_image(Path(image), options)
     if isinstance(image, ImageFile):
         return image
+    image = _as_array(image)
     name, shape = f"The array of shape {image.shape}", tuple(image.shape)
     if len(shape) < 2:
         raise ImgfeatError(f"{name} is not an image. Give rows and columns.")
@@ -181,6 +182,11 @@ def as_image(image: Any, options: ReadOptions = AS_STATED) -> ImageFile:
     if chunks and is_deep and math.prod(chunks) * image.dtype.itemsize <= MOST_TILE_BYTES:
         image = CachedArray(Path("array"), image, axes, chunks)
     return _image_file(Path("array"), _array_image(name, image, axes), options)
+
+
+def _as_array(image: Any) -> Any:
+    """Lazy arrays stay as they are; nested lists and the like become NumPy's."""
+    return image if isinstance(getattr(image, "dtype", None), np.dtype) else np.asarray(image)
 
 
 def _array_image(name: str, array: Any, axes: str) -> StoredImage:
@@ -263,7 +269,7 @@ def as_raster(image: Any, *, channel_axis: int = -1) -> Raster:
         return open_raster(Path(image))
     if hasattr(image, "channel_count") and hasattr(image, "read"):
         return cast("Raster", image)
-    array = image if isinstance(getattr(image, "dtype", None), np.dtype) else np.asarray(image)
+    array = _as_array(image)
     name = f"The array of shape {array.shape}"
     if len(array.shape) not in (2, 3) or not -3 <= channel_axis < 3:
         raise ImgfeatError(

@@ -1,10 +1,9 @@
 """A trained model: everything that turns an image into a map."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,8 +34,6 @@ from imgfeat.model.whole_image import WholeImageMap
 from imgfeat.objects.separation import Separation
 from imgfeat.options import ReadOptions
 from imgfeat.windows import Window
-
-_USUAL_FAVOUR = 2.0
 
 
 class Prediction(NamedTuple):
@@ -390,32 +387,3 @@ def load(path: Path | str, *, device: str = "cpu") -> Model:
     """
     with file.reading(Path(path), device) as fields:
         return Model(**fields)
-
-
-def as_model(
-    model: Model | str | PathLike[str],
-    device: str = "cpu",
-    gain: float | None = None,
-    favour: Mapping[str, float] | Sequence[str] | str | None = None,
-) -> Model:
-    """A model or its file, as the options of a job would have it.
-
-    ``favour`` holds factors by class name, or is spelled as the option is: CLASS or CLASS=FACTOR.
-    """
-    model = model if isinstance(model, Model) else load(Path(model), device=device)
-    if not isinstance(favour, Mapping):
-        spellings = [favour] if isinstance(favour, str) else favour or ()
-        favour = dict(_parse_favour(spelling, model.legend) for spelling in spellings)
-    return (model if gain is None else model.with_gain(gain)).favour(favour)
-
-
-def _parse_favour(spelling: str, legend: Legend) -> tuple[str, float]:
-    if "=" not in spelling or spelling.casefold() in map(str.casefold, legend.names):
-        return spelling.strip(), _USUAL_FAVOUR
-    name, _, factor = spelling.rpartition("=")
-    try:
-        return name.strip(), float(factor)
-    except ValueError:
-        raise ImgfeatError(
-            f"--favour {spelling!r} has no number after its =. Write CLASS, or CLASS=1.5."
-        ) from None

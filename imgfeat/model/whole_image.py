@@ -59,7 +59,7 @@ class WholeImageMap(Generic[Prepared]):
 
     def _compute(self, planes: Sequence[Raster], workers: int | None) -> NDArray[Any]:
         """Planes are done in order, so that they share the neighbours that they read."""
-        windows = list(tiles(planes[0].shape, TILE_SIDE))
+        windows = list(tiles(planes[0].shape, TILE_SIDE, min_edge=TILE_SIDE // 3))
         if len(windows) == len(planes) == 1:
             return self._window(self.model.prepare(planes[0]), windows[0])[None]
         from dask.system import CPU_COUNT

@@ -19,7 +19,8 @@ from imgfeat.errors import Failure, ImgfeatError
 from imgfeat.files.paths import relative_path
 from imgfeat.images import open_image
 from imgfeat.images.geometry import plane_position
-from imgfeat.model import Model, ModelInput, as_model
+from imgfeat.model import Model, ModelInput
+from imgfeat.model.job_options import as_model
 from imgfeat.options import ReadOptions, split_options
 from imgfeat.pipelines.checking.estimators import allocate
 from imgfeat.pipelines.checking.points import (

@@ -18,7 +18,8 @@ from imgfeat.images.label_pictures import MiniaturePart, miniature, piece_of
 from imgfeat.images.raster import Raster
 from imgfeat.images.thumbnails import PICTURE_SIDE
 from imgfeat.legend import Labels, Legend
-from imgfeat.model import Model, as_model
+from imgfeat.model import Model
+from imgfeat.model.job_options import as_model
 from imgfeat.model.prepared import working_scale
 from imgfeat.options import split_options
 from imgfeat.pipelines.evaluation.report import Evaluation, IllustratedImage, ImageScore

@@ -13,7 +13,8 @@ from imgfeat.index.fitting import bank_name_for
 from imgfeat.index.manifest import IndexManifest, holders, holds, read_manifest
 from imgfeat.index.source_files import Changes, digest, list_collection
 from imgfeat.index.store import Store
-from imgfeat.model import Model, as_model
+from imgfeat.model import Model
+from imgfeat.model.job_options import as_model
 from imgfeat.pipelines.indexing import describing
 from imgfeat.pipelines.indexing.writing import (
     FEW_FILES,

@@ -8,7 +8,8 @@ from typing import Any
 from imgfeat.annotations.classes_file import classes_beside
 from imgfeat.errors import ImgfeatError
 from imgfeat.files.own_folders import claims_in
-from imgfeat.model import Model, as_model
+from imgfeat.model import Model
+from imgfeat.model.job_options import as_model
 from imgfeat.options import split_options
 from imgfeat.pipelines.folders.outputs import FolderRun, Outcome
 from imgfeat.pipelines.folders.overwrite_checks import find_inputs

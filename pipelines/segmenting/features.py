@@ -14,7 +14,8 @@ from imgfeat.images.normalisation import depth_of
 from imgfeat.images.raster import Raster
 from imgfeat.images.source_file import SourceFile
 from imgfeat.layers import Layers
-from imgfeat.model import Model, as_model
+from imgfeat.model import Model
+from imgfeat.model.job_options import as_model
 from imgfeat.model.prepared import PreparedImage, working_scale
 from imgfeat.options import split_options
 from imgfeat.pipelines.folders.naming import with_ending

@@ -20,7 +20,8 @@ from imgfeat.files.atomic import replacing
 from imgfeat.files.paths import relative_path
 from imgfeat.labelling.painting import Painting
 from imgfeat.legend import LabelClass, Legend
-from imgfeat.model import Model, as_model
+from imgfeat.model import Model
+from imgfeat.model.job_options import as_model
 
 MODEL_SUFFIX = ".imgfeat"
 _PLAIN_NAME = re.compile(r"\w[\w .+()-]{0,99}")

@@ -75,7 +75,7 @@ def bias_for_borders(model: Model, labelled: ValidationSet) -> Table:
     for region in labelled.regions:
         labels, points = region.predict(model).labels, region.points
         assert points is not None
-        is_near = np.uint8(cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, _BORDER_WINDOW) > 0)
+        is_near = np.minimum(cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, _BORDER_WINDOW), 1)
         at = points.row - region.window.top, points.col - region.window.left
         np.add.at(painted, (is_near[at], points.label), points.weight)
         np.add.at(mapped, (is_near[::3, ::3], labels[::3, ::3]), 1)
