@@ -20,7 +20,9 @@ _CONFIDENCE_BINS = 10
 
 
 def run(workspace: Workspace) -> dict[str, float]:
-    figures = over_seeds("scenes-dense", [scores(workspace, "scenes-dense")])
+    figures = over_seeds(
+        "scenes-dense", [scores(workspace, "scenes-dense", seed=seed) for seed in SEEDS]
+    )
     for task in MASK_TASKS:
         runs = [scores(workspace, task, "masks", seed=seed) for seed in SEEDS]
         figures |= over_seeds(f"{task}_masks", runs)

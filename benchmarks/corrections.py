@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 import imgfeat
-from benchmarks.accuracy import MASK_TASKS, scores
+from benchmarks.accuracy import MASK_TASKS, SEEDS, over_seeds, scores
 from benchmarks.measuring import Workspace
 from imgfeat.model import Model
 
@@ -17,10 +17,16 @@ _STROKES_PER_IMAGE, _STROKE_PIXELS = 3, 100
 def run(workspace: Workspace) -> dict[str, float]:
     figures = {}
     for name in MASK_TASKS:
-        folder = workspace.scratch / name
-        correct(imgfeat.load(workspace.model(name)), workspace.task(name) / "train", folder)
-        figures[f"{name}_before_miou"] = scores(workspace, name)["test_miou"]
-        figures[f"{name}_after_miou"] = scores(workspace, name, str(folder))["test_miou"]
+        before, after = [], []
+        for seed in SEEDS:
+            folder, model = (
+                workspace.scratch / f"{name}{seed}",
+                workspace.model(name, "--seed", seed),
+            )
+            correct(imgfeat.load(model), workspace.task(name) / "train", folder)
+            before.append(scores(workspace, name, seed=seed))
+            after.append(scores(workspace, name, str(folder), seed=seed))
+        figures |= over_seeds(f"{name}_before", before) | over_seeds(f"{name}_after", after)
     return figures
 
 
