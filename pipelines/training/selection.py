@@ -111,8 +111,8 @@ class Trials:
                     gains = found.merits(fit.shares_by_label) - before
                     # A gain that may be chance counts for less.
                     gain = float(gains[0] ** 3 / (gains[0] ** 2 + 4 * gains[1:].var() + 1e-12))
-                    if recipe.is_broad:  # chosen wrongly it costs the most, so any loss counts
-                        gain = min(gain, float(gains[0]))
+                if recipe.is_broad and gain < 0:  # chosen wrongly, it does by far the most harm
+                    gain *= 2
                 cost = _COST_OF_OVERTURNING * share_overturned(
                     recipe.grid, recipe.gaps, recipe.edge
                 )

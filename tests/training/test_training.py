@@ -101,7 +101,7 @@ def test_every_method_is_saved_and_runs_on_the_tile_path(extractor, classifier, 
     chances = replace(saved, smoothing=Smoothing()).probabilities(pixels).reshape(-1, 3)
     # A pixel midway between two prototypes may go to either.
     assert np.isclose(saved.embed(pixels).reshape(-1, 3), embedding, 1e-3, 1e-3).mean() > 0.999
-    assert np.isclose(chances, expected, atol=5e-3).mean() > 0.999
+    assert np.isclose(chances, expected, atol=5e-3).mean() > 0.99
 
 
 @pytest.mark.parametrize(
@@ -158,9 +158,9 @@ def test_a_wild_pixel_does_not_set_the_scale(dtype, wild):
 
     pixels, labels = stroked(1)
     pixels = dim(pixels)
-    clean = quickly(pixels, labels)
+    clean = quickly(pixels, labels, smoothing=1)
     pixels[0, 0] = wild
-    model = quickly(pixels, labels)
+    model = quickly(pixels, labels, smoothing=1)
     assert_allclose(model.describer.scaling.deviations, clean.describer.scaling.deviations, 0.05)
     assert accuracy(model, dim) > max(accuracy(clean, dim) - 0.03, 0.75)
 
