@@ -20,7 +20,8 @@ _SHARPNESS = 5  # counts pixels nearly as hard labels do, but smoothly
 _MOST_BIAS = 3.0
 _KEPT_SHARE = 0.9
 _BORDER_WINDOW = np.ones((9, 9), np.uint8)
-_CHANCE_SHARE = 0.02  # of a class, which may lie near borders by chance
+_PLACE_SIDE, _FEW_PLACES = 128, 8  # in fewer places, strokes may run near borders by chance
+_LEAST_NEAR_SHARE = 0.02
 
 
 def expected_shares(scores: Table, power: float) -> Table:
@@ -72,6 +73,7 @@ def bias_for_borders(model: Model, labelled: ValidationSet) -> Table:
     Its share of the images would otherwise count twice there, and push the borders too far.
     """
     painted, mapped = np.zeros((2, 2, 256))  # by label: away from borders, and near them
+    places, numbers = np.zeros(256), list(model.legend.numbers)
     for region in labelled.regions:
         labels, points = region.predict(model).labels, region.points
         assert points is not None
@@ -79,11 +81,14 @@ def bias_for_borders(model: Model, labelled: ValidationSet) -> Table:
         at = points.row - region.window.top, points.col - region.window.left
         np.add.at(painted, (is_near[at], points.label), points.weight)
         np.add.at(mapped, (is_near[::3, ::3], labels[::3, ::3]), 1)
+        cells = np.c_[points.label, points.row // _PLACE_SIDE, points.col // _PLACE_SIDE]
+        np.add.at(places, np.unique(cells[is_near[at] > 0], axis=0)[:, 0], 1)
     found, usual = (
-        (counts[1] / np.maximum(counts.sum(axis=0), 1))[list(model.legend.numbers)] + _CHANCE_SHARE
+        (counts[1] / np.maximum(counts.sum(axis=0), 1))[numbers] + _LEAST_NEAR_SHARE
         for counts in (painted, mapped)
     )
-    return np.asarray(-np.log(np.maximum(found / usual, 1)))
+    trust = places[numbers] ** 2 / (places[numbers] ** 2 + _FEW_PLACES**2)
+    return np.asarray(-trust * np.log(np.maximum(found / usual, 1)))
 
 
 def bias_for_strokes(model: Model, priors: Table, labelled: ValidationSet) -> Table:

@@ -103,16 +103,26 @@ class Trials:
         before = standing.merits(fit.shares_by_label) if standing else np.ones(1)
         places = standing.patch_count if standing else 0
         scarcity = _FEW_PLACES / (_FEW_PLACES + places)
-        mended = _MENDED_SHARE * float(1 - before[0]) ** 2
+
+        def gain_of(recipe: Recipe, found: ValidationPredictions | None) -> float:
+            if not (standing and found):
+                return 0.0
+            gains = found.merits(fit.shares_by_label) - before
+            # A gain that may be chance counts for less.
+            gain = float(gains[0] ** 3 / (gains[0] ** 2 + 4 * gains[1:].var() + 1e-12))
+            # Chosen wrongly, a broad recipe does by far the most harm.
+            return 2 * gain if recipe.is_broad and gain < 0 else gain
+
+        gains = {
+            recipe: gain_of(recipe, found)
+            for trial in (fine, *others)
+            for recipe, found in zip(trial.recipes, trial.held_out, strict=True)
+        }
+        # Errors that go when the context is taken away are no call for more of it.
+        mended_locally = max([0.0, *(gain for recipe, gain in gains.items() if recipe.is_local)])
+        mended = _MENDED_SHARE * float(1 - before[0] - mended_locally) ** 2
         for trial in fine, *others:
-            for step, (recipe, found) in enumerate(zip(trial.recipes, trial.held_out, strict=True)):
-                gain = 0.0
-                if standing and found:
-                    gains = found.merits(fit.shares_by_label) - before
-                    # A gain that may be chance counts for less.
-                    gain = float(gains[0] ** 3 / (gains[0] ** 2 + 4 * gains[1:].var() + 1e-12))
-                if recipe.is_broad and gain < 0:  # chosen wrongly, it does by far the most harm
-                    gain *= 2
+            for step, recipe in enumerate(trial.recipes):
                 cost = _COST_OF_OVERTURNING * share_overturned(
                     recipe.grid, recipe.gaps, recipe.edge
                 )
@@ -121,7 +131,7 @@ class Trials:
                     credit = _BROAD_BONUS * scarcity + (step + 1) * mended
                 elif recipe.is_local:  # two steps the other way
                     credit = _LOCAL_BONUS * scarcity - 2 * mended
-                yield recipe, gain, -cost, credit
+                yield recipe, gains[recipe], -cost, credit
 
     def _map(self, recipe: Recipe, fits: list[Fit]) -> tuple[Labels, Table]:
         """The labels of a sample of unlabelled pixels, and each one's lead over the next class.

@@ -36,14 +36,15 @@ def test_a_class_that_is_painted_along_its_border_loses_that_advantage():
     labels = np.repeat(np.uint8([[1, 2]] * 30), 300, axis=1)  # 1 in 75 pixels is near the border
     model = SimpleNamespace(legend=SimpleNamespace(numbers=(1, 2)))
 
-    def bias(cols):
+    def bias(cols, images=80):
         cols = np.array(cols)
         points = SimpleNamespace(row=cols * 0, col=cols, label=labels[0, cols], weight=cols * 0 + 1)
         found = SimpleNamespace(labels=labels)
         region = SimpleNamespace(
             points=points, window=Window(0, 0, 30, 600), predict=lambda _: found
         )
-        return bias_for_borders(model, SimpleNamespace(regions=[region]))
+        return bias_for_borders(model, SimpleNamespace(regions=[region] * images))
 
     assert_allclose(bias([10, 20, 30, 40, 500]), [0, 0])
-    assert_allclose(bias([10, 20, 30, 298, 500]), [-np.log(0.27 / 0.03), 0])
+    assert_allclose(bias([10, 20, 30, 298, 500]), [-np.log(0.27 / 0.03), 0], 0.01)
+    assert bias([10, 20, 30, 298, 500], images=1)[0] > -0.05

@@ -1,9 +1,13 @@
 """Training keeps borders sharp where nearby pixels suffice, and uses context where they do not."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from scipy.ndimage import binary_erosion, gaussian_filter
 
 import imgfeat
+from imgfeat.pipelines.training.recipe import BROAD, FINE, LOCAL
+from imgfeat.pipelines.training.selection import Trial, Trials
 
 SHAPE = 192, 192
 
@@ -47,3 +51,15 @@ def test_faint_broad_regions_get_context():
     model, (pixels, truth) = trained_on(faint_regions, margin=3), faint_regions(9)
     assert model.describer.bank.levels >= 3
     assert np.mean(model.segment(pixels) == truth) > 0.8
+
+
+def test_errors_that_the_local_recipe_avoids_do_not_elect_a_broad_one(monkeypatch):
+    def trial(recipe, merit):
+        found = SimpleNamespace(merits=lambda _: np.full(9, merit), patch_count=20)
+        return Trial([recipe], [found], [SimpleNamespace(shares_by_label=None)])
+
+    monkeypatch.setattr(Trials, "_map", lambda *_: (np.ones(9, np.uint8), np.ones(9)))
+    choose = Trials(None, 0, [], []).choose
+    assert choose(trial(FINE, 0.6), trial(LOCAL, 0.85), trial(BROAD, 0.75)) == LOCAL
+    assert choose(trial(FINE, 0.6), trial(LOCAL, 0.6), trial(BROAD, 0.58)) == BROAD
+    assert choose(trial(FINE, 0.6), trial(LOCAL, 0.6), trial(BROAD, 0.53)) == FINE

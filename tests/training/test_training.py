@@ -158,9 +158,9 @@ def test_a_wild_pixel_does_not_set_the_scale(dtype, wild):
 
     pixels, labels = stroked(1)
     pixels = dim(pixels)
-    clean = quickly(pixels, labels, smoothing=1)
+    clean = quickly(pixels, labels, smoothing=3)
     pixels[0, 0] = wild
-    model = quickly(pixels, labels, smoothing=1)
+    model = quickly(pixels, labels, smoothing=3)
     assert_allclose(model.describer.scaling.deviations, clean.describer.scaling.deviations, 0.05)
     assert accuracy(model, dim) > max(accuracy(clean, dim) - 0.03, 0.75)
 
