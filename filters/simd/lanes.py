@@ -152,9 +152,7 @@ class Lanes(_Symbol):
 
     def pick(self, lanes: Iterable[int], following: "Lanes | None" = None) -> "Lanes":
         """The given lanes; numbers past the last continue into ``following``."""
-        second, places = (following or self).value, list(lanes)
-        mask = ir.VectorType(_INT32, len(places))(places)
-        return Lanes(self.code, self.code.shuffle_vector(self.value, second, mask))
+        return Lanes(self.code, shuffle(self.code, self.value, (following or self).value, lanes))
 
     def ahead(self, pixels: int) -> "Lanes":
         """Lane i holds lane i + ``pixels``; the last lanes are left meaningless."""
@@ -183,6 +181,12 @@ class Floats(_Symbol):
     def spread(self, width: int = LANES) -> Lanes:
         """The one value at this address, in every lane."""
         return _in_every_lane(self.code, self.code.load(self.value), width)
+
+
+def shuffle(code: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    """The given elements of two LLVM vectors of any type, counted through both."""
+    places = list(lanes)
+    return code.shuffle_vector(first, second, ir.VectorType(_INT32, len(places))(places))
 
 
 def _in_every_lane(code: Any, scalar: Any, width: int = LANES) -> Lanes:

@@ -8,7 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from imgfeat.filters.simd.lanes import Lanes
+from imgfeat.filters.simd.lanes import Lanes, shuffle
 
 LARGEST = 2**15 - 1
 
@@ -23,10 +23,6 @@ def _as_lanes(like: Lanes, value: Any) -> Lanes:
     return Lanes(like.code, like.code.bitcast(value, like.value.type))
 
 
-def _pick(code: Any, first: Any, second: Any, places: list[int]) -> Any:
-    return code.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(places))(places))
-
-
 def to_pairs(first: Lanes, second: Lanes) -> Lanes:
     """Round floats to 16 bits; those out of range become the nearest that is not."""
     # Adding 1.5 * 2**23 rounds, and leaves the integer in the float's low bits.
@@ -35,7 +31,7 @@ def to_pairs(first: Lanes, second: Lanes) -> Lanes:
         for each in (first, second)
     )
     places = [2 * (lane + half) for lane in range(first.width) for half in (0, first.width)]
-    return _as_lanes(first, _pick(first.code, low, high, places))
+    return _as_lanes(first, shuffle(first.code, low, high, places))
 
 
 def add_pairs(first: Lanes, second: Lanes) -> Lanes:
@@ -51,7 +47,7 @@ def add_products(total: Lanes, first: Lanes, second: Lanes) -> Lanes:
     code, widened = total.code, ir.VectorType(ir.IntType(32), 2 * total.width)
     products = code.mul(*(code.sext(_integers(each, 16), widened) for each in (first, second)))
     even, odd = (
-        _pick(code, products, products, list(range(half, widened.count, 2))) for half in (0, 1)
+        shuffle(code, products, products, range(half, widened.count, 2)) for half in (0, 1)
     )
     return _as_lanes(total, code.add(_integers(total, 32), code.add(even, odd)))
 

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from imgfeat.layers import Table
 from imgfeat.model import Model
 from imgfeat.pipelines.training.image_windows import TrainingWindow
-from imgfeat.pipelines.training.validation import ValidationSet
+from imgfeat.pipelines.training.validation import PATCH_SIDE, ValidationSet
 
 _PIXELS = 30_000
 _LEAST_SHARE = 0.001
@@ -20,7 +20,7 @@ _SHARPNESS = 5  # counts pixels nearly as hard labels do, but smoothly
 _MOST_BIAS = 3.0
 _KEPT_SHARE = 0.9
 _BORDER_WINDOW = np.ones((9, 9), np.uint8)
-_PLACE_SIDE, _FEW_PLACES = 128, 8  # in fewer places, strokes may run near borders by chance
+_FEW_PLACES = 8  # in fewer places, strokes may run near borders by chance
 _LEAST_NEAR_SHARE = 0.02
 
 
@@ -81,7 +81,7 @@ def bias_for_borders(model: Model, labelled: ValidationSet) -> Table:
         at = points.row - region.window.top, points.col - region.window.left
         np.add.at(painted, (is_near[at], points.label), points.weight)
         np.add.at(mapped, (is_near[::3, ::3], labels[::3, ::3]), 1)
-        cells = np.c_[points.label, points.row // _PLACE_SIDE, points.col // _PLACE_SIDE]
+        cells = np.c_[points.label, points.row // PATCH_SIDE, points.col // PATCH_SIDE]
         np.add.at(places, np.unique(cells[is_near[at] > 0], axis=0)[:, 0], 1)
     found, usual = (
         (counts[1] / np.maximum(counts.sum(axis=0), 1))[numbers] + _LEAST_NEAR_SHARE

@@ -6,7 +6,6 @@ looks at them, so its score there is held out. The last round learns from pseudo
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,8 +86,8 @@ class Graph:
         fit = task(fitter.fit, recipe, steps * 2 // 3, False, tables, fit)
         network, stage = self._train_network(network, crops, 1, upright)
         if self._teaches:
-            local_fit = task(partial, fitter.fit, LOCAL, self._budget.trial_steps, False, tables)
-            teacher = task(_teacher, mixture, fit, stage, labelled, pool, local_fit)
+            trial_steps = self._budget.trial_steps
+            teacher = task(_teacher, mixture, fit, stage, labelled, pool, tables, trial_steps)
             crops = [task(reader.teach, batch, teacher) for batch in crops] if reader else []
             if self._method.extractor == "diabolo":
                 fit = self._student(recipe, tables, fit, teacher)
@@ -240,12 +239,14 @@ def _teacher(
     stage: SpatialStage | None,
     labelled: ValidationSet,
     pool: list[TrainingWindow],
-    local_fit: Callable[[], Fit],
+    tables: FeatureTables,
+    local_steps: int,
 ) -> Teacher:
     """In broad regions the smoothing teaches, as it mends errors that all members share."""
     if not mixture.recipe.is_broad:
         model = mixture.with_true_areas(fit, stage, labelled, pool)
-        return Teacher(model, mixture.fitter.model(LOCAL, local_fit()))
+        local = mixture.fitter.fit(LOCAL, local_steps, False, tables)
+        return Teacher(model, mixture.fitter.model(LOCAL, local))
     model = mixture.with_true_areas(fit, None, labelled, pool)
     gaps = model.smoothing.gaps
     wider = replace(model.smoothing, gaps=(*gaps, min(2 * gaps[-1], 32)) if gaps else ())

@@ -19,7 +19,7 @@ from imgfeat.scores import Scores, confusion
 # Probabilities are raised to this power before they are counted: near enough to hard labels to
 # be fair to smoothing, and far steadier on a few strokes.
 _SHARPNESS = 4
-_PATCH_SIDE = 128  # points this near each other are not independent
+PATCH_SIDE = 128  # points this near each other are not independent
 _IMAGES_ENOUGH = 8  # from so many on, whole images are the independent units
 _MOST_GROUPS, _RESAMPLES = 64, 200
 
@@ -90,7 +90,7 @@ class ValidationPredictions:
     @cached_property
     def _patches(self) -> NDArray[np.int64]:
         example, row, col = self.points.example.astype(np.int64), self.points.row, self.points.col
-        return (example << 20 | row // _PATCH_SIDE) << 20 | col // _PATCH_SIDE
+        return (example << 20 | row // PATCH_SIDE) << 20 | col // PATCH_SIDE
 
     @cached_property
     def _groups(self) -> NDArray[np.intp]:
